@@ -1,0 +1,180 @@
+//! The one tree that every rule reads, whether it came from a review or from a YAML file.
+//!
+//! It differs from `serde_json::Value` in three ways that a webhook needs: strings borrow from the
+//! input, keys remember their place in a file, and no nesting is too deep to read.
+
+mod parse;
+pub mod patch;
+mod path;
+
+use std::borrow::Cow;
+
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+
+pub use path::{Path, Step};
+
+#[derive(Debug, Clone, Default)]
+pub enum Json<'a> {
+    #[default]
+    Null,
+    Bool(bool),
+    Number(serde_json::Number),
+    String(Cow<'a, str>),
+    Array(Box<[Json<'a>]>),
+    /// Sorted by key, each key once.
+    Object(Box<[Member<'a>]>),
+    /// Valid JSON that was left as text. Rules treat it as free-form.
+    Raw(&'a RawValue),
+}
+
+#[derive(Debug, Clone)]
+pub struct Member<'a> {
+    pub key: Cow<'a, str>,
+    pub value: Json<'a>,
+    /// Where the key starts in its YAML document, in bytes.
+    pub offset: u32,
+    /// The YAML mapping had this key more than once.
+    pub duplicate: bool,
+}
+
+impl<'a> Json<'a> {
+    /// Of members with the same key the last one wins, as in the API server.
+    pub fn object(mut members: Vec<Member<'a>>) -> Self {
+        if !members.is_sorted_by(|a, b| a.key < b.key) {
+            members.sort_by(|a, b| a.key.cmp(&b.key));
+            members.dedup_by(|later, kept| {
+                let same = later.key == kept.key;
+                if same {
+                    std::mem::swap(later, kept);
+                }
+                same
+            });
+        }
+        Self::Object(members.into_boxed_slice())
+    }
+
+    pub fn member(&self, key: &str) -> Option<&Member<'a>> {
+        let members = self.members();
+        // Most objects are small, and there comparing lengths beats ordering strings.
+        if members.len() <= 16 {
+            return members.iter().find(|member| member.key == key);
+        }
+        members.get(members.binary_search_by(|member| (*member.key).cmp(key)).ok()?)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.member(key).map(|member| &member.value)
+    }
+
+    pub fn at(&self, path: &[Step<'_>]) -> Option<&Self> {
+        path.iter().try_fold(self, |value, step| match *step {
+            Step::Key(key) => value.get(key),
+            Step::Index(index) => value.items().get(index),
+            Step::Each => None,
+        })
+    }
+
+    pub fn members(&self) -> &[Member<'a>] {
+        match self {
+            Self::Object(members) => members,
+            _ => &[],
+        }
+    }
+
+    pub fn items(&self) -> &[Self] {
+        match self {
+            Self::Array(items) => items,
+            _ => &[],
+        }
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        match self {
+            Self::String(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The string, or `""`: Kubernetes does not tell an empty string from an absent one.
+    pub fn text(&self) -> &str {
+        self.as_str().unwrap_or_default()
+    }
+
+    pub fn is_true(&self) -> bool {
+        matches!(self, Self::Bool(true))
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    pub fn is_object(&self) -> bool {
+        matches!(self, Self::Object(_))
+    }
+
+    /// This value, with its text parsed if it was left raw.
+    pub fn expanded(&self) -> Cow<'_, Self> {
+        match self {
+            Self::Raw(raw) => Cow::Owned(Self::parse(raw.get()).unwrap_or_default()),
+            parsed => Cow::Borrowed(parsed),
+        }
+    }
+
+    /// `None` when the value is nested too deeply for `serde_json`.
+    pub fn to_value(&self) -> Option<serde_json::Value> {
+        serde_json::to_value(self).ok()
+    }
+}
+
+/// A missing key reads as null, so that look-ups chain and never panic.
+impl std::ops::Index<&str> for Json<'_> {
+    type Output = Self;
+
+    fn index(&self, key: &str) -> &Self {
+        static NULL: Json<'static> = Json::Null;
+        self.get(key).unwrap_or(&NULL)
+    }
+}
+
+impl PartialEq for Json<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Null, Self::Null) => true,
+            (Self::Bool(a), Self::Bool(b)) => a == b,
+            (Self::Number(a), Self::Number(b)) => a == b,
+            (Self::String(a), Self::String(b)) => a == b,
+            (Self::Array(a), Self::Array(b)) => a == b,
+            (Self::Object(a), Self::Object(b)) => a == b,
+            (Self::Raw(a), Self::Raw(b)) => a.get() == b.get(),
+            _ => false,
+        }
+    }
+}
+
+impl PartialEq for Member<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key && self.value == other.value
+    }
+}
+
+impl Serialize for Json<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => serializer.serialize_unit(),
+            Self::Bool(value) => serializer.serialize_bool(*value),
+            Self::Number(value) => value.serialize(serializer),
+            Self::String(value) => serializer.serialize_str(value),
+            Self::Array(items) => serializer.collect_seq(items),
+            Self::Object(members) => serializer.collect_map(members.iter().map(|m| (&m.key, &m.value))),
+            Self::Raw(raw) => raw.serialize(serializer),
+        }
+    }
+}
+
+/// Compact JSON with sorted keys, so equal values give equal text.
+impl std::fmt::Display for Json<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&serde_json::to_string(self).map_err(|_| std::fmt::Error)?)
+    }
+}

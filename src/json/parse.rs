@@ -1,0 +1,131 @@
+//! Builds a [`Json`] tree with `serde_json`.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+
+use super::{Json, Member};
+
+/// Deeper values stay text, which `serde_json` skips without recursion. The API server accepts
+/// free-form JSON thousands of levels deep; no schema describes a tenth of that.
+const PARSED_DEPTH: usize = 100;
+
+impl<'a> Json<'a> {
+    /// The error gives a position and never quotes the input.
+    pub fn parse(text: &'a str) -> serde_json::Result<Self> {
+        let mut deserializer = serde_json::Deserializer::from_str(text);
+        let mut builder = Builder { depth: 0, items: Vec::new(), members: Vec::with_capacity(32) };
+        let tree = (&mut builder).deserialize(&mut deserializer)?;
+        deserializer.end()?;
+        Ok(tree)
+    }
+}
+
+/// Children wait on shared stacks, so that each container is allocated once, at its final size.
+struct Builder<'a> {
+    depth: usize,
+    items: Vec<Json<'a>>,
+    members: Vec<Member<'a>>,
+}
+
+impl<'a> DeserializeSeed<'a> for &mut Builder<'a> {
+    type Value = Json<'a>;
+
+    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<Json<'a>, D::Error> {
+        if self.depth >= PARSED_DEPTH {
+            return Deserialize::deserialize(deserializer).map(Json::Raw);
+        }
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'a> Visitor<'a> for &mut Builder<'a> {
+    type Value = Json<'a>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_unit<E>(self) -> Result<Json<'a>, E> {
+        Ok(Json::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Json<'a>, E> {
+        Ok(Json::Bool(value))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Json<'a>, E> {
+        Ok(Json::Number(value.into()))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Json<'a>, E> {
+        Ok(Json::Number(value.into()))
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Json<'a>, E> {
+        Ok(serde_json::Number::from_f64(value).map_or(Json::Null, Json::Number))
+    }
+
+    fn visit_borrowed_str<E>(self, value: &'a str) -> Result<Json<'a>, E> {
+        Ok(Json::String(value.into()))
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Json<'a>, E> {
+        Ok(Json::String(value.to_owned().into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut seq: A) -> Result<Json<'a>, A::Error> {
+        let start = self.items.len();
+        self.depth += 1;
+        while let Some(item) = seq.next_element_seed(&mut *self)? {
+            self.items.push(item);
+        }
+        self.depth -= 1;
+        Ok(Json::Array(self.items.drain(start..).collect()))
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Json<'a>, A::Error> {
+        let start = self.members.len();
+        self.depth += 1;
+        while let Some(Key(key)) = map.next_key()? {
+            // The bulk of managedFields, which few requests need.
+            let value = if key == "fieldsV1" { Json::Raw(map.next_value()?) } else { map.next_value_seed(&mut *self)? };
+            self.members.push(Member { key, value, offset: 0, duplicate: false });
+        }
+        self.depth -= 1;
+        Ok(Json::object(self.members.drain(start..).collect()))
+    }
+}
+
+#[derive(serde::Deserialize)]
+#[serde(transparent)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nine_thousand_levels_survive_a_round_trip() {
+        let text = format!("{}1{}", r#"{"a":["#.repeat(4500), "]}".repeat(4500));
+        let tree = Json::parse(&text).unwrap();
+        assert_eq!(tree.to_string(), text);
+        assert_eq!(tree.to_value(), None);
+    }
+
+    #[test]
+    fn the_last_of_two_equal_keys_wins() {
+        let tree = Json::parse(r#"{"b":1,"a":2,"b":3,"b":4}"#).unwrap();
+        assert_eq!(tree.to_string(), r#"{"a":2,"b":4}"#);
+    }
+
+    #[test]
+    fn every_key_of_a_large_object_is_found() {
+        let members: Vec<_> = (0..50).map(|n| format!(r#""k{n}":"{n}""#)).collect();
+        let text = format!("{{{}}}", members.join(","));
+        let tree = Json::parse(&text).unwrap();
+        assert!((0..50).all(|n| tree[&format!("k{n}")].text() == n.to_string()));
+        assert!(tree["k50"].is_null());
+    }
+}

@@ -1,0 +1,22 @@
+//! Short ways to write RFC 6902 operations.
+
+use json_patch::{AddOperation, MoveOperation, PatchOperation, RemoveOperation, ReplaceOperation};
+use serde_json::Value;
+
+use super::Path;
+
+pub fn add(path: &Path<'_>, value: impl Into<Value>) -> PatchOperation {
+    PatchOperation::Add(AddOperation { path: path.pointer(), value: value.into() })
+}
+
+pub fn replace(path: &Path<'_>, value: impl Into<Value>) -> PatchOperation {
+    PatchOperation::Replace(ReplaceOperation { path: path.pointer(), value: value.into() })
+}
+
+pub fn remove(path: &Path<'_>) -> PatchOperation {
+    PatchOperation::Remove(RemoveOperation { path: path.pointer() })
+}
+
+pub fn relocate(from: &Path<'_>, to: &Path<'_>) -> PatchOperation {
+    PatchOperation::Move(MoveOperation { from: from.pointer(), path: to.pointer() })
+}

@@ -1,0 +1,100 @@
+//! The place of a field in an object.
+
+use std::fmt;
+
+use json_patch::jsonptr::PointerBuf;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Step<'a> {
+    Key(&'a str),
+    Index(usize),
+    /// Any item of a list.
+    Each,
+}
+
+/// Displayed as the API server spells it: `spec.endpoints[1].port`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Path<'a>(Vec<Step<'a>>);
+
+impl<'a> Path<'a> {
+    pub fn of(keys: &[&'a str]) -> Self {
+        keys.iter().map(|key| Step::Key(key)).collect()
+    }
+
+    pub fn key(&self, key: &'a str) -> Self {
+        self.iter().copied().chain([Step::Key(key)]).collect()
+    }
+
+    pub fn index(&self, index: usize) -> Self {
+        self.iter().copied().chain([Step::Index(index)]).collect()
+    }
+
+    pub fn parent(&self) -> &[Step<'a>] {
+        self.split_last().map_or(&[], |(_, parent)| parent)
+    }
+
+    pub fn is_under(&self, top_level_key: &str) -> bool {
+        self.first() == Some(&Step::Key(top_level_key))
+    }
+
+    /// The same field in any item of its lists: `spec.endpoints[].port`.
+    pub fn without_indexes(&self) -> Self {
+        self.iter().map(|step| if let Step::Index(_) = step { Step::Each } else { *step }).collect()
+    }
+
+    pub fn pointer(&self) -> PointerBuf {
+        let mut pointer = PointerBuf::new();
+        for step in self.iter() {
+            match *step {
+                Step::Key(key) => pointer.push_back(key),
+                Step::Index(index) => pointer.push_back(index),
+                Step::Each => pointer.push_back("-"),
+            }
+        }
+        pointer
+    }
+}
+
+impl<'a> std::ops::Deref for Path<'a> {
+    type Target = Vec<Step<'a>>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl std::ops::DerefMut for Path<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+impl<'a> FromIterator<Step<'a>> for Path<'a> {
+    fn from_iter<I: IntoIterator<Item = Step<'a>>>(steps: I) -> Self {
+        Self(steps.into_iter().collect())
+    }
+}
+
+impl<'a> From<&[Step<'a>]> for Path<'a> {
+    fn from(steps: &[Step<'a>]) -> Self {
+        Self(steps.to_vec())
+    }
+}
+
+impl fmt::Display for Path<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (position, step) in self.iter().enumerate() {
+            match step {
+                Step::Key(key) => {
+                    if position > 0 {
+                        f.write_str(".")?;
+                    }
+                    f.write_str(key)?;
+                }
+                Step::Index(index) => write!(f, "[{index}]")?,
+                Step::Each => f.write_str("[]")?,
+            }
+        }
+        Ok(())
+    }
+}
