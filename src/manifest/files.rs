@@ -1,0 +1,79 @@
+//! Finds the files that the user named, and opens them as often as needed.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
+
+/// A file, or standard input.
+#[derive(Debug)]
+pub struct Input {
+    /// As shown to the user.
+    pub name: String,
+    /// It was found in a folder, rather than named.
+    pub discovered: bool,
+    content: io::Result<Content>,
+}
+
+#[derive(Debug)]
+enum Content {
+    File(PathBuf),
+    /// A pipe can be read only once, so it is copied to a temporary file that has no name.
+    Spooled(File),
+}
+
+impl Input {
+    pub fn open(&self) -> Result<File, String> {
+        match self.content.as_ref().map_err(ToString::to_string)? {
+            Content::File(path) => File::open(path),
+            Content::Spooled(file) => file.try_clone().and_then(|mut file| file.rewind().map(|()| file)),
+        }
+        .map_err(|error| error.to_string())
+    }
+
+    fn at(path: &Path, discovered: bool, content: io::Result<Content>) -> Self {
+        Self { name: path.strip_prefix(".").unwrap_or(path).display().to_string(), discovered, content }
+    }
+}
+
+/// Folders give their YAML and JSON files in name order, less hidden and ignored ones. A path that
+/// cannot be read is an input that fails to open.
+pub fn find(paths: &[PathBuf]) -> Vec<Input> {
+    let mut inputs = Vec::new();
+    for path in paths {
+        if path == Path::new("-") {
+            inputs.push(Input::at(Path::new("<stdin>"), false, spool(io::stdin().lock())));
+        } else if path.is_dir() {
+            inputs.extend(walk(path));
+        } else if path.is_file() {
+            inputs.push(Input::at(path, false, Ok(Content::File(path.clone()))));
+        } else {
+            inputs.push(Input::at(path, false, File::open(path).and_then(spool)));
+        }
+    }
+    let mut seen = std::collections::HashSet::new();
+    inputs.retain(|input| seen.insert(input.name.clone()));
+    inputs
+}
+
+fn walk(folder: &Path) -> impl Iterator<Item = Input> {
+    let entries = ignore::WalkBuilder::new(folder)
+        .require_git(false)
+        .add_custom_ignore_filename(".prunesafeignore")
+        .sort_by_file_name(Ord::cmp)
+        .build();
+    entries.filter_map(move |entry| match entry {
+        Ok(entry) => {
+            let extension = entry.path().extension()?.to_ascii_lowercase();
+            let is_wanted = matches!(extension.to_str()?, "yaml" | "yml" | "json") && !entry.path().is_dir();
+            is_wanted.then(|| Input::at(entry.path(), true, Ok(Content::File(entry.path().to_owned()))))
+        }
+        Err(error) => Some(Input::at(folder, true, Err(io::Error::other(error)))),
+    })
+}
+
+fn spool(mut pipe: impl Read) -> io::Result<Content> {
+    let mut file =
+        tempfile::tempfile().map_err(|error| io::Error::other(format!("cannot create a temporary file: {error}")))?;
+    io::copy(&mut pipe, &mut file)?;
+    Ok(Content::Spooled(file))
+}

@@ -1,0 +1,96 @@
+//! Cuts a stream into documents, holding one at a time.
+
+use std::io::{BufRead, BufReader, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::{Document, Position, Unreadable};
+
+/// The API server takes 3 MiB an object; this leaves room for a `kind: List` of a whole cluster.
+const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+/// Decodes UTF-8, or UTF-16 with a byte order mark. A broken document does not end the stream; a
+/// failed read does.
+pub fn split(input: impl Read) -> impl Iterator<Item = Result<Document, Unreadable>> {
+    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(input);
+    Splitter { input: BufReader::new(decoded), separator: Vec::new(), lines_read: 0, ended: false }
+}
+
+struct Splitter<R> {
+    input: R,
+    /// The `---` line that ended the last document and starts the next.
+    separator: Vec<u8>,
+    lines_read: usize,
+    ended: bool,
+}
+
+impl<R: BufRead> Splitter<R> {
+    fn read_document(&mut self) -> Result<Vec<u8>, String> {
+        let mut bytes = std::mem::take(&mut self.separator);
+        let mut after_directive = false;
+        loop {
+            let start = bytes.len();
+            let room = (MAX_DOCUMENT_BYTES + 1).saturating_sub(start as u64);
+            let length =
+                (&mut self.input).take(room).read_until(b'\n', &mut bytes).map_err(|error| error.to_string())?;
+            if bytes.len() as u64 > MAX_DOCUMENT_BYTES {
+                return Err(format!("the document is larger than {} MiB", MAX_DOCUMENT_BYTES >> 20));
+            }
+            if length == 0 {
+                self.ended = true;
+                return Ok(bytes);
+            }
+            self.lines_read += 1;
+            // Files joined with `cat` have byte order marks in the middle too.
+            if bytes[start..].starts_with(BOM) {
+                bytes.drain(start..start + BOM.len());
+            }
+            let line = &bytes[start..];
+            let is_separator =
+                line.strip_prefix(b"---").is_some_and(|rest| rest.first().is_none_or(u8::is_ascii_whitespace));
+            if is_separator && start > 0 && !after_directive {
+                self.separator = bytes.split_off(start);
+                return Ok(bytes);
+            }
+            after_directive = line.starts_with(b"%");
+        }
+    }
+}
+
+impl<R: BufRead> Iterator for Splitter<R> {
+    type Item = Result<Document, Unreadable>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.ended {
+            return None;
+        }
+        let first_line = self.lines_read + usize::from(self.separator.is_empty());
+        Some(match self.read_document() {
+            Ok(bytes) => decode(bytes, first_line),
+            Err(reason) => {
+                self.ended = true;
+                Err(Unreadable { position: Position { line: first_line, column: 1 }, reason })
+            }
+        })
+    }
+}
+
+fn decode(bytes: Vec<u8>, first_line: usize) -> Result<Document, Unreadable> {
+    let (text, bad_offset) = match String::from_utf8(bytes) {
+        Ok(text) => {
+            // The sign of UTF-16 without its mark.
+            let nul = text.find('\0');
+            (text, nul)
+        }
+        Err(error) => (String::from_utf8_lossy(error.as_bytes()).into_owned(), Some(error.utf8_error().valid_up_to())),
+    };
+    let document = Document { text, first_line };
+    match bad_offset {
+        None => Ok(document),
+        Some(offset) => Err(Unreadable {
+            position: document.position(offset),
+            reason: "this is neither UTF-8 nor UTF-16 with a byte order mark: save the file as UTF-8".into(),
+        }),
+    }
+}

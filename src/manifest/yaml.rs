@@ -1,0 +1,220 @@
+//! Builds [`Json`] trees from the YAML parser's events.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput};
+use serde_json::value::RawValue;
+
+use super::scalar;
+use crate::json::{Json, Member};
+
+/// The deepest CRDs in use nest about 40 levels.
+const MAX_DEPTH: usize = 200;
+/// What anchors and aliases may copy in one document, which defuses alias bombs.
+const MAX_COPIED_BYTES: usize = 32 << 20;
+
+#[derive(Debug)]
+pub struct Error {
+    pub offset: usize,
+    pub reason: String,
+}
+
+pub fn parse(text: &str) -> Result<Vec<Json<'_>>, Error> {
+    let mut trees = Vec::new();
+    for (base, part) in json_values(text).unwrap_or_else(|| vec![(0, text)]) {
+        let mut builder =
+            Builder { events: Parser::new_from_str(part), text: part, base, anchors: HashMap::new(), copied: 0 };
+        builder.documents(&mut trees).map_err(|error| blame_template(text, error))?;
+    }
+    trees.retain(|tree| !tree.is_null());
+    Ok(trees)
+}
+
+/// JSON objects one after another, as `jq` prints them, are input for kubectl but are not YAML.
+fn json_values(text: &str) -> Option<Vec<(usize, &str)>> {
+    if !text.trim_start().starts_with('{') {
+        return None;
+    }
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let mut values = Vec::new();
+    while let Some(value) = stream.next() {
+        let value = value.ok()?.get();
+        values.push((stream.byte_offset() - value.len(), value));
+    }
+    Some(values)
+}
+
+/// Template actions break YAML in many ways, none of which names the real cause.
+fn blame_template(text: &str, error: Error) -> Error {
+    let action = text.match_indices("{{").map(|(offset, _)| offset).find(|&offset| {
+        let line = text[..offset].rsplit('\n').next().unwrap_or_default();
+        let is_unquoted = !line.contains(['"', '\'', '#', '$']);
+        is_unquoted
+            && text
+                .get(offset.min(error.offset)..offset.max(error.offset))
+                .is_some_and(|between| between.matches('\n').count() <= 1)
+    });
+    match action {
+        Some(offset) => Error {
+            offset,
+            reason: "this looks like an unrendered template: check the output of `helm template` instead".into(),
+        },
+        None => error,
+    }
+}
+
+struct Builder<'a> {
+    events: Parser<'a, StrInput<'a>>,
+    text: &'a str,
+    /// Where `text` starts in the document.
+    base: usize,
+    anchors: HashMap<usize, Json<'a>>,
+    copied: usize,
+}
+
+impl<'a> Builder<'a> {
+    fn documents(&mut self, trees: &mut Vec<Json<'a>>) -> Result<(), Error> {
+        loop {
+            match self.next()? {
+                (Event::StreamEnd { .. }, _) => return Ok(()),
+                (event, offset) if event.is_node() => trees.push(self.node(event, offset, 0)?),
+                _ => {}
+            }
+        }
+    }
+
+    fn next(&mut self) -> Result<(Event<'a>, usize), Error> {
+        match self.events.next() {
+            Some(Ok((event, Span { start, .. }))) => Ok((event, self.offset(&start))),
+            Some(Err(error)) => Err(Error { offset: self.offset(error.marker()), reason: error.info() }),
+            None => Err(Error { offset: self.base + self.text.len(), reason: "the document ends too early".into() }),
+        }
+    }
+
+    fn offset(&self, marker: &granit_parser::Marker) -> usize {
+        let by_characters =
+            || self.text.char_indices().nth(marker.index()).map_or(self.text.len(), |(offset, _)| offset);
+        self.base + marker.byte_offset().unwrap_or_else(by_characters)
+    }
+
+    fn node(&mut self, event: Event<'a>, offset: usize, depth: usize) -> Result<Json<'a>, Error> {
+        if depth > MAX_DEPTH {
+            return Err(too_deep(offset));
+        }
+        let anchor = event.anchor_id();
+        let node = match event {
+            Event::Scalar { value, style, tag, .. } => {
+                let is_string = match tag {
+                    Some(tag) => !matches!(tag.core_suffix(), Some("bool" | "int" | "float" | "null")),
+                    None => !matches!(style, ScalarStyle::Plain { .. }),
+                };
+                if is_string { None } else { scalar::resolve(&value) }.unwrap_or(Json::String(value))
+            }
+            Event::SequenceStart { .. } => self.sequence(depth)?,
+            Event::MappingStart { .. } => self.mapping(depth)?,
+            Event::Alias { anchor_id, .. } => {
+                let target = self.anchors.get(&anchor_id);
+                let target =
+                    target.ok_or_else(|| Error { offset, reason: "an alias stands inside its own anchor".into() })?;
+                charge(target, depth, offset, &mut self.copied)?;
+                target.clone()
+            }
+            _ => return Err(Error { offset, reason: "expected a value".into() }),
+        };
+        if let Some(anchor) = anchor {
+            charge(&node, depth, offset, &mut self.copied)?;
+            self.anchors.insert(anchor, node.clone());
+        }
+        Ok(node)
+    }
+
+    fn sequence(&mut self, depth: usize) -> Result<Json<'a>, Error> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd { .. }, _) => return Ok(Json::Array(items.into())),
+                (event, offset) => items.push(self.node(event, offset, depth + 1)?),
+            }
+        }
+    }
+
+    fn mapping(&mut self, depth: usize) -> Result<Json<'a>, Error> {
+        // Each with whether it was written here rather than merged in.
+        let mut members = Vec::new();
+        loop {
+            let (event, offset) = self.next()?;
+            if matches!(event, Event::MappingEnd { .. }) {
+                return Ok(object(members));
+            }
+            let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
+            let key = key(self.node(event, offset, depth + 1)?, offset)?;
+            let (event, value_offset) = self.next()?;
+            let value = self.node(event, value_offset, depth + 1)?;
+            if is_merge {
+                members.extend(merged(value, offset)?.into_iter().map(|member| (member, false)));
+            } else {
+                members.push((
+                    Member { key, value, offset: u32::try_from(offset).unwrap_or_default(), duplicate: false },
+                    true,
+                ));
+            }
+        }
+    }
+}
+
+fn key(node: Json<'_>, offset: usize) -> Result<Cow<'_, str>, Error> {
+    match node {
+        Json::String(text) => Ok(text),
+        Json::Bool(_) | Json::Number(_) => Ok(node.to_string().into()),
+        _ => Err(Error { offset, reason: "a key must be a string, a number or a boolean".into() }),
+    }
+}
+
+/// The members that `<<` brings in, with those that take precedence last.
+fn merged(value: Json<'_>, offset: usize) -> Result<Vec<Member<'_>>, Error> {
+    let sources = match value {
+        Json::Array(sources) => sources.into_vec(),
+        source => vec![source],
+    };
+    let mut members = Vec::new();
+    for source in sources.into_iter().rev() {
+        let Json::Object(source) = source else {
+            return Err(Error { offset, reason: "<< takes a mapping or a list of mappings".into() });
+        };
+        members.extend(source);
+    }
+    Ok(members)
+}
+
+/// Overriding a merged key is what merging is for, so only a key written twice is a duplicate.
+fn object(mut members: Vec<(Member<'_>, bool)>) -> Json<'_> {
+    members.sort_by(|(a, _), (b, _)| a.key.cmp(&b.key));
+    for same_key in members.chunk_by_mut(|(a, _), (b, _)| a.key == b.key) {
+        let times_written = same_key.iter().filter(|(_, is_written)| *is_written).count();
+        if let Some((last, _)) = same_key.last_mut() {
+            last.duplicate |= times_written > 1;
+        }
+    }
+    Json::object(members.into_iter().map(|(member, _)| member).collect())
+}
+
+/// Accounts for a copy of `node` that will stand at `depth`.
+fn charge(node: &Json<'_>, depth: usize, offset: usize, copied: &mut usize) -> Result<(), Error> {
+    *copied += size_of::<Member<'_>>() + node.text().len();
+    if *copied > MAX_COPIED_BYTES {
+        return Err(Error { offset, reason: format!("aliases expand to more than {} MiB", MAX_COPIED_BYTES >> 20) });
+    }
+    if depth > MAX_DEPTH {
+        return Err(too_deep(offset));
+    }
+    for member in node.members() {
+        *copied += member.key.len();
+        charge(&member.value, depth + 1, offset, copied)?;
+    }
+    node.items().iter().try_for_each(|item| charge(item, depth + 1, offset, copied))
+}
+
+fn too_deep(offset: usize) -> Error {
+    Error { offset, reason: format!("nested more than {MAX_DEPTH} levels deep") }
+}
