@@ -1,0 +1,4 @@
+mod json;
+mod manifest;
+mod schema;
+mod text;

@@ -1,0 +1,38 @@
+//! A set of CRDs, by group and kind.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Crd;
+
+#[derive(Debug, Default, Clone)]
+pub struct Catalog {
+    groups: BTreeMap<Arc<str>, BTreeMap<Arc<str>, Arc<Crd>>>,
+}
+
+impl Catalog {
+    pub fn get(&self, group: &str, kind: &str) -> Option<&Arc<Crd>> {
+        self.groups.get(group)?.get(kind)
+    }
+
+    /// Replaces the CRD of that group and kind, unless it is a later revision of the same one.
+    pub fn insert(&mut self, crd: Arc<Crd>) {
+        let is_later = |known: &Arc<Crd>| known.uid == crd.uid && known.generation > crd.generation;
+        if !self.get(&crd.group, &crd.kind).is_some_and(is_later) {
+            self.groups.entry(crd.group.as_str().into()).or_default().insert(crd.kind.as_str().into(), crd);
+        }
+    }
+
+    pub fn remove(&mut self, crd: &Crd) {
+        if let Some(kinds) = self.groups.get_mut(crd.group.as_str()) {
+            kinds.retain(|_, known| known.uid != crd.uid);
+            if kinds.is_empty() {
+                self.groups.remove(crd.group.as_str());
+            }
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Crd>> {
+        self.groups.values().flat_map(BTreeMap::values)
+    }
+}

@@ -1,0 +1,137 @@
+//! A compiled CustomResourceDefinition.
+
+use std::sync::Arc;
+
+use super::compile::Compiler;
+use super::{Node, dropped_by, intercept};
+use crate::json::Json;
+
+#[derive(Debug)]
+pub struct Crd {
+    pub group: String,
+    pub kind: String,
+    pub plural: String,
+    pub namespaced: bool,
+    /// A webhook converts between versions, so schemas do not tell what a conversion keeps.
+    pub converts: bool,
+    pub interception: intercept::State,
+    pub uid: String,
+    pub generation: u64,
+    storage: Version,
+    others: Vec<Version>,
+}
+
+#[derive(Debug)]
+pub struct Version {
+    pub name: String,
+    pub served: bool,
+    pub has_status: bool,
+    /// As its author wrote it, even where the live CRD is intercepted.
+    pub schema: Arc<Node>,
+    /// It lacks fields of the storage version, so an update through it erases them.
+    pub erases: bool,
+    /// It has fields that the storage version drops.
+    pub overflows: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidCrd {
+    #[error("it is not apiextensions.k8s.io/v1, the only form that Kubernetes still accepts")]
+    NotV1,
+    #[error("it has no {0}")]
+    Missing(&'static str),
+}
+
+impl Crd {
+    pub fn compile(crd: &Json<'_>) -> Result<Self, InvalidCrd> {
+        // Items of a list response carry no apiVersion.
+        if !matches!(crd["apiVersion"].text(), "apiextensions.k8s.io/v1" | "") {
+            return Err(InvalidCrd::NotV1);
+        }
+        let spec = &crd["spec"];
+        let required = |value: &Json<'_>, name| value.as_str().map(str::to_owned).ok_or(InvalidCrd::Missing(name));
+        let converts = spec["conversion"]["strategy"].text() == "Webhook";
+        let mut compiler = Compiler::for_crd();
+        let (mut storage, mut others) = (None, Vec::new());
+        for version in spec["versions"].items() {
+            let never_pruned = spec["preserveUnknownFields"].is_true();
+            let compiled = Version {
+                name: required(&version["name"], "spec.versions[].name")?,
+                served: version["served"].is_true(),
+                has_status: version["subresources"]["status"].is_object(),
+                schema: compiler.resource(if never_pruned {
+                    &Json::Null
+                } else {
+                    &version["schema"]["openAPIV3Schema"]
+                }),
+                erases: false,
+                overflows: false,
+            };
+            if version["storage"].is_true() {
+                storage = Some(compiled);
+            } else {
+                others.push(compiled);
+            }
+        }
+        let storage = storage.ok_or(InvalidCrd::Missing("version with storage: true"))?;
+        for version in others.iter_mut().filter(|_| !converts) {
+            version.erases = !dropped_by(&storage.schema, &version.schema).is_empty();
+            version.overflows = !dropped_by(&version.schema, &storage.schema).is_empty();
+        }
+        others.sort_by_cached_key(|version| std::cmp::Reverse(kube::core::Version::parse(&version.name).priority()));
+        Ok(Self {
+            group: required(&spec["group"], "spec.group")?,
+            kind: required(&spec["names"]["kind"], "spec.names.kind")?,
+            plural: required(&spec["names"]["plural"], "spec.names.plural")?,
+            namespaced: spec["scope"].text() != "Cluster",
+            converts,
+            interception: intercept::state(crd),
+            uid: crd["metadata"]["uid"].text().to_owned(),
+            generation: generation(crd),
+            storage,
+            others,
+        })
+    }
+
+    pub fn name(&self) -> String {
+        format!("{}.{}", self.plural, self.group)
+    }
+
+    /// Whether `metadata` belongs to the very revision that was compiled.
+    pub fn is_revision_of(&self, crd: &Json<'_>) -> bool {
+        self.uid == crd["metadata"]["uid"].text() && self.generation == generation(crd)
+    }
+
+    pub fn storage(&self) -> &Version {
+        &self.storage
+    }
+
+    /// The storage version first, then from newest to oldest.
+    pub fn versions(&self) -> impl Iterator<Item = &Version> {
+        std::iter::once(&self.storage).chain(&self.others)
+    }
+
+    pub fn served(&self) -> impl Iterator<Item = &Version> {
+        self.versions().filter(|version| version.served)
+    }
+
+    pub fn version(&self, name: &str) -> Option<&Version> {
+        self.served().find(|version| version.name == name)
+    }
+
+    /// A served version through which a read shows every stored field.
+    pub fn complete_view(&self) -> Option<&Version> {
+        self.served().find(|version| !version.erases)
+    }
+
+    pub fn api_version(&self, version: &Version) -> String {
+        [self.group.as_str(), &version.name].join("/")
+    }
+}
+
+fn generation(crd: &Json<'_>) -> u64 {
+    match &crd["metadata"]["generation"] {
+        Json::Number(number) => number.as_u64().unwrap_or_default(),
+        _ => 0,
+    }
+}

@@ -1,0 +1,171 @@
+//! The field is at the wrong level, or has moved into a group of fields.
+
+use super::spelling::{is_same_word, words};
+use super::{Field, Hint, fits};
+use crate::json::{Json, Path, Step, patch};
+use crate::schema::{Node, Shape};
+
+/// Levels up plus levels down. Further away, a field of the same name is a coincidence.
+const MAX_DISTANCE: usize = 3;
+
+/// Names that mean something else in every object that has them.
+const COMMON_NAMES: [&str; 16] = [
+    "apiVersion",
+    "enabled",
+    "group",
+    "id",
+    "key",
+    "kind",
+    "mode",
+    "name",
+    "namespace",
+    "path",
+    "port",
+    "spec",
+    "type",
+    "url",
+    "value",
+    "version",
+];
+
+pub(super) fn hint<'a>(field: &Field<'a>, manifest: &'a Json<'a>, schema: &'a Node) -> Option<Hint> {
+    let mut search =
+        Search { field, words: words(field.key), is_common: COMMON_NAMES.contains(&field.key), candidates: Vec::new() };
+    // The objects around the field, innermost first, each with the key that leads towards it.
+    let ancestors = field.path.iter().enumerate().rev().filter_map(|(depth, step)| match step {
+        Step::Key(key) => Some((field.path.get(..depth)?, *key)),
+        _ => None,
+    });
+    for (up, (path, came_from)) in ancestors.take(MAX_DISTANCE + 1).enumerate() {
+        // What a reference says is about another object, so it never belongs further out.
+        if up > 0 && search.is_common && (came_from.ends_with("Ref") || came_from.ends_with("Refs")) {
+            break;
+        }
+        let place =
+            Place { path: path.into(), schema: schema.at(path)?, value: manifest.at(path), up, down: 0, missing: 0 };
+        search.visit(&place, came_from);
+    }
+
+    let best = search.candidates.iter().map(|candidate| candidate.cost).min()?;
+    search.candidates.retain(|candidate| candidate.cost == best);
+    match &search.candidates[..] {
+        taken if taken.iter().any(|candidate| candidate.is_set) => None,
+        [only] => Some(Hint {
+            text: format!("It belongs at {}: move it there.", only.path),
+            patch: relocation(field, &only.path, manifest),
+        }),
+        [first, second] if !search.is_common => {
+            Some(format!("It belongs at {} or at {}.", first.path, second.path).into())
+        }
+        _ => None,
+    }
+}
+
+/// An object of the schema in which the field might belong.
+struct Place<'a> {
+    path: Path<'a>,
+    schema: &'a Node,
+    value: Option<&'a Json<'a>>,
+    up: usize,
+    down: usize,
+    /// Parents that the manifest lacks. A place that it already has is likelier.
+    missing: usize,
+}
+
+struct Candidate<'a> {
+    path: Path<'a>,
+    cost: usize,
+    is_set: bool,
+}
+
+struct Search<'s, 'a> {
+    field: &'s Field<'a>,
+    words: Vec<String>,
+    is_common: bool,
+    candidates: Vec<Candidate<'a>>,
+}
+
+impl<'a> Search<'_, 'a> {
+    fn visit(&mut self, place: &Place<'a>, came_from: &str) {
+        let distance = place.up + place.down;
+        let is_sideways = place.up > 0 && place.down > 0;
+        if (is_sideways || self.is_common) && place.missing > 0 || self.is_common && distance > 1 {
+            return;
+        }
+        for (name, schema) in place.schema.fields() {
+            if let Some(penalty) = self.likeness(name, place).filter(|_| distance > 0 && fits(self.field.value, schema))
+            {
+                self.candidates.push(Candidate {
+                    path: place.path.key(name),
+                    cost: distance + place.missing + penalty,
+                    is_set: place.value.is_some_and(|value| value.get(name).is_some()),
+                });
+            }
+            // Nobody means to write these by hand.
+            let is_off_limits = name == came_from || matches!(name, "status" | "managedFields" | "ownerReferences");
+            if distance < MAX_DISTANCE
+                && !is_off_limits
+                && let Some(inner) = place.enter(name, schema)
+            {
+                self.visit(&inner, "");
+            }
+        }
+    }
+
+    /// 0 for the very name, more for a name that is only like it.
+    fn likeness(&self, name: &str, place: &Place<'_>) -> Option<usize> {
+        if name == self.field.key {
+            return Some(0);
+        }
+        if place.up + place.down != 1 || self.is_common {
+            return None;
+        }
+        (is_same_word(name, self.field.key) || place.down == 1 && self.is_regrouped_as(name, place)).then_some(1)
+    }
+
+    /// `keySize` as `privateKey.size`: the last words name the field, the first ones its group.
+    fn is_regrouped_as(&self, name: &str, place: &Place<'_>) -> bool {
+        let Some(Step::Key(group)) = place.path.last() else { return false };
+        let (group, name) = (words(group), words(name));
+        self.words
+            .strip_suffix(&name[..])
+            .is_some_and(|first| !first.is_empty() && first.iter().all(|word| group.contains(word)))
+    }
+}
+
+impl<'a> Place<'a> {
+    fn enter(&self, name: &'a str, schema: &'a Node) -> Option<Self> {
+        let is_list = schema.shape == Shape::List;
+        let schema = if is_list { schema.item() } else { schema };
+        schema.fields().next()?;
+        let given = self.value.and_then(|value| value.get(name)).filter(|value| !value.is_null());
+        let mut path = self.path.key(name);
+        let (value, missing) = match (is_list, given.map_or(&[][..], Json::items)) {
+            (false, _) => (given, usize::from(given.is_none())),
+            (true, [only]) => {
+                path.push(Step::Index(0));
+                (Some(only), 0)
+            }
+            (true, items) => {
+                path.push(Step::Each);
+                (items.first(), if items.is_empty() { 2 } else { 0 })
+            }
+        };
+        Some(Self { path, schema, value, up: self.up, down: self.down + 1, missing: self.missing + missing })
+    }
+}
+
+/// Creates the missing parents, then moves the field. Empty if the author must choose a list item.
+fn relocation(field: &Field<'_>, target: &Path<'_>, manifest: &Json<'_>) -> Vec<json_patch::PatchOperation> {
+    let mut operations = Vec::new();
+    for (depth, next) in target.iter().enumerate().skip(1) {
+        let parent: Path<'_> = target.iter().take(depth).copied().collect();
+        match (manifest.at(&parent), next) {
+            (Some(Json::Object(_)), Step::Key(_)) | (Some(Json::Array(_)), Step::Index(_)) => {}
+            (None | Some(Json::Null), Step::Key(_)) => operations.push(patch::add(&parent, serde_json::Map::new())),
+            _ => return Vec::new(),
+        }
+    }
+    operations.push(patch::relocate(field.path, target));
+    operations
+}

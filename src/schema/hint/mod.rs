@@ -1,0 +1,139 @@
+//! Works out what the author of an unknown field meant. A wrong hint is worse than none, so each
+//! guess gives up when it is not clearly the best.
+
+mod level;
+mod spelling;
+#[cfg(test)]
+mod tests;
+
+use std::cell::OnceCell;
+
+use json_patch::PatchOperation;
+
+use super::compile::OBJECT_META;
+use super::{Crd, Node, Shape, Unknown, Version, unknown_fields_where};
+use crate::json::{Json, Path, Step, patch};
+
+pub use spelling::{closest, words};
+
+#[derive(Debug, Default)]
+pub struct Hint {
+    pub text: String,
+    /// Applies to the manifest and holds none of its values. Empty unless the fix is mechanical.
+    pub patch: Vec<PatchOperation>,
+}
+
+impl From<String> for Hint {
+    fn from(text: String) -> Self {
+        Self { text, patch: Vec::new() }
+    }
+}
+
+/// Gives hints for the unknown fields of one manifest.
+pub struct Advisor<'a> {
+    manifest: &'a Json<'a>,
+    schema: &'a Node,
+    crd: Option<&'a Crd>,
+    /// For each served version, a field of this manifest that switching to it would lose.
+    casualties: OnceCell<Vec<Option<Path<'a>>>>,
+}
+
+impl<'a> Advisor<'a> {
+    pub fn new(manifest: &'a Json<'a>, schema: &'a Node, crd: Option<&'a Crd>) -> Self {
+        Self { manifest, schema, crd, casualties: OnceCell::new() }
+    }
+
+    pub fn hint(&self, unknown: &Unknown<'a>) -> Option<Hint> {
+        let (Step::Key(key), parent_path) = unknown.path.split_last()? else { return None };
+        let field = Field {
+            key,
+            path: &unknown.path,
+            value: unknown.value,
+            siblings: self.manifest.at(parent_path)?,
+            parent: self.schema.at(parent_path)?,
+        };
+        self.other_version(&field)
+            .or_else(|| spelling::hint(&field))
+            .or_else(|| self.crd.and_then(|_| crd_at_fault(&field)))
+            .or_else(|| level::hint(&field, self.manifest, self.schema))
+    }
+
+    fn other_version(&self, field: &Field<'_>) -> Option<Hint> {
+        let crd = self.crd?;
+        if !crd.converts && crd.storage().schema.at(field.path).is_none() {
+            return None;
+        }
+        // A version that is merely free-form there would take any typo.
+        let declares = |version: &Version| version.schema.at(field.path.parent())?.field(field.key).map(|_| ());
+        let mut candidates = crd.served().enumerate().filter(|(_, version)| declares(version).is_some()).peekable();
+        candidates.peek()?;
+        let casualties = self.casualties.get_or_init(|| crd.served().map(|version| self.casualty(version)).collect());
+        let (version, casualty) = candidates
+            .filter_map(|(index, version)| Some((version, casualties.get(index)?)))
+            .min_by_key(|(_, casualty)| casualty.is_some())?;
+        let (name, api_version) = (&version.name, crd.api_version(version));
+        Some(match casualty {
+            None => Hint {
+                text: format!("It exists in {name}: set apiVersion to {api_version}."),
+                patch: vec![patch::replace(&Path::of(&["apiVersion"]), api_version)],
+            },
+            Some(lost) => format!(
+                "It exists in {api_version}, but that version lacks {lost}: write the manifest for one of the two."
+            )
+            .into(),
+        })
+    }
+
+    fn casualty(&self, version: &Version) -> Option<Path<'a>> {
+        let lost = unknown_fields_where(&version.schema, self.manifest, |path, _| self.schema.at(path).is_some());
+        lost.into_iter().next().map(|field| field.path)
+    }
+}
+
+/// An unknown field and its surroundings.
+struct Field<'a> {
+    key: &'a str,
+    path: &'a Path<'a>,
+    value: &'a Json<'a>,
+    siblings: &'a Json<'a>,
+    parent: &'a Node,
+}
+
+fn crd_at_fault(field: &Field<'_>) -> Option<Hint> {
+    let parent = Path::from(field.path.parent());
+    if parent.last() == Some(&Step::Key("metadata")) && OBJECT_META.field(field.key).is_some() {
+        if field.value.is_null() {
+            return Some(Hint {
+                text: "It is null, a leftover of a generator: remove it.".into(),
+                patch: vec![patch::remove(field.path)],
+            });
+        }
+        return Some(Hint::from(format!(
+            "The CRD is at fault: it does not declare {} in {parent}. Upgrade it, or ask its authors to generate it \
+             with controller-gen's crd:generateEmbeddedObjectMeta=true.",
+            field.key
+        )));
+    }
+    (field.parent.shape == Shape::Object && field.parent.fields.is_empty()).then(|| {
+        Hint::from(format!(
+            "The CRD declares no fields in {parent}, so it keeps none. If it is meant to hold any, the CRD is at fault: \
+             it needs x-kubernetes-preserve-unknown-fields: true there."
+        ))
+    })
+}
+
+/// Whether the value could stand where the schema is.
+fn fits(value: &Json<'_>, schema: &Node) -> bool {
+    match (value, schema.shape) {
+        (Json::Object(members), Shape::Object) => {
+            members.is_empty() || members.iter().any(|m| schema.child(&m.key).is_some())
+        }
+        (Json::Array(items), Shape::List) => items.first().is_none_or(|item| fits(item, schema.item())),
+        (Json::Null | Json::Raw(_), _)
+        | (_, Shape::Any)
+        | (Json::String(_), Shape::String)
+        | (Json::Number(_), Shape::Number)
+        | (Json::Bool(_), Shape::Bool) => true,
+        _ => false,
+    }
+}

@@ -1,0 +1,121 @@
+//! The field is in the right place under a wrong name.
+
+use super::{Field, Hint, Shape, fits};
+use crate::json::{Path, patch};
+
+pub(super) fn hint(field: &Field<'_>) -> Option<Hint> {
+    boolean_key(field).or_else(|| misspelling(field)).or_else(|| flattened(field))
+}
+
+fn misspelling(field: &Field<'_>) -> Option<Hint> {
+    let name = closest(field.key, field.parent.fields().map(|(name, _)| name))?;
+    let schema = field.parent.field(name)?;
+    let target = Path::from(field.path.parent()).key(name);
+    let is_same_word = is_same_word(field.key, name);
+    if field.siblings.get(name).is_some() {
+        return is_same_word.then(|| format!("Did you mean {target}? That is set too: merge the two.").into());
+    }
+    if fits(field.value, schema) {
+        return Some(Hint {
+            text: format!("Did you mean {target}?"),
+            patch: vec![patch::relocate(field.path, &target)],
+        });
+    }
+    let takes = match schema.shape {
+        Shape::List => "a list",
+        Shape::Object => "an object with other fields",
+        Shape::Number => "a number",
+        Shape::Bool => "true or false",
+        Shape::String | Shape::Any => "a string",
+    };
+    is_same_word.then(|| format!("Did you mean {target}? It takes {takes}.").into())
+}
+
+/// `secret: {name: ...}` for `secretName`.
+fn flattened(field: &Field<'_>) -> Option<Hint> {
+    let [only] = field.value.members() else { return None };
+    let joined = folded(field.key) + &folded(&only.key);
+    let (name, schema) = field.parent.fields().find(|(name, _)| folded(name) == joined)?;
+    let (source, target) = (field.path.key(&only.key), Path::from(field.path.parent()).key(name));
+    (field.siblings.get(name).is_none() && fits(&only.value, schema)).then(|| Hint {
+        text: format!("Write {source} as {target}."),
+        patch: vec![patch::relocate(&source, &target), patch::remove(field.path)],
+    })
+}
+
+/// kubectl reads the keys `on` and `y` as the boolean true, and sends that as `"true"`.
+fn boolean_key(field: &Field<'_>) -> Option<Hint> {
+    let spellings = match field.key {
+        "true" => ["on", "y", "yes"],
+        "false" => ["off", "n", "no"],
+        _ => return None,
+    };
+    let example = spellings.into_iter().find(|name| field.parent.field(name).is_some())?;
+    Some(format!("YAML reads an unquoted {example} as {}: write the key as \"{example}\".", field.key).into())
+}
+
+/// The one name that `key` is a slip for, if there is exactly one.
+pub fn closest<'a>(key: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let key = folded(key);
+    let mut ranked: Vec<_> = names.filter_map(|name| Some((slips(&key, &folded(name))?, name))).collect();
+    ranked.sort_unstable();
+    match ranked[..] {
+        [(best, _), (second, _), ..] if best == second => None,
+        [(_, name), ..] => Some(name),
+        [] => None,
+    }
+}
+
+/// How many slips of the hand lead from `name` to `key`, if that is a believable story.
+fn slips(key: &str, name: &str) -> Option<usize> {
+    let digits = |text: &str| text.bytes().filter(u8::is_ascii_digit).collect::<Vec<_>>();
+    if key == name {
+        return Some(0);
+    }
+    // ipv4 is no slip for ipv6.
+    if key.len().abs_diff(name.len()) > 2 || digits(key) != digits(name) {
+        return None;
+    }
+    if singular(key) == singular(name) {
+        return Some(1);
+    }
+    let distance = strsim::osa_distance(key, name);
+    // Short words are one letter from other words (host, post), and long ones two (min..., max...).
+    let is_believable = match distance {
+        1 => name.len() >= 5 || name.len() == 4 && strsim::hamming(key, name) != Ok(1),
+        2 => name.len() >= 10 && key.get(..3) == name.get(..3),
+        _ => false,
+    };
+    is_believable.then_some(distance)
+}
+
+/// Equal but for letter case, separators and number.
+pub(super) fn is_same_word(a: &str, b: &str) -> bool {
+    a.len().abs_diff(b.len()) <= 8 && singular(&folded(a)) == singular(&folded(b))
+}
+
+fn folded(name: &str) -> String {
+    name.chars().filter(|c| !matches!(c, '_' | '-' | ' ')).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+/// Only good for comparing: `policies` and `policy` both give `polic`.
+fn singular(word: &str) -> &str {
+    ["ies", "y", "s"].into_iter().find_map(|ending| word.strip_suffix(ending)).unwrap_or(word)
+}
+
+/// The lower-case words of a name in camelCase, snake_case or kebab-case.
+pub fn words(name: &str) -> Vec<String> {
+    let mut words = vec![String::new()];
+    let mut after_lower_case = false;
+    for c in name.chars() {
+        if !c.is_alphanumeric() || c.is_uppercase() && after_lower_case {
+            words.push(String::new());
+        }
+        if let Some(word) = words.last_mut().filter(|_| c.is_alphanumeric()) {
+            word.extend(c.to_lowercase());
+        }
+        after_lower_case = c.is_lowercase() || c.is_numeric();
+    }
+    words.retain(|word| !word.is_empty());
+    words
+}

@@ -1,0 +1,142 @@
+//! What the API server keeps and what it prunes: compiled schemas, the pruning walk, and hints.
+//! Nothing here does I/O.
+
+pub mod builtin;
+mod catalog;
+mod compile;
+mod crd;
+mod diff;
+pub mod hint;
+pub mod intercept;
+mod prune;
+
+use std::sync::{Arc, LazyLock};
+
+pub use catalog::Catalog;
+pub use compile::compile_json_schema;
+pub use crd::{Crd, Version};
+pub use diff::dropped_by;
+pub use prune::{Unknown, unknown_fields, unknown_fields_where};
+
+use crate::json::{Json, Step};
+
+/// What an object is. The empty group is the core group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Gvk<'a> {
+    pub group: &'a str,
+    pub version: &'a str,
+    pub kind: &'a str,
+}
+
+impl<'a> Gvk<'a> {
+    pub fn of(object: &'a Json<'_>) -> Self {
+        let api_version = object["apiVersion"].text();
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        Self { group, version, kind: object["kind"].text() }
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.group == group && self.kind == kind
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.to_owned() } else { [self.group, self.version].join("/") }
+    }
+}
+
+/// One node of a schema, with only what pruning and hints need.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub shape: Shape,
+    /// Sorted by name.
+    fields: Box<[(Box<str>, Arc<Node>)]>,
+    /// `additionalProperties`.
+    values: Option<Arc<Node>>,
+    items: Option<Arc<Node>>,
+    pub keeps_unknown: bool,
+    /// `x-kubernetes-list-map-keys`.
+    pub list_keys: Box<[Box<str>]>,
+    /// As compact JSON.
+    default: Option<Box<str>>,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Shape {
+    #[default]
+    Any,
+    Object,
+    List,
+    String,
+    Number,
+    Bool,
+}
+
+static KEEPS_ALL: LazyLock<Node> = LazyLock::new(Node::free_form);
+static KEEPS_NO_KEY: LazyLock<Node> = LazyLock::new(Node::default);
+
+impl Node {
+    fn free_form() -> Self {
+        Self { keeps_unknown: true, ..Self::default() }
+    }
+
+    /// Nothing at or below this node is ever pruned.
+    pub fn is_free_form(&self) -> bool {
+        self.keeps_unknown && self.fields.is_empty() && self.values.is_none() && self.items.is_none()
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &Node)> {
+        self.fields.iter().map(|(name, node)| (&**name, &**node))
+    }
+
+    /// The field that the schema declares by this name.
+    pub fn field(&self, key: &str) -> Option<&Node> {
+        let index = self.fields.binary_search_by(|(name, _)| (**name).cmp(key)).ok()?;
+        self.fields.get(index).map(|(_, node)| &**node)
+    }
+
+    /// The schema of the value at this key, or `None` if the key is pruned.
+    pub fn child(&self, key: &str) -> Option<&Node> {
+        self.field(key).or_else(|| self.undeclared_child())
+    }
+
+    fn undeclared_child(&self) -> Option<&Node> {
+        self.values.as_deref().or_else(|| self.keeps_unknown.then(|| &*KEEPS_ALL))
+    }
+
+    pub fn item(&self) -> &Node {
+        self.items.as_deref().unwrap_or_else(|| if self.keeps_unknown { &KEEPS_ALL } else { &KEEPS_NO_KEY })
+    }
+
+    /// The schema of the value at this path, or `None` if it is pruned.
+    pub fn at(&self, path: &[Step<'_>]) -> Option<&Node> {
+        path.iter().try_fold(self, |node, step| match step {
+            Step::Key(key) => node.child(key),
+            Step::Index(_) | Step::Each => Some(node.item()),
+        })
+    }
+
+    /// Whether the API server would fill in this very value if it were absent.
+    pub fn defaults_to(&self, value: &Json<'_>) -> bool {
+        let Some(default) = self.default.as_deref().and_then(|text| Json::parse(text).ok()) else {
+            return false;
+        };
+        // Defaults cascade: `{}` is filled in turn with the defaults of its fields.
+        let is_default = |key: &str, given: &Json<'_>| match default.get(key) {
+            Some(expected) => expected == given,
+            None => self.field(key).is_some_and(|field| field.defaults_to(given)),
+        };
+        default == *value
+            || value.is_object()
+                && default.members().iter().all(|member| value.get(&member.key).is_some())
+                && value.members().iter().all(|member| is_default(&member.key, &member.value))
+    }
+}
+
+#[cfg(test)]
+pub fn schema(yaml: &str) -> Arc<Node> {
+    compile::Compiler::for_crd().resource(&crate::manifest::yaml(yaml))
+}

@@ -1,0 +1,131 @@
+//! The walk that finds what the API server would prune.
+
+use super::Node;
+use crate::json::{Json, Path, Step};
+
+/// The walk stops here: 3 MiB of input could otherwise name 300,000 fields, each with a path of
+/// a megabyte.
+const MAX_FIELDS: usize = 10_000;
+const MAX_PATH_BYTES: usize = 1 << 20;
+
+/// A field that a schema lacks.
+#[derive(Debug)]
+pub struct Unknown<'a> {
+    pub path: Path<'a>,
+    pub value: &'a Json<'a>,
+}
+
+/// In path order.
+pub fn unknown_fields<'a>(schema: &Node, object: &'a Json<'a>) -> Vec<Unknown<'a>> {
+    unknown_fields_where(schema, object, |_, _| true)
+}
+
+/// Only the wanted fields count towards the walk's limits.
+pub fn unknown_fields_where<'a>(
+    schema: &Node,
+    object: &'a Json<'a>,
+    wanted: impl FnMut(&Path<'a>, &'a Json<'a>) -> bool,
+) -> Vec<Unknown<'a>> {
+    let mut walk = Walk { wanted, path: Path::default(), found: Vec::new(), path_bytes: 0 };
+    walk.visit(schema, object);
+    walk.found
+}
+
+struct Walk<'a, F> {
+    wanted: F,
+    path: Path<'a>,
+    found: Vec<Unknown<'a>>,
+    path_bytes: usize,
+}
+
+impl<'a, F: FnMut(&Path<'a>, &'a Json<'a>) -> bool> Walk<'a, F> {
+    fn visit(&mut self, schema: &Node, value: &'a Json<'a>) {
+        if schema.is_free_form() {
+            return;
+        }
+        for member in value.members() {
+            self.path.push(Step::Key(&member.key));
+            match schema.child(&member.key) {
+                Some(child) => self.visit(child, &member.value),
+                None => self.record(&member.value),
+            }
+            self.path.pop();
+        }
+        for (index, item) in value.items().iter().enumerate() {
+            self.path.push(Step::Index(index));
+            self.visit(schema.item(), item);
+            self.path.pop();
+        }
+    }
+
+    fn record(&mut self, value: &'a Json<'a>) {
+        if self.found.len() < MAX_FIELDS && self.path_bytes < MAX_PATH_BYTES && (self.wanted)(&self.path, value) {
+            self.path_bytes +=
+                self.path.iter().map(|step| if let Step::Key(key) = step { key.len() } else { 1 }).sum::<usize>();
+            self.found.push(Unknown { path: self.path.clone(), value });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::yaml;
+    use crate::schema::schema;
+
+    #[track_caller]
+    fn assert_prunes(spec_schema: &str, spec: &str, expected: &[&str]) {
+        let object = format!("spec: {spec}");
+        let object = yaml(&object);
+        let found = unknown_fields(&schema(&format!("properties: {{spec: {spec_schema}}}")), &object);
+        assert_eq!(found.iter().map(|field| field.path.to_string()).collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn names_the_outermost_unknown_key_only() {
+        assert_prunes("{properties: {a: {}}}", "{a: 1, b: {c: 2}}", &["spec.b"]);
+    }
+
+    #[test]
+    fn walks_lists_and_maps() {
+        assert_prunes("{items: {properties: {a: {}}}}", "[{a: 1}, {b: 1}]", &["spec[1].b"]);
+        assert_prunes("{additionalProperties: {properties: {a: {}}}}", "{k: {a: 1, b: 1}}", &["spec.k.b"]);
+    }
+
+    #[test]
+    fn additional_properties_true_keeps_one_level() {
+        assert_prunes("{additionalProperties: true}", "{a: 1, b: {c: 1}}", &["spec.b.c"]);
+    }
+
+    #[test]
+    fn declared_properties_are_pruned_again_under_preservation() {
+        let schema = "{x-kubernetes-preserve-unknown-fields: true, properties: {a: {type: object}}}";
+        assert_prunes(schema, "{a: {b: 1}, c: {d: 1}}", &["spec.a.b"]);
+    }
+
+    #[test]
+    fn preservation_carries_through_lists() {
+        let schema = "{x-kubernetes-preserve-unknown-fields: true, items: {items: {properties: {a: {}}}}}";
+        assert_prunes(schema, "[[{a: {b: 1}, c: 1}]]", &["spec[0][0].a.b"]);
+    }
+
+    #[test]
+    fn embedded_metadata_is_object_meta() {
+        let schema = "{x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true}";
+        let spec = "{kind: A, a: 1, metadata: {labels: {a: b}, lables: {}, ownerReferences: [{nme: a}]}}";
+        assert_prunes(schema, spec, &["spec.metadata.lables", "spec.metadata.ownerReferences[0].nme"]);
+    }
+
+    #[test]
+    fn a_null_is_unknown_only_under_an_unknown_key() {
+        assert_prunes("{properties: {a: {type: string}}}", "{a: null, b: null}", &["spec.b"]);
+    }
+
+    #[test]
+    fn a_huge_key_is_not_repeated_without_bound() {
+        let fields: Vec<_> = (0..1000).map(|n| format!(r#""f{n}":1"#)).collect();
+        let text = format!(r#"{{"spec":{{"{}":{{{}}}}}}}"#, "k".repeat(MAX_PATH_BYTES / 2), fields.join(","));
+        let schema = schema("properties: {spec: {additionalProperties: {type: object}}}");
+        assert_eq!(unknown_fields(&schema, &Json::parse(&text).unwrap()).len(), 2);
+    }
+}
