@@ -38,6 +38,12 @@ pub struct Member<'a> {
     pub duplicate: bool,
 }
 
+impl<'a> Member<'a> {
+    pub fn with_value(&self, value: Json<'a>) -> Self {
+        Self { key: self.key.clone(), value, ..*self }
+    }
+}
+
 impl<'a> Json<'a> {
     /// Of members with the same key the last one wins, as in the API server.
     pub fn object(mut members: Vec<Member<'a>>) -> Self {
@@ -107,6 +113,18 @@ impl<'a> Json<'a> {
 
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
+    }
+
+    /// Null, or what Go calls a zero value.
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::Null | Self::Bool(false) => true,
+            Self::Number(number) => number.as_i64() == Some(0),
+            Self::String(text) => text.is_empty(),
+            Self::Array(items) => items.is_empty(),
+            Self::Object(members) => members.iter().all(|member| member.value.is_empty()),
+            Self::Bool(true) | Self::Raw(_) => false,
+        }
     }
 
     pub fn is_object(&self) -> bool {

@@ -9,7 +9,7 @@ mod yaml;
 
 use json_patch::jsonptr::Pointer;
 
-pub use split::split;
+pub use split::{decoded, split};
 
 use crate::json::{Json, Path, Step};
 

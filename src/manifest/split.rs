@@ -10,11 +10,14 @@ use super::{Document, Position, Unreadable};
 const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
-/// Decodes UTF-8, or UTF-16 with a byte order mark. A broken document does not end the stream; a
-/// failed read does.
+/// Turns UTF-16 with a byte order mark, as PowerShell writes it, into UTF-8.
+pub fn decoded(input: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).build(input)
+}
+
+/// A broken document does not end the stream; a failed read does.
 pub fn split(input: impl Read) -> impl Iterator<Item = Result<Document, Unreadable>> {
-    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(input);
-    Splitter { input: BufReader::new(decoded), separator: Vec::new(), lines_read: 0, ended: false }
+    Splitter { input: BufReader::new(decoded(input)), separator: Vec::new(), lines_read: 0, ended: false }
 }
 
 struct Splitter<R> {

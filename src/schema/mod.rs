@@ -14,7 +14,7 @@ use std::sync::{Arc, LazyLock};
 
 pub use catalog::Catalog;
 pub use compile::compile_json_schema;
-pub use crd::{Crd, Version};
+pub use crd::{Crd, InvalidCrd, Version};
 pub use diff::dropped_by;
 pub use prune::{Unknown, unknown_fields, unknown_fields_where};
 
@@ -117,6 +117,29 @@ impl Node {
             Step::Key(key) => node.child(key),
             Step::Index(_) | Step::Each => Some(node.item()),
         })
+    }
+
+    fn has_shape_of(&self, value: &Json<'_>) -> bool {
+        matches!(
+            (value, self.shape),
+            (Json::Null | Json::Raw(_), _)
+                | (_, Shape::Any)
+                | (Json::Object(_), Shape::Object)
+                | (Json::Array(_), Shape::List)
+                | (Json::String(_), Shape::String)
+                | (Json::Number(_), Shape::Number)
+                | (Json::Bool(_), Shape::Bool)
+        )
+    }
+
+    /// Whether the whole value has the right types and would lose nothing here.
+    pub fn holds(&self, value: &Json<'_>) -> bool {
+        self.has_shape_of(value)
+            && value
+                .members()
+                .iter()
+                .all(|member| self.child(&member.key).is_some_and(|child| child.holds(&member.value)))
+            && value.items().iter().all(|item| self.item().holds(item))
     }
 
     /// Whether the API server would fill in this very value if it were absent.

@@ -122,18 +122,9 @@ fn crd_at_fault(field: &Field<'_>) -> Option<Hint> {
     })
 }
 
-/// Whether the value could stand where the schema is.
+/// Whether the value could be meant for this schema. It may well have mistakes of its own.
 fn fits(value: &Json<'_>, schema: &Node) -> bool {
-    match (value, schema.shape) {
-        (Json::Object(members), Shape::Object) => {
-            members.is_empty() || members.iter().any(|m| schema.child(&m.key).is_some())
-        }
-        (Json::Array(items), Shape::List) => items.first().is_none_or(|item| fits(item, schema.item())),
-        (Json::Null | Json::Raw(_), _)
-        | (_, Shape::Any)
-        | (Json::String(_), Shape::String)
-        | (Json::Number(_), Shape::Number)
-        | (Json::Bool(_), Shape::Bool) => true,
-        _ => false,
-    }
+    schema.has_shape_of(value)
+        && (value.members().is_empty() || value.members().iter().any(|member| schema.child(&member.key).is_some()))
+        && value.items().first().is_none_or(|item| fits(item, schema.item()))
 }

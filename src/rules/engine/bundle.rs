@@ -1,0 +1,73 @@
+//! Objects that arrive together, such as the inputs of `check` or a Helm release.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{Lookup, Unavailable};
+use crate::json::Json;
+use crate::schema::{Catalog, Crd, Gvk, InvalidCrd};
+
+/// What the objects define, and so what each of them may count on.
+#[derive(Debug, Default)]
+pub struct Bundle {
+    pub catalog: Catalog,
+    pub namespaces: BTreeSet<String>,
+    /// Whether `namespaces` is all there are, as in a cluster, or just some, as in files.
+    pub has_all_namespaces: bool,
+    /// Namespaces by ServiceAccount name. An empty one is decided at apply time.
+    service_accounts: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Bundle {
+    /// A cheap test that spares parsing most documents twice.
+    pub fn might_learn_from(text: &str) -> bool {
+        text.contains("CustomResourceDefinition")
+            || text.match_indices("kind").any(|(at, _)| {
+                let value = text[at + 4..].trim_start_matches(['"', '\'', ':', ' ', '\t']);
+                value.starts_with("ServiceAccount") || value.starts_with("Namespace")
+            })
+    }
+
+    pub fn learn(&mut self, object: &Json<'_>, default_namespace: &str) -> Result<(), InvalidCrd> {
+        let (gvk, metadata) = (Gvk::of(object), &object["metadata"]);
+        if gvk.is_crd() {
+            self.catalog.insert(Arc::new(Crd::compile(object)?));
+        } else if gvk.is("", "Namespace") {
+            self.namespaces.insert(metadata["name"].text().to_owned());
+        } else if gvk.is("", "ServiceAccount") {
+            self.add_service_account(
+                metadata["name"].text(),
+                metadata["namespace"].as_str().unwrap_or(default_namespace),
+            );
+        }
+        Ok(())
+    }
+
+    pub fn add_service_account(&mut self, name: &str, namespace: &str) {
+        self.service_accounts.entry(name.to_owned()).or_default().insert(namespace.to_owned());
+    }
+}
+
+impl Lookup for Bundle {
+    fn crd(&self, group: &str, kind: &str) -> Option<Arc<Crd>> {
+        self.catalog.get(group, kind).cloned()
+    }
+
+    fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {
+        match self.namespaces.contains(name) {
+            false if !self.has_all_namespaces => Err(Unavailable("it may exist in the cluster".into())),
+            known => Ok(known),
+        }
+    }
+
+    fn service_account_homes(&self, name: &str, expected: &str) -> Result<Vec<String>, Unavailable> {
+        let Some(homes) = self.service_accounts.get(name) else { return Ok(Vec::new()) };
+        if homes.contains(expected) {
+            return Ok(vec![expected.to_owned()]);
+        }
+        if homes.contains("") {
+            return Err(Unavailable("its namespace is decided when it is applied".into()));
+        }
+        Ok(homes.iter().cloned().collect())
+    }
+}

@@ -1,0 +1,111 @@
+//! What the configuration tells the rules to leave alone.
+
+use globset::{Glob, GlobSet, GlobSetBuilder};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Origin, Subject};
+
+/// Patterns in which `*` stands for any text and `?` for one character.
+#[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(try_from = "Vec<String>", into = "Vec<String>")]
+#[schemars(with = "Vec<String>")]
+pub struct Globs {
+    patterns: Vec<String>,
+    set: GlobSet,
+}
+
+impl Globs {
+    /// For patterns in our own source, which tests cover.
+    pub fn of(patterns: &[&str]) -> Self {
+        Self::try_from(patterns.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap_or_default()
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        !self.patterns.is_empty() && self.set.is_match(text)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.patterns.is_empty()
+    }
+
+    pub fn patterns(&self) -> &[String] {
+        &self.patterns
+    }
+}
+
+impl TryFrom<Vec<String>> for Globs {
+    type Error = globset::Error;
+
+    fn try_from(patterns: Vec<String>) -> Result<Self, Self::Error> {
+        let mut set = GlobSetBuilder::new();
+        for pattern in &patterns {
+            // Brackets are list indexes here, not character classes.
+            set.add(Glob::new(&pattern.replace("[]", "[*]").replace('[', r"\[").replace(']', r"\]"))?);
+        }
+        Ok(Self { set: set.build()?, patterns })
+    }
+}
+
+impl From<Globs> for Vec<String> {
+    fn from(globs: Globs) -> Self {
+        globs.patterns
+    }
+}
+
+/// A finding is dropped if it matches every list that is given.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(!default)]
+pub struct Exemption {
+    /// Rule ids.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub rules: Vec<String>,
+    /// Namespace globs.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub namespaces: Globs,
+    /// User name globs. They match nothing in `check` and `scan`.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub users: Globs,
+    /// `group/Kind` globs. Without a slash, a kind of the core group.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub kinds: Globs,
+    /// Field path globs. A path covers the fields below it.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub paths: Globs,
+}
+
+impl Exemption {
+    pub fn selects_everything(&self) -> bool {
+        self.namespaces.is_empty() && self.users.is_empty() && self.kinds.is_empty() && self.paths.is_empty()
+    }
+
+    /// With no `path`, whether it covers the subject as a whole.
+    pub fn covers(&self, rule: &str, subject: &Subject<'_>, path: Option<&str>) -> bool {
+        let user = match subject.origin {
+            Origin::Write(write) | Origin::Release(write) => Some(write.user),
+            Origin::File | Origin::Stored => None,
+        };
+        (self.rules.is_empty() || self.rules.iter().any(|id| id == rule))
+            && (self.namespaces.is_empty()
+                || !subject.namespace.is_empty() && self.namespaces.matches(subject.namespace))
+            && (self.users.is_empty() || user.is_some_and(|user| self.users.matches(user)))
+            && (self.kinds.is_empty() || self.covers_kind(subject))
+            && (self.paths.is_empty() || path.is_some_and(|path| self.covers_path(path)))
+    }
+
+    fn covers_kind(&self, subject: &Subject<'_>) -> bool {
+        let qualified = [subject.gvk.group, subject.gvk.kind].join("/");
+        self.kinds
+            .set
+            .matches(&qualified)
+            .iter()
+            .any(|&index| self.kinds.patterns.get(index).is_some_and(|p| p.contains('/') || p == "*"))
+            || subject.gvk.group.is_empty() && self.kinds.matches(subject.gvk.kind)
+    }
+
+    fn covers_path(&self, path: &str) -> bool {
+        let ends = path.match_indices(['.', '[']).map(|(end, _)| end).chain([path.len()]);
+        ends.into_iter().any(|end| self.paths.matches(&path[..end]))
+    }
+}

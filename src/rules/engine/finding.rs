@@ -1,0 +1,160 @@
+//! What rules report, and what users see.
+
+use std::fmt;
+
+use json_patch::PatchOperation;
+use json_patch::jsonptr::PointerBuf;
+use serde::{Deserialize, Serialize};
+
+use super::Subject;
+use crate::json::Path;
+use crate::text::{printable, shortened};
+
+/// Keys may be of any length, and a finding repeats them.
+const MAX_TEXT_BYTES: usize = 1024;
+
+/// What a rule found, before the configuration has had its say.
+#[derive(Debug)]
+pub struct Problem {
+    pub path: String,
+    pub pointer: PointerBuf,
+    /// The cause. Like the hint and the patch, it holds no value of a field.
+    pub message: String,
+    pub hint: String,
+    /// For the author to apply to the manifest.
+    pub patch: Vec<PatchOperation>,
+    pub repair: Option<Repair>,
+    pub gravity: Gravity,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gravity {
+    /// Old, or not certain: never denied.
+    Advisory,
+    /// Denied in `deny` mode.
+    Deniable,
+    /// Denied in `patch` mode too, since admitting it would lose data.
+    Irreparable,
+}
+
+/// What `patch` mode does to the object. It may hold values, so only the API server sees it.
+#[derive(Debug, Default)]
+pub struct Repair {
+    /// Said to the user once it is done.
+    pub summary: &'static str,
+    /// They may add to `metadata.annotations` whether or not that exists.
+    pub operations: Vec<PatchOperation>,
+    /// A value to keep, as an entry of the JSON object in an annotation: annotation, key, value.
+    pub record: Option<(&'static str, String, serde_json::Value)>,
+}
+
+impl Problem {
+    pub fn new(path: &Path<'_>, message: String, hint: impl Into<String>) -> Self {
+        Self {
+            path: path.to_string(),
+            pointer: path.pointer(),
+            message,
+            hint: hint.into(),
+            patch: Vec::new(),
+            repair: None,
+            gravity: Gravity::Deniable,
+        }
+    }
+
+    pub fn advisory(self) -> Self {
+        self.advisory_if(true)
+    }
+
+    pub fn advisory_if(self, condition: bool) -> Self {
+        Self { gravity: if condition { Gravity::Advisory } else { self.gravity }, ..self }
+    }
+}
+
+/// From weakest to strongest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Audit,
+    Warn,
+    Patch,
+    Deny,
+}
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Audit => "audit",
+            Self::Warn => "warn",
+            Self::Patch => "patch",
+            Self::Deny => "deny",
+        }
+    }
+}
+
+/// The serialized form is public: it is the same in audit records and in reports.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Finding {
+    pub rule: &'static str,
+    pub action: Action,
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub path: String,
+    pub message: String,
+    pub hint: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub patch: Vec<PatchOperation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column: Option<usize>,
+    #[serde(skip)]
+    pub pointer: PointerBuf,
+    #[serde(skip)]
+    pub repair: Option<Repair>,
+}
+
+impl Finding {
+    pub fn new(rule: &'static str, action: Action, subject: &Subject<'_>, problem: Problem) -> Self {
+        let bounded =
+            |text: String| if text.len() > MAX_TEXT_BYTES { shortened(&text, MAX_TEXT_BYTES).into() } else { text };
+        let name =
+            if subject.name.is_empty() { subject.object["metadata"]["generateName"].text() } else { subject.name };
+        Self {
+            rule,
+            action,
+            api_version: bounded(subject.gvk.api_version()),
+            kind: shortened(subject.gvk.kind, MAX_TEXT_BYTES).into(),
+            namespace: shortened(subject.namespace, MAX_TEXT_BYTES).into(),
+            name: shortened(name, MAX_TEXT_BYTES).into(),
+            patch: if problem.path.len() > MAX_TEXT_BYTES { Vec::new() } else { problem.patch },
+            path: bounded(problem.path),
+            message: bounded(problem.message),
+            hint: bounded(problem.hint),
+            file: None,
+            line: None,
+            column: None,
+            pointer: problem.pointer,
+            repair: problem.repair.filter(|_| action == Action::Patch),
+        }
+    }
+
+    /// `Kind "name": cause`, safe to print.
+    pub fn headline(&self) -> String {
+        printable(&[&self.kind, " \"", &self.name, "\": ", &self.message].concat()).into_owned()
+    }
+}
+
+/// One line, safe to print. With `{:#}` the hint has a line of its own.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(file) = &self.file {
+            write!(f, "{}: ", printable(file))?;
+        }
+        write!(f, "{}{}{}", self.headline(), if f.alternate() { "\n" } else { " " }, printable(&self.hint))
+    }
+}

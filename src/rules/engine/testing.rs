@@ -1,0 +1,126 @@
+//! A small world for the rules' unit tests, with one CRD: Widget, stored as v1 and also served as
+//! v1alpha1.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Bundle, Finding, LAST_APPLIED, Lookup, Origin, Subject, Unavailable, Write};
+use crate::config::Config;
+use crate::json::{Json, patch};
+use crate::manifest::yaml;
+use crate::schema::{Crd, Version, unknown_fields};
+
+pub fn widget_crd() -> Value {
+    yaml(include_str!("../../../tests/fixtures/widgets.yaml")).to_value().unwrap()
+}
+
+pub fn widget(version: &str, spec: Value) -> Value {
+    let mut widget = json!({"apiVersion": format!("example.com/{version}"), "kind": "Widget", "metadata": {"name": "w", "namespace": "shop"}});
+    widget["spec"] = spec;
+    widget
+}
+
+/// A Widget as a webhook sees it after a client-side apply: pruned, and with the annotation.
+pub fn applied(version: &str, spec: Value) -> Value {
+    let mut object = widget(version, spec);
+    let manifest = object.to_string();
+    let crd = World::new("").bundle.crd("example.com", "Widget").unwrap();
+    for field in unknown_fields(&crd.version(version).unwrap().schema, &Json::parse(&manifest).unwrap()) {
+        json_patch::patch(&mut object, &[patch::remove(&field.path)]).unwrap();
+    }
+    object["metadata"]["annotations"] = json!({LAST_APPLIED: manifest});
+    object
+}
+
+/// Its methods give findings as `action path`.
+pub struct World {
+    pub config: Config,
+    pub bundle: Bundle,
+    stored: Option<Vec<String>>,
+    user: &'static str,
+    field_manager: &'static str,
+}
+
+impl World {
+    pub fn new(config: &str) -> Self {
+        let mut bundle = Bundle::default();
+        bundle.learn(&Json::parse(&widget_crd().to_string()).unwrap(), "").unwrap();
+        Self {
+            config: Config::parse(config.as_bytes()).unwrap(),
+            bundle,
+            stored: None,
+            user: "admin",
+            field_manager: "",
+        }
+    }
+
+    pub fn by(self, user: &'static str, field_manager: &'static str) -> Self {
+        Self { user, field_manager, ..self }
+    }
+
+    pub fn storing(self, objects: impl IntoIterator<Item = Value>) -> Self {
+        Self { stored: Some(objects.into_iter().map(|object| object.to_string()).collect()), ..self }
+    }
+
+    pub fn file(&self, object: &Value) -> Vec<String> {
+        brief(&self.config.policy.judge(&Subject::new(&Json::parse(&object.to_string()).unwrap(), Origin::File), self))
+    }
+
+    pub fn create(&self, object: &Value) -> Vec<String> {
+        brief(&self.write(&Value::Null, object))
+    }
+
+    pub fn update(&self, old: &Value, object: &Value) -> Vec<String> {
+        brief(&self.write(old, object))
+    }
+
+    pub fn repaired(&self, old: &Value, object: &Value) -> Value {
+        let mut repaired = object.clone();
+        for repair in self.write(old, object).into_iter().filter_map(|finding| finding.repair) {
+            json_patch::patch(&mut repaired, &repair.operations).unwrap();
+        }
+        repaired
+    }
+
+    fn write(&self, old: &Value, object: &Value) -> Vec<Finding> {
+        let texts = [old, object].map(Value::to_string);
+        let [old, object] = texts.each_ref().map(|text| Json::parse(text).unwrap());
+        let write = Write {
+            old: Some(&old).filter(|old| !old.is_null()),
+            user: self.user,
+            field_manager: self.field_manager,
+            subresource: "",
+        };
+        self.config.policy.judge(&Subject::new(&object, Origin::Write(&write)), self)
+    }
+
+    fn objects(&self) -> Result<&[String], Unavailable> {
+        self.stored.as_deref().ok_or_else(|| Unavailable("reading is forbidden".into()))
+    }
+}
+
+fn brief(findings: &[Finding]) -> Vec<String> {
+    findings.iter().map(|finding| format!("{} {}", finding.action.name(), finding.path)).collect()
+}
+
+impl Lookup for World {
+    fn crd(&self, group: &str, kind: &str) -> Option<Arc<Crd>> {
+        self.bundle.crd(group, kind)
+    }
+
+    fn stored(&self, _: &Crd, _: &Version, _: &str, _: &str) -> Result<Option<String>, Unavailable> {
+        Ok(self.objects()?.first().cloned())
+    }
+
+    fn each_stored(&self, _: &Crd, _: &Version, visit: &mut dyn FnMut(&Json<'_>)) -> Result<(), Unavailable> {
+        for text in self.objects()? {
+            visit(&Json::parse(text).unwrap());
+        }
+        Ok(())
+    }
+
+    fn service_account_homes(&self, name: &str, expected: &str) -> Result<Vec<String>, Unavailable> {
+        self.bundle.service_account_homes(name, expected)
+    }
+}

@@ -1,0 +1,311 @@
+//! A credential typed into the free-form parameters of a service instance or binding, where
+//! everyone who may read the object or its Git repository can read it.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Case, Descriptor, Interest, Mode, Problem, Rule};
+use crate::json::{Json, Path, Step};
+use crate::manifest::Document;
+use crate::schema::hint::words;
+use crate::schema::{Catalog, Node, Shape, builtin};
+
+pub const RULE: Descriptor =
+    Descriptor::new::<InlineSecret>("inline-secret", Mode::Warn, "A credential typed into free-form parameters");
+
+/// The objects that hold parameters: the SAP BTP operator's, and Crossplane's two.
+const HOLDERS: [&[&str]; 3] = [&["spec"], &["spec", "forProvider"], &["spec", "initProvider"]];
+const MAX_CREDENTIALS: usize = 100;
+
+/// How a key that holds a credential ends, without case or separators.
+const CREDENTIAL_KEYS: [&str; 12] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "pwd",
+    "clientsecret",
+    "appsecret",
+    "apisecret",
+    "sharedsecret",
+    "consumersecret",
+    "secretaccesskey",
+    "apikey",
+    "accountkey",
+];
+/// Keys that just as often hold the name of a Secret, of a key in one, or of a setting.
+const AMBIGUOUS_KEYS: [&str; 7] =
+    ["secret", "secretkey", "token", "privatekey", "accesskey", "credential", "credentials"];
+/// `generatePassword` is a switch.
+const SETTING_VERBS: [&str; 14] = [
+    "allow", "disable", "enable", "existing", "force", "generate", "has", "is", "max", "min", "require", "reset",
+    "rotate", "use",
+];
+const NO_CREDENTIAL: [&str; 18] = [
+    "auto",
+    "changeit",
+    "changeme",
+    "disabled",
+    "enabled",
+    "false",
+    "generated",
+    "none",
+    "null",
+    "optional",
+    "placeholder",
+    "redacted",
+    "replaceme",
+    "required",
+    "tbd",
+    "todo",
+    "true",
+    "unset",
+];
+/// Variables, template actions, and references to a vault, a file or an endpoint.
+const REFERENCE_STARTS: [&str; 14] = [
+    "${",
+    "$(",
+    "{{",
+    "((",
+    "#{",
+    "ENC[",
+    "arn:",
+    "vault:",
+    "ref+",
+    "op://",
+    "http://",
+    "https://",
+    "file:",
+    "@Microsoft.KeyVault",
+];
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct InlineSecret {}
+
+impl Rule for InlineSecret {
+    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+        let subject = case.subject;
+        if !is_service_kind(subject.gvk.kind) || subject.is_status_write() || builtin::is_group(subject.gvk.group) {
+            return Vec::new();
+        }
+        let schema = case.crd.and_then(|crd| crd.version(subject.gvk.version)).map(|version| &*version.schema);
+        let mut problems = find(subject.object, schema);
+        if let Some(old) = subject.old().filter(|_| !problems.is_empty()) {
+            let old = find(old, schema);
+            let is_old = |problem: &Problem| old.iter().any(|old| old.path == problem.path);
+            problems = problems
+                .into_iter()
+                .map(|problem| (is_old(&problem), problem))
+                .map(|(is_old, problem)| problem.advisory_if(is_old))
+                .collect();
+        }
+        problems
+    }
+
+    fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
+        let has_parameters = |schema: &Node| {
+            let holders = HOLDERS.iter().filter_map(|holder| schema.at(&Path::of(holder)));
+            holders.flat_map(Node::fields).any(|(name, field)| is_parameters(name) && is_free_form(field))
+        };
+        let wanted = catalog
+            .iter()
+            .filter(|crd| is_service_kind(&crd.kind) && crd.served().any(|version| has_parameters(&version.schema)));
+        wanted.map(|crd| Interest::in_kind(crd)).collect()
+    }
+}
+
+fn is_service_kind(kind: &str) -> bool {
+    ["Instance", "Binding", "ServiceKey"].iter().any(|ending| kind.ends_with(ending))
+}
+
+/// `parameters`, `jsonParams`, `yamlParameters`.
+fn is_parameters(key: &str) -> bool {
+    ["parameters", "Parameters", "params", "Params"].iter().any(|ending| key.ends_with(ending))
+}
+
+fn is_free_form(field: &Node) -> bool {
+    field.shape == Shape::String || field.child("").is_some()
+}
+
+fn find(object: &Json<'_>, schema: Option<&Node>) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for keys in HOLDERS {
+        for member in keys
+            .iter()
+            .fold(object, |value, key| &value[key])
+            .members()
+            .iter()
+            .filter(|member| is_parameters(&member.key))
+        {
+            let holder = Path::of(keys);
+            let holder_schema = schema.map(|schema| schema.at(&holder));
+            if holder_schema.is_none_or(|schema| schema.and_then(|it| it.child(&member.key)).is_some_and(is_free_form))
+            {
+                let mut search = Search { hint: hint(&holder, holder_schema.flatten()), problems: &mut problems };
+                search.parameters(&member.value, &holder.key(&member.key));
+            }
+        }
+    }
+    problems
+}
+
+fn hint(holder: &Path<'_>, schema: Option<&Node>) -> String {
+    let is_reference =
+        |name: &&str| name.starts_with("param") && (name.contains("SecretRef") || name.ends_with("From"));
+    match schema.into_iter().flat_map(Node::fields).map(|(name, _)| name).find(is_reference) {
+        Some(name) => {
+            format!("Put it in a Secret and refer to that in {}. Then change the credential.", holder.key(name))
+        }
+        None => "Put it in a Secret, if the operator can read parameters from one. Then change the credential.".into(),
+    }
+}
+
+struct Search<'p> {
+    hint: String,
+    problems: &'p mut Vec<Problem>,
+}
+
+impl Search<'_> {
+    /// Parameters may be an object, or JSON or YAML in a string.
+    fn parameters(&mut self, value: &Json<'_>, path: &Path<'_>) {
+        match value.as_str().map(Document::new) {
+            Some(document) => document.parse().iter().flatten().for_each(|tree| self.visit(tree, &mut path.clone())),
+            None => self.visit(value, &mut path.clone()),
+        }
+    }
+
+    fn visit<'a>(&mut self, value: &'a Json<'a>, path: &mut Path<'a>) {
+        // Text that merely parses as YAML has "keys" that are pieces of a value.
+        let is_key = |key: &str| key.len() <= 128 && !key.contains(char::is_whitespace);
+        let is_reference =
+            |key: &str| ["Ref", "Refs", "From", "_ref", "-ref"].iter().any(|ending| key.ends_with(ending));
+        for member in value.members().iter().filter(|member| is_key(&member.key) && !is_reference(&member.key)) {
+            path.push(Step::Key(&member.key));
+            // In `{name: DB_PASSWORD, value: ...}` the name is the key.
+            let key = if member.key == "value" { value["name"].text() } else { &member.key };
+            if self.problems.len() < MAX_CREDENTIALS && is_credential(key, &member.value) {
+                let message =
+                    format!("{path} looks like a credential, and everyone who can read this object can read it.");
+                self.problems.push(Problem::new(path, message, &self.hint));
+            }
+            self.visit(&member.value, path);
+            path.pop();
+        }
+        for (index, item) in value.items().iter().enumerate() {
+            path.push(Step::Index(index));
+            self.visit(item, path);
+            path.pop();
+        }
+    }
+}
+
+fn is_credential(key: &str, value: &Json<'_>) -> bool {
+    let text = value.text().trim();
+    if text.contains("PRIVATE KEY-----") && text.len() > 100
+        || url_password(text).is_some_and(|password| !is_placeholder(password))
+    {
+        return true;
+    }
+    let words = words(key);
+    if words.first().is_some_and(|word| SETTING_VERBS.contains(&word.as_str())) {
+        return false;
+    }
+    let key = words.concat();
+    let ends_in = |endings: &[&str]| endings.iter().any(|ending| key.ends_with(ending));
+    match value {
+        Json::Number(number) => ends_in(&CREDENTIAL_KEYS) && number.as_u64().is_some_and(|pin| pin >= 1000),
+        Json::String(_) if is_placeholder(text) => false,
+        Json::String(_) => ends_in(&CREDENTIAL_KEYS) || ends_in(&AMBIGUOUS_KEYS) && looks_generated(text),
+        _ => false,
+    }
+}
+
+fn url_password(text: &str) -> Option<&str> {
+    let authority = text.split_once("://")?.1.split(['/', '?', ' ']).next()?;
+    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+}
+
+fn is_placeholder(text: &str) -> bool {
+    let letters = || words(text).concat();
+    let is_wrapped = |(open, close): (&str, &str)| text.starts_with(open) && text.ends_with(close);
+    let is_variable = |name: &str| name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'_'));
+    REFERENCE_STARTS.iter().any(|start| text.starts_with(start))
+        || [("<", ">"), ("%", "%"), ("__", "__"), ("[", "]")].into_iter().any(is_wrapped)
+        || text.strip_prefix('$').is_some_and(is_variable)
+        || is_variable(text) && text.contains('_')
+        || text.chars().all(|c| matches!(c, '*' | 'x' | 'X' | '.' | '-'))
+        || NO_CREDENTIAL.contains(&letters().as_str())
+        || words(text).first().is_some_and(|word| word == "your")
+}
+
+/// Names are words, perhaps with a number. Credentials have long runs that mix letters and digits.
+fn looks_generated(text: &str) -> bool {
+    let is_mixed = |run: &str| {
+        let switches = run
+            .as_bytes()
+            .windows(2)
+            .filter(|pair| pair.iter().filter(|byte| byte.is_ascii_digit()).count() == 1)
+            .count();
+        run.len() >= 12 && switches >= 3
+    };
+    !text.contains(' ')
+        && (text.split(['-', '_', '.', '/', ':']).any(is_mixed)
+            || text.len() >= 8 && text.contains(['!', '#', '$', '%', '&', '^']))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::rules::testing::World;
+
+    fn findings(parameters: &Value) -> Vec<String> {
+        let spec = json!({"forProvider": {"parameters": parameters}});
+        World::new("").file(&json!({"apiVersion": "example.org/v1", "kind": "ServiceInstance", "spec": spec}))
+    }
+
+    #[test]
+    fn finds_credentials_in_objects_and_in_text() {
+        for (parameters, path) in [
+            (json!({"data": {"systempassword": "hunter2"}}), "data.systempassword"),
+            (json!({"client_secret": "plain-words"}), "client_secret"),
+            (json!({"pwd": 123_456}), "pwd"),
+            (json!({"token": "ghp_a1b2c3d4e5f6g7"}), "token"),
+            (json!({"uri": "postgres://app:hunter2@db/shop"}), "uri"),
+            (json!({"env": [{"name": "DB_PASSWORD", "value": "hunter2"}]}), "env[0].value"),
+            (json!(r#"{"users": [{"Password": "hunter2"}]}"#), "users[0].Password"),
+            (json!("db:\n  apiKey: hunter2\n"), "db.apiKey"),
+        ] {
+            assert_eq!(findings(&parameters), [format!("warn spec.forProvider.parameters.{path}")]);
+        }
+    }
+
+    #[test]
+    fn names_references_settings_and_placeholders_are_no_credentials() {
+        for parameters in [
+            json!({"secretName": "a", "tlsSecret": "shop-tls-2024", "secretKey": "password", "existingSecret": "a1b2c3d4e5f6g7"}),
+            json!({"passwordSecretRef": {"name": "a", "password": "key-in-the-secret"}, "passwordPolicy": "strict"}),
+            json!({"grantType": "clientCredentials", "token-validity": 900, "credential-types": ["binding-secret"]}),
+            json!({"accessToken": "jwt", "tokenUrl": "https://example.com:443/token", "generatePassword": "always"}),
+            json!({"password": true, "uri": "postgres://app:${PASSWORD}@db", "credentials": "binding-secret"}),
+            json!(
+                [
+                    "",
+                    "${PW}",
+                    "$(PW)",
+                    "$PW",
+                    "{{ .pw }}",
+                    "<password>",
+                    "CHANGE_ME",
+                    "change-me",
+                    "****",
+                    "your-password-here"
+                ]
+                .map(|placeholder| json!({"password": placeholder}))
+            ),
+            json!("not: [yaml"),
+        ] {
+            assert_eq!(findings(&parameters), [""; 0], "{parameters}");
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! A custom `Namespace` that kustomize renamed as if it were the core kind.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Case, Descriptor, Interest, Mode, Problem, Rule};
+use crate::json::Path;
+use crate::schema::Catalog;
+
+pub const RULE: Descriptor = Descriptor::new::<KindCollision>(
+    "kind-collision",
+    Mode::Warn,
+    "A custom Namespace that kustomize renamed as if it were the core kind",
+);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct KindCollision {}
+
+impl Rule for KindCollision {
+    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+        let subject = case.subject;
+        if subject.gvk.kind != "Namespace"
+            || subject.gvk.group.is_empty()
+            || subject.name.is_empty()
+            || subject.name != subject.namespace
+        {
+            return Vec::new();
+        }
+        let message = format!(
+            "metadata.name is the same as its namespace, as happens when kustomize takes a Namespace of {} for the core kind and renames it.",
+            subject.gvk.group
+        );
+        let hint = "If you gave it another name, upgrade kustomize (also the one in kubectl, Argo CD or Flux), or set \
+                    metadata.namespace in the manifest instead of in kustomization.yaml.";
+        // A name cannot be changed by an update.
+        vec![Problem::new(&Path::of(&["metadata", "name"]), message, hint).advisory_if(subject.old().is_some())]
+    }
+
+    fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
+        let namespaces = catalog.iter().filter(|crd| crd.kind == "Namespace" && crd.namespaced);
+        namespaces.map(|crd| Interest::in_kind(crd).when("request.operation == 'CREATE'")).collect()
+    }
+}

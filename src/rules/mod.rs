@@ -1,0 +1,24 @@
+//! The rules, one to a file, and the engine that runs them. Nothing here does I/O: what a rule
+//! needs to know about the cluster comes through [`Lookup`].
+
+mod crd_drops_field;
+mod engine;
+mod inline_secret;
+mod kind_collision;
+mod rbac_subject;
+mod reserved_label;
+mod unknown_field;
+mod version_loss;
+
+pub use engine::*;
+
+/// Findings are reported in this order, and of two repairs to one field the earlier wins.
+pub const RULES: &[Descriptor] = &[
+    unknown_field::RULE,
+    reserved_label::RULE,
+    version_loss::RULE,
+    crd_drops_field::RULE,
+    rbac_subject::RULE,
+    kind_collision::RULE,
+    inline_secret::RULE,
+];

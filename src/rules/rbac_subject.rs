@@ -1,0 +1,144 @@
+//! A ServiceAccount subject whose namespace is broken or was left behind. The binding then grants
+//! nothing, or grants to whoever later owns that name.
+//!
+//! There is no repair: prunesafe never changes who holds a privilege.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Case, Descriptor, Interest, Mode, Problem, Rule};
+use crate::json::{Json, Path, patch};
+use crate::schema::Catalog;
+use crate::text::shortened;
+
+pub const RULE: Descriptor = Descriptor::new::<RbacSubject>(
+    "rbac-subject",
+    Mode::Deny,
+    "A ServiceAccount subject whose namespace is broken or left behind",
+);
+
+const GROUP: &str = "rbac.authorization.k8s.io";
+const MAX_NAMED_HOMES: usize = 3;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct RbacSubject {}
+
+impl Rule for RbacSubject {
+    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+        let gvk = case.subject.gvk;
+        if !gvk.is(GROUP, "RoleBinding") && !gvk.is(GROUP, "ClusterRoleBinding") {
+            return Vec::new();
+        }
+        let old_subjects = case.subject.old().map_or(&[][..], |old| old["subjects"].items());
+        let judge = |(index, account): (usize, &Json<'_>)| {
+            let is_core_account = account["kind"].text() == "ServiceAccount" && account["apiGroup"].text().is_empty();
+            let problem = is_core_account.then(|| judge_account(case, index, account))??;
+            Some(problem.advisory_if(old_subjects.contains(account)))
+        };
+        case.subject.object["subjects"].items().iter().enumerate().filter_map(judge).collect()
+    }
+
+    fn interests(&self, _: &Catalog) -> Vec<Interest> {
+        let condition = "has(object.subjects) && object.subjects.exists(s, has(s.kind) && s.kind == 'ServiceAccount')";
+        ["rolebindings", "clusterrolebindings"].map(|resource| Interest::new(GROUP, resource).when(condition)).into()
+    }
+}
+
+fn judge_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Problem> {
+    let (name, namespace) = (account["name"].text(), account["namespace"].text());
+    // It then means the binding's own namespace.
+    if namespace.is_empty() && case.subject.gvk.kind == "RoleBinding" {
+        return None;
+    }
+    // Every namespace has a `default`, so where else it is says nothing.
+    let homes = if name == "default" { Ok(Vec::new()) } else { case.lookup.service_account_homes(name, namespace) };
+    let is_certain = !is_namespace_name(namespace);
+    let homes = if is_certain { homes.unwrap_or_default() } else { homes.ok()? };
+    let shown = shortened(namespace, 80);
+    let cause = if namespace.is_empty() {
+        "is missing, and a ClusterRoleBinding needs it".to_owned()
+    } else if is_certain {
+        format!("is \"{shown}\", which can never be a namespace (an unexpanded variable?)")
+    } else if homes.iter().any(|home| home == namespace) {
+        return None;
+    } else if !homes.is_empty() {
+        format!("is \"{shown}\", which has no ServiceAccount \"{name}\"")
+    } else if !case.lookup.has_namespace(namespace).ok()? {
+        format!("is \"{shown}\", which does not exist")
+    } else {
+        return None;
+    };
+
+    let path = Path::of(&["subjects"]).index(index).key("namespace");
+    let (hint, patch) = match &homes[..] {
+        [] if is_certain => (format!("Set it to the namespace of the ServiceAccount \"{name}\"."), None),
+        [] => ("Correct it, or create the namespace: until then the binding waits for whoever does.".to_owned(), None),
+        [home] => {
+            let set = if account.get("namespace").is_some() {
+                patch::replace(&path, home.as_str())
+            } else {
+                patch::add(&path, home.as_str())
+            };
+            (format!("That ServiceAccount is in \"{home}\": set the namespace to {home}."), Some(set))
+        }
+        homes => {
+            let more = if homes.len() > MAX_NAMED_HOMES { ", ..." } else { "" };
+            let named = homes.chunks(MAX_NAMED_HOMES).next().unwrap_or_default().join(", ");
+            (format!("There is one of that name in each of {named}{more}: set the namespace that you mean."), None)
+        }
+    };
+    let problem = Problem::new(&path, format!("{path} {cause}."), hint);
+    Some(Problem { patch: patch.into_iter().collect(), ..problem }.advisory_if(!is_certain))
+}
+
+/// An RFC 1123 label.
+fn is_namespace_name(name: &str) -> bool {
+    (1..=63).contains(&name.len())
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        && !name.starts_with('-')
+        && !name.ends_with('-')
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::rules::testing::World;
+
+    fn binding(kind: &str, name: &str, namespace: &str) -> Value {
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": "b"},
+               "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}]})
+    }
+
+    #[test]
+    fn a_namespace_that_can_never_exist_is_denied_once() {
+        for namespace in
+            ["$(NS)", "${NS}", "{{ .Release.Namespace }}", "<namespace>", "NAMESPACE", "my_ns", "a.b", "-a"]
+        {
+            let binding = binding("RoleBinding", "a", namespace);
+            assert_eq!(World::new("").create(&binding), ["deny subjects[0].namespace"], "{namespace}");
+            assert_eq!(World::new("").update(&binding, &binding), ["warn subjects[0].namespace"], "{namespace}");
+        }
+    }
+
+    #[test]
+    fn only_a_cluster_role_binding_needs_a_namespace() {
+        assert_eq!(World::new("").file(&binding("ClusterRoleBinding", "a", "")), ["deny subjects[0].namespace"]);
+        assert_eq!(World::new("").file(&binding("RoleBinding", "a", "")), [""; 0]);
+    }
+
+    #[test]
+    fn offline_only_a_namesake_elsewhere_is_evidence() {
+        let mut world = World::new("");
+        for (name, namespace) in
+            [("moved", "shop"), ("default", "shop"), ("unplaced", ""), ("twice", "shop"), ("twice", "system")]
+        {
+            world.bundle.add_service_account(name, namespace);
+        }
+        assert_eq!(world.file(&binding("RoleBinding", "moved", "system")), ["warn subjects[0].namespace"]);
+        for name in ["default", "unplaced", "twice", "unheard-of"] {
+            assert_eq!(world.file(&binding("RoleBinding", name, "system")), [""; 0], "{name}");
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Finds where a stored field belongs in the updated object, whose lists may have changed.
+
+use std::collections::HashMap;
+
+use crate::json::{Json, Path, Step};
+use crate::schema::Node;
+
+#[derive(Clone, Copy)]
+pub enum Place<T> {
+    At(T),
+    /// The writer removed its parent.
+    Removed,
+    Ambiguous,
+}
+
+pub struct Aligner<'a> {
+    /// The writer's version.
+    visible: &'a Node,
+    storage: &'a Node,
+    stored: &'a Json<'a>,
+    updated: &'a Json<'a>,
+    /// For each stored list, where its items went.
+    lists: HashMap<Path<'a>, Vec<Place<usize>>>,
+}
+
+impl<'a> Aligner<'a> {
+    pub fn new(visible: &'a Node, storage: &'a Node, stored: &'a Json<'a>, updated: &'a Json<'a>) -> Self {
+        Self { visible, storage, stored, updated, lists: HashMap::new() }
+    }
+
+    pub fn place(&mut self, stored_path: &Path<'a>) -> Place<Path<'a>> {
+        let (mut before, mut after) = (Path::default(), Path::default());
+        for &step in stored_path.iter() {
+            let Some(parent) = self.updated.at(&after) else { return Place::Removed };
+            after.push(match step {
+                Step::Key(_) if parent.is_object() => step,
+                Step::Index(index) => match self.item(&before, parent.items(), index) {
+                    Place::At(index) => Step::Index(index),
+                    Place::Removed => return Place::Removed,
+                    Place::Ambiguous => return Place::Ambiguous,
+                },
+                _ => return Place::Removed,
+            });
+            before.push(step);
+        }
+        Place::At(after)
+    }
+
+    fn item(&mut self, list: &Path<'a>, updated: &[Json<'_>], index: usize) -> Place<usize> {
+        let (Some(visible), Some(storage), Some(stored)) =
+            (self.visible.at(list), self.storage.at(list), self.stored.at(list))
+        else {
+            return Place::Ambiguous;
+        };
+        let places = self.lists.entry(list.clone()).or_insert_with(|| {
+            let is_usable =
+                |keys: &&[Box<str>]| !keys.is_empty() && keys.iter().all(|key| visible.item().child(key).is_some());
+            let keys = [&*visible.list_keys, &*storage.list_keys].into_iter().find(is_usable);
+            align(stored.items(), updated, visible.item(), keys)
+        });
+        places.get(index).copied().unwrap_or(Place::Ambiguous)
+    }
+}
+
+/// An item is known by its keys or, in a list without keys, by all that the writer can see of it.
+fn align(stored: &[Json<'_>], updated: &[Json<'_>], schema: &Node, keys: Option<&[Box<str>]>) -> Vec<Place<usize>> {
+    let identity = |item: &Json<'_>| match keys {
+        Some(keys) => Json::Array(keys.iter().map(|key| item[key].clone()).collect()).to_string(),
+        None => pruned(item, schema).to_string(),
+    };
+    let [stored, updated] = [stored.iter().map(identity).collect::<Vec<_>>(), updated.iter().map(identity).collect()];
+    if stored == updated {
+        return (0..stored.len()).map(Place::At).collect();
+    }
+    let mut occurrences = HashMap::<&str, (usize, Vec<usize>)>::new();
+    for identity in &stored {
+        occurrences.entry(identity).or_default().0 += 1;
+    }
+    for (index, identity) in updated.iter().enumerate() {
+        occurrences.entry(identity).or_default().1.push(index);
+    }
+    // Without keys, an item that is gone may only have been edited, if something new has appeared.
+    let may_be_edited = keys.is_none() && occurrences.values().any(|(before, after)| after.len() > *before);
+    let place =
+        |identity: &String| match occurrences.get(identity.as_str()).map(|(before, after)| (*before, &after[..])) {
+            Some((1, &[index])) => Place::At(index),
+            Some((_, [])) if !may_be_edited => Place::Removed,
+            _ => Place::Ambiguous,
+        };
+    stored.iter().map(place).collect()
+}
+
+fn pruned<'a>(value: &Json<'a>, schema: &Node) -> Json<'a> {
+    match value {
+        Json::Array(items) => Json::Array(items.iter().map(|item| pruned(item, schema.item())).collect()),
+        Json::Object(members) => Json::Object(
+            members
+                .iter()
+                .filter_map(|member| Some(member.with_value(pruned(&member.value, schema.child(&member.key)?))))
+                .collect(),
+        ),
+        scalar => scalar.clone(),
+    }
+}
