@@ -1,0 +1,87 @@
+//! The configuration file's keys. Their doc comments become the JSON Schema's descriptions.
+
+use std::collections::BTreeMap;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::rules::{Exemption, Mode, RULES};
+
+/// prunesafe's configuration. Every key is optional.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(title = "prunesafe configuration")]
+pub struct File {
+    /// The strongest mode for rules that have none of their own.
+    pub mode: Option<Mode>,
+    /// Each rule's mode and options.
+    #[schemars(schema_with = "rules_schema")]
+    pub rules: BTreeMap<String, Map<String, Value>>,
+    /// Namespace globs that no rule looks at. Unless given, kube-system.
+    pub exempt_namespaces: Option<Vec<String>>,
+    /// Findings to drop.
+    pub exemptions: Vec<Exemption>,
+    /// Helm releases.
+    pub helm: Helm,
+    /// CRDs to open, so that unknown fields from every client reach the webhook.
+    pub intercept: Intercept,
+    /// How the API server calls the webhook.
+    pub registration: Registration,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Helm {
+    /// Judge the manifests in a pending release before Helm applies any.
+    pub enabled: bool,
+}
+
+impl Default for Helm {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
+}
+
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Intercept {
+    /// API groups, by their exact names.
+    pub groups: Vec<String>,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Registration {
+    /// What becomes of a write when the webhook does not answer. Intercepted groups always fail.
+    pub failure_policy: FailurePolicy,
+    /// How long the API server waits for an answer.
+    #[schemars(range(min = 1, max = 30))]
+    pub timeout_seconds: u8,
+}
+
+impl Default for Registration {
+    fn default() -> Self {
+        Self { failure_policy: FailurePolicy::Ignore, timeout_seconds: 5 }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub enum FailurePolicy {
+    Ignore,
+    Fail,
+}
+
+fn rules_schema(generator: &mut SchemaGenerator) -> Schema {
+    let rule_schema = |rule: &crate::rules::Descriptor| {
+        let names = Mode::NAMES.into_iter().rev().filter(|(_, mode)| rule.repairs || *mode != Mode::Patch);
+        let modes: Vec<_> = names.map(|(name, _)| json!(name)).chain([json!(false)]).collect();
+        let mut schema = (rule.options_schema)(generator);
+        schema.insert("description".into(), rule.summary.into());
+        if let Value::Object(properties) = schema.ensure_object().entry("properties").or_insert(json!({})) {
+            properties.insert("mode".into(), json!({"description": "What to do with a finding.", "enum": modes}));
+        }
+        (rule.id.to_owned(), schema.to_value())
+    };
+    json_schema!({"type": "object", "additionalProperties": false, "properties": RULES.iter().map(rule_schema).collect::<Map<_, _>>()})
+}

@@ -1,0 +1,211 @@
+//! The configuration: one optional YAML file, checked as strictly as we check manifests.
+
+mod file;
+#[cfg(test)]
+mod tests;
+
+use std::io::Read;
+use std::path::Path as FilePath;
+
+use anyhow::{Context, ensure};
+use json_patch::jsonptr::PointerBuf;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+pub use file::{FailurePolicy, Registration};
+
+use crate::json::{Json, Path};
+use crate::manifest::{self, Unreadable};
+use crate::rules::{ActiveRule, Descriptor, Globs, Mode, Policy, RULES};
+use crate::schema::hint::{Advisor, closest};
+use crate::schema::{builtin, compile_json_schema, unknown_fields};
+use file::File;
+
+/// As much as a ConfigMap holds.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+pub struct Config {
+    pub policy: Policy,
+    pub judges_helm_releases: bool,
+    pub intercepted_groups: Vec<String>,
+    pub registration: Registration,
+}
+
+/// A mistake, before its line is known.
+struct Mistake {
+    at: PointerBuf,
+    reason: String,
+}
+
+impl Mistake {
+    fn new(at: &Path<'_>, complaint: &str) -> Self {
+        Self { at: at.pointer(), reason: format!("{at} {complaint}") }
+    }
+
+    fn from_serde(within: &Path<'_>, error: &serde_path_to_error::Error<serde_json::Error>) -> Self {
+        let at = error.path().iter().fold(within.clone(), |at, segment| match segment {
+            Segment::Seq { index } => at.index(*index),
+            Segment::Map { key } => at.key(key),
+            _ => at,
+        });
+        Self::new(&at, &format!("is invalid: {}", error.inner()))
+    }
+}
+
+impl Config {
+    /// With no file, the defaults.
+    pub fn load(path: Option<&FilePath>) -> anyhow::Result<Self> {
+        let Some(path) = path else { return Ok(Self::parse(b"")?) };
+        Self::read(path)
+            .and_then(|bytes| Ok(Self::parse(&bytes)?))
+            .with_context(|| format!("bad configuration in {}", path.display()))
+    }
+
+    pub fn read(path: &FilePath) -> anyhow::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "the file is larger than {} MiB", MAX_FILE_BYTES >> 20);
+        Ok(bytes)
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {
+        let documents = manifest::split(bytes).collect::<Result<Vec<_>, _>>()?;
+        let mut trees = Vec::new();
+        for document in &documents {
+            trees.extend(document.parse()?.into_iter().map(|tree| (document, tree)));
+        }
+        let placed = |document: &manifest::Document, tree: &Json<'_>, mistake: Mistake| Unreadable {
+            position: document.spot(tree, &mistake.at).position,
+            reason: mistake.reason,
+        };
+        match &trees[..] {
+            [] => Self::build(File::default())
+                .map_err(|mistake| placed(&manifest::Document::new(""), &Json::Null, mistake)),
+            [(document, tree)] => {
+                deserialize(tree).and_then(Self::build).map_err(|mistake| placed(document, tree, mistake))
+            }
+            [_, (document, tree), ..] => Err(placed(
+                document,
+                tree,
+                Mistake { at: PointerBuf::new(), reason: "a second document: merge it into the first".into() },
+            )),
+        }
+    }
+
+    fn build(mut file: File) -> Result<Self, Mistake> {
+        if file.mode == Some(Mode::Patch) {
+            return Err(Mistake::new(&Path::of(&["mode"]), "cannot be patch for all rules: set that rule by rule"));
+        }
+        check_values(&file)?;
+        let mut rules = Vec::new();
+        for descriptor in RULES {
+            let options = file.rules.remove(descriptor.id).unwrap_or_default();
+            rules.push(configure(descriptor, options, file.mode.unwrap_or(Mode::Deny))?);
+        }
+        rules.retain(|rule| rule.mode != Mode::Off);
+        let exempt_namespaces =
+            Globs::try_from(file.exempt_namespaces.unwrap_or_else(|| vec!["kube-system".into()]))
+                .map_err(|error| Mistake::new(&Path::of(&["exemptNamespaces"]), &format!("is invalid: {error}")))?;
+        Ok(Self {
+            judges_helm_releases: file.helm.enabled && !rules.is_empty(),
+            policy: Policy { rules, exempt_namespaces, exemptions: file.exemptions },
+            intercepted_groups: file.intercept.groups,
+            registration: file.registration,
+        })
+    }
+
+    /// For prunesafe's own namespace, in which it must never stand in its own way.
+    pub fn exempting(mut self, namespace: Option<&str>) -> Self {
+        let patterns = self.policy.exempt_namespaces.patterns().iter().map(String::as_str).chain(namespace);
+        self.policy.exempt_namespaces = Globs::of(&patterns.collect::<Vec<_>>());
+        self
+    }
+}
+
+fn deserialize(tree: &Json<'_>) -> Result<File, Mistake> {
+    if !tree.is_object() {
+        return Err(Mistake { at: PointerBuf::new(), reason: "expected keys such as mode and rules".into() });
+    }
+    if let Some(path) = manifest::duplicate_keys(tree).first() {
+        return Err(Mistake::new(path, "is given twice: merge the two"));
+    }
+    let schema = compile_json_schema::<File>();
+    if let Some(unknown) = unknown_fields(&schema, tree).first() {
+        let hint = Advisor::new(tree, &schema, None).hint(unknown).map_or_else(
+            || {
+                let known = schema.at(unknown.path.parent()).into_iter().flat_map(|parent| parent.fields());
+                format!("The keys here are: {}.", known.map(|(name, _)| name).collect::<Vec<_>>().join(", "))
+            },
+            |hint| hint.text,
+        );
+        return Err(Mistake::new(&unknown.path, &format!("is not a configuration key. {hint}")));
+    }
+    let mut value = tree.to_value().unwrap_or_default();
+    drop_nulls(&mut value);
+    serde_path_to_error::deserialize(value).map_err(|error| Mistake::from_serde(&Path::default(), &error))
+}
+
+/// A key whose entries are all commented out is null, and means nothing.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, value| !value.is_null());
+            members.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+fn check_values(file: &File) -> Result<(), Mistake> {
+    if !(1..=30).contains(&file.registration.timeout_seconds) {
+        return Err(Mistake::new(&Path::of(&["registration", "timeoutSeconds"]), "must be from 1 to 30"));
+    }
+    let is_custom_group = |group: &String| {
+        group.contains('.')
+            && !builtin::is_group(group)
+            && group.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+    };
+    if let Some(index) = file.intercept.groups.iter().position(|group| !is_custom_group(group)) {
+        return Err(Mistake::new(
+            &Path::of(&["intercept", "groups"]).index(index),
+            "must be the exact API group of a CRD, with no version or glob",
+        ));
+    }
+    let ids = || RULES.iter().map(|rule| rule.id);
+    for (index, exemption) in file.exemptions.iter().enumerate() {
+        let at = Path::of(&["exemptions"]).index(index);
+        if exemption.selects_everything() {
+            return Err(Mistake::new(&at, "would exempt everything: give it namespaces, users, kinds or paths"));
+        }
+        if let Some(unknown) = exemption.rules.iter().find(|name| !ids().any(|id| id == *name)) {
+            let hint = closest(unknown, ids()).map_or_else(
+                || format!("The rules are: {}.", ids().collect::<Vec<_>>().join(", ")),
+                |id| format!("Did you mean {id}?"),
+            );
+            return Err(Mistake::new(&at.key("rules"), &format!("has {unknown:?}, which is not a rule. {hint}")));
+        }
+    }
+    Ok(())
+}
+
+fn configure(
+    descriptor: &Descriptor,
+    mut options: serde_json::Map<String, Value>,
+    ceiling: Mode,
+) -> Result<ActiveRule, Mistake> {
+    let at = Path::of(&["rules", descriptor.id]);
+    let mode = match options.remove("mode").map(Mode::deserialize) {
+        None => descriptor.default_mode.min(ceiling),
+        Some(Ok(Mode::Patch)) if !descriptor.repairs => {
+            return Err(Mistake::new(
+                &at.key("mode"),
+                "cannot be patch, as this rule has no safe repair: use deny, warn, audit or off",
+            ));
+        }
+        Some(mode) => mode.map_err(|error| Mistake::new(&at.key("mode"), &format!("is invalid: {error}")))?,
+    };
+    let rule = (descriptor.configure)(options.into()).map_err(|error| Mistake::from_serde(&at, &error))?;
+    Ok(ActiveRule { id: descriptor.id, mode, rule })
+}
