@@ -1,0 +1,199 @@
+//! Judges the manifests of a Helm release. Helm stores the release before it applies anything, so
+//! refusing that Secret fails the command with nothing half done.
+
+mod release;
+#[cfg(test)]
+pub mod tests;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub use release::Release;
+
+use crate::json::{Json, Path};
+use crate::manifest::{self, Document};
+use crate::rules::{
+    Action, Bundle, Finding, Interest, Lookup, Mode, Origin, Policy, Problem, Subject, Unavailable, Write, cel,
+};
+use crate::schema::{Crd, Gvk, builtin};
+
+const SECRET_TYPE: &str = "helm.sh/release.v1";
+/// Not `pending-rollback`: the way back must stay open.
+const JUDGED_STATUSES: [&str; 2] = ["pending-install", "pending-upgrade"];
+/// The API server refuses a larger object, and its tree would be many times that.
+const MAX_DOCUMENT_BYTES: usize = 4 << 20;
+const MAX_FINDINGS: usize = 10_000;
+
+pub fn interest() -> Interest {
+    Interest::new("", "secrets").when(format!(
+        "request.operation == 'CREATE' && has(object.type) && object.type == {} && has(object.metadata.labels) \
+         && 'status' in object.metadata.labels && object.metadata.labels['status'] in {}",
+        cel(SECRET_TYPE),
+        cel(JUDGED_STATUSES)
+    ))
+}
+
+pub fn is_pending_release(gvk: Gvk<'_>, object: &Json<'_>) -> bool {
+    gvk.is("", "Secret")
+        && object["type"].text() == SECRET_TYPE
+        && JUDGED_STATUSES.contains(&object["metadata"]["labels"]["status"].text())
+}
+
+pub(super) fn judge(secret: &Subject<'_>, policy: &Policy, lookup: &dyn Lookup) -> Vec<Finding> {
+    let Some(write) =
+        secret.write().filter(|write| write.old.is_none() && is_pending_release(secret.gvk, secret.object))
+    else {
+        return Vec::new();
+    };
+    if secret.must_be_admitted() || policy.exempts_namespace(secret.namespace) {
+        return Vec::new();
+    }
+    let unchecked = |what: String| {
+        let problem = Problem::new(
+            &Path::of(&["data", "release"]),
+            what,
+            "Run `helm template` through `prunesafe check -` instead.",
+        );
+        let action =
+            if policy.rules.iter().all(|rule| rule.mode == Mode::Audit) { Action::Audit } else { Action::Warn };
+        Finding::new("unknown-field", action, secret, problem)
+    };
+    let release = match Release::decode(secret.object["data"]["release"].text()) {
+        Ok(release) => release,
+        Err(reason) => return vec![unchecked(format!("the Helm release was not checked, because {reason}."))],
+    };
+
+    let mut world = ReleaseLookup { bundle: Bundle::default(), cluster: lookup, asked: RefCell::default() };
+    for (_, document) in documents(&release) {
+        if let Some(document) = document.filter(|document| Bundle::might_learn_from(&document.text)) {
+            for object in document.parse().iter().flatten().flat_map(manifest::objects) {
+                // The API server will say what is wrong with a CRD that we cannot compile.
+                _ = world.bundle.learn(object, secret.namespace);
+            }
+        }
+    }
+    let mut findings = Vec::new();
+    for (template, document) in documents(&release) {
+        let found = document.and_then(|document| judge_document(&document, secret.namespace, write, policy, &world));
+        let found = found.unwrap_or_else(|| {
+            vec![unchecked("a manifest in the Helm release was not checked, because it cannot be read.".into())]
+        });
+        findings.extend(found.into_iter().map(|finding| Finding { file: template.clone(), ..finding }));
+        if findings.len() > MAX_FINDINGS {
+            break;
+        }
+    }
+    if has_crd_upgrade_job(&release) {
+        for finding in findings.iter_mut().filter(|it| {
+            it.action == Action::Deny && !builtin::is_group(it.api_version.split('/').next().unwrap_or_default())
+        }) {
+            finding.action = Action::Warn;
+        }
+    }
+    findings
+}
+
+/// Each document with the template that it came from. `None` for one that cannot be read.
+fn documents(release: &Release) -> impl Iterator<Item = (Option<String>, Option<Document>)> {
+    let sources = std::iter::once((None, &release.manifest))
+        .chain(release.hooks().iter().map(|hook| (Some(&hook.path), &hook.manifest)));
+    sources.flat_map(|(path, text)| {
+        manifest::split(text.as_bytes()).map(move |document| {
+            let document = document.ok();
+            let comment = || document.as_ref()?.text.lines().take(3).find_map(|line| line.strip_prefix("# Source: "));
+            let template =
+                path.map(String::as_str).or_else(comment).map(|name| crate::text::shortened(name, 512).into_owned());
+            (template, document.filter(|document| document.text.len() <= MAX_DOCUMENT_BYTES))
+        })
+    })
+}
+
+fn judge_document(
+    document: &Document,
+    release_namespace: &str,
+    write: &Write<'_>,
+    policy: &Policy,
+    lookup: &dyn Lookup,
+) -> Option<Vec<Finding>> {
+    let judge = |object| {
+        let mut subject = Subject::new(object, Origin::Release(write));
+        let Gvk { group, kind, .. } = subject.gvk;
+        let is_namespaced = || {
+            builtin::find_kind(group, kind)
+                .map(|it| it.namespaced)
+                .or_else(|| lookup.crd(group, kind).map(|it| it.namespaced))
+        };
+        if subject.namespace.is_empty() && is_namespaced() != Some(false) {
+            subject.namespace = release_namespace;
+        }
+        policy.judge(&subject, lookup)
+    };
+    Some(
+        document
+            .parse()
+            .ok()?
+            .iter()
+            .flat_map(manifest::objects)
+            .filter(|object| !object["kind"].is_null())
+            .flat_map(judge)
+            .collect(),
+    )
+}
+
+/// Helm never upgrades the CRDs in `crds/`, so some charts do it in a Job that runs first. What
+/// the schemas will be by then, we cannot tell.
+fn has_crd_upgrade_job(release: &Release) -> bool {
+    release.hooks().iter().any(|hook| {
+        let runs_first =
+            hook.events.iter().flatten().any(|event| matches!(event.as_str(), "pre-install" | "pre-upgrade"));
+        hook.kind == "Job" && runs_first && (hook.name.contains("crd") || hook.path.contains("crd"))
+    })
+}
+
+/// The cluster as it will be once the release's own CRDs, namespaces and ServiceAccounts exist.
+struct ReleaseLookup<'a> {
+    bundle: Bundle,
+    cluster: &'a dyn Lookup,
+    /// By group and kind: a release has many objects of few kinds.
+    asked: RefCell<HashMap<(String, String), CurrentCrd>>,
+}
+
+type CurrentCrd = Result<Option<Arc<Crd>>, Unavailable>;
+
+impl Lookup for ReleaseLookup<'_> {
+    fn crd(&self, group: &str, kind: &str) -> Option<Arc<Crd>> {
+        self.bundle.crd(group, kind).or_else(|| self.cluster.crd(group, kind))
+    }
+
+    fn is_live(&self) -> bool {
+        self.cluster.is_live()
+    }
+
+    fn current_crd(&self, gvk: Gvk<'_>) -> CurrentCrd {
+        if let Some(own) = self.bundle.crd(gvk.group, gvk.kind) {
+            return Ok(Some(own));
+        }
+        self.asked
+            .borrow_mut()
+            .entry((gvk.group.into(), gvk.kind.into()))
+            .or_insert_with(|| self.cluster.current_crd(gvk))
+            .clone()
+    }
+
+    fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {
+        self.bundle.has_namespace(name).or_else(|_| self.cluster.has_namespace(name))
+    }
+
+    fn service_account_homes(&self, name: &str, expected: &str) -> Result<Vec<String>, Unavailable> {
+        let own = self.bundle.service_account_homes(name, expected)?;
+        if own.iter().any(|home| home == expected) {
+            return Ok(own);
+        }
+        match self.cluster.service_account_homes(name, expected) {
+            Ok(homes) if own.is_empty() || homes.iter().any(|home| home == expected) => Ok(homes),
+            Err(reason) if self.is_live() => Err(reason),
+            _ => Ok(own),
+        }
+    }
+}

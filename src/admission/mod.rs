@@ -1,0 +1,86 @@
+//! An AdmissionReview comes in, a verdict goes out.
+
+pub mod helm;
+#[cfg(test)]
+mod properties;
+mod repair;
+mod response;
+mod review;
+
+use json_patch::PatchOperation;
+
+pub use review::{Malformed, Request, parse};
+
+use crate::config::Config;
+use crate::rules::{Action, Finding, Lookup};
+use crate::schema::intercept;
+
+/// Our own name as a field manager. A CRD write under it is prunesafe opening or closing the CRD.
+pub const FIELD_MANAGER: &str = "prunesafe";
+/// In one response and its audit record. The rest are counted, and still repaired.
+const MAX_FINDINGS: usize = 100;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    /// Reports what it repairs, and nothing else.
+    Mutate,
+    /// Reports everything else.
+    Validate,
+}
+
+#[derive(Debug, Default)]
+pub struct Verdict {
+    pub findings: Vec<Finding>,
+    /// Findings beyond the limit.
+    pub omitted: usize,
+    pub patch: Vec<PatchOperation>,
+}
+
+impl Verdict {
+    /// The strongest action. `None` for a clean write.
+    pub fn decision(&self) -> Option<Action> {
+        self.findings.iter().map(|finding| finding.action).max()
+    }
+}
+
+pub fn admit(phase: Phase, request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
+    if !request.is_write() {
+        return Verdict::default();
+    }
+    let mut verdict = match phase {
+        Phase::Mutate => mutate(request, config, lookup),
+        Phase::Validate => validate(request, config, lookup),
+    };
+    if verdict.findings.len() > MAX_FINDINGS {
+        verdict.findings.sort_by_key(|finding| std::cmp::Reverse(finding.action));
+        verdict.omitted = verdict.findings.drain(MAX_FINDINGS..).len();
+    }
+    verdict
+}
+
+fn mutate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
+    let mut findings = config.policy.repairs(&request.subject(), lookup);
+    let mut patch = repair::combine(&mut findings, request.object);
+    if request.gvk.is_crd()
+        && request.write.field_manager != FIELD_MANAGER
+        && config.intercepted_groups.iter().any(|group| group == request.object["spec"]["group"].text())
+    {
+        patch.extend(intercept::open(request.object));
+    }
+    Verdict { findings, omitted: 0, patch }
+}
+
+fn validate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
+    let subject = request.subject();
+    let mut findings = config.policy.judge(&subject, lookup);
+    if config.judges_helm_releases {
+        findings.extend(helm::judge(&subject, &config.policy, lookup));
+    }
+    // A cluster has called /mutate by now, so a repair that is still due did not happen. Without
+    // a cluster nothing has been applied in between, and /mutate alone reports it.
+    findings.retain(|finding| finding.action != Action::Patch || lookup.is_live());
+    for finding in findings.iter_mut().filter(|finding| finding.action == Action::Patch) {
+        finding.action = Action::Warn;
+    }
+    Verdict { findings, ..Verdict::default() }
+}

@@ -1,0 +1,188 @@
+//! What holds for every write, shown on seeded random ones.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use proptest::prelude::*;
+use proptest::test_runner::{Config as Cases, RngAlgorithm, TestRng, TestRunner};
+use serde_json::{Value, json};
+
+use super::helm::tests::{packed, secret};
+use super::*;
+use crate::audit::Record;
+use crate::json::Json;
+use crate::rules::testing::{World, applied, widget};
+use crate::rules::{Origin, Subject};
+use crate::schema::Gvk;
+
+const MARKER: &str = "m4rk3r0f4v4lu3";
+const OPERATOR: &str = "system:serviceaccount:ops:operator";
+
+fn for_all<S: Strategy>(strategy: S, check: impl Fn(S::Value)) {
+    let cases = Cases { cases: 300, failure_persistence: None, ..Cases::default() };
+    let mut runner = TestRunner::new_with_rng(cases, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+    runner
+        .run(&strategy, |value| {
+            check(value);
+            Ok(())
+        })
+        .unwrap();
+}
+
+/// Specs of known, misspelt, misplaced and awkward keys, with the marker in every string.
+fn specs() -> impl Strategy<Value = Value> {
+    let keys = [
+        "size", "region", "Region", "regoin", "zone", "parts", "steps", "name", "weight", "run", "retries", "extra",
+        "a/b~c", "x.y", "", "\n",
+    ];
+    let object = move |values| {
+        prop::collection::btree_map(prop::sample::select(keys.to_vec()), values, 0..5).prop_map(|map| json!(map))
+    };
+    let leaf = prop_oneof![Just(json!(MARKER)), (1..4).prop_map(|n| json!(n)), Just(Value::Null)];
+    let value = leaf.prop_recursive(3, 20, 4, move |inner| {
+        prop_oneof![object(inner.clone()), prop::collection::vec(object(inner), 0..3).prop_map(Value::from)]
+    });
+    object(value.boxed())
+}
+
+fn versions() -> impl Strategy<Value = &'static str> {
+    prop::sample::select(vec!["v1", "v1alpha1"])
+}
+
+fn labelled_secrets() -> impl Strategy<Value = Value> {
+    let labels =
+        prop::sample::subsequence(vec!["app.kubernetes.io/instance", "applyset.kubernetes.io/part-of", "mine"], 0..=3);
+    let annotations = prop::sample::select(vec![
+        Value::Null,
+        json!({"note": MARKER, "argocd.argoproj.io/sync-options": "Replace=true"}),
+        json!({"prunesafe.dev/removed-labels": r#"{"earlier":"x"}"#}),
+    ]);
+    (labels, annotations).prop_map(|(labels, annotations)| {
+        let labels: serde_json::Map<_, _> = labels.into_iter().map(|label| (label.to_owned(), json!("shop"))).collect();
+        json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"password": MARKER},
+               "metadata": {"name": "s", "labels": labels, "annotations": annotations}})
+    })
+}
+
+/// The patch, and everything else that leaves the server.
+fn review(phase: Phase, world: &World, old: &Value, object: &Value) -> (Vec<PatchOperation>, String) {
+    let text = object.to_string();
+    let tree = Json::parse(&text).unwrap();
+    let Gvk { group, version, kind } = Gvk::of(&tree);
+    let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+        "uid": "u", "operation": if old.is_null() { "CREATE" } else { "UPDATE" }, "userInfo": {"username": OPERATOR},
+        "kind": {"group": group, "version": version, "kind": kind}, "object": object, "oldObject": old,
+    }})
+    .to_string();
+    let tree = parse(body.as_bytes()).unwrap();
+    let request = Request::of(&tree).unwrap();
+    let verdict = admit(phase, &request, &world.config, world);
+    let mut response: Value = serde_json::from_slice(&verdict.response(&request).unwrap()).unwrap();
+    let patch = response["response"]["patch"]
+        .take()
+        .as_str()
+        .map(|text| serde_json::from_slice(&STANDARD.decode(text).unwrap()).unwrap());
+    let record = serde_json::to_string(&Record::of(&request, &verdict, 0)).unwrap();
+    (patch.unwrap_or_default(), format!("{response}{record}"))
+}
+
+/// Applies the patch, after checking that a second pass has nothing left to do.
+fn mutated(world: &World, old: &Value, object: &Value) -> Value {
+    let mut patched = object.clone();
+    json_patch::patch(&mut patched, &review(Phase::Mutate, world, old, object).0).unwrap();
+    assert_eq!(review(Phase::Mutate, world, old, &patched).0, [], "{patched}");
+    patched
+}
+
+/// Whether `whole` has all that `part` has, in the same places.
+fn contains(whole: &Value, part: &Value) -> bool {
+    match (whole, part) {
+        (Value::Object(whole), Value::Object(part)) => {
+            part.iter().all(|(key, part)| whole.get(key).is_some_and(|whole| contains(whole, part)))
+        }
+        (Value::Array(whole), Value::Array(part)) => {
+            whole.len() == part.len() && whole.iter().zip(part).all(|(a, b)| contains(a, b))
+        }
+        _ => whole == part,
+    }
+}
+
+#[test]
+fn a_label_patch_applies_is_idempotent_and_touches_only_its_own() {
+    for_all((labelled_secrets(), prop::sample::select(vec!["remove", "protect"])), |(secret, repair)| {
+        let world = World::new(&format!("rules: {{reserved-label: {{repair: {repair}}}}}"));
+        let mut patched = mutated(&world, &Value::Null, &secret);
+        let annotations = patched["metadata"]["annotations"].take();
+        let removed: Value =
+            serde_json::from_str(annotations["prunesafe.dev/removed-labels"].as_str().unwrap_or("{}")).unwrap();
+        for (label, value) in removed.as_object().unwrap().iter().filter(|(label, _)| *label != "earlier") {
+            patched["metadata"]["labels"][label] = value.clone();
+        }
+        let before = &secret["metadata"]["annotations"];
+        assert_eq!(annotations["note"], before["note"]);
+        assert_eq!(removed.get("earlier").is_some(), before.get("prunesafe.dev/removed-labels").is_some());
+        patched["metadata"]["annotations"] = before.clone();
+        assert_eq!(patched, secret);
+    });
+}
+
+#[test]
+fn a_field_patch_applies_is_idempotent_and_only_adds() {
+    for_all((versions(), specs(), specs()), |(version, stored, written)| {
+        let stored = widget("v1", applied("v1", stored)["spec"].take());
+        let old = widget(version, applied(version, stored["spec"].clone())["spec"].take());
+        let world = World::new("rules: {unknown-field: {mode: patch}}").storing([stored]);
+        for object in [applied(version, written), old.clone()] {
+            assert!(contains(&mutated(&world, &old, &object), &object));
+        }
+    });
+}
+
+#[test]
+fn a_suggested_fix_removes_its_finding() {
+    let fixes = std::cell::Cell::new(0);
+    for_all((versions(), specs()), |(version, spec)| {
+        let (world, manifest) = (World::new(""), widget(version, spec));
+        let judge = |manifest: &Value| {
+            world.config.policy.judge(&Subject::new(&Json::parse(&manifest.to_string()).unwrap(), Origin::File), &world)
+        };
+        for finding in judge(&manifest).iter().filter(|finding| !finding.patch.is_empty()) {
+            let mut fixed = manifest.clone();
+            json_patch::patch(&mut fixed, &finding.patch).unwrap();
+            assert!(judge(&fixed).iter().all(|left| left.pointer != finding.pointer), "{finding}");
+            assert_eq!(fixed.to_string().matches(MARKER).count(), manifest.to_string().matches(MARKER).count());
+            fixes.set(fixes.get() + 1);
+        }
+    });
+    assert!(fixes.get() > 20, "only {} fixes were tried", fixes.get());
+}
+
+#[test]
+fn no_value_leaves_the_server_except_in_the_patch() {
+    let modes = prop::sample::select(vec!["deny", "patch", "warn"]);
+    for_all((versions(), specs(), labelled_secrets(), modes), |(version, spec, labelled, mode)| {
+        let manifest = widget(version, spec.clone());
+        let world =
+            World::new(&format!("rules: {{unknown-field: {{mode: {mode}}}}}")).storing([widget("v1", spec.clone())]);
+        let release = json!({"manifest": format!("{manifest}\n---\n[{MARKER}\n---\na: *{MARKER}"), "config": spec});
+        let instance = json!({"apiVersion": "example.org/v1", "kind": "ServiceInstance",
+                              "spec": {"parameters": {"password": MARKER}, "jsonParams": format!("apiKey: {MARKER}")}});
+        let applied = applied(version, spec);
+        for object in [
+            &manifest,
+            &applied,
+            &labelled,
+            &instance,
+            &secret("pending-install", &packed(release.to_string().as_bytes())),
+        ] {
+            for (phase, old) in [
+                (Phase::Mutate, &Value::Null),
+                (Phase::Mutate, object),
+                (Phase::Validate, &Value::Null),
+                (Phase::Validate, object),
+            ] {
+                let (_, output) = review(phase, &world, old, object);
+                assert!(!output.contains(MARKER), "{output}");
+            }
+        }
+    });
+}

@@ -1,0 +1,185 @@
+//! The AdmissionReview that goes back.
+
+use std::fmt::Write;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::Serialize;
+
+use super::{Request, Verdict};
+use crate::rules::{Action, Finding};
+use crate::text::counted;
+
+/// Past 4,096 in all, the API server cuts every warning short, and the fix is at the end.
+const MAX_WARNING_BYTES: usize = 4000;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Review<'a> {
+    api_version: &'static str,
+    kind: &'static str,
+    response: Response<'a>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    audit_annotations: Option<AuditAnnotations>,
+}
+
+#[derive(Serialize)]
+struct Status<'a> {
+    #[serde(rename = "status")]
+    outcome: &'static str,
+    code: u16,
+    reason: &'static str,
+    message: String,
+    details: Details<'a>,
+}
+
+#[derive(Serialize)]
+struct Details<'a> {
+    group: &'a str,
+    kind: &'a str,
+    name: &'a str,
+    causes: Vec<Cause<'a>>,
+}
+
+#[derive(Serialize)]
+struct Cause<'a> {
+    reason: &'static str,
+    field: &'a str,
+    message: String,
+}
+
+/// The API server puts the webhook's name before each key.
+#[derive(Serialize)]
+struct AuditAnnotations {
+    decision: Action,
+    /// A JSON list of [`Audited`].
+    findings: String,
+}
+
+/// The cluster's audit event has the rest, and is kept for far longer than a message is useful.
+#[derive(Serialize)]
+struct Audited<'a> {
+    rule: &'a str,
+    action: Action,
+    kind: &'a str,
+    name: &'a str,
+    path: &'a str,
+}
+
+impl Verdict {
+    pub fn response(&self, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
+        let mut response = Response { uid: request.uid, allowed: true, ..Response::default() };
+        if let Some(decision) = self.decision() {
+            let audited = self.findings.iter().map(|it| Audited {
+                rule: it.rule,
+                action: it.action,
+                kind: &it.kind,
+                name: &it.name,
+                path: &it.path,
+            });
+            response.audit_annotations =
+                Some(AuditAnnotations { decision, findings: serde_json::to_string(&audited.collect::<Vec<_>>())? });
+            response.warnings = self.warnings(decision);
+            response.status = (decision == Action::Deny).then(|| self.denial(request));
+            response.allowed = response.status.is_none();
+        }
+        if !self.patch.is_empty() {
+            response.patch_type = Some("JSONPatch");
+            response.patch = Some(STANDARD.encode(serde_json::to_vec(&self.patch)?));
+        }
+        response.encode()
+    }
+
+    fn denial<'a>(&'a self, request: &Request<'a>) -> Status<'a> {
+        let denied = || self.findings.iter().filter(|finding| finding.action == Action::Deny);
+        let mut message = String::with_capacity(256);
+        for finding in denied() {
+            _ = write!(message, "{}{finding:#}", if message.is_empty() { "" } else { "\n" });
+        }
+        if self.omitted > 0 {
+            _ = write!(message, "\n{}", more(self.omitted));
+        }
+        let cause = |it: &'a Finding| Cause {
+            reason: "FieldValueForbidden",
+            field: &it.path,
+            message: [&it.message, " ", &it.hint].concat(),
+        };
+        Status {
+            outcome: "Failure",
+            // As for strict decoding. Not 422: on that, `kubectl apply --force` and Argo CD's
+            // Force option delete the object to create it anew.
+            code: 400,
+            reason: "BadRequest",
+            message,
+            details: Details {
+                group: request.gvk.group,
+                kind: request.gvk.kind,
+                name: request.name,
+                causes: denied().map(cause).collect(),
+            },
+        }
+    }
+
+    fn warnings(&self, decision: Action) -> Vec<String> {
+        let mut warned = self.findings.iter().filter(|finding| matches!(finding.action, Action::Warn | Action::Patch));
+        let (mut warnings, mut bytes) = (Vec::new(), 0);
+        let mut left_out = if matches!(decision, Action::Warn | Action::Patch) { self.omitted } else { 0 };
+        while let Some(warning) = warned.next().map(|finding| format!("prunesafe: {finding}")) {
+            bytes += warning.len();
+            if bytes > MAX_WARNING_BYTES && !warnings.is_empty() {
+                left_out += 1 + warned.by_ref().count();
+            } else {
+                warnings.push(warning);
+            }
+        }
+        warnings.extend((left_out > 0).then(|| format!("prunesafe: {}", more(left_out))));
+        warnings
+    }
+}
+
+fn more(count: usize) -> String {
+    format!("{} not shown: `prunesafe check` lists them all.", counted(count, "more finding"))
+}
+
+impl Request<'_> {
+    /// The answer when prunesafe itself has failed. It follows the failure policy, as the API server
+    /// would, but says what happened.
+    pub fn failure_response(&self, fails_closed: bool) -> serde_json::Result<Vec<u8>> {
+        let message =
+            "prunesafe: an internal error kept this write from being checked. Its log has the place.".to_owned();
+        let mut response = Response { uid: self.uid, allowed: !fails_closed, ..Response::default() };
+        if fails_closed {
+            let details = Details { group: self.gvk.group, kind: self.gvk.kind, name: self.name, causes: Vec::new() };
+            response.status = Some(Status { outcome: "Failure", code: 500, reason: "InternalError", message, details });
+        } else {
+            response.warnings.push(message);
+        }
+        response.encode()
+    }
+}
+
+impl Response<'_> {
+    fn encode(self) -> serde_json::Result<Vec<u8>> {
+        let mut body = Vec::with_capacity(1024);
+        serde_json::to_writer(
+            &mut body,
+            &Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response: self },
+        )?;
+        Ok(body)
+    }
+}

@@ -1,0 +1,83 @@
+//! The AdmissionReview that the API server sends.
+
+use crate::json::Json;
+use crate::rules::{Origin, Subject, Write};
+use crate::schema::Gvk;
+
+/// Why a body is no AdmissionReview. It never quotes the body.
+#[derive(Debug, thiserror::Error)]
+pub enum Malformed {
+    #[error("the body is not UTF-8")]
+    NotUtf8,
+    #[error("the body is not JSON: {0}")]
+    NotJson(serde_json::Error),
+    #[error("the body is not an AdmissionReview of admission.k8s.io/v1")]
+    NotAReview,
+    #[error("the AdmissionReview has no {0}")]
+    Missing(&'static str),
+}
+
+pub fn parse(body: &[u8]) -> Result<Json<'_>, Malformed> {
+    Json::parse(str::from_utf8(body).map_err(|_| Malformed::NotUtf8)?).map_err(Malformed::NotJson)
+}
+
+pub struct Request<'a> {
+    pub uid: &'a str,
+    pub operation: &'a str,
+    pub dry_run: bool,
+    pub groups: &'a [Json<'a>],
+    pub gvk: Gvk<'a>,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub object: &'a Json<'a>,
+    pub write: Write<'a>,
+}
+
+impl<'a> Request<'a> {
+    pub fn of(review: &'a Json<'a>) -> Result<Self, Malformed> {
+        if Gvk::of(review) != (Gvk { group: "admission.k8s.io", version: "v1", kind: "AdmissionReview" }) {
+            return Err(Malformed::NotAReview);
+        }
+        let request =
+            review.get("request").filter(|request| request.is_object()).ok_or(Malformed::Missing("request"))?;
+        let required = |value: &'a Json<'a>, name| {
+            Some(value.text()).filter(|text| !text.is_empty()).ok_or(Malformed::Missing(name))
+        };
+        let (kind, object, user) = (&request["kind"], &request["object"], &request["userInfo"]);
+        let identity = |key| {
+            request[key].as_str().filter(|text| !text.is_empty()).unwrap_or_else(|| object["metadata"][key].text())
+        };
+        let parsed = Self {
+            uid: required(&request["uid"], "request.uid")?,
+            operation: required(&request["operation"], "request.operation")?,
+            dry_run: request["dryRun"].is_true(),
+            groups: user["groups"].items(),
+            gvk: Gvk {
+                group: kind["group"].text(),
+                version: kind["version"].text(),
+                kind: required(&kind["kind"], "request.kind")?,
+            },
+            namespace: identity("namespace"),
+            name: identity("name"),
+            object,
+            write: Write {
+                old: request.get("oldObject").filter(|old| old.is_object()),
+                user: user["username"].text(),
+                field_manager: request["options"]["fieldManager"].text(),
+                subresource: request["subResource"].text(),
+            },
+        };
+        if parsed.is_write() && !object.is_object() {
+            return Err(Malformed::Missing("request.object"));
+        }
+        Ok(parsed)
+    }
+
+    pub fn is_write(&self) -> bool {
+        matches!(self.operation, "CREATE" | "UPDATE")
+    }
+
+    pub fn subject(&'a self) -> Subject<'a> {
+        Subject::identified(self.object, self.gvk, self.namespace, self.name, Origin::Write(&self.write))
+    }
+}

@@ -1,0 +1,10 @@
+//! The audit log: one JSON line for each request with findings.
+
+mod file;
+pub mod reader;
+mod record;
+mod sink;
+
+pub use file::RotatingFile;
+pub use record::Record;
+pub use sink::{Output, Sink, Totals};

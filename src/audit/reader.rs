@@ -1,0 +1,87 @@
+//! Reads records back, from files or from among a pod's other log lines.
+
+use std::io::{self, BufRead, Read};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::record::FORMAT_VERSION;
+use crate::rules::Action;
+
+/// A hundred findings of the greatest size take a tenth of this.
+const MAX_LINE_BYTES: u64 = 8 << 20;
+const RECORD_START: &[u8] = br#"{"formatVersion":"#;
+
+/// The part of a record that filters and summaries need.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    format_version: u32,
+    pub time: Timestamp,
+    pub user: String,
+    pub dry_run: bool,
+    pub object: Object,
+    pub decision: Action,
+    pub findings: Vec<Cause>,
+}
+
+#[derive(Debug, Deserialize, Hash)]
+pub struct Object {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Debug, Deserialize, Hash)]
+pub struct Cause {
+    pub rule: String,
+    pub kind: String,
+    pub namespace: String,
+    pub path: String,
+    pub message: String,
+    pub hint: String,
+}
+
+#[derive(Debug, Default, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Skipped {
+    pub other_lines: usize,
+    /// Torn by a crash or a full disk.
+    pub damaged_records: usize,
+    /// Written by a later prunesafe, in a format that this one would misread.
+    pub newer_records: usize,
+}
+
+/// Visits each record with its text.
+pub fn read(
+    input: impl Read,
+    skipped: &mut Skipped,
+    mut visit: impl FnMut(Entry, &RawValue) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut input = io::BufReader::new(crate::manifest::decoded(input));
+    let mut line = Vec::new();
+    loop {
+        line.clear();
+        if (&mut input).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {
+            return Ok(());
+        }
+        if !line.ends_with(b"\n") {
+            input.skip_until(b'\n')?;
+        }
+        // `kubectl logs` may put a pod name or a time first, and `jq` may have reordered the keys.
+        let start = memchr::memmem::rfind(&line, RECORD_START)
+            .or_else(|| memchr::memmem::find(&line, b"\"formatVersion\"").and(memchr::memchr(b'{', &line)));
+        let Some(text) = start.and_then(|start| line.get(start..)) else {
+            skipped.other_lines += usize::from(!line.trim_ascii().is_empty());
+            continue;
+        };
+        let record = serde_json::from_slice::<&RawValue>(text)
+            .and_then(|raw| Ok((serde_json::from_str::<Entry>(raw.get())?, raw)));
+        match record {
+            Ok((entry, raw)) if entry.format_version <= FORMAT_VERSION => visit(entry, raw)?,
+            Ok(_) => skipped.newer_records += 1,
+            Err(_) => skipped.damaged_records += 1,
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The format of a record, which is public.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::admission::{Request, Verdict};
+use crate::json::Json;
+use crate::rules::{Action, Finding};
+
+/// Raised only by a change that an older reader would misread.
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record<'a> {
+    format_version: u32,
+    time: Timestamp,
+    uid: &'a str,
+    user: &'a str,
+    groups: &'a [Json<'a>],
+    field_manager: &'a str,
+    operation: &'a str,
+    dry_run: bool,
+    object: Object<'a>,
+    decision: Option<Action>,
+    findings: &'a [Finding],
+    #[serde(skip_serializing_if = "is_zero")]
+    omitted_findings: usize,
+    /// How often this writer has lately had the same findings on this object.
+    #[serde(skip_serializing_if = "is_zero")]
+    repeat: usize,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Object<'a> {
+    api_version: String,
+    kind: &'a str,
+    namespace: &'a str,
+    name: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    subresource: &'a str,
+}
+
+fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
+    *count == T::default()
+}
+
+impl<'a> Record<'a> {
+    pub fn of(request: &Request<'a>, verdict: &'a Verdict, repeat: usize) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            time: Timestamp::now(),
+            uid: request.uid,
+            user: request.write.user,
+            groups: request.groups,
+            field_manager: request.write.field_manager,
+            operation: request.operation,
+            dry_run: request.dry_run,
+            object: Object {
+                api_version: request.gvk.api_version(),
+                kind: request.gvk.kind,
+                namespace: request.namespace,
+                name: request.name,
+                subresource: request.write.subresource,
+            },
+            decision: verdict.decision(),
+            findings: &verdict.findings,
+            omitted_findings: verdict.omitted,
+            repeat,
+        }
+    }
+}
