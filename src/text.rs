@@ -1,4 +1,4 @@
-//! Keeps users' text from acting as anything but text.
+//! Small helpers for users' text, which must never act as anything but text.
 
 use std::borrow::Cow;
 
@@ -33,6 +33,14 @@ pub fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
 /// `1 object`, `2 objects`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// As a namespace must be, by RFC 1123.
+pub fn is_dns_label(name: &str) -> bool {
+    (1..=63).contains(&name.len())
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        && !name.starts_with('-')
+        && !name.ends_with('-')
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use json_patch::PatchOperation;
 pub use review::{Malformed, Request, parse};
 
 use crate::config::Config;
-use crate::rules::{Action, Finding, Lookup};
+use crate::rules::{Action, Bundle, Finding, Lookup};
 use crate::schema::intercept;
 
 /// Our own name as a field manager. A CRD write under it is prunesafe opening or closing the CRD.
@@ -28,6 +28,16 @@ pub enum Phase {
     Validate,
 }
 
+impl Phase {
+    /// Also its route.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mutate => "mutate",
+            Self::Validate => "validate",
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Verdict {
     pub findings: Vec<Finding>,
@@ -40,6 +50,21 @@ impl Verdict {
     /// The strongest action. `None` for a clean write.
     pub fn decision(&self) -> Option<Action> {
         self.findings.iter().map(|finding| finding.action).max()
+    }
+}
+
+/// Where the webhook runs: alone with CRD files, or with a cluster.
+pub trait Setting: Send + Sync {
+    /// May block while it asks the cluster.
+    fn admit(&self, phase: Phase, request: &Request<'_>, config: &Config) -> Verdict;
+
+    /// Tells the people who watch the object. Never blocks.
+    fn announce(&self, _: &Request<'_>, _: &Verdict, _occurrences: usize) {}
+}
+
+impl Setting for Bundle {
+    fn admit(&self, phase: Phase, request: &Request<'_>, config: &Config) -> Verdict {
+        admit(phase, request, config, self)
     }
 }
 

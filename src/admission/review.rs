@@ -27,6 +27,8 @@ pub struct Request<'a> {
     pub dry_run: bool,
     pub groups: &'a [Json<'a>],
     pub gvk: Gvk<'a>,
+    /// The plural, as in URLs.
+    pub resource: &'a str,
     pub namespace: &'a str,
     pub name: &'a str,
     pub object: &'a Json<'a>,
@@ -57,6 +59,7 @@ impl<'a> Request<'a> {
                 version: kind["version"].text(),
                 kind: required(&kind["kind"], "request.kind")?,
             },
+            resource: request["resource"]["resource"].text(),
             namespace: identity("namespace"),
             name: identity("name"),
             object,

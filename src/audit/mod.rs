@@ -4,7 +4,8 @@ mod file;
 pub mod reader;
 mod record;
 mod sink;
+pub mod summary;
 
 pub use file::RotatingFile;
 pub use record::Record;
-pub use sink::{Output, Sink, Totals};
+pub use sink::{Sink, Totals};

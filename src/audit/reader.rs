@@ -23,21 +23,29 @@ pub struct Entry {
     pub dry_run: bool,
     pub object: Object,
     pub decision: Action,
-    pub findings: Vec<Cause>,
+    pub findings: Vec<Finding>,
 }
 
-#[derive(Debug, Deserialize, Hash)]
+#[derive(Debug, Deserialize)]
 pub struct Object {
     pub kind: String,
     pub namespace: String,
     pub name: String,
 }
 
+impl std::fmt::Display for Object {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}{}", self.kind, self.namespace, self.name)
+    }
+}
+
 #[derive(Debug, Deserialize, Hash)]
-pub struct Cause {
+pub struct Finding {
     pub rule: String,
     pub kind: String,
     pub namespace: String,
+    pub name: String,
     pub path: String,
     pub message: String,
     pub hint: String,

@@ -36,6 +36,7 @@ pub struct Totals {
     pub lost: Counter,
 }
 
+#[derive(Clone)]
 pub struct Sink(Arc<Shared>);
 
 #[derive(Default)]

@@ -19,7 +19,7 @@ use crate::json::{Json, Path};
 use crate::manifest::{self, Unreadable};
 use crate::rules::{ActiveRule, Descriptor, Globs, Mode, Policy, RULES};
 use crate::schema::hint::{Advisor, closest};
-use crate::schema::{builtin, compile_json_schema, unknown_fields};
+use crate::schema::{Node, builtin, compile_json_schema, unknown_fields};
 use file::File;
 
 /// As much as a ConfigMap holds.
@@ -134,7 +134,7 @@ fn deserialize(tree: &Json<'_>) -> Result<File, Mistake> {
     if let Some(unknown) = unknown_fields(&schema, tree).first() {
         let hint = Advisor::new(tree, &schema, None).hint(unknown).map_or_else(
             || {
-                let known = schema.at(unknown.path.parent()).into_iter().flat_map(|parent| parent.fields());
+                let known = schema.at(unknown.path.parent()).into_iter().flat_map(Node::fields);
                 format!("The keys here are: {}.", known.map(|(name, _)| name).collect::<Vec<_>>().join(", "))
             },
             |hint| hint.text,
@@ -165,7 +165,7 @@ fn check_values(file: &File) -> Result<(), Mistake> {
     let is_custom_group = |group: &String| {
         group.contains('.')
             && !builtin::is_group(group)
-            && group.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+            && group.split('.').all(crate::text::is_dns_label)
     };
     if let Some(index) = file.intercept.groups.iter().position(|group| !is_custom_group(group)) {
         return Err(Mistake::new(

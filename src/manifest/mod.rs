@@ -7,6 +7,8 @@ mod split;
 mod tests;
 mod yaml;
 
+use std::sync::OnceLock;
+
 use json_patch::jsonptr::Pointer;
 
 pub use split::{decoded, split};
@@ -19,10 +21,12 @@ pub struct Document {
     pub text: String,
     /// Counted from 1.
     pub first_line: usize,
+    /// Of all lines but the first. Only a document with findings needs them.
+    line_starts: OnceLock<Vec<usize>>,
 }
 
 /// Counted from 1, the column in characters.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     pub line: usize,
     pub column: usize,
@@ -47,7 +51,7 @@ pub struct Spot {
 
 impl Document {
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), first_line: 1 }
+        Self { text: text.into(), first_line: 1, line_starts: OnceLock::new() }
     }
 
     /// One tree for YAML, several for a stream of JSON objects, none if there are only comments.
@@ -71,21 +75,30 @@ impl Document {
                 break;
             }
         }
-        let (before, rest) = self.text.split_at_checked(offset as usize).unwrap_or_default();
-        let indent = before.rsplit(['\n', '\r']).next().unwrap_or_default();
+        let (position, indent) = self.locate(offset as usize);
         Spot {
-            position: self.position(before.len()),
-            key: written_key(rest).to_owned(),
+            position,
+            key: written_key(self.text.get(offset as usize..).unwrap_or_default()).to_owned(),
             indent: indent.chars().all(|c| matches!(c, ' ' | '\t' | '-')).then(|| indent.to_owned()),
         }
     }
 
     fn position(&self, offset: usize) -> Position {
-        let before = self.text.get(..offset).unwrap_or(&self.text);
-        // A lone carriage return ends a line too.
-        let breaks = before.matches('\n').count() + before.matches('\r').count() - before.matches("\r\n").count();
-        let line = before.rsplit(['\n', '\r']).next().unwrap_or_default();
-        Position { line: self.first_line + breaks, column: line.chars().count() + 1 }
+        self.locate(offset).0
+    }
+
+    /// With the text before the offset on its line.
+    fn locate(&self, offset: usize) -> (Position, &str) {
+        let starts = self.line_starts.get_or_init(|| {
+            let bytes = self.text.as_bytes();
+            // A lone carriage return ends a line too.
+            let ends = memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|&end| bytes.get(end..end + 2) != Some(b"\r\n"));
+            ends.map(|end| end + 1).collect()
+        });
+        let breaks = starts.partition_point(|&start| start <= offset);
+        let start = breaks.checked_sub(1).and_then(|index| starts.get(index)).map_or(0, |start| *start);
+        let before = self.text.get(start..offset).unwrap_or_default();
+        (Position { line: self.first_line + breaks, column: before.chars().count() + 1 }, before)
     }
 }
 

@@ -88,7 +88,7 @@ fn decode(bytes: Vec<u8>, first_line: usize) -> Result<Document, Unreadable> {
         }
         Err(error) => (String::from_utf8_lossy(error.as_bytes()).into_owned(), Some(error.utf8_error().valid_up_to())),
     };
-    let document = Document { text, first_line };
+    let document = Document { first_line, ..Document::new(text) };
     match bad_offset {
         None => Ok(document),
         Some(offset) => Err(Unreadable {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::{Case, Descriptor, Interest, Mode, Problem, Rule};
 use crate::json::{Json, Path, patch};
 use crate::schema::Catalog;
-use crate::text::shortened;
+use crate::text::{is_dns_label, shortened};
 
 pub const RULE: Descriptor = Descriptor::new::<RbacSubject>(
     "rbac-subject",
@@ -53,7 +53,7 @@ fn judge_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Pr
     }
     // Every namespace has a `default`, so where else it is says nothing.
     let homes = if name == "default" { Ok(Vec::new()) } else { case.lookup.service_account_homes(name, namespace) };
-    let is_certain = !is_namespace_name(namespace);
+    let is_certain = !is_dns_label(namespace);
     let homes = if is_certain { homes.unwrap_or_default() } else { homes.ok()? };
     let shown = shortened(namespace, 80);
     let cause = if namespace.is_empty() {
@@ -90,14 +90,6 @@ fn judge_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Pr
     };
     let problem = Problem::new(&path, format!("{path} {cause}."), hint);
     Some(Problem { patch: patch.into_iter().collect(), ..problem }.advisory_if(!is_certain))
-}
-
-/// An RFC 1123 label.
-fn is_namespace_name(name: &str) -> bool {
-    (1..=63).contains(&name.len())
-        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-        && !name.starts_with('-')
-        && !name.ends_with('-')
 }
 
 #[cfg(test)]

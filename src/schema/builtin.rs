@@ -73,6 +73,10 @@ pub fn find_kind(group: &str, kind: &str) -> Option<&'static Builtin> {
     KINDS.iter().find(|builtin| builtin.gvk.is(group, kind))
 }
 
+pub fn find_resource(group: &str, plural: &str) -> Option<&'static Builtin> {
+    KINDS.iter().find(|builtin| builtin.gvk.group == group && builtin.plural == plural)
+}
+
 macro_rules! kinds {
     ($($($module:ident)::+ { $($kind:ident)+ })+) => {
         [$({ use $($module)::+ as module; vec![$(Builtin::of::<module::$kind>()),+] }),+].into_iter().flatten().collect()

@@ -15,12 +15,9 @@ impl Catalog {
         self.groups.get(group)?.get(kind)
     }
 
-    /// Replaces the CRD of that group and kind, unless it is a later revision of the same one.
+    /// Replaces any CRD of that group and kind.
     pub fn insert(&mut self, crd: Arc<Crd>) {
-        let is_later = |known: &Arc<Crd>| known.uid == crd.uid && known.generation > crd.generation;
-        if !self.get(&crd.group, &crd.kind).is_some_and(is_later) {
-            self.groups.entry(crd.group.as_str().into()).or_default().insert(crd.kind.as_str().into(), crd);
-        }
+        self.groups.entry(crd.group.as_str().into()).or_default().insert(crd.kind.as_str().into(), crd);
     }
 
     pub fn remove(&mut self, crd: &Crd) {

@@ -22,6 +22,7 @@ pub struct Crd {
 }
 
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Version {
     pub name: String,
     pub served: bool,

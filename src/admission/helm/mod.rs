@@ -18,7 +18,7 @@ use crate::rules::{
 };
 use crate::schema::{Crd, Gvk, builtin};
 
-const SECRET_TYPE: &str = "helm.sh/release.v1";
+pub const SECRET_TYPE: &str = "helm.sh/release.v1";
 /// Not `pending-rollback`: the way back must stay open.
 const JUDGED_STATUSES: [&str; 2] = ["pending-install", "pending-upgrade"];
 /// The API server refuses a larger object, and its tree would be many times that.
@@ -34,7 +34,7 @@ pub fn interest() -> Interest {
     ))
 }
 
-pub fn is_pending_release(gvk: Gvk<'_>, object: &Json<'_>) -> bool {
+fn is_pending_release(gvk: Gvk<'_>, object: &Json<'_>) -> bool {
     gvk.is("", "Secret")
         && object["type"].text() == SECRET_TYPE
         && JUDGED_STATUSES.contains(&object["metadata"]["labels"]["status"].text())

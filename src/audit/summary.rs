@@ -1,0 +1,86 @@
+//! Totals over many records, and their commonest causes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
+
+use serde::Serialize;
+
+use super::reader::{Entry, Skipped};
+use crate::rules::Action;
+
+/// Beyond this many distinct causes or writes, new ones are no longer told apart.
+const MAX_DISTINCT: usize = 100_000;
+const TOP: usize = 10;
+
+#[derive(Default)]
+pub struct Tally {
+    decisions: BTreeMap<Action, usize>,
+    causes: HashMap<Cause, usize>,
+    /// By write and by a hash of its findings.
+    writes: HashMap<(Write, u64), usize>,
+}
+
+#[derive(Serialize)]
+pub struct Summary {
+    pub records: usize,
+    pub decisions: BTreeMap<Action, usize>,
+    pub causes: Vec<Counted<Cause>>,
+    pub repeated: Vec<Counted<Write>>,
+    pub skipped: Skipped,
+}
+
+#[derive(Serialize)]
+pub struct Counted<T> {
+    pub count: usize,
+    #[serde(flatten)]
+    pub item: T,
+}
+
+#[derive(Serialize, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Cause {
+    pub rule: String,
+    pub kind: String,
+    pub path: String,
+}
+
+#[derive(Serialize, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Write {
+    pub user: String,
+    pub object: String,
+    pub decision: Action,
+}
+
+impl Tally {
+    /// Whether the record is the first of its like.
+    pub fn add(&mut self, entry: &Entry) -> bool {
+        *self.decisions.entry(entry.decision).or_default() += 1;
+        for finding in &entry.findings {
+            count(&mut self.causes, Cause { rule: finding.rule.clone(), kind: finding.kind.clone(), path: finding.path.clone() });
+        }
+        let findings = std::hash::BuildHasher::hash_one(self.writes.hasher(), (entry.dry_run, &entry.findings));
+        count(&mut self.writes, (Write { user: entry.user.clone(), object: entry.object.to_string(), decision: entry.decision }, findings)) == 1
+    }
+
+    pub fn summary(self, skipped: Skipped) -> Summary {
+        Summary {
+            records: self.decisions.values().sum(),
+            decisions: self.decisions,
+            causes: top(self.causes.into_iter()),
+            repeated: top(self.writes.into_iter().filter(|(_, count)| *count > 1).map(|((write, _), count)| (write, count))),
+            skipped,
+        }
+    }
+}
+
+fn count<T: Hash + Eq>(counts: &mut HashMap<T, usize>, item: T) -> usize {
+    if counts.len() >= MAX_DISTINCT && !counts.contains_key(&item) {
+        return 1;
+    }
+    *counts.entry(item).and_modify(|count| *count += 1).or_insert(1)
+}
+
+fn top<T: Ord>(counts: impl Iterator<Item = (T, usize)>) -> Vec<Counted<T>> {
+    let mut counts: Vec<_> = counts.collect();
+    counts.sort_by(|(a, a_count), (b, b_count)| b_count.cmp(a_count).then(a.cmp(b)));
+    counts.into_iter().take(TOP).map(|(item, count)| Counted { count, item }).collect()
+}

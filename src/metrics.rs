@@ -1,0 +1,71 @@
+//! The Prometheus metrics. Every label value is a constant of ours, so their number is bounded.
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::{Metric, Registry};
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+pub type Counters<const N: usize> = Family<Labels<N>, Counter>;
+
+const DURATION_BUCKETS: [f64; 11] = [0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
+
+pub struct Metrics {
+    pub requests: Counters<2>,
+    pub duration: Family<Labels<1>, Histogram, fn() -> Histogram>,
+    pub refused: Counters<1>,
+    pub findings: Counters<2>,
+    pub repeated_findings: Counters<1>,
+    pub schemas_loaded: Gauge,
+    pub certificate_expiry: Gauge,
+    pub switched_off: Gauge,
+    pub reload_failures: Counters<1>,
+    pub cluster_errors: Counters<1>,
+    pub audit_written: Counter,
+    pub audit_lost: Counter,
+    registry: Registry,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+            let metric = M::default();
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("prunesafe");
+        let duration = Family::new_with_constructor((|| Histogram::new(DURATION_BUCKETS)) as fn() -> Histogram);
+        registry.register("request_duration_seconds", "Time from a review's headers to its verdict", duration.clone());
+        let r = &mut registry;
+        let metrics = Self {
+            requests: register(r, "requests", "Reviews answered"),
+            duration,
+            refused: register(r, "refused", "Requests and connections turned away without a verdict"),
+            findings: register(r, "findings", "Findings reported"),
+            repeated_findings: register(r, "repeated_findings", "Findings that the same writer had lately on the same object"),
+            schemas_loaded: register(r, "schemas_loaded", "CRDs in memory"),
+            certificate_expiry: register(r, "certificate_expiry_timestamp_seconds", "When the serving certificate expires"),
+            switched_off: register(r, "switched_off", "1 while the emergency switch is on"),
+            reload_failures: register(r, "reload_failures", "Changed files that could not be used"),
+            cluster_errors: register(r, "cluster_errors", "Failed attempts of work that needs the API server"),
+            audit_written: register(r, "audit_records_written", "Audit records written"),
+            audit_lost: register(r, "audit_records_lost", "Audit records that could not be written"),
+            registry,
+        };
+        // A series that starts at 1 shows no increase, and its alert would miss the first failure.
+        for file in ["config", "certificate"] {
+            drop(metrics.reload_failures.get_or_create(&[("file", file)]));
+        }
+        metrics
+    }
+}
+
+impl Metrics {
+    /// In the Prometheus text format.
+    pub fn render(&self) -> Result<String, std::fmt::Error> {
+        let mut text = String::new();
+        prometheus_client::encoding::prometheus_text::encode(&mut text, &self.registry)?;
+        Ok(text)
+    }
+}

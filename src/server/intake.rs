@@ -1,0 +1,150 @@
+//! Reads a body within limits of size, time and memory.
+//!
+//! Small reviews, which are nearly all, go straight through. Large ones wait their turn for two
+//! budgets: one for their bytes, then one for the tree that those become.
+
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::http::StatusCode;
+use http_body_util::BodyExt;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
+
+use crate::admission::helm;
+
+const SMALL_BODY_BYTES: usize = 64 << 10;
+/// An object is at most 3 MiB, but the API server may escape each of its bytes as six.
+const MAX_BODY_BYTES: usize = 24 << 20;
+/// Two objects of 3 MiB hold at most 3.15 million keys and values.
+const MAX_TOKENS: usize = 3_300_000;
+const BYTES_PER_TOKEN: usize = 56;
+const BODY_BUDGET_BYTES: usize = 48 << 20;
+const TREE_BUDGET_BYTES: usize = 128 << 20;
+/// A Helm release is compressed, so its size says little. One is unpacked at a time.
+const RELEASE_BYTES: usize = 96 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("the body is larger than {} MiB", MAX_BODY_BYTES >> 20)]
+    TooLarge,
+    #[error("the body has more than {MAX_TOKENS} keys and values")]
+    TooManyTokens,
+    #[error("the body did not arrive in time")]
+    TooSlow,
+    #[error("the body was cut off")]
+    CutOff,
+    #[error("too many large reviews are under way: try again")]
+    Busy,
+}
+
+impl Refusal {
+    /// With the reason as metrics spell it.
+    pub fn status(&self) -> (StatusCode, &'static str) {
+        match self {
+            Self::TooLarge | Self::TooManyTokens => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
+            Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, "too-slow"),
+            Self::CutOff => (StatusCode::BAD_REQUEST, "malformed"),
+            Self::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
+        }
+    }
+}
+
+pub struct Intake {
+    bodies: Semaphore,
+    trees: Semaphore,
+    patience: Duration,
+}
+
+/// A body, and the memory that is set aside for it until it is dropped.
+pub struct Received<'a> {
+    pub bytes: Bytes,
+    _body: Option<SemaphorePermit<'a>>,
+    tree: Option<SemaphorePermit<'a>>,
+}
+
+impl Received<'_> {
+    /// Judging it would hold up the other requests on this thread.
+    pub fn is_heavy(&self) -> bool {
+        self.tree.is_some()
+    }
+}
+
+impl Intake {
+    pub fn new(patience: Duration) -> Self {
+        Self { bodies: Semaphore::new(BODY_BUDGET_BYTES), trees: Semaphore::new(TREE_BUDGET_BYTES), patience }
+    }
+
+    pub async fn receive(&self, body: Body) -> Result<Received<'_>, Refusal> {
+        let mut delay = Refusal::TooSlow;
+        let outcome = timeout(self.patience, self.read(body, &mut delay)).await;
+        outcome.unwrap_or(Err(delay))
+    }
+
+    /// `delay` tells the caller what a timeout was waiting for.
+    async fn read(&self, mut body: Body, delay: &mut Refusal) -> Result<Received<'_>, Refusal> {
+        let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+        if declared > Some(MAX_BODY_BYTES) {
+            return Err(Refusal::TooLarge);
+        }
+        let (mut buffer, mut body_permit) = (Vec::new(), None);
+        let bytes = loop {
+            let Some(frame) = body.frame().await else { break buffer.into() };
+            let Ok(chunk) = frame.map_err(|_| Refusal::CutOff)?.into_data() else { continue };
+            let length = buffer.len() + chunk.len();
+            if length > MAX_BODY_BYTES {
+                return Err(Refusal::TooLarge);
+            }
+            // Only now, so that announcing a large body and sending nothing holds no memory.
+            if length > SMALL_BODY_BYTES && body_permit.is_none() {
+                body_permit = Some(reserve(&self.bodies, declared.unwrap_or(MAX_BODY_BYTES), delay).await?);
+                buffer.reserve_exact(declared.unwrap_or(MAX_BODY_BYTES).saturating_sub(buffer.len()));
+            }
+            if buffer.is_empty() && declared == Some(length) {
+                break chunk;
+            }
+            buffer.extend_from_slice(&chunk);
+        };
+
+        let mut cost = if memchr::memmem::find(&bytes, helm::SECRET_TYPE.as_bytes()).is_some() { RELEASE_BYTES } else { 0 };
+        if body_permit.is_some() {
+            let tokens = count_tokens(&bytes);
+            if tokens > MAX_TOKENS {
+                return Err(Refusal::TooManyTokens);
+            }
+            cost += tokens * BYTES_PER_TOKEN + 2 * bytes.len();
+        }
+        let tree = if cost > 0 { Some(reserve(&self.trees, cost.clamp(1 << 20, TREE_BUDGET_BYTES), delay).await?) } else { None };
+        Ok(Received { bytes, _body: body_permit, tree })
+    }
+}
+
+async fn reserve<'a>(budget: &'a Semaphore, bytes: usize, delay: &mut Refusal) -> Result<SemaphorePermit<'a>, Refusal> {
+    *delay = Refusal::Busy;
+    let permit = budget.acquire_many(u32::try_from(bytes).map_err(|_| Refusal::TooLarge)?).await;
+    *delay = Refusal::TooSlow;
+    permit.map_err(|_| Refusal::Busy)
+}
+
+/// Each key and each value follows a comma, a colon or an opening bracket outside strings.
+fn count_tokens(mut json: &[u8]) -> usize {
+    let mut tokens = 0;
+    while let Some(&byte) = json.split_off_first() {
+        tokens += usize::from(matches!(byte, b',' | b':' | b'[' | b'{'));
+        let mut in_string = byte == b'"';
+        while in_string {
+            let end = memchr::memchr2(b'"', b'\\', json).unwrap_or(json.len());
+            in_string = json.get(end) == Some(&b'\\');
+            json = json.get(end + 1 + usize::from(in_string)..).unwrap_or_default();
+        }
+    }
+    tokens
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn punctuation_in_strings_is_no_token() {
+        assert_eq!(super::count_tokens(br#"{"a,\",[":[1,"\\",{"b":"unclosed,"#), 7);
+    }
+}

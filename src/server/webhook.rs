@@ -1,0 +1,152 @@
+//! `/validate` and `/mutate`.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::body::Body;
+use axum::extract::State as Shared;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{Router, post};
+
+use super::intake::Intake;
+use super::repeats::Repeats;
+use crate::admission::{self, Malformed, Phase, Request, Setting, Verdict};
+use crate::audit::{Record, Sink};
+use crate::config::FailurePolicy;
+use crate::rules::Action;
+use crate::state::State;
+
+pub struct Webhook {
+    state: Arc<State>,
+    setting: Arc<dyn Setting>,
+    audit: Sink,
+    intake: Intake,
+    repeats: Repeats,
+}
+
+impl Webhook {
+    pub fn new(state: Arc<State>, setting: Arc<dyn Setting>, audit: Sink, request_timeout: Duration) -> Self {
+        Self { state, setting, audit, intake: Intake::new(request_timeout), repeats: Repeats::default() }
+    }
+
+    pub fn router(self) -> Router {
+        let route = |phase| post(async move |Shared(webhook): Shared<Arc<Self>>, body: Body| webhook.review(phase, body).await);
+        Router::new()
+            .route("/validate", route(Phase::Validate))
+            .route("/mutate", route(Phase::Mutate))
+            .fallback(async || (StatusCode::NOT_FOUND, "post an AdmissionReview to /validate or /mutate\n"))
+            .with_state(Arc::new(self))
+    }
+
+    async fn review(&self, phase: Phase, body: Body) -> Response {
+        let started = Instant::now();
+        let mut response = match self.intake.receive(body).await {
+            Ok(body) => {
+                let answer = || self.answer(phase, &body.bytes, started);
+                let answer = if body.is_heavy() { tokio::task::block_in_place(answer) } else { answer() };
+                answer.unwrap_or_else(|malformed| self.refuse((StatusCode::BAD_REQUEST, "malformed"), &malformed))
+            }
+            Err(refusal) => self.refuse(refusal.status(), &refusal),
+        };
+        // Moves the API server to another replica while this one can still answer.
+        if self.state.stopping.is_reached() {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
+    }
+
+    fn refuse(&self, (status, reason): (StatusCode, &'static str), error: &dyn std::error::Error) -> Response {
+        tracing::debug!(%error, "refused a request");
+        self.state.metrics.refused.get_or_create(&[("reason", reason)]).inc();
+        (status, format!("{error}\n")).into_response()
+    }
+
+    fn answer(&self, phase: Phase, body: &[u8], started: Instant) -> Result<Response, Malformed> {
+        let review = admission::parse(body)?;
+        let request = Request::of(&review)?;
+        let config = self.state.config.load();
+        let judge = || {
+            let verdict = self.setting.admit(phase, &request, &config);
+            let response = verdict.response(&request).ok()?;
+            if !verdict.findings.is_empty() {
+                self.report(&request, &verdict, started);
+            }
+            Some((verdict.decision().map_or("allow", Action::name), Ok(response)))
+        };
+        let (decision, response) = catch_unwind(AssertUnwindSafe(judge)).ok().flatten().unwrap_or_else(|| {
+            let is_intercepted = config.intercepted_groups.iter().any(|group| group == request.gvk.group);
+            ("error", request.failure_response(is_intercepted || config.registration.failure_policy == FailurePolicy::Fail))
+        });
+
+        let phase = ("phase", phase.name());
+        self.state.metrics.requests.get_or_create(&[phase, ("decision", decision)]).inc();
+        self.state.metrics.duration.get_or_create(&[phase]).observe(started.elapsed().as_secs_f64());
+        Ok(response.map_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response(), json_response))
+    }
+
+    fn report(&self, request: &Request<'_>, verdict: &Verdict, now: Instant) {
+        let repeat = if request.dry_run { 0 } else { self.repeats.count(request, verdict, now) };
+        self.audit.record(&Record::of(request, verdict, repeat));
+        let metrics = &self.state.metrics;
+        for finding in &verdict.findings {
+            metrics.findings.get_or_create(&[("rule", finding.rule), ("action", finding.action.name())]).inc();
+            if repeat > 0 {
+                metrics.repeated_findings.get_or_create(&[("rule", finding.rule)]).inc();
+            }
+        }
+
+        // The 1st time, the 10th, the 100th and so on.
+        let occurrences = repeat + 1;
+        if !request.dry_run && 10_usize.pow(occurrences.ilog10()) == occurrences {
+            self.setting.announce(request, verdict, occurrences);
+            if let Some(finding) = verdict.findings.first().filter(|_| repeat > 0) {
+                let Request { write, gvk, namespace, name, .. } = request;
+                tracing::warn!(occurrences, rule = finding.rule, user = write.user, kind = gvk.kind, namespace, name, "a writer keeps repeating itself");
+            }
+        }
+    }
+}
+
+pub fn json_response(body: impl Into<Body>) -> Response {
+    let mut response = Response::new(body.into());
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::config::Config;
+
+    struct Buggy;
+
+    impl Setting for Buggy {
+        fn admit(&self, _: Phase, request: &Request<'_>, _: &Config) -> Verdict {
+            assert_ne!(request.uid, "fatal");
+            Verdict::default()
+        }
+    }
+
+    #[tokio::test]
+    async fn a_panic_costs_one_request_and_follows_the_failure_policy() {
+        for (policy, allowed) in [("Ignore", true), ("Fail", false)] {
+            let state = State::new(Config::parse(format!("registration: {{failurePolicy: {policy}}}").as_bytes()).unwrap());
+            let audit = Sink::start(tempfile::tempfile().unwrap(), crate::audit::Totals::default()).unwrap();
+            let webhook = Webhook::new(state, Arc::new(Buggy), audit, Duration::from_secs(10));
+            let review = async |uid| {
+                let request = json!({"uid": uid, "operation": "CREATE", "kind": {"kind": "A"}, "object": {}});
+                let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
+                let response = webhook.review(Phase::Validate, body.into()).await.into_body();
+                serde_json::from_slice::<Value>(&axum::body::to_bytes(response, 4096).await.unwrap()).unwrap()["response"].take()
+            };
+            let failed = review("fatal").await;
+            assert_eq!((&failed["uid"], &failed["allowed"]), (&json!("fatal"), &json!(allowed)));
+            assert!(failed.to_string().contains("an internal error"));
+            assert_eq!(review("next").await, json!({"uid": "next", "allowed": true}));
+        }
+    }
+}
