@@ -1,0 +1,89 @@
+//! Judges the objects that a cluster already has. It only reads.
+
+use std::collections::BTreeSet;
+
+use kube::api::ListParams;
+
+use super::api::{Api, CRDS, Collection, Error, NAMESPACES, SERVICE_ACCOUNTS, View};
+use crate::json::Json;
+use crate::rules::{Bundle, Finding, Origin, Policy, Subject};
+use crate::schema::{Gvk, builtin};
+
+const PAGE_SIZE: u32 = 100;
+
+/// Is told how the scan goes.
+pub trait Observer {
+    fn starts(&mut self, resource: &str, done: usize, total: usize);
+    fn judged(&mut self, subject: &Subject<'_>, findings: Vec<Finding>);
+    fn could_not_read(&mut self, resource: &str, reason: String);
+}
+
+/// Fails only if the cluster cannot be reached, or does not know us.
+pub async fn scan(
+    api: &Api,
+    namespace: Option<&str>,
+    policy: &Policy,
+    observer: &mut impl Observer,
+) -> Result<(), Error> {
+    let mut world = Bundle::default();
+    let crds = super::schemas::load(api).await.map(|catalog| world.catalog = catalog);
+    tolerate(crds, CRDS, observer)?;
+    let namespaces = api
+        .list(NAMESPACES, View::Metadata, page(), |it| {
+            _ = world.namespaces.insert(it["metadata"]["name"].text().to_owned())
+        })
+        .await;
+    world.has_all_namespaces = namespaces.is_ok();
+    tolerate(namespaces, NAMESPACES, observer)?;
+    if let Some(name) = namespace.filter(|name| world.has_all_namespaces && !world.namespaces.contains(*name)) {
+        return Err(Error::Status { code: 404, message: format!("there is no namespace {name}") });
+    }
+    let add_account =
+        |it: &Json<'_>| world.add_service_account(it["metadata"]["name"].text(), it["metadata"]["namespace"].text());
+    tolerate(api.list(SERVICE_ACCOUNTS, View::Metadata, page(), add_account).await, SERVICE_ACCOUNTS, observer)?;
+
+    let interests = policy.interests(&world.catalog, |_| true);
+    let wanted: BTreeSet<_> =
+        interests.iter().map(|interest| (interest.group.as_str(), interest.resource.as_str())).collect();
+    let builtins = wanted
+        .into_iter()
+        .filter_map(|(group, plural)| builtin::find_resource(group, plural))
+        .filter(|kind| !kind.gvk.is_crd());
+    let custom = world.catalog.iter().filter_map(|crd| {
+        let version = crd.complete_view().or_else(|| crd.served().next())?;
+        Some((Gvk { group: &crd.group, version: &version.name, kind: &crd.kind }, crd.plural.as_str(), crd.namespaced))
+    });
+    let targets = builtins.map(|kind| (kind.gvk, kind.plural, kind.namespaced)).chain(custom);
+    let targets: Vec<_> = targets.filter(|(_, _, namespaced)| *namespaced || namespace.is_none()).collect();
+
+    for (done, &(gvk, plural, _)) in targets.iter().enumerate() {
+        let collection = Collection::new(gvk.group, gvk.version, plural).within(namespace.unwrap_or_default());
+        observer.starts(&collection.to_string(), done, targets.len());
+        // Of core kinds the rules need only labels, so a Secret's data never leaves the cluster.
+        let view = if gvk.group.is_empty() { View::Metadata } else { View::Whole };
+        let judge = |object: &Json<'_>| {
+            let metadata = &object["metadata"];
+            let subject =
+                Subject::identified(object, gvk, metadata["namespace"].text(), metadata["name"].text(), Origin::Stored);
+            observer.judged(&subject, policy.judge(&subject, &world));
+        };
+        tolerate(api.list(collection, view, page(), judge).await, collection, observer)?;
+    }
+    Ok(())
+}
+
+fn page() -> ListParams {
+    ListParams::default().limit(PAGE_SIZE)
+}
+
+/// A missing right or a broken conversion webhook spoils one resource, not the scan.
+fn tolerate(outcome: Result<(), Error>, collection: Collection<'_>, observer: &mut impl Observer) -> Result<(), Error> {
+    let Err(error) = outcome else { return Ok(()) };
+    let reason = match error.code() {
+        None | Some(401) => return Err(error),
+        Some(403) => "listing it is forbidden".to_owned(),
+        Some(code) => format!("the API server answered {code}"),
+    };
+    observer.could_not_read(&collection.to_string(), reason);
+    Ok(())
+}
