@@ -55,10 +55,16 @@ impl Tally {
     pub fn add(&mut self, entry: &Entry) -> bool {
         *self.decisions.entry(entry.decision).or_default() += 1;
         for finding in &entry.findings {
-            count(&mut self.causes, Cause { rule: finding.rule.clone(), kind: finding.kind.clone(), path: finding.path.clone() });
+            count(
+                &mut self.causes,
+                Cause { rule: finding.rule.clone(), kind: finding.kind.clone(), path: finding.path.clone() },
+            );
         }
         let findings = std::hash::BuildHasher::hash_one(self.writes.hasher(), (entry.dry_run, &entry.findings));
-        count(&mut self.writes, (Write { user: entry.user.clone(), object: entry.object.to_string(), decision: entry.decision }, findings)) == 1
+        count(
+            &mut self.writes,
+            (Write { user: entry.user.clone(), object: entry.object.to_string(), decision: entry.decision }, findings),
+        ) == 1
     }
 
     pub fn summary(self, skipped: Skipped) -> Summary {
@@ -66,7 +72,11 @@ impl Tally {
             records: self.decisions.values().sum(),
             decisions: self.decisions,
             causes: top(self.causes.into_iter()),
-            repeated: top(self.writes.into_iter().filter(|(_, count)| *count > 1).map(|((write, _), count)| (write, count))),
+            repeated: top(self
+                .writes
+                .into_iter()
+                .filter(|(_, count)| *count > 1)
+                .map(|((write, _), count)| (write, count))),
             skipped,
         }
     }

@@ -163,9 +163,7 @@ fn check_values(file: &File) -> Result<(), Mistake> {
         return Err(Mistake::new(&Path::of(&["registration", "timeoutSeconds"]), "must be from 1 to 30"));
     }
     let is_custom_group = |group: &String| {
-        group.contains('.')
-            && !builtin::is_group(group)
-            && group.split('.').all(crate::text::is_dns_label)
+        group.contains('.') && !builtin::is_group(group) && group.split('.').all(crate::text::is_dns_label)
     };
     if let Some(index) = file.intercept.groups.iter().position(|group| !is_custom_group(group)) {
         return Err(Mistake::new(

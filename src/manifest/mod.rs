@@ -92,7 +92,8 @@ impl Document {
         let starts = self.line_starts.get_or_init(|| {
             let bytes = self.text.as_bytes();
             // A lone carriage return ends a line too.
-            let ends = memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|&end| bytes.get(end..end + 2) != Some(b"\r\n"));
+            let ends =
+                memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|&end| bytes.get(end..end + 2) != Some(b"\r\n"));
             ends.map(|end| end + 1).collect()
         });
         let breaks = starts.partition_point(|&start| start <= offset);

@@ -10,7 +10,11 @@ use axum::routing::{Router, get};
 use crate::state::State;
 
 pub fn router(state: Arc<State>) -> Router {
-    Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness)).route("/metrics", get(metrics)).with_state(state)
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(metrics))
+        .with_state(state)
 }
 
 async fn readiness(Shared(state): Shared<Arc<State>>) -> Response {

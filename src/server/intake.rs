@@ -106,7 +106,8 @@ impl Intake {
             buffer.extend_from_slice(&chunk);
         };
 
-        let mut cost = if memchr::memmem::find(&bytes, helm::SECRET_TYPE.as_bytes()).is_some() { RELEASE_BYTES } else { 0 };
+        let mut cost =
+            if memchr::memmem::find(&bytes, helm::SECRET_TYPE.as_bytes()).is_some() { RELEASE_BYTES } else { 0 };
         if body_permit.is_some() {
             let tokens = count_tokens(&bytes);
             if tokens > MAX_TOKENS {
@@ -114,7 +115,11 @@ impl Intake {
             }
             cost += tokens * BYTES_PER_TOKEN + 2 * bytes.len();
         }
-        let tree = if cost > 0 { Some(reserve(&self.trees, cost.clamp(1 << 20, TREE_BUDGET_BYTES), delay).await?) } else { None };
+        let tree = if cost > 0 {
+            Some(reserve(&self.trees, cost.clamp(1 << 20, TREE_BUDGET_BYTES), delay).await?)
+        } else {
+            None
+        };
         Ok(Received { bytes, _body: body_permit, tree })
     }
 }

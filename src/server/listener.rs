@@ -56,7 +56,14 @@ impl Listener {
     }
 
     /// Returns after `stop`, once the requests under way are answered.
-    pub async fn serve(self, router: Router, tls: Option<rustls::ServerConfig>, limits: Limits, refused: Counters<1>, stop: CancellationToken) {
+    pub async fn serve(
+        self,
+        router: Router,
+        tls: Option<rustls::ServerConfig>,
+        limits: Limits,
+        refused: Counters<1>,
+        stop: CancellationToken,
+    ) {
         let tls = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
         let connections = Arc::new(Connections { router, tls, limits, refused, stop: stop.clone() });
         let tasks = TaskTracker::new();

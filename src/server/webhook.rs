@@ -32,7 +32,8 @@ impl Webhook {
     }
 
     pub fn router(self) -> Router {
-        let route = |phase| post(async move |Shared(webhook): Shared<Arc<Self>>, body: Body| webhook.review(phase, body).await);
+        let route =
+            |phase| post(async move |Shared(webhook): Shared<Arc<Self>>, body: Body| webhook.review(phase, body).await);
         Router::new()
             .route("/validate", route(Phase::Validate))
             .route("/mutate", route(Phase::Mutate))
@@ -77,7 +78,10 @@ impl Webhook {
         };
         let (decision, response) = catch_unwind(AssertUnwindSafe(judge)).ok().flatten().unwrap_or_else(|| {
             let is_intercepted = config.intercepted_groups.iter().any(|group| group == request.gvk.group);
-            ("error", request.failure_response(is_intercepted || config.registration.failure_policy == FailurePolicy::Fail))
+            (
+                "error",
+                request.failure_response(is_intercepted || config.registration.failure_policy == FailurePolicy::Fail),
+            )
         });
 
         let phase = ("phase", phase.name());
@@ -103,7 +107,15 @@ impl Webhook {
             self.setting.announce(request, verdict, occurrences);
             if let Some(finding) = verdict.findings.first().filter(|_| repeat > 0) {
                 let Request { write, gvk, namespace, name, .. } = request;
-                tracing::warn!(occurrences, rule = finding.rule, user = write.user, kind = gvk.kind, namespace, name, "a writer keeps repeating itself");
+                tracing::warn!(
+                    occurrences,
+                    rule = finding.rule,
+                    user = write.user,
+                    kind = gvk.kind,
+                    namespace,
+                    name,
+                    "a writer keeps repeating itself"
+                );
             }
         }
     }
@@ -134,12 +146,14 @@ mod tests {
     #[tokio::test]
     async fn a_panic_costs_one_request_and_follows_the_failure_policy() {
         for (policy, allowed) in [("Ignore", true), ("Fail", false)] {
-            let state = State::new(Config::parse(format!("registration: {{failurePolicy: {policy}}}").as_bytes()).unwrap());
+            let state =
+                State::new(Config::parse(format!("registration: {{failurePolicy: {policy}}}").as_bytes()).unwrap());
             let audit = Sink::start(tempfile::tempfile().unwrap(), crate::audit::Totals::default()).unwrap();
             let webhook = Webhook::new(state, Arc::new(Buggy), audit, Duration::from_secs(10));
             let review = async |uid| {
                 let request = json!({"uid": uid, "operation": "CREATE", "kind": {"kind": "A"}, "object": {}});
-                let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
+                let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+                    .to_string();
                 let response = webhook.review(Phase::Validate, body.into()).await.into_body();
                 serde_json::from_slice::<Value>(&axum::body::to_bytes(response, 4096).await.unwrap()).unwrap()["response"].take()
             };

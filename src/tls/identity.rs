@@ -31,8 +31,10 @@ impl Identity {
             None => chain.last().cloned().into_iter().collect(),
         };
         // The parser's own error may quote a line of the key.
-        let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| anyhow!("the key is not an unencrypted PEM private key"))?;
-        let key = CertifiedKey::from_der(chain, key, &super::provider()).context("the key does not fit the certificate")?;
+        let key =
+            PrivateKeyDer::from_pem_slice(key).map_err(|_| anyhow!("the key is not an unencrypted PEM private key"))?;
+        let key =
+            CertifiedKey::from_der(chain, key, &super::provider()).context("the key does not fit the certificate")?;
         let expires = expiry(key.end_entity_cert()?)?;
         ensure!(expires > Timestamp::now(), "the certificate expired at {expires}");
         Ok(Self { key: Arc::new(key), authorities, expires })
@@ -41,13 +43,17 @@ impl Identity {
 
 /// At least one.
 pub fn certificates_in(pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let certificates = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().map_err(|_| anyhow!("it is not valid PEM"))?;
+    let certificates = CertificateDer::pem_slice_iter(pem)
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(|_| anyhow!("it is not valid PEM"))?;
     ensure!(!certificates.is_empty(), "it holds no PEM certificate");
     Ok(certificates)
 }
 
 pub fn to_pem<'a>(certificates: impl IntoIterator<Item = &'a CertificateDer<'static>>) -> String {
-    pem::encode_many(&certificates.into_iter().map(|der| pem::Pem::new("CERTIFICATE", der.to_vec())).collect::<Vec<_>>())
+    pem::encode_many(
+        &certificates.into_iter().map(|der| pem::Pem::new("CERTIFICATE", der.to_vec())).collect::<Vec<_>>(),
+    )
 }
 
 pub fn root_store(authorities: &[CertificateDer<'static>]) -> anyhow::Result<Arc<RootCertStore>> {

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
-use rcgen::{BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose};
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::{ServerName, UnixTime};
@@ -49,10 +51,21 @@ impl Material {
         let identity = self.identity()?;
         let ca_expires = expiry(identity.authorities.first().context("no CA")?)?;
         let now = Timestamp::now();
-        ensure!(ca_expires > now.checked_add(lifetimes.ca / 3)? && identity.expires > now.checked_add(lifetimes.leaf / 3)?);
-        let verifier = WebPkiServerVerifier::builder_with_provider(root_store(&identity.authorities)?, super::provider()).build()?;
+        ensure!(
+            ca_expires > now.checked_add(lifetimes.ca / 3)?
+                && identity.expires > now.checked_add(lifetimes.leaf / 3)?
+        );
+        let verifier =
+            WebPkiServerVerifier::builder_with_provider(root_store(&identity.authorities)?, super::provider())
+                .build()?;
         for name in names {
-            verifier.verify_server_cert(identity.key.end_entity_cert()?, &[], &ServerName::try_from(name.as_str())?, &[], UnixTime::now())?;
+            verifier.verify_server_cert(
+                identity.key.end_entity_cert()?,
+                &[],
+                &ServerName::try_from(name.as_str())?,
+                &[],
+                UnixTime::now(),
+            )?;
         }
         Ok(())
     }

@@ -39,7 +39,9 @@ impl Certificates {
         }
         let identity = Arc::new(identity);
         self.newest.store(Some(identity.clone()));
-        if !self.is_usable() || self.serving.load().as_ref().is_some_and(|serving| serving.authorities == identity.authorities) {
+        if !self.is_usable()
+            || self.serving.load().as_ref().is_some_and(|serving| serving.authorities == identity.authorities)
+        {
             self.serve(&identity);
         }
         true
@@ -68,10 +70,16 @@ impl Certificates {
     /// With `client_ca`, only clients with a certificate from that CA get through.
     pub fn server_config(self: &Arc<Self>, client_ca: Option<&[u8]>) -> anyhow::Result<ServerConfig> {
         let verifier = match client_ca {
-            Some(pem) => { let roots = root_store(&certificates_in(pem).context("bad client CA")?)?; WebPkiClientVerifier::builder_with_provider(roots, provider()).build()? },
+            Some(pem) => {
+                let roots = root_store(&certificates_in(pem).context("bad client CA")?)?;
+                WebPkiClientVerifier::builder_with_provider(roots, provider()).build()?
+            }
             None => WebPkiClientVerifier::no_client_auth(),
         };
-        let mut config = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?.with_client_cert_verifier(verifier).with_cert_resolver(self.clone());
+        let mut config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(verifier)
+            .with_cert_resolver(self.clone());
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Ok(config)
     }

@@ -1,0 +1,136 @@
+//! The command line, one file to a subcommand.
+
+mod audit;
+mod check;
+mod crd_files;
+mod scan;
+mod serve;
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+
+use crate::cluster::{Api, interception};
+use crate::report::{Format, Report};
+use crate::rules::Action;
+use crate::text::printable;
+
+const FOUND_SOMETHING: u8 = 1;
+const COULD_NOT_DO_THE_JOB: u8 = 2;
+const EXIT_CODES: &str = "Exit codes: 0 passed, 1 findings at or above --fail-on, 2 could not do the job.";
+
+/// Stops Kubernetes from dropping fields, and Argo CD from deleting Secrets, in silence.
+#[derive(Parser)]
+#[command(name = "prunesafe", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the admission webhook
+    Serve(Box<serve::Serve>),
+    /// Judge manifests before they are applied
+    #[command(after_help = EXIT_CODES)]
+    Check(check::Check),
+    /// Judge what a cluster already holds, changing nothing
+    #[command(after_help = EXIT_CODES)]
+    Scan(scan::Scan),
+    /// Show what was rejected, for whom, and why
+    Audit(audit::Audit),
+    /// Give intercepted CRDs back the schemas that their authors wrote
+    RestoreCrds(Connection),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+struct Connection {
+    /// The cluster to use [default: as kubectl finds it]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+}
+
+impl Connection {
+    fn run<T>(&self, work: impl AsyncFnOnce(&Api) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(async { work(&Api::new(self.kubeconfig.as_deref()).await?).await })
+    }
+}
+
+#[derive(Args)]
+struct Reporting {
+    /// The webhook's configuration, for the same modes and exemptions
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The form of the report
+    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    /// The weakest finding that fails the run
+    #[arg(long, value_name = "ACTION", default_value = "deny")]
+    fail_on: Threshold,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Threshold {
+    Deny,
+    Warn,
+}
+
+impl Reporting {
+    fn conclude(&self, report: &Report) -> anyhow::Result<ExitCode> {
+        let threshold = match self.fail_on {
+            Threshold::Deny => Action::Deny,
+            Threshold::Warn => Action::Warn,
+        };
+        print(|out| report.write(self.output, threshold, out))?;
+        Ok(match () {
+            () if !report.summary.errors.is_empty() => COULD_NOT_DO_THE_JOB.into(),
+            () if report.fails(threshold) => FOUND_SOMETHING.into(),
+            () => ExitCode::SUCCESS,
+        })
+    }
+}
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
+fn print(write: impl FnOnce(&mut BufWriter<anstream::Stdout>) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::new(anstream::stdout());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// Runs the command that the process was started with.
+#[must_use]
+pub fn main() -> ExitCode {
+    run(Cli::parse().command).unwrap_or_else(|error| {
+        _ = writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}")));
+        COULD_NOT_DO_THE_JOB.into()
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Check(check) => return check.run(),
+        Command::Scan(scan) => return scan.run(),
+        Command::Serve(serve) => serve.run()?,
+        Command::Audit(audit) => audit.run()?,
+        Command::RestoreCrds(connection) => {
+            let names = connection.run(interception::restore_all)?;
+            print(|out| match &names[..] {
+                [] => writeln!(out, "No CRD is intercepted."),
+                names => writeln!(out, "Restored {}.", names.join(", ")),
+            })?;
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "prunesafe", &mut script);
+            print(|out| out.write_all(&script))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,129 @@
+//! The flags of `prunesafe serve`.
+
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use axum::http::Uri;
+use clap::{ArgGroup, Args, ValueEnum};
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("setting").required(true).args(["crds", "register_url", "namespace"]))]
+pub struct Serve {
+    /// The HTTPS address for /validate and /mutate
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8443", value_parser = parse_address)]
+    pub listen: SocketAddr,
+    /// The HTTP address for /healthz, /readyz and /metrics
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8081", value_parser = parse_address)]
+    pub admin_listen: SocketAddr,
+    /// The configuration file, reloaded when it changes
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// Standalone: judge by the CRDs in this file or folder, with no cluster; may be repeated
+    #[arg(long, value_name = "PATH", help_heading = "Setting (give one)")]
+    pub crds: Vec<PathBuf>,
+    /// Beside a cluster: register at this https:// URL, until a clean exit
+    #[arg(long, value_name = "URL", value_parser = parse_url, help_heading = "Setting (give one)")]
+    pub register_url: Option<Uri>,
+    /// In a cluster: register at the Service in this namespace, as the chart does
+    #[arg(long, value_name = "NS", help_heading = "Setting (give one)")]
+    pub namespace: Option<String>,
+
+    /// The cluster to use [default: as kubectl finds it]
+    #[arg(long, value_name = "FILE", conflicts_with = "crds", help_heading = "Cluster")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The name of the webhook configurations and, in a cluster, of the Service, Lease and ClusterRole
+    #[arg(long, default_value = "prunesafe", help_heading = "Cluster")]
+    pub name: String,
+    /// The port of the Service
+    #[arg(long, value_name = "PORT", default_value_t = 443, help_heading = "Cluster")]
+    pub service_port: u16,
+
+    /// A PEM certificate chain to serve, reloaded when it changes [default: generated]
+    #[arg(long, value_name = "FILE", requires = "tls_key", help_heading = "TLS")]
+    pub tls_cert: Option<PathBuf>,
+    /// The PEM key of --tls-cert
+    #[arg(long, value_name = "FILE", requires = "tls_cert", help_heading = "TLS")]
+    pub tls_key: Option<PathBuf>,
+    /// The CA for the API server to trust [default: the last certificate of --tls-cert]
+    #[arg(long, value_name = "FILE", requires = "tls_cert", help_heading = "TLS")]
+    pub tls_ca: Option<PathBuf>,
+    /// Accept only clients that have a certificate from this CA
+    #[arg(long, value_name = "FILE", help_heading = "TLS")]
+    pub client_ca: Option<PathBuf>,
+    /// In a cluster, how long a generated serving certificate is valid
+    #[arg(long, value_name = "DURATION", default_value = "2160h", value_parser = parse_lifetime, help_heading = "TLS")]
+    pub cert_lifetime: Duration,
+    /// How long a generated CA is valid
+    #[arg(long, value_name = "DURATION", default_value = "43800h", value_parser = parse_lifetime, help_heading = "TLS")]
+    pub ca_lifetime: Duration,
+
+    /// Where audit records go: a file, or - for standard output
+    #[arg(long, value_name = "FILE", default_value = "-", help_heading = "Logs")]
+    pub audit_log: PathBuf,
+    /// Rotate the audit file at this size
+    #[arg(long, value_name = "BYTES", default_value_t = 100 << 20, value_parser = clap::value_parser!(u64).range(1..), help_heading = "Logs")]
+    pub audit_log_max_bytes: u64,
+    /// How many rotated audit files to keep
+    #[arg(long, value_name = "COUNT", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=1000), help_heading = "Logs")]
+    pub audit_log_backups: u32,
+    /// The form of the log on standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text", help_heading = "Logs")]
+    pub log_format: LogFormat,
+    /// error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info", help_heading = "Logs")]
+    pub log_level: tracing::Level,
+
+    /// Connections beyond this number are closed at once
+    #[arg(long, value_name = "COUNT", default_value_t = 1024, help_heading = "Limits")]
+    pub max_connections: usize,
+    /// How long a client may take over its handshake, its first headers, or a body
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_timeout, help_heading = "Limits")]
+    pub request_timeout: Duration,
+    /// How long to keep serving after SIGTERM, while callers learn that we are going
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = parse_duration, help_heading = "Limits")]
+    pub shutdown_delay: Duration,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+/// Also takes an IPv6 address without brackets, which is what `$(POD_IP):10250` may expand to.
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let bare = || {
+        text.rsplit_once(':')
+            .and_then(|(ip, port)| Some(SocketAddr::new(ip.parse::<IpAddr>().ok()?, port.parse().ok()?)))
+    };
+    bare()
+        .or_else(|| text.to_socket_addrs().ok()?.next())
+        .ok_or_else(|| "expected an address and a port, such as 127.0.0.1:8443".into())
+}
+
+fn parse_url(text: &str) -> Result<Uri, String> {
+    let is_usable = |url: &Uri| url.scheme_str() == Some("https") && url.host().is_some() && url.query().is_none();
+    text.parse()
+        .ok()
+        .filter(is_usable)
+        .ok_or_else(|| "expected an https URL with no query, such as https://127.0.0.1:8443".into())
+}
+
+fn parse_duration(text: &str) -> Result<Duration, String> {
+    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
+    parsed
+        .filter(|duration| *duration <= Duration::from_hours(876_000))
+        .ok_or_else(|| "expected a duration such as 10s, 5m or 720h, of at most 100 years".into())
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?).filter(|timeout| !timeout.is_zero()).ok_or_else(|| "it must be more than zero".into())
+}
+
+fn parse_lifetime(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?)
+        .filter(|lifetime| lifetime.as_secs() >= 20)
+        .ok_or_else(|| "it must be at least 20s, to leave time for renewal".into())
+}

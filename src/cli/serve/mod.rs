@@ -1,0 +1,221 @@
+//! `prunesafe serve`: puts the parts together, and takes them down in order.
+
+mod flags;
+mod logging;
+mod reload;
+mod sample;
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use tempfile::NamedTempFile;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+pub use flags::Serve;
+
+use super::crd_files;
+use crate::admission::Setting;
+use crate::audit::{RotatingFile, Sink, Totals};
+use crate::cluster::certificate::SharedCertificate;
+use crate::cluster::registration::{Endpoint, Registration};
+use crate::cluster::{self, Api, Installation};
+use crate::config::Config;
+use crate::rules::Bundle;
+use crate::server::{Limits, Listener, Webhook, admin};
+use crate::state::State;
+use crate::tls::{self, Identity, Lifetimes, Material};
+
+/// With the shutdown delay and the request timeout, these fit in a pod's 30 s of grace.
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(8);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
+
+impl Serve {
+    pub fn run(self) -> anyhow::Result<()> {
+        let _log = logging::start(self.log_format, self.log_level);
+        let runtime = tokio::runtime::Runtime::new()?;
+        let outcome = runtime.block_on(self.serve());
+        runtime.shutdown_background();
+        outcome
+    }
+
+    async fn serve(&self) -> anyhow::Result<()> {
+        let signalled = on_signal()?;
+        let state = self.load_config()?;
+        let audit = self
+            .open_audit_log(&state)
+            .with_context(|| format!("cannot open the audit log {}", self.audit_log.display()))?;
+        let client_ca = self
+            .client_ca
+            .as_deref()
+            .map(|path| Config::read(path).with_context(|| format!("cannot read {}", path.display())));
+        let tls = state.certificates.server_config(client_ca.transpose()?.as_deref())?;
+        let (https, admin) = (Listener::bind(self.listen).await?, Listener::bind(self.admin_listen).await?);
+        tracing::info!(webhook = %https.address, admin = %admin.address, version = env!("CARGO_PKG_VERSION"), "listening");
+        let limits = Limits { connections: self.max_connections, request_timeout: self.request_timeout };
+        let refused = state.metrics.refused.clone();
+        tokio::spawn(admin.serve(
+            admin::router(state.clone()),
+            None,
+            limits,
+            refused.clone(),
+            CancellationToken::new(),
+        ));
+        self.load_certificate(&state)?;
+
+        let (setting, registration, _ca_file): (Arc<dyn Setting>, _, _) = if let Some(endpoint) = self.endpoint() {
+            let api = Api::new(self.kubeconfig.as_deref()).await?;
+            self.share_certificate(&endpoint, &api, &state);
+            let Some(cluster) = signalled.run_until_cancelled(cluster::connect(api, state.clone())).await else {
+                return Ok(());
+            };
+            let registration = Registration::new(self.name.clone(), endpoint, cluster.clone(), state.clone());
+            (cluster, Some(tokio::spawn(registration.maintain(signalled.clone()))), None)
+        } else {
+            let mut bundle = Bundle::default();
+            crd_files::load(&self.crds, &mut bundle.catalog)?;
+            state.metrics.schemas_loaded.set(bundle.catalog.iter().count().try_into()?);
+            state.registered.reach();
+            let ca_file = self.print_sample(&bundle, &https, &state);
+            (Arc::new(bundle), None, ca_file)
+        };
+        let router = Webhook::new(state.clone(), setting, audit.clone(), self.request_timeout).router();
+        let drain = CancellationToken::new();
+        let serving = tokio::spawn(https.serve(router, Some(tls), limits, refused, drain.clone()));
+        state.schemas_loaded.reach();
+
+        signalled.cancelled().await;
+        state.stopping.reach();
+        tracing::info!("shutting down");
+        let cleaned_up = match registration {
+            Some(task) => tokio::time::timeout(CLEAN_UP_TIMEOUT, task)
+                .await
+                .context("the API server did not answer")
+                .and_then(|joined| joined?),
+            None => Ok(()),
+        };
+        tokio::time::sleep(self.shutdown_delay).await;
+        drain.cancel();
+        serving.await?;
+        audit.flush(FLUSH_TIMEOUT);
+        cleaned_up.context("could not clean up: remove the webhook configurations, and run `prunesafe restore-crds` if groups were intercepted")
+    }
+
+    fn endpoint(&self) -> Option<Endpoint> {
+        let Some(namespace) = self.namespace.clone() else {
+            return self.register_url.as_ref().map(|url| Endpoint::Url(url.to_string()));
+        };
+        let pod = std::env::var("POD_NAME").unwrap_or_else(|_| "prunesafe".into());
+        let replica = format!("{}_{:x}", crate::text::shortened(&pod, 100), jiff::Timestamp::now().as_microsecond());
+        Some(Endpoint::Service {
+            installation: Installation { name: self.name.clone(), namespace, replica },
+            port: self.service_port,
+        })
+    }
+
+    fn load_config(&self) -> anyhow::Result<Arc<State>> {
+        let own_namespace = self.namespace.clone();
+        let state = State::new(Config::load(None)?.exempting(own_namespace.as_deref()));
+        if let Some(path) = &self.config {
+            reload::follow("config", vec![path.clone()], &state, move |state, contents| {
+                state.config.store(Arc::new(Config::parse(&contents.concat())?.exempting(own_namespace.as_deref())));
+                state.changed.notify_one();
+                Ok(())
+            })?;
+        }
+        Ok(state)
+    }
+
+    fn open_audit_log(&self, state: &State) -> std::io::Result<Sink> {
+        let totals = Totals { written: state.metrics.audit_written.clone(), lost: state.metrics.audit_lost.clone() };
+        if self.audit_log == Path::new("-") {
+            // Unbuffered, so that a record counted as written has left the process.
+            Sink::start(File::from(std::io::stdout().as_fd().try_clone_to_owned()?), totals)
+        } else if self.audit_log.exists() && !self.audit_log.is_file() {
+            Sink::start(File::options().append(true).open(&self.audit_log)?, totals)
+        } else {
+            Sink::start(
+                RotatingFile::open(self.audit_log.clone(), self.audit_log_max_bytes, self.audit_log_backups)?,
+                totals,
+            )
+        }
+    }
+
+    /// From files or, outside a cluster, generated to outlast the process.
+    fn load_certificate(&self, state: &Arc<State>) -> anyhow::Result<()> {
+        let files: Vec<_> = [&self.tls_cert, &self.tls_key, &self.tls_ca].into_iter().flatten().cloned().collect();
+        let is_standalone = !self.crds.is_empty();
+        if !files.is_empty() {
+            return reload::follow("certificate", files, state, move |state, contents| {
+                let [cert, key, ca @ ..] = contents else { bail!("--tls-cert and --tls-key go together") };
+                state.offer_certificate(Identity::from_pem(cert, key, ca.first().map(Vec::as_slice))?);
+                // There is no registration to wait for.
+                state
+                    .certificates
+                    .newest()
+                    .filter(|_| is_standalone)
+                    .inspect(|newest| state.certificates.serve(newest));
+                Ok(())
+            });
+        }
+        if self.namespace.is_none() {
+            let host = self
+                .register_url
+                .as_ref()
+                .and_then(|url| url.host())
+                .map(|host| host.trim_matches(['[', ']']).to_owned());
+            let names: Vec<_> = ["localhost", "127.0.0.1", "::1"]
+                .map(String::from)
+                .into_iter()
+                .chain([self.listen.ip().to_string()])
+                .chain(host)
+                .collect();
+            let lifetimes = Lifetimes { ca: self.ca_lifetime, leaf: self.ca_lifetime };
+            state.offer_certificate(Material::default().renewed(&names, lifetimes)?.identity()?);
+        }
+        Ok(())
+    }
+
+    fn share_certificate(&self, endpoint: &Endpoint, api: &Api, state: &Arc<State>) {
+        if let (Endpoint::Service { installation, .. }, None) = (endpoint, &self.tls_cert) {
+            let lifetimes = Lifetimes { ca: self.ca_lifetime, leaf: self.cert_lifetime.min(self.ca_lifetime) };
+            let shared = SharedCertificate {
+                installation: installation.clone(),
+                secret_name: format!("{}-certificate", self.name),
+                lifetimes,
+            };
+            tokio::spawn(shared.maintain(api.clone(), state.clone()));
+        }
+    }
+
+    /// Gives the CA file that the printed command refers to, which lasts until it is dropped.
+    fn print_sample(&self, bundle: &Bundle, https: &Listener, state: &State) -> Option<NamedTempFile> {
+        let mut ca_file = tempfile::Builder::new().prefix("prunesafe-ca-").suffix(".crt").tempfile().ok()?;
+        ca_file.write_all(tls::to_pem(&state.certificates.newest()?.authorities).as_bytes()).ok()?;
+        let command = sample::command(&bundle.catalog, https.address, ca_file.path())?;
+        match self.log_format {
+            flags::LogFormat::Text => {
+                tracing::info!("paste this into another terminal to see a denial:\n\n{command}\n")
+            }
+            flags::LogFormat::Json => tracing::info!(command, "run this command to see a denial"),
+        }
+        Some(ca_file)
+    }
+}
+
+fn on_signal() -> std::io::Result<CancellationToken> {
+    let signalled = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signal, signalled) = (signal(kind)?, signalled.clone());
+        tokio::spawn(async move {
+            signal.recv().await;
+            signalled.cancel();
+        });
+    }
+    Ok(signalled)
+}

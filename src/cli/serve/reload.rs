@@ -1,0 +1,60 @@
+//! Follows files by reading them again and again. Unlike file events, that also works through a
+//! ConfigMap's symlink swap, and on any file system.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+
+use crate::config::Config;
+use crate::state::State;
+
+const INTERVAL: Duration = Duration::from_millis(500);
+
+type Contents = Result<Vec<Vec<u8>>, String>;
+
+/// Applies the files' contents now, and from then on whenever they change. `label` names them in
+/// logs and metrics. If a later `apply` fails, what it applied last stays in force.
+pub fn follow(
+    label: &'static str,
+    paths: Vec<PathBuf>,
+    state: &Arc<State>,
+    apply: impl Fn(&State, &[Vec<u8>]) -> anyhow::Result<()> + Send + 'static,
+) -> anyhow::Result<()> {
+    let names = paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
+    let state = state.clone();
+    let try_apply = move |state: &State, contents: &Contents| {
+        let contents = contents.as_ref().map_err(|reason| anyhow::anyhow!("{reason}"))?;
+        apply(state, contents).with_context(|| format!("cannot use {names}"))
+    };
+    let mut tried = read(&paths);
+    try_apply(&state, &tried)?;
+
+    let mut last_read = tried.clone();
+    std::thread::Builder::new().name(format!("reload {label}")).spawn(move || {
+        loop {
+            std::thread::sleep(INTERVAL);
+            let contents = read(&paths);
+            // Twice the same, or we might apply a file that is still being written.
+            if contents == last_read && contents != tried {
+                if let Err(error) = try_apply(&state, &contents) {
+                    state.metrics.reload_failures.get_or_create(&[("file", label)]).inc();
+                    tracing::error!(error = format!("{error:#}"), "keeping the last good {label}");
+                } else {
+                    tracing::info!("reloaded the {label}");
+                }
+                tried.clone_from(&contents);
+            }
+            last_read = contents;
+        }
+    })?;
+    Ok(())
+}
+
+fn read(paths: &[PathBuf]) -> Contents {
+    paths
+        .iter()
+        .map(|path| Config::read(path).map_err(|error| format!("cannot read {}: {error}", path.display())))
+        .collect()
+}

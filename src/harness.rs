@@ -1,0 +1,85 @@
+//! The ways in that the fuzz targets and the benchmark need. Not for any other use.
+#![allow(clippy::missing_errors_doc)]
+
+use std::net::SocketAddr;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::routing::{Router, post};
+use tokio_util::sync::CancellationToken;
+
+use crate::admission::{self, Phase, Request, Setting, helm};
+use crate::config::Config;
+use crate::manifest;
+use crate::rules::{Bundle, Origin, Subject};
+use crate::server::{Limits, Listener, json_response};
+use crate::state::State;
+use crate::tls::{Lifetimes, Material};
+
+static CONFIGS: LazyLock<Vec<Config>> = LazyLock::new(|| {
+    let texts = ["", "{rules: {unknown-field: {mode: patch}}, intercept: {groups: [services.cloud.sap.com]}}"];
+    texts.into_iter().flat_map(|text| Config::parse(text.as_bytes())).collect()
+});
+
+static EXAMPLES: LazyLock<Bundle> = LazyLock::new(|| {
+    let mut bundle = Bundle::default();
+    let document = manifest::Document::new(include_str!("../examples/crds/servicebindings.yaml"));
+    for crd in document.parse().iter().flatten() {
+        _ = bundle.learn(crd, "");
+    }
+    bundle
+});
+
+/// Answers the body on both routes.
+pub fn review(body: &[u8]) -> anyhow::Result<()> {
+    let review = admission::parse(body)?;
+    let request = Request::of(&review)?;
+    for (config, phase) in CONFIGS.iter().flat_map(|config| [(config, Phase::Mutate), (config, Phase::Validate)]) {
+        EXAMPLES.admit(phase, &request, config).response(&request)?;
+    }
+    Ok(())
+}
+
+/// Answers the review of a pending release Secret with this `data.release`.
+pub fn release(data: &str) -> anyhow::Result<()> {
+    let secret = serde_json::json!({"type": helm::SECRET_TYPE, "metadata": {"labels": {"status": "pending-install"}}, "data": {"release": data}});
+    let request = serde_json::json!({"uid": "1", "operation": "CREATE", "kind": {"kind": "Secret"}, "object": secret});
+    review(
+        serde_json::json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+            .to_string()
+            .as_bytes(),
+    )
+}
+
+/// Reads and judges the file as `check` does, and places every finding.
+pub fn manifests(file: &[u8]) {
+    for document in manifest::split(file).flatten() {
+        for object in document.parse().iter().flatten().flat_map(manifest::objects) {
+            _ = Bundle::default().learn(object, "");
+            for finding in
+                CONFIGS.iter().flat_map(|config| config.policy.judge(&Subject::new(object, Origin::File), &*EXAMPLES))
+            {
+                document.spot(object, &finding.pointer);
+            }
+        }
+    }
+}
+
+/// Our HTTP and TLS stack, reading each body and answering with a constant.
+pub fn serve_floor(address: SocketAddr) -> anyhow::Result<()> {
+    const ALLOWED: &str = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"00000000-0000-0000-0000-000000000000","allowed":true}}"#;
+    let state = State::new(Config::load(None)?);
+    let lifetime = Duration::from_hours(24);
+    state.offer_certificate(
+        Material::default().renewed(&["localhost".into()], Lifetimes { ca: lifetime, leaf: lifetime })?.identity()?,
+    );
+    let answer = || post(async |_: Bytes| json_response(ALLOWED));
+    let router = Router::new().route("/validate", answer()).route("/mutate", answer());
+    let limits = Limits { connections: 1024, request_timeout: Duration::from_secs(10) };
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let (tls, refused) = (state.certificates.server_config(None)?, state.metrics.refused.clone());
+        Listener::bind(address).await?.serve(router, Some(tls), limits, refused, CancellationToken::new()).await;
+        Ok(())
+    })
+}

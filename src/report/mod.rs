@@ -1,0 +1,172 @@
+//! What `check` and `scan` print.
+
+mod github;
+mod junit;
+mod sarif;
+mod text;
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::manifest::Spot;
+use crate::rules::{Action, Finding};
+use crate::text::{counted, printable};
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    /// For people
+    Text,
+    /// One object with findings and a summary
+    Json,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
+    /// JUnit XML, for CI test reports
+    Junit,
+    /// Annotations in GitHub Actions
+    Github,
+}
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub findings: Vec<Located>,
+    pub summary: Summary,
+}
+
+#[derive(Serialize)]
+#[serde(transparent)]
+pub struct Located {
+    pub finding: Finding,
+    #[serde(skip)]
+    pub spot: Option<Spot>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub files: usize,
+    pub objects: usize,
+    pub deny: usize,
+    pub patch: usize,
+    pub warn: usize,
+    pub audit: usize,
+    /// Documents that are no manifests.
+    pub skipped: usize,
+    /// Objects in exempt namespaces.
+    pub exempt: usize,
+    /// Objects by `apiVersion Kind`.
+    pub without_schema: BTreeMap<String, usize>,
+    /// Resources that a scan could not list, with the reason.
+    pub unreadable: BTreeMap<String, String>,
+    /// Input that could not be checked.
+    pub errors: Vec<InputError>,
+}
+
+#[derive(Serialize)]
+pub struct InputError {
+    pub file: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column: Option<usize>,
+    pub message: String,
+}
+
+impl Report {
+    pub fn add(&mut self, finding: Finding, spot: Option<Spot>) {
+        let summary = &mut self.summary;
+        *match finding.action {
+            Action::Deny => &mut summary.deny,
+            Action::Patch => &mut summary.patch,
+            Action::Warn => &mut summary.warn,
+            Action::Audit => &mut summary.audit,
+        } += 1;
+        self.findings.push(Located { finding, spot });
+    }
+
+    pub fn append(&mut self, other: Self) {
+        for Located { finding, spot } in other.findings {
+            self.add(finding, spot);
+        }
+        let (summary, other) = (&mut self.summary, other.summary);
+        summary.objects += other.objects;
+        summary.skipped += other.skipped;
+        summary.exempt += other.exempt;
+        summary.errors.extend(other.errors);
+        for (kind, count) in other.without_schema {
+            *summary.without_schema.entry(kind).or_default() += count;
+        }
+    }
+
+    fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().map(|located| &located.finding)
+    }
+
+    pub fn fails(&self, threshold: Action) -> bool {
+        self.findings().any(|finding| finding.action >= threshold)
+    }
+
+    pub fn write(&self, format: Format, threshold: Action, out: &mut impl Write) -> io::Result<()> {
+        match format {
+            Format::Text => text::write(self, out),
+            Format::Json => write_json(self, out),
+            Format::Sarif => write_json(&sarif::log(self), out),
+            Format::Junit => junit::write(self, threshold, out),
+            Format::Github => github::write(self, out),
+        }
+    }
+}
+
+fn write_json(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
+}
+
+impl Summary {
+    /// What was not looked at, a sentence each.
+    fn caveats(&self) -> Vec<String> {
+        let kinds = self.without_schema.iter().map(|(kind, count)| {
+            format!("No schema for {kind} ({}): unknown fields were not looked for.", counted(*count, "object"))
+        });
+        let resources =
+            self.unreadable.iter().map(|(resource, reason)| format!("Could not read {resource}: {reason}."));
+        let skipped =
+            (self.skipped > 0).then(|| format!("Skipped {} with no manifest.", counted(self.skipped, "document")));
+        let exempt =
+            (self.exempt > 0).then(|| format!("Skipped {} in exempt namespaces.", counted(self.exempt, "object")));
+        kinds.chain(resources).chain(skipped).chain(exempt).map(|line| printable(&line).into_owned()).collect()
+    }
+
+    fn conclusion(&self) -> String {
+        let counts = [
+            (self.deny, "denial"),
+            (self.patch, "repair"),
+            (self.warn, "warning"),
+            (self.audit, "audit note"),
+            (self.errors.len(), "input error"),
+        ];
+        let found: Vec<_> =
+            counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count, noun)).collect();
+        let place = if self.files > 0 { format!(" in {}", counted(self.files, "file")) } else { String::new() };
+        format!(
+            "Checked {}{place}: {}.",
+            counted(self.objects, "object"),
+            if found.is_empty() { "no findings".into() } else { found.join(", ") }
+        )
+    }
+}
+
+/// `file:line:column`, as far as known.
+fn place(file: &str, line: Option<usize>, column: Option<usize>) -> String {
+    [line, column].into_iter().flatten().fold(printable(file).into_owned(), |place, number| format!("{place}:{number}"))
+}
+
+/// Where a finding is: in a file, or in a cluster.
+fn place_of(finding: &Finding) -> String {
+    match &finding.file {
+        Some(file) => place(file, finding.line, finding.column),
+        None if finding.namespace.is_empty() => "the cluster".into(),
+        None => format!("namespace {}", printable(&finding.namespace)),
+    }
+}

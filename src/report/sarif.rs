@@ -1,0 +1,66 @@
+//! SARIF 2.1.0.
+
+use std::collections::BTreeSet;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::Report;
+use crate::rules::{Action, Finding, RULES};
+
+const URI_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+pub fn log(report: &Report) -> Value {
+    let rule = |id| {
+        let summary = RULES.iter().find(|rule| rule.id == id).map_or(id, |rule| rule.summary);
+        json!({"id": id, "shortDescription": {"text": summary}})
+    };
+    let rules: Vec<_> =
+        report.findings().map(|finding| finding.rule).collect::<BTreeSet<_>>().into_iter().map(rule).collect();
+    let errors = report.summary.errors.iter().map(|error| {
+        json!({"level": "error", "message": message(&error.message), "locations": [location(&error.file, error.line, error.column)]})
+    });
+    let caveats =
+        report.summary.caveats().into_iter().map(|caveat| json!({"level": "note", "message": message(&caveat)}));
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {"name": "prunesafe", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+            "invocations": [{
+                "executionSuccessful": report.summary.errors.is_empty(),
+                "toolExecutionNotifications": errors.chain(caveats).collect::<Vec<_>>(),
+            }],
+            "columnKind": "unicodeCodePoints",
+            "results": report.findings().map(result).collect::<Vec<_>>(),
+        }],
+    })
+}
+
+fn result(finding: &Finding) -> Value {
+    let level = match finding.action {
+        Action::Deny => "error",
+        Action::Patch | Action::Warn => "warning",
+        Action::Audit => "note",
+    };
+    let mut location =
+        finding.file.as_ref().map_or_else(|| json!({}), |file| location(file, finding.line, finding.column));
+    let object = [&finding.api_version, &finding.kind, &finding.namespace, &finding.name].map(String::as_str).join("/");
+    location["logicalLocations"] = json!([{"fullyQualifiedName": object, "kind": "resource"}]);
+    let text = format!("{} {}", finding.headline(), crate::text::printable(&finding.hint));
+    json!({"ruleId": finding.rule, "level": level, "message": message(&text), "locations": [location]})
+}
+
+/// Braces would be placeholders, and `[text](target)` a link.
+fn message(text: &str) -> Value {
+    json!({"text": text.replace('{', "{{").replace('}', "}}").replace("](", r"\](")})
+}
+
+fn location(file: &str, line: Option<usize>, column: Option<usize>) -> Value {
+    let scheme = if file.starts_with('/') { "file://" } else { "" };
+    let mut physical = json!({"artifactLocation": {"uri": format!("{scheme}{}", utf8_percent_encode(file, URI_PATH))}});
+    if let (Some(line), Some(column)) = (line, column) {
+        physical["region"] = json!({"startLine": line, "startColumn": column});
+    }
+    json!({"physicalLocation": physical})
+}

@@ -1,0 +1,50 @@
+//! Diagnostics in the manner of rustc. The stream strips the colour where it is not wanted.
+
+use std::io::{self, Write};
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+
+use super::{Located, Report, place, place_of};
+use crate::manifest::Spot;
+use crate::rules::Action;
+use crate::text::{printable, shortened};
+
+const MAX_KEY_BYTES: usize = 100;
+
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let renderer = Renderer::styled();
+    for Located { finding, spot } in &report.findings {
+        let level = match finding.action {
+            Action::Deny => Level::ERROR,
+            Action::Patch | Action::Warn => Level::WARNING,
+            Action::Audit => Level::NOTE,
+        };
+        let group = Group::with_title(level.primary_title(finding.headline()).id(finding.rule))
+            .element(Origin::path(place_of(finding)))
+            .elements(spot.as_ref().map(snippet))
+            .element(Level::HELP.message(printable(&finding.hint)));
+        writeln!(out, "{}\n", renderer.render(&[group]))?;
+    }
+    for error in &report.summary.errors {
+        let group = Level::ERROR.primary_title(printable(&error.message)).element(Origin::path(place(
+            &error.file,
+            error.line,
+            error.column,
+        )));
+        writeln!(out, "{}\n", renderer.render(&[group]))?;
+    }
+    for caveat in report.summary.caveats() {
+        writeln!(out, "{caveat}")?;
+    }
+    writeln!(out, "{}", report.summary.conclusion())
+}
+
+/// The key's line, rebuilt from the key alone so that no value can show.
+fn snippet(spot: &Spot) -> Snippet<'_, annotate_snippets::Annotation<'_>> {
+    let indent = spot.indent.as_deref().unwrap_or("... ");
+    let key = printable(&shortened(&spot.key, MAX_KEY_BYTES)).into_owned();
+    let span = indent.len()..indent.len() + key.len();
+    Snippet::source(format!("{indent}{key}: ..."))
+        .line_start(spot.position.line)
+        .annotation(AnnotationKind::Primary.span(span))
+}
