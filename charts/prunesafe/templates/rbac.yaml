@@ -1,0 +1,54 @@
+{{- $name := include "prunesafe.name" . -}}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "prunesafe.metadata" (dict "root" .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "prunesafe.metadata" (dict "root" . "clusterScoped" true) }}
+rules:
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    {{- /* Also with no groups left, so that the CRDs can be restored. */}}
+    verbs: [get, list, watch{{ if hasKey (.Values.config | default dict) "intercept" }}, update{{ end }}]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [get, list, watch, create, patch, update]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [{{ $name }}]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  {{- with .Values.rbac.readGroups }}
+  - apiGroups: {{ toJson . }}
+    resources: ["*"]
+    verbs: [get, list]
+  {{- end }}
+---
+{{ include "prunesafe.binding" (dict "root" . "clusterScoped" true) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "prunesafe.metadata" (dict "root" .) }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}]
+    verbs: [get, create, update]
+  {{- if eq .Values.certificates.source "generated" }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ $name }}-certificate]
+    verbs: [get, list, watch, create, patch, update]
+  {{- end }}
+---
+{{ include "prunesafe.binding" (dict "root" .) }}

@@ -1,0 +1,78 @@
+# prunesafe's configuration file: see docs/configuration.md. A change needs no restart.
+config: {}
+
+image:
+  repository: prunesafe
+  # The chart's appVersion, unless given.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+rbac:
+  # API groups whose objects prunesafe may read. It needs that to restore a field that an old
+  # version would erase, and to count the objects that use a field which a CRD update removes.
+  readGroups: []
+
+certificates:
+  # generated: the replicas share a CA and a certificate, and renew both.
+  # certManager: cert-manager issues the certificate.
+  # secret: you provide tls.crt, tls.key and ca.crt in the Secret secretName.
+  source: generated
+  # In hours, minutes or seconds. Each is renewed after two thirds of it.
+  lifetime: 2160h
+  caLifetime: 43800h
+  # For certManager. Unless given, the chart makes a CA of its own.
+  issuerRef: {}
+  secretName: ""
+  # A PEM CA. If given, only clients with a certificate from it may call the webhook.
+  clientCA: ""
+
+# Private GKE clusters let the API server reach only 443 and 10250.
+port: 10250
+adminPort: 8081
+service:
+  port: 443
+# For clusters whose API server cannot reach pods. Change port too: 10250 is the kubelet's.
+hostNetwork: false
+
+logging:
+  format: json
+  level: info
+
+replicas: 2
+# How long a replica keeps serving after SIGTERM, while it is taken out of the Service.
+shutdownDelay: 5s
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  # Room for a burst of the largest reviews: see docs/limits.md. A CPU limit would delay writes.
+  limits: {memory: 384Mi}
+podDisruptionBudget:
+  enabled: true
+# Unless given, replicas prefer different nodes and zones.
+topologySpreadConstraints: []
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+grafanaDashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may reach each port. Empty means everyone.
+  webhookFrom: []
+  adminFrom: []
