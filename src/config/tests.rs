@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use super::*;
@@ -65,5 +67,60 @@ fn an_exemption_needs_all_of_its_lists_to_match() {
         ("{namespaces: [shop], rules: [version-loss]}", 2),
     ] {
         assert_eq!(World::new(&format!("exemptions: [{exemption}]")).create(&object).len(), remaining, "{exemption}");
+    }
+}
+
+fn json_schema() -> Value {
+    let settings = schemars::generate::SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<File>().to_value()
+}
+
+#[test]
+fn the_published_json_schemas_are_the_codes() {
+    let mut embedded = json_schema();
+    embedded.as_object_mut().unwrap().remove("$schema");
+    for (path, pointer, schema) in [
+        ("docs/config.schema.json", "", json_schema()),
+        ("charts/prunesafe/values.schema.json", "/properties/config", embedded),
+    ] {
+        let mut published: Value = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
+        if std::env::var_os("UPDATE_SCHEMAS").is_some() {
+            *published.pointer_mut(pointer).unwrap() = schema.clone();
+            std::fs::write(path, format!("{published:#}\n")).unwrap();
+        }
+        assert!(
+            published.pointer(pointer) == Some(&schema),
+            "{path} is out of date: run UPDATE_SCHEMAS=1 cargo test --lib"
+        );
+    }
+}
+
+#[test]
+fn the_manual_has_every_key_and_rule_and_no_other() {
+    let first_cells = |page: &str, heading: &str| {
+        let text = std::fs::read_to_string(page).unwrap();
+        let rows = text.split(heading).nth(1).unwrap().split("\n## ").next().unwrap().lines();
+        rows.filter_map(|row| Some(row.strip_prefix("| ")?.split('`').nth(1)?.to_owned())).collect::<BTreeSet<_>>()
+    };
+    let mut keys = BTreeSet::new();
+    for (key, node) in compile_json_schema::<File>().fields() {
+        keys.extend(node.fields().next().is_none().then(|| key.to_owned()));
+        for (inner, node) in node.fields() {
+            let option =
+                |(name, _)| if name == "mode" { "rules.<id>.mode".into() } else { format!("rules.{inner}.{name}") };
+            keys.extend(if key == "rules" {
+                node.fields().map(option).collect()
+            } else {
+                vec![format!("{key}.{inner}")]
+            });
+        }
+    }
+    assert_eq!(first_cells("docs/configuration.md", "## Keys"), keys);
+
+    assert_eq!(first_cells("docs/rules.md", "# Rules"), RULES.iter().map(|rule| rule.id.to_owned()).collect());
+    let page = std::fs::read_to_string("docs/rules.md").unwrap();
+    for Descriptor { id, summary, default_mode, .. } in RULES {
+        let row = format!("(#{id}) | {summary} | `{}` |", format!("{default_mode:?}").to_lowercase());
+        assert!(page.contains(&row) && page.contains(&format!("\n## {id}\n")), "{row}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use super::{Located, Report, place, place_of};
 use crate::manifest::Spot;
@@ -10,6 +10,8 @@ use crate::rules::Action;
 use crate::text::{printable, shortened};
 
 const MAX_KEY_BYTES: usize = 100;
+/// Further right, as in minified JSON, a snippet would show nothing but the mask.
+const MAX_COLUMN: usize = 200;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let renderer = Renderer::styled();
@@ -19,10 +21,12 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
             Action::Patch | Action::Warn => Level::WARNING,
             Action::Audit => Level::NOTE,
         };
-        let group = Group::with_title(level.primary_title(finding.headline()).id(finding.rule))
-            .element(Origin::path(place_of(finding)))
-            .elements(spot.as_ref().map(snippet))
-            .element(Level::HELP.message(printable(&finding.hint)));
+        let group = Group::with_title(level.primary_title(finding.headline()).id(finding.rule));
+        let group = match (&finding.file, spot) {
+            (Some(file), Some(spot)) if spot.position.column <= MAX_COLUMN => group.element(snippet(file, spot)),
+            _ => group.element(Origin::path(place_of(finding))),
+        };
+        let group = group.element(Level::HELP.message(printable(&finding.hint)));
         writeln!(out, "{}\n", renderer.render(&[group]))?;
     }
     for error in &report.summary.errors {
@@ -40,11 +44,13 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
 }
 
 /// The key's line, rebuilt from the key alone so that no value can show.
-fn snippet(spot: &Spot) -> Snippet<'_, annotate_snippets::Annotation<'_>> {
-    let indent = spot.indent.as_deref().unwrap_or("... ");
+fn snippet<'a>(file: &'a str, spot: &Spot) -> Snippet<'a, Annotation<'a>> {
+    let width = spot.position.column - 1;
+    let indent = spot.indent.clone().unwrap_or_else(|| format!("{:>width$.width$}", "... "));
     let key = printable(&shortened(&spot.key, MAX_KEY_BYTES)).into_owned();
-    let span = indent.len()..indent.len() + key.len();
+    let underline = AnnotationKind::Primary.span(indent.len()..indent.len() + key.len());
     Snippet::source(format!("{indent}{key}: ..."))
+        .path(printable(file))
         .line_start(spot.position.line)
-        .annotation(AnnotationKind::Primary.span(span))
+        .annotation(underline)
 }

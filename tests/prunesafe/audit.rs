@@ -1,0 +1,49 @@
+//! `prunesafe audit`. The fixture is in format version 1, which every later release must read.
+
+use crate::support::*;
+
+const LOG: &str = "tests/fixtures/audit-v1.log";
+
+#[test]
+fn text_folds_repeats_and_sums_up() {
+    insta::assert_snapshot!(run(prunesafe().args(["audit", LOG])).succeeded());
+    assert_eq!(run(prunesafe().args(["audit", LOG, "--repeats"])).succeeded().matches(" patch Secret").count(), 3 + 1);
+}
+
+#[test]
+fn json_has_the_records_as_they_were_written() {
+    insta::assert_snapshot!(run(prunesafe().args(["audit", LOG, "--decision=deny", "-o=json"])).succeeded());
+}
+
+#[test]
+fn filters_combine() {
+    for (filters, expected) in [
+        (&["--since=2026-03-02"][..], 3),
+        (&["--until=2026-03-02T08:00:01Z"], 2),
+        (&["--since=2026-03-02T09:00:02+01:00", "--until=1s"], 2),
+        (&["--since=90m"], 0),
+        (&["--namespace=sh*"], 1),
+        (&["--user=*:kafka:*", "--user=admin"], 4),
+        (&["--rule=reserved-label"], 3),
+        (&["--rule=reserved-label", "--decision=deny"], 0),
+    ] {
+        let answer = run_with_input(prunesafe().args(["audit", "-", "-o=json"]).args(filters), read(LOG)).json();
+        assert_eq!(answer["records"].as_array().unwrap().len(), expected, "{filters:?}");
+    }
+    run(prunesafe().args(["audit", LOG, "--since=yesterday"])).failed_with(&["an age such as 90m"]);
+    run(prunesafe().args(["audit", "absent.log"])).failed_with(&["cannot read absent.log"]);
+}
+
+#[test]
+fn the_server_still_writes_every_key_of_the_fixture() {
+    let mut server = Server::standalone(&[]);
+    server.judge("validate", &read("tests/fixtures/review.json"));
+    let (mut written, mut stored) =
+        (server.final_audit().remove(0), run(prunesafe().args(["audit", LOG, "-o=json"])).json()["records"][0].take());
+    for record in [&mut written, &mut stored] {
+        record["time"].take();
+        record["object"]["namespace"].take();
+        record["findings"][0]["namespace"].take();
+    }
+    assert_eq!(written, stored);
+}

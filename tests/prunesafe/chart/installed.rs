@@ -1,0 +1,274 @@
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+
+use super::node::{Node, Pod};
+use crate::support::*;
+
+const ACCOUNT: &str = "--as=system:serviceaccount:prunesafe:prunesafe";
+const SECRET: &str = "/api/v1/namespaces/prunesafe/secrets/prunesafe-certificate";
+
+fn wait_until_it_calls(cluster: &Cluster, pods: &[Pod]) {
+    cluster.wait_until_it_calls(&pods.iter().map(|pod| pod.admin.as_str()).collect::<Vec<_>>());
+}
+
+fn fails_closed() -> Value {
+    json!({"registration": {"failurePolicy": "Fail", "timeoutSeconds": 30}})
+}
+
+/// Runs `disruption` while writes go on, each of which both webhooks must answer.
+fn without_a_failed_write(cluster: &Cluster, disruption: impl FnOnce()) {
+    struct StopOnDrop<'a>(&'a AtomicBool);
+    impl Drop for StopOnDrop<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+    let (done, writes) = (AtomicBool::new(false), AtomicUsize::new(0));
+    std::thread::scope(|scope| {
+        let _stop = StopOnDrop(&done);
+        for _ in 0..2 {
+            scope.spawn(|| {
+                while !done.load(Ordering::Relaxed) {
+                    cluster.dry_run(&labelled_secret("steady")).accepted();
+                    writes.fetch_add(1, Ordering::Relaxed);
+                    // Paces the load, to leave the two cores to the control plane.
+                    std::thread::sleep(std::time::Duration::from_millis(10));
+                }
+            });
+        }
+        disruption();
+    });
+    println!("{} writes, none failed", writes.load(Ordering::Relaxed));
+    assert!(writes.into_inner() > 0);
+}
+
+/// Makes the change and waits until every pod serves a new certificate. A connection that stays
+/// open never meets one, so all the while the API server is made to open new ones.
+fn with_handshakes(cluster: &Cluster, pods: &[Pod], change: impl FnOnce()) {
+    let before: Vec<_> = pods.iter().map(Pod::certificates_served).collect();
+    change();
+    eventually("every pod serves a new certificate", || {
+        let is_done = pods.iter().zip(&before).all(|(pod, before)| pod.certificates_served() > *before);
+        force_handshakes(cluster);
+        is_done
+    });
+}
+
+/// The API server keeps a client, with its connections, for each bundle that it has seen. So this
+/// registers a copy of the webhook with the published CAs and a new comment, and calls that.
+fn force_handshakes(cluster: &Cluster) {
+    static COPIES: AtomicUsize = AtomicUsize::new(0);
+    let mut webhooks = cluster.registration("validating").accepted()["webhooks"].take();
+    let bundle = &mut webhooks[0]["clientConfig"]["caBundle"];
+    let pem = String::from_utf8(STANDARD.decode(bundle.as_str().unwrap()).unwrap()).unwrap();
+    *bundle = STANDARD.encode(format!("{pem}# {}\n", COPIES.fetch_add(1, Ordering::Relaxed))).into();
+    let copy = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": "copy"}, "webhooks": webhooks});
+    cluster.kubectl_with(&["apply", "--server-side"], &copy).succeeded();
+    cluster.dry_run(&labelled_secret("handshake")).accepted();
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn works_with_its_own_rights_fails_open_and_leaves_nothing_behind() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD, WIDGET_CRD]);
+    let _collector = cluster.start_garbage_collector();
+    let node = Node::install(&cluster, "helm4", &json!({}));
+    let mut pods = node.start_replicas::<2>();
+    wait_until_it_calls(&cluster, &pods);
+    assert_eq!(pods.iter().map(|pod| pod.process.log().matches("issued a certificate").count()).sum::<usize>(), 1);
+
+    cluster
+        .kubectl(&["apply", "--validate=false", "-f", "tests/cases/binding-old-version.yaml"])
+        .failed_with(&["It exists in v1"]);
+    assert_eq!(
+        cluster.create_as(OPERATOR, &labelled_secret("s")).accepted()["metadata"]["labels"]["app.kubernetes.io/instance"],
+        Value::Null
+    );
+    cluster.create(&role_binding("RoleBinding", "b", "prunesafe", "system")).warned(&["is in \"prunesafe\""]);
+    eventually("the Events are there", || cluster.events().len() == 3);
+    for pod in &pods {
+        let log = pod.process.log();
+        assert!(log.lines().all(|line| serde_json::from_str::<Value>(line).unwrap()["level"] == "INFO"), "{log}");
+    }
+
+    // By default it may read no custom resource, and says what that costs.
+    let touch = |name| {
+        cluster.create(&widget("v1", name, json!({"region": "eu"}))).accepted();
+        cluster.patch(&widget("v1alpha1", name, Value::Null), "", &json!({"spec": {"size": "l"}}))
+    };
+    touch("unread").warned(&["spec.region", "prunesafe may not read widgets.example.com"]);
+    node.upgrade("helm4", &json!({"rbac": {"readGroups": ["example.com"]}}));
+    let may = |request: &str| {
+        cluster.kubectl(&[&["auth", "can-i", ACCOUNT], &request.split(' ').collect::<Vec<_>>()[..]].concat()).code
+            == Some(0)
+    };
+    eventually("it may read Widgets", || may("get widgets"));
+    touch("read").warned(&["spec.region", "It was restored."]);
+    for request in [
+        "get secrets",
+        "list secrets -n=prunesafe",
+        "get secrets/other -n=prunesafe",
+        "update crds",
+        "update validatingwebhookconfigurations/other",
+        "create mutatingwebhookconfigurations",
+    ] {
+        assert!(!may(request), "{request}");
+    }
+
+    for pod in &mut pods {
+        pod.process.kill();
+    }
+    cluster.create(&applied(binding("v1alpha1", "unjudged"))).untouched();
+    cluster.create_as(OPERATOR, &labelled_secret("unjudged")).untouched();
+
+    let _running = node.start_replicas::<1>();
+    run(cluster.client("helm4").args(["uninstall", "prunesafe", "-n=prunesafe"])).succeeded();
+    assert_nothing_remains(&cluster);
+}
+
+fn assert_nothing_remains(cluster: &Cluster) {
+    let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles,clusterrolebindings,secrets,leases,configmaps,serviceaccounts,roles,jobs";
+    eventually("nothing of prunesafe remains", || {
+        !cluster.kubectl(&["get", kinds, "-n=prunesafe", "-o=name"]).succeeded().contains("prunesafe")
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn renews_and_rotates_its_certificates_without_a_failed_write() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let node = Node::install(
+        &cluster,
+        "helm3",
+        &json!({"config": fails_closed(), "certificates": {"lifetime": "30s", "caLifetime": "54s"}}),
+    );
+    let pods = node.start_replicas::<2>();
+    wait_until_it_calls(&cluster, &pods);
+    let ca = || cluster.get(SECRET).body["data"]["ca.crt"].take();
+    let first_ca = ca();
+
+    without_a_failed_write(&cluster, || {
+        with_handshakes(&cluster, &pods, || {});
+        assert_eq!(ca(), first_ca, "the first renewal is of the leaf alone");
+        with_handshakes(&cluster, &pods, || {});
+        assert_ne!(ca(), first_ca, "the second is of the CA");
+        with_handshakes(&cluster, &pods, || _ = cluster.send(ADMIN, "DELETE", SECRET, "").accepted());
+        let corrupt = json!({"data": {"ca.crt": "anVuaw==", "tls.key": "anVuaw=="}});
+        with_handshakes(&cluster, &pods, || _ = cluster.send(ADMIN, "PATCH", SECRET, corrupt.to_string()).accepted());
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn hands_over_to_replicas_with_other_settings_without_a_fight_or_a_failed_write() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let node = Node::install(&cluster, "helm3", &json!({"config": fails_closed()}));
+    let mut old = node.start_replicas::<2>();
+    wait_until_it_calls(&cluster, &old);
+    let registration = || cluster.registration("validating").accepted();
+    let renewed = || node.get("apis/coordination.k8s.io/v1", "leases/prunesafe")["spec"]["renewTime"].take();
+
+    without_a_failed_write(&cluster, || {
+        let mut config = fails_closed();
+        config["exemptNamespaces"] = json!(["legacy"]);
+        node.upgrade("helm3", &json!({"config": config}));
+        let [mut new] = node.start_replicas();
+        eventually("the new settings are registered", || registration().to_string().contains("legacy"));
+        // The old replicas have had several rounds by the time the lease is renewed three times.
+        let mut generations = Vec::new();
+        for _ in 0..4 {
+            let before = renewed();
+            eventually("the lease is renewed", || renewed() != before);
+            generations.push(registration()["metadata"]["generation"].take());
+        }
+        assert!(generations[1..].iter().all(|generation| *generation == generations[1]), "{generations:?}");
+
+        node.terminate(&mut old[0]);
+        // A roll-back: the settings that remain are registered again.
+        node.terminate(&mut new);
+        eventually("the old settings are back", || !registration().to_string().contains("legacy"));
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn reloads_the_users_own_certificate_and_checks_the_api_servers() {
+    let mut cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let client = development_certificate();
+    let user =
+        json!({"client-certificate": client.path().join("tls.crt"), "client-key": client.path().join("tls.key")});
+    let kubeconfig = write(
+        &client,
+        "kubeconfig",
+        json!({"apiVersion": "v1", "kind": "Config", "users": [{"name": "*", "user": user}]}).to_string(),
+    );
+    let plugin = |name| json!({"name": name, "configuration": {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "WebhookAdmissionConfiguration", "kubeConfigFile": kubeconfig}});
+    let admission = json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration", "plugins": [plugin("ValidatingAdmissionWebhook"), plugin("MutatingAdmissionWebhook")]});
+    cluster.kill_api_server();
+    cluster.start_api_server(&[
+        "--admission-control-config-file",
+        write(&client, "admission.json", admission.to_string()).to_str().unwrap(),
+    ]);
+
+    let certificates =
+        json!({"source": "secret", "secretName": "mine", "clientCA": read(client.path().join("ca.crt"))});
+    let node = Node::install(&cluster, "helm4", &json!({"config": fails_closed(), "certificates": certificates}));
+    let store_new_certificate = || {
+        let folder = development_certificate();
+        let files =
+            ["ca.crt", "tls.crt", "tls.key"].map(|name| (name.to_owned(), read(folder.path().join(name)).into()));
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "mine", "namespace": "prunesafe"}, "stringData": serde_json::Map::from_iter(files)});
+        cluster.kubectl_with(&["apply", "--server-side"], &secret).succeeded();
+    };
+    store_new_certificate();
+    let pods = node.start_replicas::<2>();
+    wait_until_it_calls(&cluster, &pods);
+    assert!(https().build().unwrap().post(format!("https://{}/validate", pods[0].webhook)).send().is_err());
+    eventually("the stranger is counted", || metric_at(&pods[0].admin, &["refused_total", "tls"]) == 1);
+
+    without_a_failed_write(&cluster, || {
+        with_handshakes(&cluster, &pods, || {
+            store_new_certificate();
+            // The kubelets update their volumes at different times.
+            node.refresh_volumes(&pods[0]);
+            eventually("one pod has the new files", || pods[0].process.log().contains("reloaded the certificate"));
+            node.refresh_volumes(&pods[1]);
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn restores_intercepted_crds_when_switched_off_and_when_uninstalled() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD, WIDGET_CRD]);
+    let _collector = cluster.start_garbage_collector();
+    let names = ["widgets.example.com", "servicebindings.services.cloud.sap.com"];
+    let original = names.map(|name| cluster.crd(name));
+    let intercepting = |groups: &[&str]| json!({"config": {"intercept": {"groups": groups}}});
+    let node = Node::install(&cluster, "helm3", &intercepting(&["example.com", "services.cloud.sap.com"]));
+    let [pod] = node.start_replicas();
+    eventually("a raw POST is judged", || {
+        cluster.dry_run(&binding("v1alpha1", "b")).status == 400 && cluster.crd(names[0]) != original[0]
+    });
+
+    node.upgrade("helm3", &intercepting(&["services.cloud.sap.com"]));
+    node.refresh_volumes(&pod);
+    eventually("the Widget CRD is restored", || cluster.crd(names[0]) == original[0]);
+
+    let mut uninstall = Process::start(
+        cluster.client("helm3").args(["uninstall", "prunesafe", "-n=prunesafe"]),
+        &cluster.dir.path().join("helm.log"),
+    );
+    let job = || node.get("apis/batch/v1", "jobs/prunesafe-restore-crds");
+    uninstall.wait_until("the hook's Job exists", || job()["kind"] == "Job");
+    eventually("the Job has succeeded", || node.run_to_completion(&job()["spec"]["template"]["spec"]).code == Some(0));
+    let (now, condition) = ("2026-01-01T00:00:00Z", |kind| json!({"type": kind, "status": "True"}));
+    let status = json!({"startTime": now, "completionTime": now, "succeeded": 1, "conditions": [condition("SuccessCriteriaMet"), condition("Complete")]});
+    cluster.patch(&job(), "/status", &json!({"status": status})).accepted();
+    assert!(uninstall.wait().success());
+    assert_nothing_remains(&cluster);
+    assert_eq!(names.map(|name| cluster.crd(name)), original);
+}

@@ -1,0 +1,5 @@
+//! The Helm chart, rendered and really installed.
+
+mod installed;
+mod node;
+pub mod rendered;

@@ -1,0 +1,185 @@
+//! Plays the kubelet and kube-proxy: runs a pod's own command with its files and its token, and
+//! forwards the Service's address to the pods that are ready.
+
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, Mutex};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::Value;
+
+use crate::support::*;
+
+pub struct Node<'a> {
+    cluster: &'a Cluster,
+    endpoints: Arc<Mutex<Vec<String>>>,
+    pods_started: AtomicU8,
+}
+
+pub struct Pod {
+    pub process: Process,
+    pub webhook: String,
+    pub admin: String,
+    root: PathBuf,
+}
+
+impl Pod {
+    pub fn is_ready(&self) -> bool {
+        https()
+            .build()
+            .unwrap()
+            .get(format!("http://{}/readyz", self.admin))
+            .send()
+            .is_ok_and(|response| response.status() == 200)
+    }
+
+    pub fn certificates_served(&self) -> usize {
+        self.process.log().matches("serving a new certificate").count()
+    }
+}
+
+impl<'a> Node<'a> {
+    /// Installs the chart in the namespace `prunesafe`, which enforces the `restricted` level.
+    pub fn install(cluster: &'a Cluster, helm: &'static str, values: &Value) -> Self {
+        cluster.create_namespace("prunesafe");
+        cluster
+            .kubectl(&[
+                "label",
+                "namespace",
+                "prunesafe",
+                "pod-security.kubernetes.io/enforce=restricted",
+                "pod-security.kubernetes.io/warn=restricted",
+            ])
+            .succeeded();
+        let node = Self { cluster, endpoints: Arc::default(), pods_started: AtomicU8::new(0) };
+        node.upgrade(helm, values);
+        let service = &node.get("api/v1", "services/prunesafe")["spec"];
+        let listener =
+            TcpListener::bind(format!("{}:{}", service["clusterIP"].as_str().unwrap(), service["ports"][0]["port"]))
+                .unwrap();
+        let endpoints = node.endpoints.clone();
+        std::thread::spawn(move || forward(&listener, &endpoints));
+        node
+    }
+
+    pub fn upgrade(&self, helm: &'static str, values: &Value) {
+        let mut command = self.cluster.client(helm);
+        // Port 443 would need root.
+        command.args([
+            "upgrade",
+            "--install",
+            "prunesafe",
+            "charts/prunesafe",
+            "-n=prunesafe",
+            "--set=service.port=8443",
+            "--values=-",
+        ]);
+        let installed = run_with_input(&mut command, values.to_string());
+        assert!(!installed.stderr.contains("PodSecurity"), "{installed:?}");
+        assert_contains(&installed.succeeded(), &["In an emergency"]);
+    }
+
+    pub fn get(&self, api: &str, path: &str) -> Value {
+        self.cluster.get(&format!("/{api}/namespaces/prunesafe/{path}")).body
+    }
+
+    fn deployment_pod(&self) -> Value {
+        self.get("apis/apps/v1", "deployments/prunesafe")["spec"]["template"]["spec"].take()
+    }
+
+    /// Starts all at the same moment, and waits until the API server reaches them.
+    pub fn start_replicas<const N: usize>(&self) -> [Pod; N] {
+        let spec = self.deployment_pod();
+        let prepared: [_; N] = std::array::from_fn(|_| self.prepare(&spec));
+        let mut pods = prepared.map(|(mut command, root, ip)| {
+            let [webhook, admin] =
+                [0, 1].map(|index| format!("{ip}:{}", spec["containers"][0]["ports"][index]["containerPort"]));
+            command.stdout(std::fs::File::create(root.join("stdout")).unwrap());
+            Pod { process: Process::start(&mut command, &root.join("stderr")), webhook, admin, root }
+        });
+        for pod in &mut pods {
+            eventually("the pod is ready", || pod.is_ready());
+            self.endpoints.lock().unwrap().push(pod.webhook.clone());
+        }
+        pods
+    }
+
+    /// The endpoint goes only after the signal, as it may in a cluster.
+    pub fn terminate(&self, pod: &mut Pod) {
+        pod.process.signal("TERM");
+        eventually("the pod is unready", || !pod.is_ready());
+        self.endpoints.lock().unwrap().retain(|endpoint| *endpoint != pod.webhook);
+        assert!(pod.process.wait().success());
+    }
+
+    pub fn run_to_completion(&self, spec: &Value) -> Ran {
+        run(&mut self.prepare(spec).0)
+    }
+
+    pub fn refresh_volumes(&self, pod: &Pod) {
+        self.mount(&self.deployment_pod(), &pod.root);
+    }
+
+    fn prepare(&self, spec: &Value) -> (Command, PathBuf, String) {
+        let number = 1 + self.pods_started.fetch_add(1, Ordering::Relaxed);
+        let (name, ip) = (format!("pod{number}"), format!("{}.{number}", self.cluster.subnet));
+        let (root, container) = (self.cluster.dir.path().join(&name), &spec["containers"][0]);
+        std::fs::create_dir(&root).unwrap();
+        self.mount(spec, &root);
+        let token = self
+            .cluster
+            .kubectl(&["create", "token", "-n=prunesafe", spec["serviceAccountName"].as_str().unwrap()])
+            .succeeded();
+
+        let mut command = prunesafe();
+        command.env("KUBECONFIG", self.cluster.kubeconfig_for(&name, token.trim()));
+        let mut arguments = container["args"].to_string().replace("=/etc/", &format!("={}/etc/", root.display()));
+        for variable in container["env"].as_array().into_iter().flatten() {
+            let value = match variable["valueFrom"]["fieldRef"]["fieldPath"].as_str() {
+                Some("status.podIP") => &ip,
+                Some("metadata.name") => &name,
+                _ => variable["value"].as_str().unwrap(),
+            };
+            let name = variable["name"].as_str().unwrap();
+            arguments = arguments.replace(&format!("$({name})"), value);
+            command.env(name, value);
+        }
+        command.args(serde_json::from_str::<Vec<String>>(&arguments).unwrap());
+        (command, root, ip)
+    }
+
+    fn mount(&self, spec: &Value, root: &std::path::Path) {
+        for mount in spec["containers"][0]["volumeMounts"].as_array().into_iter().flatten() {
+            let volume =
+                spec["volumes"].as_array().unwrap().iter().find(|volume| volume["name"] == mount["name"]).unwrap();
+            let secret = volume["secret"]["secretName"].as_str();
+            let source = secret.map_or_else(
+                || format!("configmaps/{}", volume["configMap"]["name"].as_str().unwrap()),
+                |name| format!("secrets/{name}"),
+            );
+            let data = self.get("api/v1", &source)["data"].take();
+            let files = data.as_object().unwrap().iter().map(|(name, text)| {
+                let text = text.as_str().unwrap();
+                (name.as_str(), if secret.is_some() { STANDARD.decode(text).unwrap() } else { text.into() })
+            });
+            project(&root.join(&mount["mountPath"].as_str().unwrap()[1..]), files);
+        }
+    }
+}
+
+fn forward(listener: &TcpListener, endpoints: &Mutex<Vec<String>>) {
+    for (turn, client) in listener.incoming().flatten().enumerate() {
+        let endpoints = endpoints.lock().unwrap();
+        let Some(Ok(pod)) = endpoints.get(turn % endpoints.len().max(1)).map(TcpStream::connect) else { continue };
+        for (mut from, mut to) in [(client.try_clone().unwrap(), pod.try_clone().unwrap()), (pod, client)] {
+            std::thread::spawn(move || {
+                _ = to.set_nodelay(true);
+                _ = std::io::copy(&mut from, &mut to);
+                _ = to.shutdown(Shutdown::Write);
+            });
+        }
+    }
+}

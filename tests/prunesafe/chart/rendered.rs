@@ -1,0 +1,88 @@
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+pub fn everything() -> Value {
+    let on = json!({"enabled": true});
+    json!({"certificates": {"source": "certManager"}, "serviceMonitor": on, "prometheusRule": on, "grafanaDashboard": on,
+           "networkPolicy": {"enabled": true, "adminFrom": [{"podSelector": {}}]}, "hostNetwork": true, "port": 10260,
+           "tolerations": [{"operator": "Exists"}], "priorityClassName": "high", "podLabels": {"team": "platform"},
+           "rbac": {"readGroups": ["example.com"]}, "config": {"mode": false, "intercept": {"groups": ["example.com"]}}})
+}
+
+pub fn render(helm: &'static str, values: &Value) -> Ran {
+    run_with_input(
+        tool(helm).args([
+            "template",
+            "prunesafe",
+            "charts/prunesafe",
+            "-n=prunesafe",
+            "--kube-version=1.30.0",
+            "--values=-",
+        ]),
+        values.to_string(),
+    )
+}
+
+#[test]
+#[ignore = "needs other programs: run scripts/test"]
+fn renders_the_same_every_time_and_passes_our_own_check() {
+    for helm in ["helm3", "helm4"] {
+        for values in [json!({}), everything()] {
+            let rendered = render(helm, &values).succeeded();
+            assert_eq!(render(helm, &values).succeeded(), rendered);
+            assert_contains(
+                &run_with_input(prunesafe().args(["check", "-", "--fail-on=warn"]), rendered).succeeded(),
+                &["no findings"],
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs other programs: run scripts/test"]
+fn refuses_values_that_would_do_harm() {
+    for (values, reason) in [
+        (json!({"hostNetwork": true}), "10250 is the kubelet's"),
+        (json!({"rbac": {"readGroups": ["*"]}}), "readGroups"),
+        (json!({"rbac": {"readGroups": [""]}}), "readGroups"),
+        (json!({"config": {"rules": {"unknown-feild": {}}}}), "unknown-feild"),
+        (json!({"config": {"rules": {"rbac-subject": {"mode": "patch"}}}}), "mode"),
+        (json!({"certificates": {"source": "secret"}}), "give certificates.secretName"),
+        (json!({"replica": 3}), "replica"),
+    ] {
+        for helm in ["helm3", "helm4"] {
+            render(helm, &values).failed_with(&[reason]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs other programs: run scripts/test"]
+fn prometheus_scrapes_the_server_and_evaluates_the_alerts_and_the_dashboard() {
+    let dashboard: Value = serde_json::from_str(&read("charts/prunesafe/files/dashboard.json")).unwrap();
+    let rule = |panel: &Value| json!({"record": format!("panel{}", panel["id"]), "expr": panel["targets"][0]["expr"].as_str().unwrap().replace("$__rate_interval", "5m")});
+    let panels = json!({"groups": [{"name": "panels", "rules": dashboard["panels"].as_array().unwrap().iter().map(rule).collect::<Vec<_>>()}]});
+    let (server, address) = (Server::standalone(&[]), format!("127.0.0.1:{}", free_port()));
+    let config = json!({"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "rule_files": ["alerts.yaml", "panels.yaml"],
+                        "scrape_configs": [{"job_name": "prunesafe", "static_configs": [{"targets": [server.admin]}]}]});
+    write(&server.dir, "alerts.yaml", read("charts/prunesafe/files/alerts.yaml"));
+    write(&server.dir, "panels.yaml", panels.to_string());
+    write(&server.dir, "prometheus.yml", config.to_string());
+    let mut command = tool("prometheus");
+    let mut prometheus = Process::start(
+        command.current_dir(&server.dir).args(["--web.listen-address", &address]),
+        &server.dir.path().join("prometheus.log"),
+    );
+
+    let ask = |path| {
+        server
+            .client
+            .get(format!("http://{address}/api/v1/{path}"))
+            .send()
+            .and_then(reqwest::blocking::Response::text)
+            .unwrap_or_default()
+    };
+    prometheus.wait_until("all 15 expressions evaluate", || ask("rules").matches(r#""health":"ok""#).count() == 15);
+    prometheus.wait_until("the panel of schemas shows two", || ask("query?query=panel7").contains(r#","2"]"#));
+}

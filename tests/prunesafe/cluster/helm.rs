@@ -1,0 +1,125 @@
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// A chart with these files, in place of any earlier one.
+pub fn chart(cluster: &Cluster, files: &[(&str, &Value)]) -> PathBuf {
+    let folder = cluster.dir.path().join("shop");
+    _ = std::fs::remove_dir_all(&folder);
+    write(&folder, "Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
+    for (name, manifest) in files {
+        // Without the comment Helm would take the whole rendered stream for JSON.
+        write(&folder, name, format!("# {name}\n{manifest:#}"));
+    }
+    folder
+}
+
+fn deploy(cluster: &Cluster, release: &str, files: &[(&str, &Value)]) -> Ran {
+    run(cluster.client("helm3").args(["upgrade", "--install", release]).arg(chart(cluster, files)))
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn rejects_a_bad_release_before_anything_is_applied_and_lets_the_way_back_pass() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let helm = |arguments: &[&str]| run(cluster.client("helm3").args(arguments));
+    let (bad, good) = (binding("v1alpha1", "vault"), binding("v1", "vault"));
+    deploy(&cluster, "legacy", &[("templates/b.yaml", &binding("v1alpha1", "legacy"))]).succeeded();
+    let _server = Server::beside(&cluster, "");
+    let settings =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings", "namespace": "shop"}});
+
+    deploy(&cluster, "shop", &[("templates/settings.yaml", &settings), ("templates/binding.yaml", &bad)]).failed_with(
+        &[
+            "shop/templates/binding.yaml: ServiceBinding \"vault\": spec.serviceInstanceNamespace is not in",
+            "set apiVersion to services.cloud.sap.com/v1.",
+        ],
+    );
+    assert_eq!(cluster.get(&Cluster::path_of(&settings)).status, 404);
+    helm(&["history", "shop"]).failed_with(&["not found"]);
+
+    deploy(&cluster, "shop", &[("templates/binding.yaml", &good)]).succeeded();
+    let mut hook = binding("v1alpha1", "hook");
+    hook["metadata"]["annotations"] = json!({"helm.sh/hook": "pre-upgrade"});
+    deploy(&cluster, "shop", &[("templates/hook.yaml", &hook)])
+        .failed_with(&["shop/templates/hook.yaml: ServiceBinding \"hook\""]);
+    assert_eq!(helm(&["history", "shop", "-o=json"]).json().as_array().unwrap().len(), 1);
+
+    deploy(&cluster, "legacy", &[("templates/b.yaml", &binding("v1", "legacy"))]).succeeded();
+    helm(&["rollback", "legacy", "1"]).succeeded();
+    helm(&["uninstall", "legacy"]).succeeded();
+
+    let unreadable = json!({"apiVersion": "v1", "kind": "Secret", "type": "helm.sh/release.v1", "stringData": {"release": "junk"},
+                            "metadata": {"name": "junk", "namespace": "shop", "labels": {"status": "pending-install"}}});
+    cluster.create(&unreadable).warned(&["the Helm release was not checked"]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn counts_the_crds_that_a_release_brings() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let _server = Server::beside(&cluster, "");
+    let string = json!({"type": "string"});
+    let thing = |kind, spec| object("example.org/v1", kind, "one", spec);
+
+    let gadgets = crd("example.org", "Gadget", &json!({"colour": string}));
+    deploy(
+        &cluster,
+        "gadgets",
+        &[("crds/g.yaml", &gadgets), ("templates/g.yaml", &thing("Gadget", json!({"color": "red"})))],
+    )
+    .failed_with(&["Did you mean spec.colour?"]);
+
+    deploy(&cluster, "gizmos", &[("templates/crd.yaml", &crd("example.org", "Gizmo", &json!({})))]).succeeded();
+    cluster.wait_for_crds();
+    let (wider, coloured) =
+        (crd("example.org", "Gizmo", &json!({"colour": string})), thing("Gizmo", json!({"colour": "red"})));
+    deploy(&cluster, "gizmos", &[("templates/g.yaml", &coloured)]).failed_with(&["spec.colour is not in"]);
+    deploy(&cluster, "gizmos", &[("templates/crd.yaml", &wider), ("templates/g.yaml", &coloured)]).succeeded();
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn runs_the_other_rules_inside_a_release() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    cluster.create(&crd("bus.example.org", "Namespace", &json!({}))).accepted();
+    cluster.wait_for_crds();
+    let _server = Server::beside(&cluster, "rules: {kind-collision: {mode: deny}, inline-secret: {mode: deny}}");
+    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "importer"}});
+    let with_password =
+        object("services.cloud.sap.com/v1", "ServiceBinding", "b", json!({"parameters": {"password": "hunter2"}}));
+    let renamed = json!({"apiVersion": "bus.example.org/v1", "kind": "Namespace", "metadata": {"name": "shop"}});
+
+    let refused = deploy(
+        &cluster,
+        "shop",
+        &[
+            ("templates/account.yaml", &account),
+            ("templates/placeholder.yaml", &role_binding("RoleBinding", "a", "importer", "$(NS)")),
+            ("templates/left-behind.yaml", &role_binding("RoleBinding", "b", "importer", "system")),
+            ("templates/password.yaml", &with_password),
+            ("templates/bus.yaml", &renamed),
+        ],
+    );
+    refused.failed_with(&[
+        "placeholder.yaml: RoleBinding",
+        "left-behind.yaml: RoleBinding",
+        "set the namespace to shop",
+        "password.yaml",
+        "bus.yaml",
+    ]);
+    assert!(!refused.stderr.contains("hunter2"));
+
+    let fine = deploy(
+        &cluster,
+        "shop",
+        &[
+            ("templates/account.yaml", &account),
+            ("templates/b.yaml", &role_binding("RoleBinding", "b", "importer", "shop")),
+        ],
+    );
+    assert!(!fine.stderr.contains("prunesafe"), "{fine:?}");
+    fine.succeeded();
+}

@@ -1,0 +1,179 @@
+//! Registration, Events, and an API server that misbehaves.
+
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn bad_widget(name: &str) -> Value {
+    applied(widget("v1", name, json!({"typo": 1})))
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn repairs_its_registration_obeys_the_emergency_switch_and_cleans_up() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let mut server = Server::beside(&cluster, "");
+    let entries = |phase| cluster.registration(phase).body["webhooks"].take();
+    let original = ["validating", "mutating"].map(entries);
+    let is_repaired = || ["validating", "mutating"].map(entries) == original;
+    assert_eq!(original[0][0]["failurePolicy"], "Ignore");
+
+    let edit = r#"-p=[{"op":"add","path":"/webhooks/0/objectSelector/matchLabels","value":{"a":"b"}}]"#;
+    cluster.kubectl(&["patch", "validatingwebhookconfiguration/prunesafe", "--type=json", edit]).succeeded();
+    cluster.kubectl(&["delete", "--wait=false", "mutatingwebhookconfiguration/prunesafe"]).succeeded();
+    eventually("the registration is repaired", is_repaired);
+
+    let as_documented = |start: &str| {
+        let command = read("docs/operations.md")
+            .lines()
+            .find(|line| line.starts_with(start))
+            .unwrap()
+            .replacen("kubectl", "\"$0\"", 1);
+        run(Command::new("sh")
+            .args(["-c", &command])
+            .arg(tool("kubectl").get_program())
+            .env("KUBECONFIG", cluster.kubeconfig())
+            .env("HOME", cluster.dir.path()))
+        .succeeded();
+    };
+    as_documented("kubectl patch validating");
+    eventually("the switch is seen", || server.metric(&["switched_off"]) == 1);
+    server.process.kill();
+    let flags = |_| {
+        vec![format!("--kubeconfig={}", cluster.kubeconfig().display()), format!("--register-url={}", server.url(""))]
+    };
+    let mut restarted = Server::start(prunesafe(), "", flags);
+    assert_eq!(["validating", "mutating"].map(entries), [Value::Null, Value::Null]);
+    cluster.create(&bad_widget("while-off")).untouched();
+    as_documented("kubectl annotate validating");
+    eventually("it is registered again", || entries("validating").is_array() && entries("mutating").is_array());
+
+    restarted.stop();
+    assert_eq!(["validating", "mutating"].map(|phase| cluster.registration(phase).status), [404, 404]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn is_not_called_for_writes_that_no_rule_can_act_on() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let mut twins = crd("example.org", "Twin", &json!({"a": {"type": "string"}}));
+    let mut second = twins["spec"]["versions"][0].clone();
+    (second["name"], second["storage"]) = ("v2".into(), false.into());
+    twins["spec"]["versions"].as_array_mut().unwrap().push(second);
+    cluster.create(&twins).accepted();
+    cluster.wait_for_crds();
+    // With Fail, a condition that cannot be evaluated would refuse the write.
+    let server = Server::beside(&cluster, "registration: {failurePolicy: Fail}");
+    let calls = server.metric(&["requests_total"]);
+
+    let named = json!({"name": "quiet", "namespace": "shop"});
+    for object in [
+        applied(object("coordination.k8s.io/v1", "Lease", "quiet", json!({}))),
+        applied(
+            json!({"apiVersion": "v1", "kind": "Event", "metadata": named, "involvedObject": {"namespace": "shop"}}),
+        ),
+        applied(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "quiet"}})),
+        applied(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": named})),
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": named}),
+        widget("v1", "quiet", json!({})),
+        object("example.org/v2", "Twin", "quiet", json!({"a": "b"})),
+    ] {
+        cluster.create(&object).accepted();
+        cluster.patch(&object, "", &json!({"metadata": {"labels": {"a": "b"}}})).accepted();
+    }
+    cluster
+        .create(&json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": {"token": "x"}}))
+        .accepted();
+    assert_eq!(server.metric(&["requests_total"]), calls);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn a_looping_operator_makes_few_events_and_a_dry_run_none() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let server = Server::beside(&cluster, "");
+    cluster.dry_run(&bad_widget("dry")).denied(&["spec.typo"]);
+    let secret = labelled_secret("looping");
+    cluster.create_as(OPERATOR, &secret).accepted();
+    for _ in 1..30 {
+        cluster.send(OPERATOR, "PUT", &Cluster::path_of(&secret), secret.to_string()).accepted();
+    }
+    cluster.create(&bad_widget("last")).denied(&["spec.typo"]);
+
+    // Events are sent in order, so the last one shows that there will be no others.
+    eventually("the last Event is there", || cluster.events().iter().any(|event| event["reason"] == "Denied"));
+    let mut events: Vec<_> = cluster
+        .events()
+        .iter()
+        .map(|event| format!("{} {} {}", event["reason"], event["involvedObject"]["name"], event["count"]))
+        .collect();
+    events.sort();
+    assert_eq!(events, [r#""Denied" "last" 1"#, r#""Patched" "looping" 1"#, r#""Patched" "looping" 10"#]);
+    assert_eq!(server.metric(&["repeated_findings_total", "reserved-label"]), 29);
+    assert_contains(&server.process.log(), &["a writer keeps repeating itself", "main-entity-operator"]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn keeps_judging_while_the_api_server_is_away_and_catches_up_after_an_expired_watch() {
+    let mut cluster = Cluster::with_crds(&[BINDING_CRD, WIDGET_CRD]);
+    let server = Server::beside(&cluster, "");
+    cluster.kill_api_server();
+    assert_contains(
+        &server.judge("validate", &read("tests/fixtures/review.json")).to_string(),
+        &[r#""allowed":false"#, "It exists in v1"],
+    );
+    // Only a lagging cache explains a field in the object itself, and now nobody can be asked.
+    assert_contains(
+        &server.judge("validate", &review(&binding("v1alpha1", "b"), ADMIN)).to_string(),
+        &[r#""allowed":true"#, "warnings"],
+    );
+    assert_eq!(server.client.get(format!("http://{}/readyz", server.admin)).send().unwrap().status(), 200);
+
+    // Frozen, it misses these changes, and the history that would tell it of them.
+    server.process.signal("STOP");
+    cluster.start_api_server(&[]);
+    cluster.kubectl(&["delete", "crd", "servicebindings.services.cloud.sap.com"]).succeeded();
+    for kind in ["Gadget", "Gizmo"] {
+        cluster.create(&crd("example.org", kind, &json!({}))).accepted();
+    }
+    cluster.kill_api_server();
+    cluster.compact_etcd();
+    cluster.start_api_server(&[]);
+    server.process.signal("CONT");
+
+    eventually("it has listed the CRDs again", || server.process.log().matches("loaded the schemas").count() == 2);
+    assert_eq!(server.metric(&["schemas_loaded"]), 3);
+    cluster.wait_until_it_calls(&[&server.admin]);
+    cluster.create(&bad_widget("afterwards")).denied(&["spec.typo"]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn crds_that_change_under_load_cause_no_false_verdict() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let _server = Server::beside(&cluster, "registration: {failurePolicy: Fail, timeoutSeconds: 30}");
+    let done = AtomicBool::new(false);
+    let write_until_done = || {
+        for _ in (0..5000).take_while(|round| *round < 10 || !done.load(Ordering::Relaxed)) {
+            cluster.dry_run(&applied(widget("v1", "good", json!({"region": "eu"})))).untouched();
+            cluster.dry_run(&bad_widget("bad")).denied(&["spec.typo"]);
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(write_until_done);
+        scope.spawn(write_until_done);
+        let original = cluster.crd("widgets.example.com");
+        for round in 0..30 {
+            let mut changed = original.clone();
+            changed["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][format!("added{round}")] =
+                json!({"type": "string"});
+            cluster.patch(&changed, "", &changed).accepted();
+            cluster.create(&crd("example.org", &format!("Passing{round}"), &json!({}))).accepted();
+        }
+        done.store(true, Ordering::Relaxed);
+    });
+}

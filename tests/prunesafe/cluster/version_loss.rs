@@ -1,0 +1,96 @@
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn old(name: &str) -> Value {
+    widget("v1alpha1", name, Value::Null)
+}
+
+fn label() -> Value {
+    json!({"metadata": {"labels": {"touched": "yes"}}})
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn restores_what_it_can_and_names_what_it_cannot() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let mut server = Server::beside(&cluster, "");
+    let spec = json!({"region": "eu", "tier": "gold", "parts": [{"name": "a", "weight": 1}, {"name": "b", "weight": 2}], "steps": [{"run": "x", "retries": 3}]});
+    let stored = cluster.create(&widget("v1", "w", spec.clone())).untouched();
+
+    cluster.patch(&old("w"), "", &label()).warned(&["spec.region", "It was restored."]);
+    assert_eq!(cluster.fetch(&stored)["spec"], spec);
+    cluster
+        .patch(&old("w"), "", &json!({"spec": {"parts": [{"name": "new"}, {"name": "b"}], "steps": [{"run": "y"}]}}))
+        .warned(&["spec.steps[0].retries", "no keys"]);
+    assert_eq!(
+        cluster.fetch(&stored)["spec"],
+        json!({"region": "eu", "tier": "gold", "parts": [{"name": "new"}, {"name": "b", "weight": 2}], "steps": [{"run": "y"}]})
+    );
+    cluster.patch(&old("w"), "", &json!({"spec": {"parts": null}})).accepted();
+    assert_eq!(cluster.fetch(&stored)["spec"]["parts"], Value::Null);
+
+    cluster.patch(&stored, "/status", &json!({"status": {"load": "high"}})).untouched();
+    cluster.patch(&old("w"), "/status", &json!({"status": {"phase": "up"}})).warned(&[
+        "spec.region",
+        "a status write",
+        "Write through example.com/v1",
+    ]);
+    assert_eq!(cluster.fetch(&stored)["status"], json!({"load": "high", "phase": "up"}));
+    eventually("an Event names the erased field", || {
+        cluster
+            .events()
+            .iter()
+            .any(|event| event["reason"] == "Warned" && event["message"].as_str().unwrap().contains("spec.region"))
+    });
+
+    cluster
+        .create(&widget("v1alpha1", "zoned", json!({"zone": "a"})))
+        .denied(&["spec.zone is not in the storage version v1"]);
+    cluster.create(&widget("v1", "plain", json!({"size": "s"}))).untouched();
+    cluster.patch(&old("plain"), "", &label()).untouched();
+    assert!(
+        server
+            .final_audit()
+            .iter()
+            .any(|record| record["decision"] == "warn" && record["object"]["subresource"] == "status")
+    );
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn deny_mode_refuses_the_erasure_but_never_a_deletion() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let _server = Server::beside(&cluster, "rules: {version-loss: {mode: deny}}");
+    let mut manifest = widget("v1", "w", json!({"region": "eu"}));
+    manifest["metadata"]["finalizers"] = json!(["example.com/cleanup"]);
+    cluster.create(&manifest).untouched();
+
+    cluster.patch(&old("w"), "/status", &json!({"status": {"phase": "up"}})).denied(&["spec.region", "would erase it"]);
+    cluster.patch(&old("w"), "", &label()).denied(&["spec.region", "would erase it"]);
+    cluster.kubectl_with(&["delete", "--wait=false"], &manifest).succeeded();
+    cluster.patch(&old("w"), "", &json!({"metadata": {"finalizers": null}})).accepted();
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn a_crd_update_names_the_objects_that_use_a_removed_field() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let _server = Server::beside(&cluster, "");
+    for index in 0..130 {
+        cluster
+            .create(&widget(
+                "v1",
+                &format!("w{index:03}"),
+                if index < 20 { json!({}) } else { json!({"region": "eu"}) },
+            ))
+            .accepted();
+    }
+    let mut crd = cluster.crd("widgets.example.com");
+    let properties = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties").unwrap();
+    properties.as_object_mut().unwrap().retain(|name, _| !["region", "size", "tier"].contains(&name.as_str()));
+
+    let answer = cluster.patch(&crd, "?dryRun=All", &crd);
+    assert_eq!(answer.warnings.lines().count(), 1, "{answer:?}");
+    answer.warned(&["removes spec.region, which is set in 110 stored objects (shop/w020, shop/w021, shop/w022, ...)"]);
+}

@@ -1,0 +1,11 @@
+//! Tests of the binary. Those that need a control plane or other programs are ignored unless asked
+//! for, which `scripts/test` does.
+
+mod audit;
+mod chart;
+mod check;
+mod cluster;
+mod corpus;
+mod docs;
+mod standalone;
+mod support;

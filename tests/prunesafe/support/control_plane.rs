@@ -1,0 +1,300 @@
+//! A real etcd and kube-apiserver, with the namespace `shop`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use reqwest::blocking::Client;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{
+    Process, Ran, assert_contains, eventually, free_port, https, labelled_secret, metric_at, run, run_with_input, tool,
+    write,
+};
+
+/// Each user's token is also its user agent, and so its default field manager.
+pub const ADMIN: &str = "admin";
+pub const OPERATOR: &str = "strimzi-user-operator";
+pub const ARGO_CD: &str = "argocd-controller";
+/// Has no rights until a test grants some.
+pub const NOBODY: &str = "nobody";
+const TOKENS: &str = "admin,admin,1,system:masters
+strimzi-user-operator,system:serviceaccount:kafka:main-entity-operator,2,system:masters
+argocd-controller,system:serviceaccount:argocd:argocd-application-controller,3,system:masters
+nobody,nobody,4
+";
+
+pub struct Cluster {
+    api_server: Option<Process>,
+    _etcd: Process,
+    port: u16,
+    etcd_url: String,
+    /// The first three bytes of this cluster's loopback addresses. Services get the upper half.
+    pub subnet: String,
+    client: Client,
+    pub dir: TempDir,
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    pub status: u16,
+    pub warnings: String,
+    pub body: Value,
+}
+
+impl Answer {
+    #[track_caller]
+    pub fn accepted(self) -> Value {
+        assert!(self.status < 300, "{self:?}");
+        self.body
+    }
+
+    #[track_caller]
+    pub fn untouched(self) -> Value {
+        assert_eq!(self.warnings, "");
+        self.accepted()
+    }
+
+    #[track_caller]
+    pub fn warned(self, reasons: &[&str]) -> Value {
+        assert_contains(&self.warnings, reasons);
+        self.accepted()
+    }
+
+    #[track_caller]
+    pub fn denied(&self, reasons: &[&str]) {
+        assert_eq!(self.status, 400, "{self:?}");
+        assert_contains(self.message(), &[&["prunesafe.dev\" denied the request"], reasons].concat());
+    }
+
+    pub fn message(&self) -> &str {
+        self.body["message"].as_str().unwrap_or_default()
+    }
+}
+
+impl Cluster {
+    pub fn with_crds(files: &[impl AsRef<Path>]) -> Self {
+        static STARTED: AtomicU32 = AtomicU32::new(0);
+        let dir = TempDir::new().unwrap();
+        let [etcd_url, peer_url] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+        let mut etcd = tool("etcd");
+        etcd.args([
+            "--listen-client-urls",
+            &etcd_url,
+            "--advertise-client-urls",
+            &etcd_url,
+            "--listen-peer-urls",
+            &peer_url,
+        ]);
+        etcd.args(["--unsafe-no-fsync", "--data-dir"]).arg(dir.path().join("etcd"));
+        write(&dir, "tokens.csv", TOKENS);
+        write(
+            &dir,
+            "audit-policy.yaml",
+            "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, namespaces: [shop], verbs: [create]}]",
+        );
+        run(Command::new("openssl").args(["genrsa", "-out", "sa.key", "2048"]).current_dir(&dir)).succeeded();
+        let mut cluster = Self {
+            api_server: None,
+            _etcd: Process::start(&mut etcd, &dir.path().join("etcd.log")),
+            port: free_port(),
+            etcd_url,
+            subnet: format!("127.{}.{}", 1 + std::process::id() % 250, STARTED.fetch_add(1, Ordering::Relaxed)),
+            client: https().build().unwrap(),
+            dir,
+        };
+        cluster.start_api_server(&[]);
+        cluster.kubeconfig_for(ADMIN, ADMIN);
+        cluster.create_namespace("shop");
+        for file in files {
+            cluster.kubectl(&["create", "-f", file.as_ref().to_str().unwrap()]).succeeded();
+        }
+        cluster.wait_for_crds();
+        cluster
+    }
+
+    pub fn start_api_server(&mut self, extra: &[&str]) {
+        let mut command = tool("kube-apiserver");
+        command.current_dir(&self.dir).args(extra).args([
+            &format!("--etcd-servers={}", self.etcd_url),
+            &format!("--secure-port={}", self.port),
+            &format!("--service-cluster-ip-range={}.128/25", self.subnet),
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--cert-dir=.",
+            "--service-account-key-file=sa.key",
+            "--service-account-signing-key-file=sa.key",
+            "--service-account-issuer=https://localhost",
+            "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            "--disable-admission-plugins=ServiceAccount",
+            "--audit-policy-file=audit-policy.yaml",
+            "--audit-log-path=audit.log",
+        ]);
+        let mut process = Process::start(&mut command, &self.dir.path().join("kube-apiserver.log"));
+        let readyz = || self.client.get(self.url("/readyz")).bearer_auth(ADMIN).send();
+        process.wait_until("the API server is ready", || readyz().is_ok_and(|response| response.status() == 200));
+        self.api_server = Some(process);
+    }
+
+    pub fn kill_api_server(&mut self) {
+        self.api_server = None;
+    }
+
+    /// Makes every resourceVersion that a watcher holds too old.
+    pub fn compact_etcd(&self) {
+        let call = |route: &str, body: Value| {
+            self.client.post(format!("{}/v3/kv/{route}", self.etcd_url)).json(&body).send().unwrap()
+        };
+        let put = || call("put", json!({"key": "dGVzdA==", "value": ""})).json::<Value>().unwrap();
+        put();
+        assert_eq!(
+            call("compaction", json!({"revision": put()["header"]["revision"], "physical": true})).status(),
+            200
+        );
+    }
+
+    pub fn start_garbage_collector(&self) -> Process {
+        let mut command = tool("kube-controller-manager");
+        command
+            .args(["--controllers=garbagecollector", "--leader-elect=false", "--secure-port=0", "--kubeconfig"])
+            .arg(self.kubeconfig());
+        Process::start(&mut command, &self.dir.path().join("kube-controller-manager.log"))
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.dir.path().join("admin.kubeconfig")
+    }
+
+    pub fn kubeconfig_for(&self, name: &str, token: &str) -> PathBuf {
+        let config = json!({"apiVersion": "v1", "kind": "Config", "current-context": "test",
+            "clusters": [{"name": "test", "cluster": {"server": self.url(""), "certificate-authority": self.dir.path().join("apiserver.crt")}}],
+            "users": [{"name": "test", "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": "shop"}}]});
+        write(&self.dir, &format!("{name}.kubeconfig"), config.to_string())
+    }
+
+    /// kubectl or Helm, for this cluster and with a home of its own.
+    pub fn client(&self, name: &'static str) -> Command {
+        let mut command = tool(name);
+        command.env("KUBECONFIG", self.kubeconfig()).env("HOME", self.dir.path());
+        command
+    }
+
+    pub fn kubectl(&self, arguments: &[&str]) -> Ran {
+        run(self.client("kubectl").args(arguments))
+    }
+
+    pub fn kubectl_with(&self, arguments: &[&str], manifest: &Value) -> Ran {
+        run_with_input(self.client("kubectl").args(arguments).args(["-f", "-"]), manifest.to_string())
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("https://127.0.0.1:{}{path}", self.port)
+    }
+
+    /// A PATCH is a merge patch.
+    pub fn send(&self, user: &str, method: &str, path: &str, body: impl Into<String>) -> Answer {
+        let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let request = self.client.request(method.parse().unwrap(), self.url(path)).bearer_auth(user);
+        let response =
+            request.header("content-type", content_type).header("user-agent", user).body(body.into()).send().unwrap();
+        let warnings =
+            response.headers().get_all("warning").iter().map(|value| value.to_str().unwrap().replace("\\\"", "\""));
+        Answer {
+            status: response.status().as_u16(),
+            warnings: warnings.filter(|warning| warning.contains("prunesafe")).collect::<Vec<_>>().join("\n"),
+            body: response.json().unwrap_or_default(),
+        }
+    }
+
+    /// For kinds whose plural is regular.
+    pub fn collection_of(object: &Value) -> String {
+        let (api_version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        let namespace = object["metadata"]["namespace"].as_str().filter(|_| !kind.starts_with("Cluster"));
+        format!(
+            "/{root}/{api_version}{}/{}s",
+            namespace.map(|it| format!("/namespaces/{it}")).unwrap_or_default(),
+            kind.to_lowercase()
+        )
+    }
+
+    pub fn path_of(object: &Value) -> String {
+        format!("{}/{}", Self::collection_of(object), object["metadata"]["name"].as_str().unwrap())
+    }
+
+    pub fn create_as(&self, user: &str, object: &Value) -> Answer {
+        self.send(user, "POST", &Self::collection_of(object), object.to_string())
+    }
+
+    pub fn create(&self, object: &Value) -> Answer {
+        self.create_as(ADMIN, object)
+    }
+
+    pub fn dry_run(&self, object: &Value) -> Answer {
+        self.send(ADMIN, "POST", &format!("{}?dryRun=All", Self::collection_of(object)), object.to_string())
+    }
+
+    pub fn get(&self, path: &str) -> Answer {
+        self.send(ADMIN, "GET", path, "")
+    }
+
+    /// The object as it is stored now, read through the version of this one.
+    #[track_caller]
+    pub fn fetch(&self, object: &Value) -> Value {
+        self.get(&Self::path_of(object)).accepted()
+    }
+
+    pub fn put(&self, object: &Value) -> Answer {
+        self.send(ADMIN, "PUT", &Self::path_of(object), object.to_string())
+    }
+
+    /// `suffix` may be a subresource or a query.
+    pub fn patch(&self, object: &Value, suffix: &str, patch: &Value) -> Answer {
+        self.send(ADMIN, "PATCH", &format!("{}{suffix}", Self::path_of(object)), patch.to_string())
+    }
+
+    pub fn create_namespace(&self, name: &str) {
+        self.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).accepted();
+    }
+
+    /// As it is live, less what the API server adds.
+    pub fn crd(&self, name: &str) -> Value {
+        let mut crd = self.get(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}")).accepted();
+        json!({"apiVersion": crd["apiVersion"], "kind": crd["kind"], "metadata": {"name": name}, "spec": crd["spec"].take()})
+    }
+
+    pub fn wait_for_crds(&self) {
+        eventually("all CRDs are established", || {
+            let conditions =
+                r#"-o=jsonpath={range .items[*]}[{.status.conditions[?(@.type=="Established")].status}]{end}"#;
+            let listed = self.kubectl(&["get", "crds", conditions]);
+            listed.code == Some(0) && listed.stdout.replace("[True]", "").is_empty()
+        });
+    }
+
+    /// `validating` or `mutating`.
+    pub fn registration(&self, phase: &str) -> Answer {
+        self.get(&format!("/apis/admissionregistration.k8s.io/v1/{phase}webhookconfigurations/prunesafe"))
+    }
+
+    /// The API server takes a moment to act on a registration. The probe is a dry run without
+    /// findings, so it leaves no trace but in the request count.
+    pub fn wait_until_it_calls(&self, admins: &[&str]) {
+        let is_mutating = self.registration("mutating").body["webhooks"].to_string().contains("secrets");
+        for phase in ["validate"].into_iter().chain(is_mutating.then_some("mutate")) {
+            let calls = || admins.iter().map(|admin| metric_at(admin, &["requests_total", phase])).sum::<u64>();
+            let before = calls();
+            eventually("the API server calls the webhook", || {
+                self.dry_run(&labelled_secret("probe")).status == 201 && calls() > before
+            });
+        }
+    }
+
+    pub fn events(&self) -> Vec<Value> {
+        self.get("/api/v1/namespaces/shop/events").accepted()["items"].as_array().unwrap().clone()
+    }
+}

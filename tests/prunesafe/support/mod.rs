@@ -1,0 +1,149 @@
+//! Real processes for tests and benchmarks to run against, all on loopback.
+
+mod control_plane;
+mod process;
+mod server;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use control_plane::{ADMIN, ARGO_CD, Answer, Cluster, NOBODY, OPERATOR};
+pub use process::{Process, Ran, free_port, prunesafe, run, run_with_input, tool};
+use serde_json::{Value, json};
+pub use server::{Server, metric_at};
+
+pub const BINDING_CRD: &str = "examples/crds/servicebindings.yaml";
+pub const WIDGET_CRD: &str = "tests/fixtures/widgets.yaml";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Polls until the condition holds.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_mins(2);
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+pub fn read(path: impl AsRef<Path>) -> String {
+    std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.as_ref().display()))
+}
+
+/// Writes a file, and the folders on the way to it.
+pub fn write(folder: impl AsRef<Path>, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+    let path = folder.as_ref().join(name);
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(&path, content).unwrap();
+    path
+}
+
+pub fn https() -> reqwest::blocking::ClientBuilder {
+    _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    reqwest::blocking::Client::builder()
+        .no_proxy()
+        .timeout(Duration::from_mins(2))
+        .tls_danger_accept_invalid_certs(true)
+}
+
+pub fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "shop"}});
+    object["spec"] = spec;
+    object
+}
+
+pub fn widget(version: &str, name: &str, spec: Value) -> Value {
+    object(&format!("example.com/{version}"), "Widget", name, spec)
+}
+
+/// With the field that v1alpha1 lacks.
+pub fn binding(version: &str, name: &str) -> Value {
+    let spec = json!({"serviceInstanceName": "vault", "serviceInstanceNamespace": "platform"});
+    object(&format!("services.cloud.sap.com/{version}"), "ServiceBinding", name, spec)
+}
+
+/// As a client-side apply sends it.
+pub fn applied(mut manifest: Value) -> Value {
+    manifest["metadata"]["annotations"][LAST_APPLIED] = manifest.to_string().into();
+    manifest
+}
+
+pub fn labelled_secret(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "data": {"password": "aHVudGVyMg=="}, "metadata": {
+        "name": name, "namespace": "shop",
+        "labels": {"app.kubernetes.io/instance": "shop", "app.kubernetes.io/managed-by": "strimzi-user-operator"},
+    }})
+}
+
+pub fn role_binding(kind: &str, name: &str, account: &str, namespace: &str) -> Value {
+    json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": name, "namespace": "shop"},
+           "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"},
+           "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}]})
+}
+
+/// A namespaced CRD with only v1, whose spec has these properties.
+pub fn crd(group: &str, kind: &str, properties: &Value) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": properties}}});
+    json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{group}")},
+           "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+                    "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}]}})
+}
+
+/// The review that an API server would send to create the object.
+pub fn review(object: &Value, user: &str) -> Value {
+    let api_version = object["apiVersion"].as_str().unwrap();
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let mut review: Value = serde_json::from_str(&read("tests/fixtures/review.json")).unwrap();
+    let (request, kind) = (&mut review["request"], object["kind"].as_str().unwrap());
+    for key in ["kind", "requestKind"] {
+        request[key] = json!({"group": group, "version": version, "kind": kind});
+    }
+    for key in ["resource", "requestResource"] {
+        request[key] = json!({"group": group, "version": version, "resource": format!("{}s", kind.to_lowercase())});
+    }
+    for key in ["name", "namespace"] {
+        request[key] = object["metadata"][key].clone();
+    }
+    (request["userInfo"]["username"], request["object"]) = (user.into(), object.clone());
+    request["options"]["fieldManager"].take();
+    review
+}
+
+/// The files in each project's `crds` or `examples` folder.
+pub fn corpus(part: &str) -> Vec<PathBuf> {
+    let root = std::env::var("PRUNESAFE_CORPUS").expect("PRUNESAFE_CORPUS must name a folder of */crds and */examples");
+    let entries = |folder: &Path| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> = entries(Path::new(&root))
+        .filter(|project| project.is_dir())
+        .flat_map(|project| entries(&project.join(part)))
+        .collect();
+    files.sort();
+    files
+}
+
+/// Updates a volume as the kubelet does: new files in a new folder, then one symlink swapped.
+pub fn project<'a>(volume: &Path, files: impl IntoIterator<Item = (&'a str, Vec<u8>)>) {
+    std::fs::create_dir_all(volume).unwrap();
+    let revision = tempfile::tempdir_in(volume).unwrap().keep();
+    for (name, content) in files {
+        write(&revision, name, content);
+        _ = std::os::unix::fs::symlink(Path::new("..data").join(name), volume.join(name));
+    }
+    std::os::unix::fs::symlink(revision, volume.join("..data_tmp")).unwrap();
+    std::fs::rename(volume.join("..data_tmp"), volume.join("..data")).unwrap();
+}
+
+/// A folder with `ca.crt`, `tls.crt` and `tls.key` from the development script.
+pub fn development_certificate() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    run(std::process::Command::new("certs/dev-cert.sh").arg(folder.path()).arg("prunesafe.prunesafe.svc")).succeeded();
+    folder
+}

@@ -1,0 +1,143 @@
+//! Starting programs, and making sure that they end.
+
+use std::collections::HashMap;
+use std::io::{Seek, Write};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use super::{assert_contains, eventually};
+
+pub fn prunesafe() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_prunesafe"));
+    // Never a developer's own cluster.
+    command
+        .env("KUBECONFIG", "/nonexistent")
+        .env_remove("KUBERNETES_SERVICE_HOST")
+        .env_remove("CLICOLOR_FORCE")
+        .env_remove("NO_COLOR");
+    command
+}
+
+/// Found or installed by `scripts/tool`.
+pub fn tool(name: &'static str) -> Command {
+    static PATHS: LazyLock<Mutex<HashMap<&str, String>>> = LazyLock::new(Mutex::default);
+    let mut paths = PATHS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut command = Command::new(
+        paths.entry(name).or_insert_with(|| run(Command::new("scripts/tool").arg(name)).succeeded().trim().to_owned()),
+    );
+    command.env("KUBECONFIG", "/nonexistent");
+    command
+}
+
+/// Below the ephemeral range, so that no outgoing connection takes it in the meantime.
+pub fn free_port() -> u16 {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let candidate = || {
+        u16::try_from(12_000 + (std::process::id() % 20 * 1000 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000)
+            .unwrap()
+    };
+    std::iter::repeat_with(candidate).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+/// A command that has ended.
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn succeeded(self) -> String {
+        assert_eq!(self.code, Some(0), "{}{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn failed_with(&self, reasons: &[&str]) {
+        assert_ne!(self.code, Some(0), "{}{}", self.stdout, self.stderr);
+        assert_contains(&self.stderr, reasons);
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+}
+
+pub fn run(command: &mut Command) -> Ran {
+    run_with_input(command, "")
+}
+
+pub fn run_with_input(command: &mut Command, input: impl AsRef<[u8]>) -> Ran {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(input.as_ref()).unwrap();
+    file.rewind().unwrap();
+    let output = command
+        .stdin(file)
+        .output()
+        .unwrap_or_else(|error| panic!("cannot run {}: {error}", command.get_program().display()));
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Ran { code: output.status.code(), stdout, stderr }
+}
+
+/// A running program, killed when dropped.
+pub struct Process {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    pub fn start(command: &mut Command, log: &Path) -> Self {
+        let file = std::fs::File::create(log).unwrap();
+        Self { child: command.stdin(Stdio::null()).stderr(file).spawn().unwrap(), log: log.to_owned() }
+    }
+
+    pub fn log(&self) -> String {
+        super::read(&self.log)
+    }
+
+    pub fn signal(&self, name: &str) {
+        run(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.child.id().to_string()])).succeeded();
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        eventually("the process has ended", || self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap()
+    }
+
+    pub fn kill(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+
+    #[track_caller]
+    pub fn wait_until(&mut self, what: &str, mut condition: impl FnMut() -> bool) {
+        eventually(what, || {
+            assert!(self.child.try_wait().unwrap().is_none(), "it ended before {what}");
+            condition()
+        });
+    }
+
+    /// `VmRSS` for the memory in use, `VmHWM` for its peak.
+    pub fn memory_mib(&self, measure: &str) -> f64 {
+        let status = super::read(format!("/proc/{}/status", self.child.id()));
+        let line = status.lines().find(|line| line.starts_with(measure)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            let log = std::fs::read_to_string(&self.log).unwrap_or_default();
+            let tail: Vec<_> = log.lines().skip(log.lines().count().saturating_sub(12)).collect();
+            eprintln!("--- the end of {}\n{}", self.log.display(), tail.join("\n"));
+        }
+    }
+}
