@@ -12,7 +12,7 @@ use json_patch::PatchOperation;
 pub use review::{Malformed, Request, parse};
 
 use crate::config::Config;
-use crate::rules::{Action, Bundle, Finding, Lookup};
+use crate::rules::{Action, Bundle, Finding, Lookup, Mode, UNKNOWN_FIELD};
 use crate::schema::intercept;
 
 /// Our own name as a field manager. A CRD write under it is prunesafe opening or closing the CRD.
@@ -22,7 +22,7 @@ const MAX_FINDINGS: usize = 100;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
-    /// Reports what it repairs, and nothing else.
+    /// Reports what it repairs. It denies only unknown fields in intercepted groups.
     Mutate,
     /// Reports everything else.
     Validate,
@@ -84,11 +84,22 @@ pub fn admit(phase: Phase, request: &Request<'_>, config: &Config, lookup: &dyn 
 }
 
 fn mutate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
-    let mut findings = config.policy.repairs(&request.subject(), lookup);
+    let subject = request.subject();
+    // An operator's own webhook decodes into its types, and so removes unknown fields before
+    // /validate sees them. With strict validation off too, this is the only chance to refuse them.
+    if lookup.is_live() && config.intercepts(request.gvk.group) {
+        let mut findings =
+            config.policy.judge_with(&subject, lookup, |rule| rule.id == UNKNOWN_FIELD && rule.mode == Mode::Deny);
+        findings.retain(|finding| finding.action == Action::Deny);
+        if !findings.is_empty() {
+            return Verdict { findings, ..Verdict::default() };
+        }
+    }
+    let mut findings = config.policy.repairs(&subject, lookup);
     let mut patch = repair::combine(&mut findings, request.object);
     if request.gvk.is_crd()
         && request.write.field_manager != FIELD_MANAGER
-        && config.intercepted_groups.iter().any(|group| group == request.object["spec"]["group"].text())
+        && config.intercepts(request.object["spec"]["group"].text())
     {
         patch.extend(intercept::open(request.object));
     }

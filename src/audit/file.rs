@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
 use super::sink::{Output, whole_lines};
@@ -13,26 +13,35 @@ pub struct RotatingFile {
     file: File,
     max_bytes: u64,
     backups: u32,
+    is_overgrown: bool,
 }
 
 impl RotatingFile {
     pub fn open(path: PathBuf, max_bytes: u64, backups: u32) -> io::Result<Self> {
-        Ok(Self { file: append_to(&path)?, path, max_bytes, backups })
+        Ok(Self { file: append_to(&path)?, path, max_bytes, backups, is_overgrown: false })
     }
 
     fn rotate(&mut self) -> io::Result<()> {
-        let numbered = |number| match number {
-            0 => self.path.clone(),
-            _ => self.path.with_added_extension(u32::to_string(&number)),
-        };
-        // A failed rotation may have moved the file already, and must not push out more backups.
-        if self.path.exists() {
-            for number in (0..self.backups).rev().filter(|&number| numbered(number).exists()) {
-                fs::rename(numbered(number), numbered(number + 1))?;
-            }
+        let path = self.path.clone();
+        let numbered = |number: u32| path.with_added_extension(number.to_string());
+        // The live file goes first: if it cannot be moved, no backup is pushed out in vain.
+        let moved = self.path.with_added_extension("rotating");
+        fs::rename(&self.path, &moved)?;
+        self.file = append_to(&self.path)?;
+        for number in (1..self.backups).rev().filter(|&number| numbered(number).exists()) {
+            fs::rename(numbered(number), numbered(number + 1))?;
+        }
+        fs::rename(moved, numbered(1))
+    }
+
+    /// Somebody may have moved or deleted the file, and what we wrote to it would then be lost.
+    fn size_at_path(&mut self) -> io::Result<u64> {
+        let open = self.file.metadata()?;
+        if fs::metadata(&self.path).is_ok_and(|named| named.ino() == open.ino()) {
+            return Ok(open.len());
         }
         self.file = append_to(&self.path)?;
-        Ok(())
+        Ok(self.file.metadata()?.len())
     }
 }
 
@@ -51,13 +60,17 @@ fn append_to(path: &std::path::Path) -> io::Result<File> {
 
 impl Output for RotatingFile {
     fn prepare(&mut self, lines: &[u8]) -> io::Result<usize> {
-        let size = self.file.metadata()?.len();
+        let size = self.size_at_path()?;
         let room = usize::try_from(self.max_bytes.saturating_sub(size)).unwrap_or(usize::MAX);
         let length = whole_lines(lines, room);
         if length <= room || size == 0 {
             return Ok(length);
         }
-        self.rotate()?;
+        let failure = self.rotate().err();
+        if let Some(error) = failure.as_ref().filter(|_| !self.is_overgrown) {
+            tracing::error!(%error, "cannot rotate the audit log, so it grows past its limit");
+        }
+        self.is_overgrown = failure.is_some();
         Ok(whole_lines(lines, usize::try_from(self.max_bytes).unwrap_or(usize::MAX)))
     }
 }

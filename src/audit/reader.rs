@@ -13,11 +13,16 @@ use crate::rules::Action;
 const MAX_LINE_BYTES: u64 = 8 << 20;
 const RECORD_START: &[u8] = br#"{"formatVersion":"#;
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Versioned {
+    format_version: u32,
+}
+
 /// The part of a record that filters and summaries need.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
-    format_version: u32,
     pub time: Timestamp,
     pub user: String,
     pub dry_run: bool,
@@ -68,6 +73,9 @@ pub fn read(
     mut visit: impl FnMut(Entry, &RawValue) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut input = io::BufReader::new(crate::manifest::decoded(input));
+    if input.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
+        return Err(io::Error::other("this log is compressed: pipe it through zcat"));
+    }
     let mut line = Vec::new();
     loop {
         line.clear();
@@ -84,11 +92,14 @@ pub fn read(
             skipped.other_lines += usize::from(!line.trim_ascii().is_empty());
             continue;
         };
+        if serde_json::from_slice::<Versioned>(text).is_ok_and(|record| record.format_version > FORMAT_VERSION) {
+            skipped.newer_records += 1;
+            continue;
+        }
         let record = serde_json::from_slice::<&RawValue>(text)
             .and_then(|raw| Ok((serde_json::from_str::<Entry>(raw.get())?, raw)));
         match record {
-            Ok((entry, raw)) if entry.format_version <= FORMAT_VERSION => visit(entry, raw)?,
-            Ok(_) => skipped.newer_records += 1,
+            Ok((entry, raw)) => visit(entry, raw)?,
             Err(_) => skipped.damaged_records += 1,
         }
     }

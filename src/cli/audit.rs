@@ -155,7 +155,7 @@ fn write_summary(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     }
     let Skipped { other_lines, damaged_records, newer_records } = summary.skipped;
     let skipped = [
-        (other_lines, "other line", ""),
+        (other_lines, "line", " with no record (each must be one line of JSON)"),
         (damaged_records, "damaged record", ""),
         (newer_records, "record", " that a newer prunesafe wrote"),
     ];

@@ -12,11 +12,11 @@ use rayon::prelude::*;
 use super::{Connection, Reporting, crd_files};
 use crate::cluster::schemas;
 use crate::config::Config;
-use crate::json::{Json, Path};
+use crate::json::Json;
 use crate::manifest::files::{self, Input};
 use crate::manifest::{self, Document, Position, Unreadable};
 use crate::report::{InputError, Report};
-use crate::rules::{Action, Bundle, Finding, Origin, Policy, Problem, Subject};
+use crate::rules::{Bundle, Finding, Origin, Policy, Subject};
 use crate::schema::{Gvk, builtin};
 
 /// Documents are judged in parallel, this much text at a time.
@@ -45,6 +45,11 @@ pub struct Check {
 impl Check {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         ensure!(self.cluster || self.connection.kubeconfig.is_none(), "--kubeconfig is used only with --cluster");
+        let is_stdin = |path: &PathBuf| path.as_os_str() == "-";
+        ensure!(
+            !self.paths.iter().any(is_stdin) || !self.crds.iter().any(is_stdin),
+            "standard input can be read only once: give - without --crds, as CRDs among the manifests count"
+        );
         let config = Config::load(self.reporting.config.as_deref())?;
         let mut bundle = Bundle::default();
         if self.cluster {
@@ -55,17 +60,11 @@ impl Check {
         let inputs = files::find(&self.paths);
         ensure!(!inputs.is_empty(), "found no .yaml, .yml or .json file that is not hidden or ignored");
 
-        let readable = documents(&inputs).filter_map(|(_, document)| document.ok());
-        for document in readable.filter(|document| Bundle::might_learn_from(&document.text)) {
-            for object in document.parse().iter().flatten().flat_map(manifest::objects) {
-                // It may be a kustomize patch. Kinds left without a schema are reported anyway.
-                _ = bundle.learn(object, "");
-            }
-        }
-
-        let checker = Checker { policy: &config.policy, bundle: &bundle, require_schemas: self.require_schemas };
         let mut report = Report::default();
         report.summary.files = inputs.len();
+        report.summary.errors = learn(&inputs, &mut bundle);
+
+        let checker = Checker { policy: &config.policy, bundle: &bundle, require_schemas: self.require_schemas };
         let mut documents = documents(&inputs).peekable();
         while documents.peek().is_some() {
             let (mut batch, mut bytes) = (Vec::new(), 0);
@@ -80,6 +79,23 @@ impl Check {
         }
         self.reporting.conclude(&report)
     }
+}
+
+/// The first pass. What cannot be parsed is left for the second to report.
+fn learn(inputs: &[Input], bundle: &mut Bundle) -> Vec<InputError> {
+    let mut errors = Vec::new();
+    let readable = documents(inputs).filter_map(|(input, document)| Some((input, document.ok()?)));
+    for (input, document) in readable.filter(|(_, document)| Bundle::might_learn_from(&document.text)) {
+        for object in document.parse().iter().flatten().flat_map(manifest::objects) {
+            if let Err(reason) = bundle.learn(object, "")
+                && !crd_files::is_patch(object)
+            {
+                let position = document.spot(object, Pointer::root()).position;
+                errors.push(error(input, Some(position), format!("this CRD cannot be used, because {reason}")));
+            }
+        }
+    }
+    errors
 }
 
 fn documents(inputs: &[Input]) -> impl Iterator<Item = (&Input, Result<Document, InputError>)> {
@@ -122,6 +138,17 @@ impl Checker<'_> {
                 }
                 parsed => parsed.map_err(|it| unreadable(input, it))?,
             };
+            for list in trees
+                .iter()
+                .filter(|tree| manifest::is_list(tree) && tree.member("items").is_some_and(|items| items.duplicate))
+            {
+                let position = document.spot(list, Pointer::from_static("/items")).position;
+                report.summary.errors.push(error(
+                    input,
+                    Some(position),
+                    "items is given more than once, and only this last list would count".into(),
+                ));
+            }
             for object in trees.iter().flat_map(manifest::objects) {
                 self.check_object(input, &document, object, &mut report);
             }
@@ -152,6 +179,16 @@ impl Checker<'_> {
             }
             return;
         }
+        if subject.gvk.is("", "List") {
+            return fail("/items", "the items of a List must be a list: is a dash missing?".into());
+        }
+        // In the middle of a scalar, a template action is valid YAML.
+        if let Some((pointer, _)) = [("/metadata/name", subject.name), ("/metadata/namespace", subject.namespace)]
+            .into_iter()
+            .find(|(_, text)| text.contains("{{"))
+        {
+            return fail(pointer, manifest::UNRENDERED.into());
+        }
         if self.policy.exempts_namespace(subject.namespace) {
             summary.exempt += 1;
             return;
@@ -165,8 +202,7 @@ impl Checker<'_> {
         }
         summary.objects += 1;
 
-        let duplicates = manifest::duplicate_keys(object).into_iter().map(|path| duplicate(&subject, &path));
-        let findings = self.policy.judge(&subject, self.bundle).into_iter().chain(duplicates);
+        let findings = self.policy.judge(&subject, self.bundle).into_iter();
         let mut located: Vec<_> = findings.map(|finding| (document.spot(object, &finding.pointer), finding)).collect();
         located.sort_by_key(|(spot, _)| spot.position);
         for (spot, finding) in located {
@@ -177,14 +213,4 @@ impl Checker<'_> {
             );
         }
     }
-}
-
-/// Only a file can have one: by the time a webhook is called, the loss has happened.
-fn duplicate(subject: &Subject<'_>, path: &Path<'_>) -> Finding {
-    let problem = Problem::new(
-        path,
-        format!("{path} is given more than once, and only this last value would count."),
-        "Merge them, or remove one.",
-    );
-    Finding::new("duplicate-key", Action::Deny, subject, problem)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
 
+use crate::json::Json;
 use crate::manifest::{self, files};
 use crate::schema::{Catalog, Crd, Gvk};
 
@@ -21,6 +22,11 @@ pub fn load(paths: &[PathBuf], catalog: &mut Catalog) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// As kubebuilder projects keep beside their CRDs, for kustomize.
+pub fn is_patch(crd: &Json<'_>) -> bool {
+    crd["spec"]["names"].is_null()
+}
+
 fn read(input: &files::Input, catalog: &mut Catalog) -> anyhow::Result<usize> {
     let mut found = 0;
     for document in manifest::split(input.open().map_err(|reason| anyhow!(reason))?) {
@@ -29,8 +35,7 @@ fn read(input: &files::Input, catalog: &mut Catalog) -> anyhow::Result<usize> {
             continue;
         }
         for object in document.parse()?.iter().flat_map(manifest::objects).filter(|object| Gvk::of(object).is_crd()) {
-            // In a kubebuilder project, the patches beside the CRDs look like this.
-            if input.discovered && object["spec"]["names"].is_null() {
+            if input.discovered && is_patch(object) {
                 continue;
             }
             let name = object["metadata"]["name"].text();

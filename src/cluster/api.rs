@@ -22,6 +22,8 @@ const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 pub const CRDS: Collection<'_> = Collection::new("apiextensions.k8s.io", "v1", "customresourcedefinitions");
 pub const CLUSTER_ROLES: Collection<'_> = Collection::new("rbac.authorization.k8s.io", "v1", "clusterroles");
+pub const CLUSTER_ROLE_BINDINGS: Collection<'_> =
+    Collection::new("rbac.authorization.k8s.io", "v1", "clusterrolebindings");
 pub const NAMESPACES: Collection<'_> = Collection::new("", "v1", "namespaces");
 pub const SERVICE_ACCOUNTS: Collection<'_> = Collection::new("", "v1", "serviceaccounts");
 

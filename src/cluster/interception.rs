@@ -3,7 +3,8 @@
 use anyhow::Context;
 use serde_json::Value;
 
-use super::api::{Api, CRDS, View};
+use super::Installation;
+use super::api::{Api, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRDS, View};
 use crate::json::Json;
 use crate::schema::{Crd, intercept};
 
@@ -42,8 +43,28 @@ async fn rewrite(api: &Api, name: &str, open: bool) -> anyhow::Result<()> {
     tracing::info!(crd = name, "{}", if open { "opened a CRD for interception" } else { "restored a CRD" });
 
     // The write made us the manager of spec.versions, which would make the owner's next
-    // server-side apply conflict. Hand it back.
-    written["metadata"]["managedFields"] = crd["metadata"]["managedFields"].take();
-    api.put(&object, &written).await?;
+    // server-side apply conflict. Hand it back, unless somebody has changed the spec since.
+    let generation = written["metadata"]["generation"].clone();
+    while generation.is_number() && written["metadata"]["generation"] == generation {
+        written["metadata"]["managedFields"] = crd["metadata"]["managedFields"].clone();
+        match api.put(&object, &written).await {
+            Err(error) if error.is_conflict() => written = api.get(&object).await?.unwrap_or_default(),
+            outcome => return Ok(outcome.map(drop)?),
+        }
+    }
+    Ok(())
+}
+
+/// Helm is told to keep the right to update CRDs, so that they can still be restored after an
+/// upgrade or a rollback has ended interception. This makes it go with the rest at an uninstall.
+pub async fn adopt_rights(api: &Api, installation: &Installation) -> anyhow::Result<()> {
+    let (name, owners) = (format!("{}-intercept", installation.name), installation.owner_references(api).await?);
+    for object in [CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS].map(|collection| collection.named(&name)) {
+        if let Some(mut grant) = api.get(&object).await?.filter(|grant| grant["metadata"]["ownerReferences"] != owners)
+        {
+            grant["metadata"]["ownerReferences"] = owners.clone();
+            api.put(&object, &grant).await?;
+        }
+    }
     Ok(())
 }

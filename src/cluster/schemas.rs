@@ -41,10 +41,8 @@ pub(super) async fn current(api: &Api, name: &str, cached: Option<Arc<Crd>>) -> 
 }
 
 fn compile(object: &Json<'_>) -> Option<Arc<Crd>> {
-    // It lost its names to another CRD, which is the one that serves the kind.
-    let is_rejected =
-        |condition: &Json<'_>| condition["type"].text() == "Established" && condition["reason"].text() == "NotAccepted";
-    if object["status"]["conditions"].items().iter().any(is_rejected) {
+    // Of two CRDs that claim one kind, only the one whose names were accepted is served.
+    if object["status"]["acceptedNames"]["kind"] != object["spec"]["names"]["kind"] {
         return None;
     }
     Crd::compile(object).ok().map(Arc::new)

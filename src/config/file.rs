@@ -58,11 +58,13 @@ pub struct Registration {
     /// How long the API server waits for an answer.
     #[schemars(range(min = 1, max = 30))]
     pub timeout_seconds: u8,
+    /// Select every API group, and so a new CRD's from its first moment. If false, name the installed ones.
+    pub wildcard_rules: bool,
 }
 
 impl Default for Registration {
     fn default() -> Self {
-        Self { failure_policy: FailurePolicy::Ignore, timeout_seconds: 5 }
+        Self { failure_policy: FailurePolicy::Ignore, timeout_seconds: 5, wildcard_rules: true }
     }
 }
 

@@ -115,6 +115,10 @@ impl Config {
         })
     }
 
+    pub fn intercepts(&self, group: &str) -> bool {
+        self.intercepted_groups.iter().any(|intercepted| intercepted == group)
+    }
+
     /// For prunesafe's own namespace, in which it must never stand in its own way.
     pub fn exempting(mut self, namespace: Option<&str>) -> Self {
         let patterns = self.policy.exempt_namespaces.patterns().iter().map(String::as_str).chain(namespace);

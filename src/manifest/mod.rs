@@ -7,6 +7,7 @@ mod split;
 mod tests;
 mod yaml;
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use json_patch::jsonptr::Pointer;
@@ -14,6 +15,9 @@ use json_patch::jsonptr::Pointer;
 pub use split::{decoded, split};
 
 use crate::json::{Json, Path, Step};
+
+pub const UNRENDERED: &str = "this looks like an unrendered template: check the output of `helm template` instead";
+const MAX_DUPLICATES: usize = 1000;
 
 /// The text between two `---` lines.
 #[derive(Debug)]
@@ -112,34 +116,60 @@ fn written_key(text: &str) -> &str {
     text.get(..end.unwrap_or_default()).unwrap_or_default().trim_end()
 }
 
-/// The tree itself, or the items of a list, as `kubectl get -o yaml` prints them.
+/// As `kubectl get -o yaml` prints it.
+pub fn is_list(tree: &Json<'_>) -> bool {
+    tree["kind"].text().ends_with("List") && matches!(tree.get("items"), Some(Json::Array(_) | Json::Null))
+}
+
+/// The tree itself, or the items of a list.
 pub fn objects<'t, 'a>(tree: &'t Json<'a>) -> Vec<&'t Json<'a>> {
     match tree {
         Json::Array(items) => items.iter().flat_map(objects).collect(),
-        _ if tree["kind"].text().ends_with("List") && tree.get("items").is_some() => {
-            tree["items"].items().iter().flat_map(objects).collect()
-        }
+        _ if is_list(tree) => tree["items"].items().iter().flat_map(objects).collect(),
         _ => vec![tree],
     }
 }
 
-/// The keys that a mapping has more than once. All but the last value of each are lost.
+/// The items of a `ConfigMapList` need not repeat what they are.
+fn name_list_items(list: &mut Json<'_>) {
+    let kind = list["kind"].text().strip_suffix("List").filter(|kind| !kind.is_empty()).map(str::to_owned);
+    let (Some(kind), Some(api_version), Some(kind_key)) =
+        (kind, list.member("apiVersion").cloned(), list.member("kind").cloned())
+    else {
+        return;
+    };
+    let Json::Object(members) = list else { return };
+    let Some(Json::Array(items)) =
+        members.iter_mut().find(|member| member.key == "items").map(|member| &mut member.value)
+    else {
+        return;
+    };
+    for item in items
+        .iter_mut()
+        .filter(|item| item.is_object() && item.get("kind").is_none() && item.get("apiVersion").is_none())
+    {
+        let inherited = [api_version.clone(), kind_key.with_value(Json::String(kind.clone().into()))];
+        *item = Json::object([item.members(), &inherited].concat());
+    }
+}
+
+/// The keys that a mapping has more than once, each once however many aliases repeat it.
 pub fn duplicate_keys<'a>(object: &'a Json<'a>) -> Vec<Path<'a>> {
-    fn visit<'a>(value: &'a Json<'a>, path: &mut Path<'a>, found: &mut Vec<Path<'a>>) {
-        let members = value.members().iter().map(|member| (Step::Key(&member.key), &member.value, member.duplicate));
-        let items = value.items().iter().enumerate().map(|(index, item)| (Step::Index(index), item, false));
-        for (step, child, is_duplicate) in members.chain(items) {
+    fn visit<'a>(value: &'a Json<'a>, path: &mut Path<'a>, found: &mut BTreeMap<u32, Path<'a>>) {
+        let members = value.members().iter().map(|member| (Step::Key(&member.key), &member.value, Some(member)));
+        let items = value.items().iter().enumerate().map(|(index, item)| (Step::Index(index), item, None));
+        for (step, child, member) in members.chain(items) {
             path.push(step);
-            if is_duplicate {
-                found.push(path.clone());
+            if let Some(member) = member.filter(|member| member.duplicate && found.len() < MAX_DUPLICATES) {
+                found.entry(member.offset).or_insert_with(|| path.clone());
             }
             visit(child, path, found);
             path.pop();
         }
     }
-    let mut found = Vec::new();
+    let mut found = BTreeMap::new();
     visit(object, &mut Path::default(), &mut found);
-    found
+    found.into_values().collect()
 }
 
 #[cfg(test)]

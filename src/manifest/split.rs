@@ -49,6 +49,10 @@ impl<R: BufRead> Splitter<R> {
             if bytes[start..].starts_with(BOM) {
                 bytes.drain(start..start + BOM.len());
             }
+            // kubectl takes this for a separator and a comment. To YAML it would be text.
+            if bytes[start..].starts_with(b"---#") {
+                bytes.insert(start + 3, b' ');
+            }
             let line = &bytes[start..];
             let is_separator =
                 line.strip_prefix(b"---").is_some_and(|rest| rest.first().is_none_or(u8::is_ascii_whitespace));
@@ -56,7 +60,7 @@ impl<R: BufRead> Splitter<R> {
                 self.separator = bytes.split_off(start);
                 return Ok(bytes);
             }
-            after_directive = line.starts_with(b"%");
+            after_directive = line.starts_with(b"%") || after_directive && matches!(line.trim_ascii(), [] | [b'#', ..]);
         }
     }
 }

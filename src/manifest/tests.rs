@@ -22,7 +22,7 @@ fn every_way_to_save_a_file_reads_the_same() {
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),
         "\u{feff}a: größe\n---\n\u{feff}b: [1]".into(),
-        "%YAML 1.1\n---\na: größe\n...\n--- # none\n# none\n---\n---\nb: [1]\n---".into(),
+        "%YAML 1.1\n# c\n---\na: größe\n...\n--- # none\n# none\n---\n---#c\nb: [1]\n---".into(),
         "{\n\t\"a\": \"gr\\u00f6ße\"\n}\n{\"b\":[1]}".into(),
         "kind: List\nitems: [{a: größe}, {b: [1]}]".into(),
     ] {
@@ -52,6 +52,22 @@ fn a_broken_document_is_placed_and_the_next_is_still_read() {
     assert!(read[2].starts_with("line 5, column 7: this looks like an unrendered template"), "{read:?}");
     assert!(read[3].starts_with("line 7, column 1: this looks like an unrendered template"), "{read:?}");
     assert_eq!(read[4], r#"{"d":1}"#);
+}
+
+#[test]
+fn only_an_action_at_the_error_makes_a_template() {
+    assert!(read("a: |\n  Hello {{ name }}\nb: c: d")[0].starts_with("line 3, column 5: mapping values"));
+    assert!(read("\"c\": {{ .Values.x }}")[0].contains(UNRENDERED));
+}
+
+#[test]
+fn items_of_a_typed_list_take_its_type() {
+    assert_eq!(read("{apiVersion: v1, kind: PodList, items: [{a: 1}]}"), [r#"{"a":1,"apiVersion":"v1","kind":"Pod"}"#]);
+}
+
+#[test]
+fn a_duplicate_under_an_anchor_is_one_duplicate() {
+    assert_eq!(duplicate_keys(&yaml("a: &a {k: 1, k: 2}\nb: [*a, *a]")).len(), 1);
 }
 
 #[test]

@@ -28,6 +28,7 @@ pub fn parse(text: &str) -> Result<Vec<Json<'_>>, Error> {
         builder.documents(&mut trees).map_err(|error| blame_template(text, error))?;
     }
     trees.retain(|tree| !tree.is_null());
+    trees.iter_mut().for_each(super::name_list_items);
     Ok(trees)
 }
 
@@ -47,19 +48,17 @@ fn json_values(text: &str) -> Option<Vec<(usize, &str)>> {
 
 /// Template actions break YAML in many ways, none of which names the real cause.
 fn blame_template(text: &str, error: Error) -> Error {
-    let action = text.match_indices("{{").map(|(offset, _)| offset).find(|&offset| {
-        let line = text[..offset].rsplit('\n').next().unwrap_or_default();
-        let is_unquoted = !line.contains(['"', '\'', '#', '$']);
-        is_unquoted
-            && text
-                .get(offset.min(error.offset)..offset.max(error.offset))
-                .is_some_and(|between| between.matches('\n').count() <= 1)
-    });
-    match action {
-        Some(offset) => Error {
-            offset,
-            reason: "this looks like an unrendered template: check the output of `helm template` instead".into(),
-        },
+    let line_start = |offset: usize| text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1);
+    let action_in_line = |start: usize| {
+        let (before, _) = text.get(start..)?.lines().next()?.split_once("{{")?;
+        let is_quoted = ['"', '\''].into_iter().any(|quote| before.matches(quote).count() % 2 == 1);
+        (!is_quoted && !before.contains('#') && !before.ends_with('$')).then_some((start + before.len(), before))
+    };
+    let start = line_start(error.offset);
+    // An action on a line of its own is noticed only on the next.
+    let above = || action_in_line(line_start(start.checked_sub(1)?)).filter(|(_, before)| before.trim().is_empty());
+    match action_in_line(start).or_else(above) {
+        Some((offset, _)) => Error { offset, reason: super::UNRENDERED.into() },
         None => error,
     }
 }

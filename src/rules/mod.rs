@@ -2,6 +2,7 @@
 //! needs to know about the cluster comes through [`Lookup`].
 
 mod crd_drops_field;
+mod duplicate_key;
 mod engine;
 mod inline_secret;
 mod kind_collision;
@@ -12,6 +13,8 @@ mod version_loss;
 
 pub use engine::*;
 
+pub const UNKNOWN_FIELD: &str = unknown_field::RULE.id;
+
 /// Findings are reported in this order, and of two repairs to one field the earlier wins.
 pub const RULES: &[Descriptor] = &[
     unknown_field::RULE,
@@ -21,4 +24,5 @@ pub const RULES: &[Descriptor] = &[
     rbac_subject::RULE,
     kind_collision::RULE,
     inline_secret::RULE,
+    duplicate_key::RULE,
 ];

@@ -18,7 +18,7 @@ pub use crd::{Crd, InvalidCrd, Version};
 pub use diff::dropped_by;
 pub use prune::{Unknown, unknown_fields, unknown_fields_where};
 
-use crate::json::{Json, Step};
+use crate::json::{Json, Path, Step};
 
 /// What an object is. The empty group is the core group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -117,6 +117,23 @@ impl Node {
             Step::Key(key) => node.child(key),
             Step::Index(_) | Step::Each => Some(node.item()),
         })
+    }
+
+    /// The path of an unknown field as the API server's strict decoder spells it. On the way to an
+    /// embedded resource's `metadata`, and only there, that puts the keys of maps in brackets.
+    pub fn spell(&self, path: &Path<'_>) -> String {
+        let nodes = || (0..path.len()).filter_map(|depth| self.at(path.get(..depth)?));
+        if !path.contains(&Step::Key("metadata"))
+            || !nodes().any(|node| std::ptr::eq(node, &raw const **compile::OBJECT_META))
+        {
+            return path.to_string();
+        }
+        let spell = |(step, parent): (&Step<'_>, &Node)| match step {
+            Step::Key(key) if parent.values.is_some() => format!("[{key}]"),
+            Step::Key(key) => format!(".{key}"),
+            index => Path::from(&[*index][..]).to_string(),
+        };
+        path.iter().zip(nodes()).map(spell).collect::<String>().trim_start_matches('.').to_owned()
     }
 
     fn has_shape_of(&self, value: &Json<'_>) -> bool {

@@ -117,6 +117,14 @@ mod tests {
     }
 
     #[test]
+    fn map_keys_are_bracketed_only_on_the_way_to_embedded_metadata() {
+        let schema = schema("properties: {map: {additionalProperties: {x-kubernetes-embedded-resource: true}}}");
+        let object = yaml("map: {k: {metadata: {typo: 1}, typo: 1}}");
+        let paths: Vec<_> = unknown_fields(&schema, &object).iter().map(|field| schema.spell(&field.path)).collect();
+        assert_eq!(paths, ["map[k].metadata.typo", "map.k.typo"]);
+    }
+
+    #[test]
     fn a_null_is_unknown_only_under_an_unknown_key() {
         assert_prunes("{properties: {a: {type: string}}}", "{a: null, b: null}", &["spec.b"]);
     }

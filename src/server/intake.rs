@@ -8,10 +8,11 @@ use std::time::Duration;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::StatusCode;
 use http_body_util::BodyExt;
+use memchr::memmem::Finder;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use crate::admission::helm;
+use crate::admission::{Phase, helm};
 
 const SMALL_BODY_BYTES: usize = 64 << 10;
 /// An object is at most 3 MiB, but the API server may escape each of its bytes as six.
@@ -54,6 +55,7 @@ pub struct Intake {
     bodies: Semaphore,
     trees: Semaphore,
     patience: Duration,
+    release_type: Finder<'static>,
 }
 
 /// A body, and the memory that is set aside for it until it is dropped.
@@ -72,24 +74,34 @@ impl Received<'_> {
 
 impl Intake {
     pub fn new(patience: Duration) -> Self {
-        Self { bodies: Semaphore::new(BODY_BUDGET_BYTES), trees: Semaphore::new(TREE_BUDGET_BYTES), patience }
+        Self {
+            bodies: Semaphore::new(BODY_BUDGET_BYTES),
+            trees: Semaphore::new(TREE_BUDGET_BYTES),
+            patience,
+            release_type: Finder::new(helm::SECRET_TYPE),
+        }
     }
 
-    pub async fn receive(&self, body: Body) -> Result<Received<'_>, Refusal> {
+    pub async fn receive(&self, body: Body, phase: Phase) -> Result<Received<'_>, Refusal> {
         let mut delay = Refusal::TooSlow;
-        let outcome = timeout(self.patience, self.read(body, &mut delay)).await;
+        let outcome = timeout(self.patience, self.read(body, phase, &mut delay)).await;
         outcome.unwrap_or(Err(delay))
     }
 
     /// `delay` tells the caller what a timeout was waiting for.
-    async fn read(&self, mut body: Body, delay: &mut Refusal) -> Result<Received<'_>, Refusal> {
+    async fn read(&self, mut body: Body, phase: Phase, delay: &mut Refusal) -> Result<Received<'_>, Refusal> {
         let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         if declared > Some(MAX_BODY_BYTES) {
             return Err(Refusal::TooLarge);
         }
         let (mut buffer, mut body_permit) = (Vec::new(), None);
         let bytes = loop {
-            let Some(frame) = body.frame().await else { break buffer.into() };
+            // Others wait for this memory, so its holder may not pause for long.
+            let frame = match body_permit {
+                Some(_) => timeout(self.patience / 5, body.frame()).await.map_err(|_| Refusal::TooSlow)?,
+                None => body.frame().await,
+            };
+            let Some(frame) = frame else { break buffer.into() };
             let Ok(chunk) = frame.map_err(|_| Refusal::CutOff)?.into_data() else { continue };
             let length = buffer.len() + chunk.len();
             if length > MAX_BODY_BYTES {
@@ -106,8 +118,8 @@ impl Intake {
             buffer.extend_from_slice(&chunk);
         };
 
-        let mut cost =
-            if memchr::memmem::find(&bytes, helm::SECRET_TYPE.as_bytes()).is_some() { RELEASE_BYTES } else { 0 };
+        let may_be_release = phase == Phase::Validate && self.release_type.find(&bytes).is_some();
+        let mut cost = if may_be_release { RELEASE_BYTES } else { 0 };
         if body_permit.is_some() {
             let tokens = count_tokens(&bytes);
             if tokens > MAX_TOKENS {

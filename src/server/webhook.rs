@@ -43,7 +43,7 @@ impl Webhook {
 
     async fn review(&self, phase: Phase, body: Body) -> Response {
         let started = Instant::now();
-        let mut response = match self.intake.receive(body).await {
+        let mut response = match self.intake.receive(body, phase).await {
             Ok(body) => {
                 let answer = || self.answer(phase, &body.bytes, started);
                 let answer = if body.is_heavy() { tokio::task::block_in_place(answer) } else { answer() };
@@ -77,7 +77,7 @@ impl Webhook {
             Some((verdict.decision().map_or("allow", Action::name), Ok(response)))
         };
         let (decision, response) = catch_unwind(AssertUnwindSafe(judge)).ok().flatten().unwrap_or_else(|| {
-            let is_intercepted = config.intercepted_groups.iter().any(|group| group == request.gvk.group);
+            let is_intercepted = config.intercepts(request.gvk.group);
             (
                 "error",
                 request.failure_response(is_intercepted || config.registration.failure_policy == FailurePolicy::Fail),

@@ -57,7 +57,7 @@ pub(super) fn judge(secret: &Subject<'_>, policy: &Policy, lookup: &dyn Lookup) 
         );
         let action =
             if policy.rules.iter().all(|rule| rule.mode == Mode::Audit) { Action::Audit } else { Action::Warn };
-        Finding::new("unknown-field", action, secret, problem)
+        Finding::new(crate::rules::UNKNOWN_FIELD, action, secret, problem)
     };
     let release = match Release::decode(secret.object["data"]["release"].text()) {
         Ok(release) => release,

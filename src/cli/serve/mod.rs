@@ -133,11 +133,12 @@ impl Serve {
 
     fn open_audit_log(&self, state: &State) -> std::io::Result<Sink> {
         let totals = Totals { written: state.metrics.audit_written.clone(), lost: state.metrics.audit_lost.clone() };
-        if self.audit_log == Path::new("-") {
+        if ["-", "/dev/stdout"].map(Path::new).contains(&&*self.audit_log) {
             // Unbuffered, so that a record counted as written has left the process.
             Sink::start(File::from(std::io::stdout().as_fd().try_clone_to_owned()?), totals)
         } else if self.audit_log.exists() && !self.audit_log.is_file() {
-            Sink::start(File::options().append(true).open(&self.audit_log)?, totals)
+            // Opened for reading too, a named pipe does not wait for its reader.
+            Sink::start(File::options().read(true).append(true).open(&self.audit_log)?, totals)
         } else {
             Sink::start(
                 RotatingFile::open(self.audit_log.clone(), self.audit_log_max_bytes, self.audit_log_backups)?,

@@ -44,6 +44,7 @@ pub struct Registration {
     state: Arc<State>,
     lease: Option<Lease>,
     is_leader: bool,
+    has_adopted_rights: bool,
     trust: Trust,
     /// By phase: the entries that we last sent, and the same with the API server's defaults.
     written: [Option<(Vec<Value>, Value)>; 2],
@@ -56,7 +57,17 @@ impl Registration {
         } else {
             None
         };
-        Self { name, endpoint, cluster, state, lease, is_leader: false, trust: Trust::default(), written: [None, None] }
+        Self {
+            name,
+            endpoint,
+            cluster,
+            state,
+            lease,
+            is_leader: false,
+            has_adopted_rights: false,
+            trust: Trust::default(),
+            written: [None, None],
+        }
     }
 
     /// Runs until `stop`, then hands over to another replica or, outside a cluster, cleans up.
@@ -194,12 +205,19 @@ impl Registration {
         Ok(stored?)
     }
 
-    async fn intercept(&self) -> anyhow::Result<()> {
+    async fn intercept(&mut self) -> anyhow::Result<()> {
         let (config, catalog) = (self.state.config.load_full(), self.cluster.schemas.catalog.load_full());
         let is_off = self.state.metrics.switched_off.get() == 1;
         let (started, mut outcome) = (Instant::now(), Ok(()));
+        if let Endpoint::Service { installation, .. } = &self.endpoint
+            && !config.intercepted_groups.is_empty()
+            && !self.has_adopted_rights
+        {
+            outcome = interception::adopt_rights(&self.cluster.api, installation).await;
+            self.has_adopted_rights = outcome.is_ok();
+        }
         for crd in catalog.iter() {
-            let open = !is_off && config.intercepted_groups.contains(&crd.group);
+            let open = !is_off && config.intercepts(&crd.group);
             // The lease must be renewed in time. Each write prompts another round for the rest.
             if interception::is_due(crd, open) && started.elapsed() < INTERVAL {
                 outcome = outcome.and(interception::set(&self.cluster.api, &crd.name(), open).await);

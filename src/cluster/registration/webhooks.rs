@@ -22,6 +22,12 @@ pub fn webhooks(phase: Phase, config: &Config, catalog: &Catalog, client_config:
         Phase::Validate => config.policy.interests(catalog, |_| true),
     };
     interests.extend((phase == Phase::Validate && config.judges_helm_releases).then(helm::interest));
+    if !config.registration.wildcard_rules {
+        let groups: BTreeSet<_> = catalog.iter().map(|crd| &crd.group).collect();
+        for any in interests.extract_if(.., |interest| interest.group == "*").collect::<Vec<_>>() {
+            interests.extend(groups.iter().map(|&group| Interest { group: group.clone(), ..any.clone() }));
+        }
+    }
     interests.retain(|interest| !intercepted.contains(&interest.group));
     let mut closed: Vec<_> =
         intercepted.iter().map(|group| Interest { status: true, ..Interest::new(group, "*") }).collect();
@@ -61,12 +67,16 @@ pub fn webhooks(phase: Phase, config: &Config, catalog: &Catalog, client_config:
 }
 
 fn rules(interests: &[Interest]) -> Vec<Value> {
-    let mut resources = BTreeMap::<_, BTreeSet<_>>::new();
+    let mut resources = BTreeMap::<_, BTreeSet<String>>::new();
     for Interest { group, version, resource, status, .. } in interests {
         resources
             .entry((group, version))
             .or_default()
             .extend([resource.clone()].into_iter().chain(status.then(|| format!("{resource}/status"))));
+    }
+    for resources in resources.values_mut().filter(|resources| resources.contains("*")) {
+        // The API server refuses a named resource beside the wildcard.
+        resources.retain(|resource| resource == "*" || resource.contains('/'));
     }
     let rule = |((group, version), resources)| json!({"apiGroups": [group], "apiVersions": [version], "resources": resources, "operations": ["CREATE", "UPDATE"]});
     resources.into_iter().map(rule).collect()

@@ -71,7 +71,7 @@ impl Policy {
 
     /// Only the findings that come with a repair to apply.
     pub fn repairs(&self, subject: &Subject<'_>, lookup: &dyn Lookup) -> Vec<Finding> {
-        let mut findings = self.judge_with(subject, lookup, |mode| mode == Mode::Patch);
+        let mut findings = self.judge_with(subject, lookup, |active| active.mode == Mode::Patch);
         findings.retain(|finding| finding.action == Action::Patch);
         findings
     }
@@ -89,13 +89,18 @@ impl Policy {
     }
 
     /// Judges by the cached CRD, and again by the cluster's if the cache might have mattered.
-    fn judge_with(&self, subject: &Subject<'_>, lookup: &dyn Lookup, in_mode: fn(Mode) -> bool) -> Vec<Finding> {
+    pub fn judge_with(
+        &self,
+        subject: &Subject<'_>,
+        lookup: &dyn Lookup,
+        takes_part: fn(&ActiveRule) -> bool,
+    ) -> Vec<Finding> {
         if self.exempts_namespace(subject.namespace) {
             return Vec::new();
         }
         let run = |crd: Option<&Crd>, crd_may_be_stale| {
             let mut findings = Vec::new();
-            for active in self.rules.iter().filter(|active| in_mode(active.mode)) {
+            for active in self.rules.iter().filter(|active| takes_part(active)) {
                 self.run(active, &Case { subject, crd, crd_may_be_stale, lookup, mode: active.mode }, &mut findings);
             }
             findings

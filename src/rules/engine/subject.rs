@@ -1,7 +1,7 @@
 //! The object under judgement, and where it comes from.
 
 use crate::json::Json;
-use crate::schema::Gvk;
+use crate::schema::{Gvk, Unknown};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -78,6 +78,11 @@ impl<'a> Subject<'a> {
 
     pub fn is_status_write(&self) -> bool {
         self.write().is_some_and(|write| write.subresource == "status")
+    }
+
+    /// Typed clients send empty values unasked, and an operator must be able to report its status.
+    pub fn must_be_let_through(&self, field: &Unknown<'_>) -> bool {
+        self.write().is_some() && (field.value.is_empty() || self.is_status_write() || field.path.is_under("status"))
     }
 
     /// Refusing the object would block a deletion or a disaster recovery.

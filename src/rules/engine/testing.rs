@@ -40,6 +40,7 @@ pub struct World {
     stored: Option<Vec<String>>,
     user: &'static str,
     field_manager: &'static str,
+    is_live: bool,
 }
 
 impl World {
@@ -52,11 +53,16 @@ impl World {
             stored: None,
             user: "admin",
             field_manager: "",
+            is_live: false,
         }
     }
 
     pub fn by(self, user: &'static str, field_manager: &'static str) -> Self {
         Self { user, field_manager, ..self }
+    }
+
+    pub fn live(self) -> Self {
+        Self { is_live: true, ..self }
     }
 
     pub fn storing(self, objects: impl IntoIterator<Item = Value>) -> Self {
@@ -107,6 +113,10 @@ fn brief(findings: &[Finding]) -> Vec<String> {
 impl Lookup for World {
     fn crd(&self, group: &str, kind: &str) -> Option<Arc<Crd>> {
         self.bundle.crd(group, kind)
+    }
+
+    fn is_live(&self) -> bool {
+        self.is_live
     }
 
     fn stored(&self, _: &Crd, _: &Version, _: &str, _: &str) -> Result<Option<String>, Unavailable> {

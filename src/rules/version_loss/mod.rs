@@ -84,10 +84,8 @@ fn overflow(case: &Case<'_>, crd: &Crd, version: &Version, written: &Json<'_>) -
             crd.api_version(storage),
             version.name
         );
-        // Typed clients send empty values unasked, and an operator must be able to report.
-        let is_harmless = subject.write().is_some() && field.value.is_empty() || subject.is_status_write();
         Problem { gravity: Gravity::Irreparable, ..Problem::new(&field.path, message, hint) }
-            .advisory_if(is_harmless || old_applied.at(&field.path).is_some())
+            .advisory_if(subject.must_be_let_through(&field) || old_applied.at(&field.path).is_some())
     };
     // An intercepted CRD stores the field, and every later write carries it along.
     let before = if is_stored { Some(subject.object) } else { subject.old() };

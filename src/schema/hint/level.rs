@@ -102,7 +102,9 @@ impl<'a> Search<'_, 'a> {
                 });
             }
             // Nobody means to write these by hand.
-            let is_off_limits = name == came_from || matches!(name, "status" | "managedFields" | "ownerReferences");
+            let is_off_limits = name == came_from || matches!(name, "status" | "managedFields" | "ownerReferences")
+                // Labels deep in a spec are meant for something else than the object around them.
+                || name == "metadata" && place.up > 1;
             if distance < MAX_DISTANCE
                 && !is_off_limits
                 && let Some(inner) = place.enter(name, schema)

@@ -56,6 +56,7 @@ impl<'a> Advisor<'a> {
             .or_else(|| spelling::hint(&field))
             .or_else(|| self.crd.and_then(|_| crd_at_fault(&field)))
             .or_else(|| level::hint(&field, self.manifest, self.schema))
+            .or_else(|| misplaced_label(&field))
     }
 
     fn other_version(&self, field: &Field<'_>) -> Option<Hint> {
@@ -120,6 +121,21 @@ fn crd_at_fault(field: &Field<'_>) -> Option<Hint> {
              it needs x-kubernetes-preserve-unknown-fields: true there."
         ))
     })
+}
+
+/// In `metadata` and in a label selector, which no CRD upgrade changes.
+fn misplaced_label(field: &Field<'_>) -> Option<Hint> {
+    let is_metadata = std::ptr::eq(field.parent, &raw const **OBJECT_META);
+    let is_selector = field.parent.fields().map(|(name, _)| name).eq(["matchExpressions", "matchLabels"]);
+    let labels = Path::from(field.path.parent()).key(if is_metadata { "labels" } else { "matchLabels" });
+    match field.value {
+        Json::String(_) if is_metadata || is_selector => {
+            Some(format!("If it is a label, it belongs under {labels}.").into())
+        }
+        _ => is_metadata.then(|| {
+            String::from("No object's metadata has such a field: remove it, or check its indentation.").into()
+        }),
+    }
 }
 
 /// Whether the value could be meant for this schema. It may well have mistakes of its own.

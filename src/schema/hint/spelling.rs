@@ -56,8 +56,11 @@ fn boolean_key(field: &Field<'_>) -> Option<Hint> {
 
 /// The one name that `key` is a slip for, if there is exactly one.
 pub fn closest<'a>(key: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let key = folded(key);
-    let mut ranked: Vec<_> = names.filter_map(|name| Some((slips(&key, &folded(name))?, name))).collect();
+    let folded_key = folded(key);
+    // Folding is the costly part, and only separators can make up for a greater difference.
+    let names = names.filter(|name| name.len() + 2 >= folded_key.len());
+    let mut ranked: Vec<_> =
+        names.filter_map(|name| Some((slips(&folded_key, &folded(name), (key, name))?, name))).collect();
     ranked.sort_unstable();
     match ranked[..] {
         [(best, _), (second, _), ..] if best == second => None,
@@ -66,8 +69,9 @@ pub fn closest<'a>(key: &str, names: impl Iterator<Item = &'a str>) -> Option<&'
     }
 }
 
-/// How many slips of the hand lead from `name` to `key`, if that is a believable story.
-fn slips(key: &str, name: &str) -> Option<usize> {
+/// How many slips of the hand lead from `name` to `key`, if that is a believable story. Both are
+/// folded; `written` has them as they were.
+fn slips(key: &str, name: &str, written: (&str, &str)) -> Option<usize> {
     let digits = |text: &str| text.bytes().filter(u8::is_ascii_digit).collect::<Vec<_>>();
     if key == name {
         return Some(0);
@@ -83,10 +87,16 @@ fn slips(key: &str, name: &str) -> Option<usize> {
     // Short words are one letter from other words (host, post), and long ones two (min..., max...).
     let is_believable = match distance {
         1 => name.len() >= 5 || name.len() == 4 && strsim::hamming(key, name) != Ok(1),
-        2 => name.len() >= 10 && key.get(..3) == name.get(..3),
+        2 => name.len() >= 10 && key.get(..3) == name.get(..3) && !swaps_a_short_word(written.0, written.1),
         _ => false,
     };
     is_believable.then_some(distance)
+}
+
+/// `retentionTime` is no slip for `retentionSize`.
+fn swaps_a_short_word(key: &str, name: &str) -> bool {
+    let (key, name) = (words(key), words(name));
+    key.len() == name.len() && key.iter().zip(&name).any(|(a, b)| b.len() <= 4 && strsim::osa_distance(a, b) > 1)
 }
 
 /// Equal but for letter case, separators and number.

@@ -30,6 +30,8 @@ spec:
                 server: *tls
                 template: {type: object, properties: {metadata: {type: object}}}
                 options: {type: object}
+                retentionSize: *string
+                selector: {type: object, properties: {matchLabels: {type: object}, matchExpressions: *strings}}
     - name: v1alpha1
       served: true
       schema:
@@ -92,6 +94,8 @@ fn fixes_that_need_a_decision_come_without() {
         ("spec: {caBundle: a}", "It belongs at spec.client.caBundle or at spec.server.caBundle."),
         ("spec: {template: {metadata: {labels: {a: b}}}}", "generateEmbeddedObjectMeta"),
         ("spec: {options: {a: b}}", "x-kubernetes-preserve-unknown-fields"),
+        ("spec: {selector: {app: shop}}", "it belongs under spec.selector.matchLabels"),
+        ("metadata: {release: shop}", "it belongs under metadata.labels"),
         ("spec: {on: push}", "write the key as \"on\""),
     ] {
         let (text, has_patch) = hint_in("v1", manifest).unwrap();
@@ -107,6 +111,8 @@ fn a_coincidence_gets_no_hint() {
         "spec: {minUnavailable: a}",
         "spec: {syncOptions: 3}",
         "spec: {name: a}",
+        "spec: {retentionTime: a}",
+        "spec: {syncPolicy: {labels: {a: b}}}\nmetadata: {}",
         "spec: {issuerRef: {namespace: a}}\nmetadata: {}",
         "spec: {region: a, syncPolicy: {region: b}}",
         // Only v1alpha1 has it, and the storage version would drop it.

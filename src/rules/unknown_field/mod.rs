@@ -1,0 +1,246 @@
+//! A field that the requested version's schema lacks.
+//!
+//! The API server prunes such a field before any webhook runs, so in a cluster the evidence is the
+//! last-applied annotation. The object itself has it only where nothing has pruned it yet: in a
+//! file, in a Helm release, or under an intercepted CRD.
+
+mod write;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Case, Descriptor, Gravity, Interest, LAST_APPLIED, Mode, Origin, Problem, Rule, cel};
+use crate::json::{Json, Path, Step, patch};
+use crate::schema::hint::{Advisor, Hint};
+use crate::schema::{Catalog, Crd, Gvk, Node, Unknown, builtin, unknown_fields, unknown_fields_where};
+use write::InWrite;
+
+pub const RULE: Descriptor =
+    Descriptor::new::<UnknownField>("unknown-field", Mode::Deny, "A field that the requested version's schema lacks")
+        .with_repair();
+
+/// A JSON object from path to value.
+const DROPPED_FIELDS: &str = "prunesafe.dev/dropped-fields";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct UnknownField {}
+
+impl Rule for UnknownField {
+    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+        let subject = case.subject;
+        let Some(crd) = case.crd else { return without_crd(case) };
+        let gvk = match (subject.origin, &subject.applied) {
+            (Origin::Stored, Some(applied)) => Gvk::of(applied),
+            _ => subject.gvk,
+        };
+        match (subject.origin, crd.version(gvk.version)) {
+            (Origin::Stored, None) => Vec::new(),
+            (_, None) => vec![unserved_version(case, crd)],
+            (Origin::File | Origin::Release(_), Some(version)) => {
+                in_manifest(subject.object, gvk, &version.schema, Some(crd))
+            }
+            (Origin::Stored, Some(version)) => already_dropped(case, crd, gvk, &version.schema),
+            (Origin::Write(_), Some(version)) => InWrite { case, crd, schema: &version.schema }.judge(),
+        }
+    }
+
+    /// Any group rather than the installed ones: a resource may follow its new CRD within
+    /// milliseconds, sooner than a changed registration could take effect.
+    fn interests(&self, _: &Catalog) -> Vec<Interest> {
+        vec![Interest::new("*", "*").when(format!(
+            "!(request.resource.group in {}) && has(object.metadata.annotations) && {} in object.metadata.annotations",
+            cel(builtin::GROUPS),
+            cel(LAST_APPLIED)
+        ))]
+    }
+}
+
+fn without_crd(case: &Case<'_>) -> Vec<Problem> {
+    let gvk = case.subject.gvk;
+    match case.subject.origin {
+        // Only in files: a cluster may be newer than the schemas that we carry.
+        Origin::File => builtin::find(gvk)
+            .map(|kind| in_manifest(case.subject.object, gvk, kind.schema(), None))
+            .unwrap_or_default(),
+        Origin::Write(_) | Origin::Release(_)
+            if !builtin::is_group(gvk.group) && (case.crd_may_be_stale || !case.lookup.is_live()) =>
+        {
+            let message = format!("it was not checked, because no schema is loaded for {}.", gvk.api_version());
+            vec![Problem::new(&Path::default(), message, "Make sure that prunesafe can read its CRD.").advisory()]
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn unserved_version(case: &Case<'_>, crd: &Crd) -> Problem {
+    let served: Vec<_> = crd.served().map(|version| crd.api_version(version)).collect();
+    let path = Path::of(&["apiVersion"]);
+    let message = format!("the CRD {} does not serve version {}.", crd.name(), case.subject.gvk.version);
+    let hint = if served.is_empty() {
+        "It serves none: upgrade it.".into()
+    } else {
+        format!("Set apiVersion to {}.", served.join(" or "))
+    };
+    let fitting = crd.served().find(|version| unknown_fields(&version.schema, case.subject.object).is_empty());
+    let patch = fitting.map(|version| patch::replace(&path, crd.api_version(version))).into_iter().collect();
+    // A write that reaches us was served, so then it is our schema that is wrong.
+    Problem { patch, ..Problem::new(&path, message, hint) }.advisory_if(case.subject.write().is_some())
+}
+
+fn in_manifest<'a>(manifest: &'a Json<'a>, gvk: Gvk<'a>, schema: &'a Node, crd: Option<&'a Crd>) -> Vec<Problem> {
+    let describer = Describer::new(manifest, gvk, schema, crd);
+    unknown_fields(schema, manifest).iter().map(|field| describer.describe(field, "would be dropped")).collect()
+}
+
+fn already_dropped(case: &Case<'_>, crd: &Crd, gvk: Gvk<'_>, schema: &Node) -> Vec<Problem> {
+    let Some(applied) = &case.subject.applied else { return Vec::new() };
+    let kept = dropped_fields(case.subject.object);
+    let is_lost =
+        |path: &Path<'_>, value| case.subject.object.at(path).is_none() && kept.get(&path.to_string()) != Some(value);
+    let describer = Describer::new(applied, gvk, schema, Some(crd));
+    unknown_fields_where(schema, applied, is_lost)
+        .iter()
+        .map(|field| describer.describe(field, "was dropped"))
+        .collect()
+}
+
+/// Puts one manifest's unknown fields into words.
+struct Describer<'a> {
+    gvk: Gvk<'a>,
+    schema: &'a Node,
+    advisor: Advisor<'a>,
+}
+
+impl<'a> Describer<'a> {
+    fn new(manifest: &'a Json<'a>, gvk: Gvk<'a>, schema: &'a Node, crd: Option<&'a Crd>) -> Self {
+        Self { gvk, schema, advisor: Advisor::new(manifest, schema, crd) }
+    }
+
+    fn describe(&self, field: &Unknown<'a>, fate: &str) -> Problem {
+        let problem = |path: String, Hint { text, patch }, gravity| {
+            let message = [&path, " is not in ", &self.gvk.api_version(), " and ", fate, "."].concat();
+            Problem { path, pointer: field.path.pointer(), message, hint: text, patch, repair: None, gravity }
+        };
+        // In `{name: a, value:b}` the value has become part of a key, and must not be shown.
+        if let (Some(Step::Key(key)), Json::Null) = (field.path.last(), field.value)
+            && let Some((name, _)) = key.split_once(':')
+        {
+            let path = format!("{}:...", Path::from(field.path.parent()).key(name));
+            return problem(path, String::from("Put a space after the colon.").into(), Gravity::Deniable);
+        }
+        let hint = self.advisor.hint(field).unwrap_or_else(|| {
+            Hint::from(String::from(if builtin::is_group(self.gvk.group) {
+                "Remove it, unless your Kubernetes is newer than this prunesafe."
+            } else {
+                "The installed CRD may be older than this manifest: upgrade the CRD, or remove the field."
+            }))
+        });
+        // Generators and templates leave nulls behind, and with those nothing is lost.
+        problem(
+            self.schema.spell(&field.path),
+            hint,
+            if field.value.is_null() { Gravity::Advisory } else { Gravity::Deniable },
+        )
+    }
+}
+
+fn dropped_fields<'a>(object: &'a Json<'a>) -> Json<'a> {
+    object["metadata"]["annotations"][DROPPED_FIELDS]
+        .as_str()
+        .and_then(|text| Json::parse(text).ok())
+        .unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::rules::testing::{World, applied, widget};
+
+    #[test]
+    fn only_the_write_that_brings_a_field_is_denied() {
+        let world = World::new("");
+        let old = applied("v1", json!({"parts": [{"x": 1}], "typo": 1}));
+        assert_eq!(world.create(&old), ["deny spec.parts[0].x", "deny spec.typo"]);
+        assert_eq!(world.update(&old, &old), ["warn spec.parts[0].x", "warn spec.typo"]);
+        let moved = applied("v1", json!({"parts": [{}, {"x": 1}], "typo": 2, "fresh": 1}));
+        assert_eq!(world.update(&old, &moved), ["deny spec.fresh", "warn spec.parts[1].x", "warn spec.typo"]);
+        let doubled = applied("v1", json!({"parts": [{"x": 1}, {"x": 1}]}));
+        assert_eq!(world.update(&old, &doubled), ["warn spec.parts[0].x", "deny spec.parts[1].x"]);
+    }
+
+    #[test]
+    fn an_annotation_that_is_not_this_objects_manifest_proves_nothing() {
+        let manifest = widget("v1", json!({"typo": 1})).to_string();
+        for text in [
+            manifest.replace("Widget", "Gadget"),
+            manifest.replace("example.com", "example.org"),
+            manifest.replace("/v1", "/v1alpha1"),
+            manifest.replace(r#""w""#, r#""parent""#),
+            manifest.replace("shop", "elsewhere"),
+            manifest.replace('}', ""),
+            "[]".into(),
+        ] {
+            let mut object = widget("v1", json!({}));
+            object["metadata"]["annotations"] = json!({crate::rules::LAST_APPLIED: text});
+            assert_eq!(World::new("").create(&object), [""; 0], "{text}");
+        }
+    }
+
+    #[test]
+    fn restores_and_deletions_pass_but_the_restore_label_is_no_licence_afterwards() {
+        let world = World::new("");
+        let mut bad = applied("v1", json!({"typo": 1}));
+        bad["metadata"]["labels"] = json!({"velero.io/restore-name": "r"});
+        assert_eq!(world.create(&bad), ["warn spec.typo"]);
+        let mut restored = widget("v1", json!({}));
+        restored["metadata"]["labels"] = bad["metadata"]["labels"].clone();
+        assert_eq!(world.update(&restored, &bad), ["deny spec.typo"]);
+        bad["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+        assert_eq!(world.update(&restored, &bad), ["warn spec.typo"]);
+    }
+
+    #[test]
+    fn a_restored_value_does_not_hide_that_the_new_one_is_dropped() {
+        let old = widget("v1alpha1", json!({}));
+        let mut restored = applied("v1alpha1", json!({"region": "new"}));
+        restored["spec"]["region"] = "stored".into();
+        assert_eq!(
+            World::new("").live().storing([widget("v1", json!({"region": "stored"}))]).update(&old, &restored),
+            ["deny spec.region"]
+        );
+    }
+
+    #[test]
+    fn what_another_webhook_adds_is_never_denied() {
+        let world = World::new("").live();
+        assert_eq!(world.create(&widget("v1alpha1", json!({"region": "kept", "injected": 1}))), ["warn spec.injected"]);
+    }
+
+    #[test]
+    fn a_null_only_warns_unless_it_hides_a_value_in_its_key() {
+        let manifest = widget("v1", json!({"leftover": null, "size:hunter2": null}));
+        assert_eq!(World::new("").file(&manifest), ["warn spec.leftover", "deny spec.size:..."]);
+    }
+
+    #[test]
+    fn patch_mode_writes_through_again_when_the_same_manifest_is_applied_again() {
+        let object = applied("v1alpha1", json!({"region": "eu"}));
+        let world = |manager| World::new("rules: {unknown-field: {mode: patch}}").by("admin", manager);
+        assert_eq!(world("argocd-controller").update(&object, &object), ["patch spec.region"]);
+        assert_eq!(world("kubectl-label").update(&object, &object), ["warn spec.region"]);
+    }
+
+    #[test]
+    fn a_version_that_is_not_served_is_denied_in_a_file() {
+        assert_eq!(World::new("").file(&widget("v2", json!({}))), ["deny apiVersion"]);
+    }
+
+    #[test]
+    fn patch_mode_denies_what_no_annotation_can_hold() {
+        let world = World::new("rules: {unknown-field: {mode: patch}}");
+        assert_eq!(world.create(&applied("v1", json!({"typo": "x".repeat(100 << 10)}))), ["patch spec.typo"]);
+        assert_eq!(world.create(&applied("v1", json!({"typo": "x".repeat(130 << 10)}))), ["deny spec.typo"]);
+    }
+}
