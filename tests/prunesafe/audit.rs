@@ -31,6 +31,7 @@ fn filters_combine() {
         assert_eq!(answer["records"].as_array().unwrap().len(), expected, "{filters:?}");
     }
     run(prunesafe().args(["audit", LOG, "--since=yesterday"])).failed_with(&["an age such as 90m"]);
+    run_with_input(prunesafe().args(["audit", "-"]), [0x1f, 0x8b, 8, 0]).failed_with(&["pipe it through zcat"]);
     run(prunesafe().args(["audit", "absent.log"])).failed_with(&["cannot read absent.log"]);
 }
 

@@ -128,6 +128,21 @@ fn folders_honour_ignore_files_and_skip_what_is_no_manifest() {
 }
 
 #[test]
+fn what_would_hide_a_finding_is_an_error() {
+    for (input, reason) in [
+        ("{apiVersion: v1, kind: List, items: {kind: Pod}}", "is a dash missing?"),
+        ("{apiVersion: v1, kind: List, items: [], items: []}", "items is given more than once"),
+        ("{apiversion: v1, kind: Pod, metadata: {name: p}}", "has no apiVersion"),
+        ("{apiVersion: v1, kind: Pod, metadata: {name: 'p-{{ .Values.env }}'}}", "unrendered template"),
+        (&read(WIDGET_CRD).replace("storage: true", "storage: false"), "it has no version with storage: true"),
+    ] {
+        let report = check(input, &[]);
+        assert!(report.code == Some(2) && report.stdout.contains(reason), "{report:?}");
+    }
+    check("", &["--crds=-"]).failed_with(&["standard input can be read only once"]);
+}
+
+#[test]
 fn completions_know_the_flags() {
     for shell in ["bash", "zsh", "fish"] {
         assert_contains(&run(prunesafe().args(["completions", shell])).succeeded(), &["require-schemas"]);

@@ -30,7 +30,7 @@ metadata:
   {{- end }}
 {{- end }}
 
-{{/* Binds a role to the ServiceAccount of the same name. Takes the same dict. */}}
+{{/* Binds a role to the ServiceAccount of the same name, or to .account. Takes the same dict. */}}
 {{- define "prunesafe.binding" -}}
 {{- $kind := ternary "ClusterRole" "Role" (.clusterScoped | default false) -}}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -42,7 +42,7 @@ roleRef:
   name: {{ include "prunesafe.name" .root }}{{ .suffix }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "prunesafe.name" .root }}{{ .suffix }}
+    name: {{ .account | default (print (include "prunesafe.name" .root) (.suffix | default "")) }}
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end }}
 

@@ -9,8 +9,7 @@ kind: ClusterRole
 rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    {{- /* Also with no groups left, so that the CRDs can be restored. */}}
-    verbs: [get, list, watch{{ if hasKey (.Values.config | default dict) "intercept" }}, update{{ end }}]
+    verbs: [get, list, watch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $name }}]

@@ -254,9 +254,12 @@ fn restores_intercepted_crds_when_switched_off_and_when_uninstalled() {
         cluster.dry_run(&binding("v1alpha1", "b")).status == 400 && cluster.crd(names[0]) != original[0]
     });
 
-    node.upgrade("helm3", &intercepting(&["services.cloud.sap.com"]));
+    node.upgrade("helm3", &json!({}));
     node.refresh_volumes(&pod);
-    eventually("the Widget CRD is restored", || cluster.crd(names[0]) == original[0]);
+    eventually("the CRDs are restored", || names.map(|name| cluster.crd(name)) == original);
+    node.upgrade("helm3", &intercepting(&["example.com"]));
+    node.refresh_volumes(&pod);
+    eventually("the Widget CRD is open again", || cluster.crd(names[0]) != original[0]);
 
     let mut uninstall = Process::start(
         cluster.client("helm3").args(["uninstall", "prunesafe", "-n=prunesafe"]),

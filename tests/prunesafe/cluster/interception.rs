@@ -1,3 +1,5 @@
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -5,7 +7,7 @@ use crate::support::*;
 const INTERCEPT: &str = "intercept: {groups: [example.com]}";
 const WIDGETS: &str = "widgets.example.com";
 
-pub fn is_open(cluster: &Cluster, name: &str) -> bool {
+fn is_open(cluster: &Cluster, name: &str) -> bool {
     cluster.crd(name).to_string().contains("prunesafe.dev/open")
 }
 
@@ -87,4 +89,57 @@ fn leaves_unchanged_fields_alone_and_fails_closed() {
     cluster.create_as(OPERATOR, &labelled_secret("other-groups-fail-open")).accepted();
     let restored = run(prunesafe().args(["restore-crds", "--kubeconfig"]).arg(cluster.kubeconfig())).succeeded();
     assert_eq!((restored.trim(), is_open(&cluster, WIDGETS)), ("Restored widgets.example.com.", false));
+}
+
+/// Stands in for an operator's typed webhook, which drops what its structs do not have.
+fn serve_typed_webhook(certificate: &std::path::Path) -> u16 {
+    use rustls::pki_types::pem::PemObject;
+    let chain = vec![rustls::pki_types::CertificateDer::from_pem_file(certificate.join("tls.crt")).unwrap()];
+    let key = rustls::pki_types::PrivateKeyDer::from_pem_file(certificate.join("tls.key")).unwrap();
+    let tls = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let tls =
+        tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth().with_single_cert(chain, key).unwrap();
+    let answer = async |body: String| {
+        let request = serde_json::from_str::<Value>(&body).unwrap()["request"].take();
+        let patch = STANDARD.encode(json!([{"op": "replace", "path": "/spec", "value": {}}]).to_string());
+        let response = json!({"uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
+        ([("content-type", "application/json")], review.to_string())
+    };
+    let (port, router) = (free_port(), axum::Router::new().fallback(answer));
+    std::thread::spawn(move || {
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap();
+            let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(tls));
+            while let Ok((stream, _)) = listener.accept().await {
+                let stream = hyper_util::rt::TokioIo::new(acceptor.accept(stream).await.unwrap());
+                let service = hyper_util::service::TowerToHyperService::new(router.clone());
+                tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(stream, service));
+            }
+        });
+    });
+    port
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn sees_a_field_that_the_operators_own_webhook_would_remove() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let certificate = development_certificate();
+    let url = format!("https://127.0.0.1:{}/", serve_typed_webhook(certificate.path()));
+    let webhook = json!({"name": "typed.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        "clientConfig": {"url": url, "caBundle": STANDARD.encode(read(certificate.path().join("ca.crt")))},
+        "rules": [{"apiGroups": ["example.com"], "apiVersions": ["*"], "resources": ["widgets"], "operations": ["CREATE"]}]});
+    cluster
+        .create(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
+                           "metadata": {"name": "widget-operator"}, "webhooks": [webhook]}))
+        .accepted();
+    eventually("it removes fields", || {
+        cluster.dry_run(&widget("v1", "w", json!({"size": "l"}))).body["spec"] == json!({"tier": "basic"})
+    });
+
+    let mut server = Server::beside(&cluster, INTERCEPT);
+    wait_until_intercepted(&cluster);
+    cluster.create(&widget("v1", "w", json!({"typo": 1}))).denied(&["spec.typo"]);
+    assert_eq!(server.final_audit().iter().filter(|record| record["dryRun"] == false).count(), 1);
 }

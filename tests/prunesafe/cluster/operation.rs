@@ -128,7 +128,7 @@ fn keeps_judging_while_the_api_server_is_away_and_catches_up_after_an_expired_wa
     );
     // Only a lagging cache explains a field in the object itself, and now nobody can be asked.
     assert_contains(
-        &server.judge("validate", &review(&binding("v1alpha1", "b"), ADMIN)).to_string(),
+        &server.judge("validate", &review(&widget("v1", "w", json!({"newer": 1})), ADMIN)).to_string(),
         &[r#""allowed":true"#, "warnings"],
     );
     assert_eq!(server.client.get(format!("http://{}/readyz", server.admin)).send().unwrap().status(), 200);
@@ -157,10 +157,17 @@ fn crds_that_change_under_load_cause_no_false_verdict() {
     let cluster = Cluster::with_crds(&[WIDGET_CRD]);
     let _server = Server::beside(&cluster, "registration: {failurePolicy: Fail, timeoutSeconds: 30}");
     let done = AtomicBool::new(false);
+    // The API server itself turns writes away while it swaps a CRD's storage.
+    let dry_run = |object: &Value| {
+        (0..100)
+            .map(|_| cluster.dry_run(object))
+            .find(|answer| answer.message() != "apiserver is shutting down")
+            .unwrap()
+    };
     let write_until_done = || {
         for _ in (0..5000).take_while(|round| *round < 10 || !done.load(Ordering::Relaxed)) {
-            cluster.dry_run(&applied(widget("v1", "good", json!({"region": "eu"})))).untouched();
-            cluster.dry_run(&bad_widget("bad")).denied(&["spec.typo"]);
+            dry_run(&applied(widget("v1", "good", json!({"region": "eu"})))).untouched();
+            dry_run(&bad_widget("bad")).denied(&["spec.typo"]);
         }
     };
     std::thread::scope(|scope| {

@@ -121,6 +121,25 @@ fn judges_by_a_crd_from_the_moment_that_it_is_served() {
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
+fn can_register_without_a_wildcard_and_ignores_a_crd_that_lost_its_kind() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let server = Server::beside(&cluster, "registration: {wildcardRules: false}");
+    cluster.kubectl(&["create", "-f", WIDGET_CRD]).succeeded();
+    let mut rival = crd("example.com", "Widget", &json!({"typo": {"type": "integer"}}));
+    (rival["metadata"]["name"], rival["spec"]["names"]["plural"]) = ("rivals.example.com".into(), "rivals".into());
+    eventually("the new group is registered", || {
+        cluster.dry_run(&applied(widget("v1", "w", json!({"typo": 1})))).status == 400
+    });
+    cluster.create(&rival).accepted();
+    cluster.create(&crd("example.com", "Later", &json!({}))).accepted();
+    eventually("the watch is past the rival", || server.metric(&["schemas_loaded"]) == 3);
+
+    cluster.create(&applied(widget("v1", "w", json!({"typo": 1})))).denied(&["spec.typo"]);
+    assert!(!cluster.registration("validating").accepted().to_string().contains(r#""apiGroups":["*"]"#));
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
 fn patch_mode_writes_a_field_through_or_keeps_it_or_denies() {
     let cluster = Cluster::with_crds(&[WIDGET_CRD]);
     let mut server = Server::beside(&cluster, "rules: {unknown-field: {mode: patch}}");

@@ -20,6 +20,10 @@ fn restores_what_it_can_and_names_what_it_cannot() {
 
     cluster.patch(&old("w"), "", &label()).warned(&["spec.region", "It was restored."]);
     assert_eq!(cluster.fetch(&stored)["spec"], spec);
+    // Restoring the stored value must not pass for having stored the new one.
+    cluster
+        .kubectl_with(&["apply", "--validate=false"], &widget("v1alpha1", "w", json!({"region": "us"})))
+        .failed_with(&["spec.region is not in example.com/v1alpha1"]);
     cluster
         .patch(&old("w"), "", &json!({"spec": {"parts": [{"name": "new"}, {"name": "b"}], "steps": [{"run": "y"}]}}))
         .warned(&["spec.steps[0].retries", "no keys"]);

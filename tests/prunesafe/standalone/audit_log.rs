@@ -50,6 +50,27 @@ fn rotation_keeps_as_many_files_as_told() {
 }
 
 #[test]
+fn a_file_that_is_deleted_or_cannot_be_rotated_loses_no_later_record() {
+    let mut server = Server::standalone(&["--audit-log-max-bytes", "1"]);
+    std::fs::remove_file(server.audit_file()).unwrap();
+    std::fs::create_dir(server.dir.path().join("audit.log.rotating")).unwrap();
+    (0..3).for_each(|_| assert_denies(&server));
+    assert_eq!(server.final_audit().len(), 3);
+    assert_eq!(server.process.log().matches("cannot rotate the audit log").count(), 1);
+}
+
+#[test]
+fn a_named_pipe_needs_no_reader_at_the_start() {
+    let dir = tempfile::tempdir().unwrap();
+    let pipe = dir.path().join("audit.pipe");
+    run(std::process::Command::new("mkfifo").arg(&pipe)).succeeded();
+    let server = Server::standalone(&["--audit-log", pipe.to_str().unwrap()]);
+    assert_denies(&server);
+    let first_line = std::io::BufRead::lines(std::io::BufReader::new(std::fs::File::open(pipe).unwrap())).next();
+    assert_contains(&first_line.unwrap().unwrap(), &[r#""decision":"deny""#]);
+}
+
+#[test]
 fn on_a_full_disk_admission_goes_on_and_the_losses_are_counted() {
     let mut server = Server::standalone(&["--audit-log", "/dev/full"]);
     (0..20).for_each(|_| assert_denies(&server));

@@ -26,7 +26,7 @@ nobody,nobody,4
 ";
 
 pub struct Cluster {
-    api_server: Option<Process>,
+    pub api_server: Option<Process>,
     _etcd: Process,
     port: u16,
     etcd_url: String,

@@ -1,7 +1,7 @@
 //! Real processes for tests and benchmarks to run against, all on loopback.
 
 mod control_plane;
-mod process;
+pub mod process;
 mod server;
 
 use std::path::{Path, PathBuf};

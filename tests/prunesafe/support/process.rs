@@ -123,12 +123,17 @@ impl Process {
         });
     }
 
-    /// `VmRSS` for the memory in use, `VmHWM` for its peak.
     pub fn memory_mib(&self, measure: &str) -> f64 {
-        let status = super::read(format!("/proc/{}/status", self.child.id()));
-        let line = status.lines().find(|line| line.starts_with(measure)).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+        memory_mib(self.child.id(), measure).unwrap()
     }
+}
+
+/// `VmRSS` for the memory in use, `VmHWM` for its peak. `None` once the process has ended.
+pub fn memory_mib(process: u32, measure: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    Some(
+        status.lines().find(|line| line.starts_with(measure))?.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0,
+    )
 }
 
 impl Drop for Process {
