@@ -20,7 +20,7 @@ pub const FIELD_MANAGER: &str = "prunesafe";
 /// In one response and its audit record. The rest are counted, and still repaired.
 const MAX_FINDINGS: usize = 100;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Phase {
     /// Reports what it repairs. It denies only unknown fields in intercepted groups.
     Mutate,

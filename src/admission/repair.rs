@@ -14,26 +14,34 @@ pub fn combine(findings: &mut Vec<Finding>, object: &Json<'_>) -> Vec<PatchOpera
         return Vec::new();
     }
     let annotations = &object["metadata"]["annotations"];
-    let (mut operations, mut touched, mut settled) = (Vec::new(), HashSet::new(), HashSet::new());
-    let mut records = BTreeMap::<_, Map<String, Value>>::new();
-    findings.retain_mut(|finding| {
-        let Some(repair) = finding.repair.take() else { return false };
-        let is_new = repair.operations.is_empty() || settled.insert(finding.pointer.clone());
-        if is_new {
-            operations
-                .extend(repair.operations.into_iter().filter(|operation| touched.insert(operation.path().to_buf())));
-            if let Some((annotation, key, value)) = repair.record {
-                let recorded = || serde_json::from_str(annotations[annotation].text()).unwrap_or_default();
-                records.entry(annotation).or_insert_with(recorded).insert(key, value);
-            }
-            finding.message = [&finding.message, repair.summary].join(" ");
+    if findings.len() > 1 {
+        let mut settled = HashSet::new();
+        findings.retain(|finding| {
+            finding
+                .repair
+                .as_ref()
+                .is_some_and(|it| it.operations.is_empty() || settled.insert(finding.pointer.clone()))
+        });
+    }
+    let (mut operations, mut records) = (Vec::new(), BTreeMap::<_, Map<String, Value>>::new());
+    for Finding { repair, message, .. } in findings {
+        let Some(repair) = repair else { continue };
+        // Two labels may ask for the same annotations.
+        if !operations.ends_with(&repair.operations) {
+            operations.append(&mut repair.operations);
         }
-        is_new
-    });
+        if let Some((annotation, key, value)) = repair.record.take() {
+            let recorded = || {
+                annotations[annotation].as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+            };
+            records.entry(annotation).or_insert_with(recorded).insert(key, value);
+        }
+        *message = [message, repair.summary].join(" ");
+    }
 
     let parent = Path::of(&["metadata", "annotations"]);
     for (annotation, entries) in records {
-        let text = Value::Object(entries).to_string();
+        let text = serde_json::to_string(&entries).unwrap_or_default();
         if annotations[annotation].text() != text {
             operations.push(patch::add(&parent.key(annotation), text));
         }

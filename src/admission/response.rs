@@ -100,7 +100,7 @@ impl Verdict {
         }
         if !self.patch.is_empty() {
             response.patch_type = Some("JSONPatch");
-            response.patch = Some(STANDARD.encode(serde_json::to_vec(&self.patch)?));
+            response.patch = Some(STANDARD.encode(to_json(&self.patch)?));
         }
         response.encode()
     }
@@ -136,7 +136,10 @@ impl Verdict {
     }
 
     fn warnings(&self, decision: Action) -> Vec<String> {
-        let mut warned = self.findings.iter().filter(|finding| matches!(finding.action, Action::Warn | Action::Patch));
+        let mut warned = self.findings.iter().filter(|finding| match finding.action {
+            Action::Patch => finding.repair.as_ref().is_none_or(|repair| !repair.is_quiet),
+            action => action == Action::Warn,
+        });
         let (mut warnings, mut bytes) = (Vec::new(), 0);
         let mut left_out = if matches!(decision, Action::Warn | Action::Patch) { self.omitted } else { 0 };
         while let Some(warning) = warned.next().map(|finding| format!("prunesafe: {finding}")) {
@@ -175,11 +178,13 @@ impl Request<'_> {
 
 impl Response<'_> {
     fn encode(self) -> serde_json::Result<Vec<u8>> {
-        let mut body = Vec::with_capacity(1024);
-        serde_json::to_writer(
-            &mut body,
-            &Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response: self },
-        )?;
-        Ok(body)
+        to_json(&Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response: self })
     }
+}
+
+/// With room for the usual size from the start.
+fn to_json(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
+    let mut json = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut json, value)?;
+    Ok(json)
 }

@@ -11,7 +11,7 @@ use super::Record;
 /// About 10,000 records. Past it they are dropped and counted.
 const MAX_QUEUED_BYTES: usize = 8 << 20;
 /// Under load, records gather this long for one write. It is also the most that `kill -9` loses.
-const BATCH_INTERVAL: Duration = Duration::from_millis(2);
+const BATCH_INTERVAL: Duration = Duration::from_millis(10);
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Where records go.

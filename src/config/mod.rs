@@ -4,10 +4,9 @@ mod file;
 #[cfg(test)]
 mod tests;
 
-use std::io::Read;
 use std::path::Path as FilePath;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use json_patch::jsonptr::PointerBuf;
 use serde::Deserialize;
 use serde_json::Value;
@@ -21,9 +20,6 @@ use crate::rules::{ActiveRule, Descriptor, Globs, Mode, Policy, RULES};
 use crate::schema::hint::{Advisor, closest};
 use crate::schema::{Node, builtin, compile_json_schema, unknown_fields};
 use file::File;
-
-/// As much as a ConfigMap holds.
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 pub struct Config {
     pub policy: Policy,
@@ -57,16 +53,9 @@ impl Config {
     /// With no file, the defaults.
     pub fn load(path: Option<&FilePath>) -> anyhow::Result<Self> {
         let Some(path) = path else { return Ok(Self::parse(b"")?) };
-        Self::read(path)
+        manifest::files::read_small(path)
             .and_then(|bytes| Ok(Self::parse(&bytes)?))
             .with_context(|| format!("bad configuration in {}", path.display()))
-    }
-
-    pub fn read(path: &FilePath) -> anyhow::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "the file is larger than {} MiB", MAX_FILE_BYTES >> 20);
-        Ok(bytes)
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use json_patch::jsonptr::PointerBuf;
+use json_patch::jsonptr::{PointerBuf, Token};
+
+const USUAL_BYTES: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Step<'a> {
@@ -43,15 +45,16 @@ impl<'a> Path<'a> {
     }
 
     pub fn pointer(&self) -> PointerBuf {
-        let mut pointer = PointerBuf::new();
+        let mut text = String::with_capacity(USUAL_BYTES);
         for step in self.iter() {
+            text.push('/');
             match *step {
-                Step::Key(key) => pointer.push_back(key),
-                Step::Index(index) => pointer.push_back(index),
-                Step::Each => pointer.push_back("-"),
+                Step::Key(key) => text.push_str(Token::new(key).encoded()),
+                Step::Index(index) => text.push_str(&index.to_string()),
+                Step::Each => text.push('-'),
             }
         }
-        pointer
+        PointerBuf::parse(text).unwrap_or_default()
     }
 }
 

@@ -4,6 +4,9 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
+/// As much as a ConfigMap or a Secret holds.
+const MAX_SMALL_FILE_BYTES: u64 = 1 << 20;
+
 /// A file, or standard input.
 #[derive(Debug)]
 pub struct Input {
@@ -53,6 +56,18 @@ pub fn find(paths: &[PathBuf]) -> Vec<Input> {
     let mut seen = std::collections::HashSet::new();
     inputs.retain(|input| seen.insert(input.name.clone()));
     inputs
+}
+
+/// A configuration, a certificate or a key.
+pub fn read_small(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_SMALL_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    anyhow::ensure!(
+        bytes.len() as u64 <= MAX_SMALL_FILE_BYTES,
+        "the file is larger than {} MiB",
+        MAX_SMALL_FILE_BYTES >> 20
+    );
+    Ok(bytes)
 }
 
 fn walk(folder: &Path) -> impl Iterator<Item = Input> {

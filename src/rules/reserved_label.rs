@@ -194,8 +194,9 @@ impl ReservedLabel {
 /// `None` if the label is somebody's whom we cannot see.
 fn author<'a>(subject: &Subject<'a>, label: &str) -> Option<Author<'a>> {
     let entries = subject.object["metadata"]["managedFields"].items();
-    let field = format!("f:{label}");
-    let owns_label = |entry: &&Json<'_>| entry["fieldsV1"].expanded()["f:metadata"]["f:labels"].get(&field).is_some();
+    let owns_label = |entry: &&Json<'_>| {
+        entry["fieldsV1"].expanded()["f:metadata"]["f:labels"].get(&["f:", label].concat()).is_some()
+    };
     let owners = || entries.iter().filter(owns_label).map(|entry| entry["manager"].text()).collect::<Vec<_>>();
     let Some(write) = subject.write() else {
         return Some(Author { user: None, managers: owners() }).filter(|author| !author.managers.is_empty());
@@ -203,7 +204,12 @@ fn author<'a>(subject: &Subject<'a>, label: &str) -> Option<Author<'a>> {
     let named = Some(write.field_manager).filter(|name| !name.is_empty());
     if !is_unchanged(subject, label) {
         // Without a named manager, the API server has recorded one from the user agent.
-        return Some(Author { user: Some(write.user), managers: named.map_or_else(owners, |name| vec![name]) });
+        let managers = match (named, entries) {
+            (Some(name), _) => vec![name],
+            (None, [only]) if write.old.is_none() => vec![only["manager"].text()],
+            (None, _) => owners(),
+        };
+        return Some(Author { user: Some(write.user), managers });
     }
     // The label was there before, and is this writer's only if the writer can be its owner.
     let managers = owners();
@@ -222,19 +228,23 @@ fn is_unchanged(subject: &Subject<'_>, label: &str) -> bool {
 }
 
 fn problem(path: &Path<'_>, hint: &str, repair: Repair) -> Problem {
-    let message =
-        format!("{path} was set by an operator, but a deployer tracks by that label and would prune the object.");
-    Problem { repair: Some(repair), ..Problem::new(path, message, hint) }
+    let mut problem = Problem::new(path, String::new(), hint);
+    problem.message = [&problem.path, " was set by an operator, so a deployer would prune the object."].concat();
+    Problem { repair: Some(Repair { is_quiet: true, ..repair }), ..problem }
 }
 
 fn removal(path: &Path<'_>, label: &str, value: &str) -> Problem {
+    let patch = vec![patch::remove(path)];
     let repair = Repair {
-        summary: "The label was moved to the annotation prunesafe.dev/removed-labels.",
-        operations: vec![patch::remove(path)],
+        summary: "It was moved to the annotation prunesafe.dev/removed-labels.",
+        operations: patch.clone(),
         record: Some((REMOVED_LABELS, label.to_owned(), value.into())),
+        ..Repair::default()
     };
-    let hint = "Stop the operator from setting it, or have Argo CD track by annotation.";
-    Problem { patch: vec![patch::remove(path)], ..problem(path, hint, repair) }
+    Problem {
+        patch,
+        ..problem(path, "Stop the operator from setting it, or have Argo CD track by annotation.", repair)
+    }
 }
 
 /// `None` if the object is protected already.
@@ -250,7 +260,7 @@ fn protection(path: &Path<'_>, object: &Json<'_>) -> Option<Problem> {
     let hint = "Have the operator set the annotations argocd.argoproj.io/sync-options: Prune=false and \
                 argocd.argoproj.io/compare-options: IgnoreExtraneous.";
     let summary = "Argo CD was told not to prune it.";
-    (!operations.is_empty()).then(|| problem(path, hint, Repair { summary, operations, record: None }))
+    (!operations.is_empty()).then(|| problem(path, hint, Repair { summary, operations, ..Repair::default() }))
 }
 
 #[cfg(test)]

@@ -26,6 +26,7 @@ use crate::cluster::certificate::SharedCertificate;
 use crate::cluster::registration::{Endpoint, Registration};
 use crate::cluster::{self, Api, Installation};
 use crate::config::Config;
+use crate::manifest::files::read_small;
 use crate::rules::Bundle;
 use crate::server::{Limits, Listener, Webhook, admin};
 use crate::state::State;
@@ -53,7 +54,7 @@ impl Serve {
         let client_ca = self
             .client_ca
             .as_deref()
-            .map(|path| Config::read(path).with_context(|| format!("cannot read {}", path.display())));
+            .map(|path| read_small(path).with_context(|| format!("cannot read {}", path.display())));
         let tls = state.certificates.server_config(client_ca.transpose()?.as_deref())?;
         let (https, admin) = (Listener::bind(self.listen).await?, Listener::bind(self.admin_listen).await?);
         tracing::info!(webhook = %https.address, admin = %admin.address, version = env!("CARGO_PKG_VERSION"), "listening");

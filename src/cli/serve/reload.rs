@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-use crate::config::Config;
+use crate::manifest::files::read_small;
 use crate::state::State;
 
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -55,6 +55,6 @@ pub fn follow(
 fn read(paths: &[PathBuf]) -> Contents {
     paths
         .iter()
-        .map(|path| Config::read(path).map_err(|error| format!("cannot read {}: {error}", path.display())))
+        .map(|path| read_small(path).map_err(|error| format!("cannot read {}: {error}", path.display())))
         .collect()
 }

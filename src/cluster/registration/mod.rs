@@ -3,6 +3,7 @@
 mod trust;
 mod webhooks;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -44,10 +45,11 @@ pub struct Registration {
     state: Arc<State>,
     lease: Option<Lease>,
     is_leader: bool,
+    is_off: bool,
     has_adopted_rights: bool,
     trust: Trust,
-    /// By phase: the entries that we last sent, and the same with the API server's defaults.
-    written: [Option<(Vec<Value>, Value)>; 2],
+    /// The entries that we last sent, and the same with the API server's defaults.
+    written: HashMap<Phase, (Vec<Value>, Value)>,
 }
 
 impl Registration {
@@ -66,7 +68,8 @@ impl Registration {
             is_leader: false,
             has_adopted_rights: false,
             trust: Trust::default(),
-            written: [None, None],
+            written: HashMap::new(),
+            is_off: false,
         }
     }
 
@@ -79,18 +82,20 @@ impl Registration {
             _ = lease.release(api).await;
             return Ok(());
         }
-        let has_opened = !self.state.config.load().intercepted_groups.is_empty()
-            || self.cluster.schemas.catalog.load().iter().any(|crd| crd.interception.opened);
-        let mut outcome = Ok(());
-        if self.written.iter().any(Option::is_some) {
-            if has_opened {
-                outcome = interception::restore_all(api).await.map(drop);
-            }
-            for phase in PHASES {
-                api.delete(&self.object(phase)).await?;
-            }
-            tracing::info!("removed the registration");
+        let live = self.read().await?;
+        if live.iter().flatten().any(is_a_charts) {
+            return Ok(());
         }
+        let mut outcome = Ok(());
+        if !self.state.config.load().intercepted_groups.is_empty()
+            || self.cluster.schemas.catalog.load().iter().any(|crd| crd.interception.opened)
+        {
+            outcome = interception::restore_all(api).await.map(drop);
+        }
+        for phase in PHASES {
+            api.delete(&self.object(phase)).await?;
+        }
+        tracing::info!("removed the registration");
         outcome
     }
 
@@ -117,34 +122,23 @@ impl Registration {
     /// Gives the time until the next round.
     async fn reconcile(&mut self) -> anyhow::Result<Duration> {
         let Some(identity) = self.state.certificates.newest() else { return Ok(INTERVAL) };
-        let api = self.cluster.api.clone();
         let is_leader = match &mut self.lease {
-            Some(lease) => lease.hold(&api).await?,
+            Some(lease) => lease.hold(&self.cluster.api).await?,
             None => true,
         };
-        let mut live = [api.get(&self.object(Phase::Validate)).await?, api.get(&self.object(Phase::Mutate)).await?];
-        let is_off =
-            live.iter().flatten().any(|configuration| configuration["metadata"]["annotations"][SWITCHED_OFF] == "true");
-        if self.state.metrics.switched_off.set(is_off.into()) != i64::from(is_off) {
+        let mut live = self.read().await?;
+        let is_off = live.iter().flatten().any(|it| it["metadata"]["annotations"][SWITCHED_OFF] == "true");
+        if std::mem::replace(&mut self.is_off, is_off) != is_off {
+            self.state.metrics.switched_off.set(is_off.into());
             tracing::warn!(annotation = SWITCHED_OFF, "prunesafe was switched {}", if is_off { "off" } else { "on" });
         }
-        if is_leader && !self.is_leader && self.lease.is_some() {
+        if !std::mem::replace(&mut self.is_leader, is_leader) && is_leader && self.lease.is_some() {
             tracing::info!("this replica now writes the registration");
             live.iter().flatten().for_each(|configuration| self.trust.inherit(configuration));
         }
-        self.is_leader = is_leader;
         if is_leader {
-            for (index, (phase, configuration)) in PHASES.into_iter().zip(&mut live).enumerate() {
-                let entries = if is_off { Vec::new() } else { self.entries(phase, &identity) };
-                let is_current = |(sent, stored): &(_, Value)| {
-                    *sent == entries
-                        && configuration.as_ref().is_some_and(|it| it["webhooks"] == *stored && self.has_metadata(it))
-                };
-                if !self.written[index].as_ref().is_some_and(is_current) {
-                    let stored = self.write(phase, configuration.take(), &entries).await?;
-                    self.written[index] = Some((entries, stored["webhooks"].clone()));
-                    *configuration = Some(stored);
-                }
+            for (phase, configuration) in PHASES.into_iter().zip(&mut live) {
+                *configuration = Some(self.repair(phase, configuration.take(), &identity).await?);
             }
         }
 
@@ -154,6 +148,28 @@ impl Registration {
             tracing::info!(name = self.name, "registered");
         }
         Ok(if is_served { INTERVAL } else { INTERVAL_WHILE_WAITING })
+    }
+
+    async fn read(&self) -> anyhow::Result<[Option<Value>; 2]> {
+        let [first, second] = PHASES.map(|phase| self.object(phase));
+        Ok([self.cluster.api.get(&first).await?, self.cluster.api.get(&second).await?])
+    }
+
+    /// Writes the configuration unless it is as we left it, and as we still want it.
+    async fn repair(&mut self, phase: Phase, live: Option<Value>, identity: &Identity) -> anyhow::Result<Value> {
+        let entries = if self.is_off { Vec::new() } else { self.entries(phase, identity) };
+        match (live, self.written.get(&phase)) {
+            (Some(live), Some((sent, stored)))
+                if *sent == entries && live["webhooks"] == *stored && self.has_metadata(&live) =>
+            {
+                Ok(live)
+            }
+            (live, _) => {
+                let stored = self.write(phase, live, &entries).await?;
+                self.written.insert(phase, (entries, stored["webhooks"].clone()));
+                Ok(stored)
+            }
+        }
     }
 
     fn entries(&mut self, phase: Phase, identity: &Identity) -> Vec<Value> {
@@ -169,9 +185,8 @@ impl Registration {
     }
 
     fn has_metadata(&self, configuration: &Value) -> bool {
-        let metadata = &configuration["metadata"];
-        metadata["annotations"][AKS_HANDS_OFF] == "true"
-            && metadata["ownerReferences"].is_array() == self.lease.is_some()
+        configuration["metadata"]["annotations"][AKS_HANDS_OFF] == "true"
+            && is_a_charts(configuration) == self.lease.is_some()
     }
 
     /// Replaces the entries whole. An apply would leave in place what an editor has added to them.
@@ -182,16 +197,14 @@ impl Registration {
         let mut configuration = live.unwrap_or_else(
             || json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": self.name}}),
         );
+        ensure!(
+            self.lease.is_some() || !is_a_charts(&configuration),
+            "the {kind} {} belongs to an installed chart: uninstall that first",
+            self.name
+        );
         let metadata = &mut configuration["metadata"];
-        match &self.endpoint {
-            Endpoint::Service { installation, .. } => {
-                metadata["ownerReferences"] = installation.owner_references(api).await?
-            }
-            Endpoint::Url(_) => ensure!(
-                metadata.get("ownerReferences").is_none(),
-                "the {kind} {} belongs to an installed chart: uninstall that first",
-                self.name
-            ),
+        if let Endpoint::Service { installation, .. } = &self.endpoint {
+            metadata["ownerReferences"] = installation.owner_references(api).await?;
         }
         metadata["labels"]["app.kubernetes.io/managed-by"] = "prunesafe".into();
         metadata["annotations"][AKS_HANDS_OFF] = "true".into();
@@ -207,7 +220,6 @@ impl Registration {
 
     async fn intercept(&mut self) -> anyhow::Result<()> {
         let (config, catalog) = (self.state.config.load_full(), self.cluster.schemas.catalog.load_full());
-        let is_off = self.state.metrics.switched_off.get() == 1;
         let (started, mut outcome) = (Instant::now(), Ok(()));
         if let Endpoint::Service { installation, .. } = &self.endpoint
             && !config.intercepted_groups.is_empty()
@@ -217,7 +229,7 @@ impl Registration {
             self.has_adopted_rights = outcome.is_ok();
         }
         for crd in catalog.iter() {
-            let open = !is_off && config.intercepts(&crd.group);
+            let open = !self.is_off && config.intercepts(&crd.group);
             // The lease must be renewed in time. Each write prompts another round for the rest.
             if interception::is_due(crd, open) && started.elapsed() < INTERVAL {
                 outcome = outcome.and(interception::set(&self.cluster.api, &crd.name(), open).await);
@@ -231,4 +243,8 @@ impl Registration {
             if phase == Phase::Mutate { "mutatingwebhookconfigurations" } else { "validatingwebhookconfigurations" };
         Collection::new("admissionregistration.k8s.io", "v1", plural).named(&self.name)
     }
+}
+
+fn is_a_charts(configuration: &Value) -> bool {
+    configuration["metadata"]["ownerReferences"].is_array()
 }

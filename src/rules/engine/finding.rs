@@ -42,6 +42,8 @@ pub enum Gravity {
 pub struct Repair {
     /// Said to the user once it is done.
     pub summary: &'static str,
+    /// The writer is a program, in whose log a warning would only repeat for ever.
+    pub is_quiet: bool,
     /// They may add to `metadata.annotations` whether or not that exists.
     pub operations: Vec<PatchOperation>,
     /// A value to keep, as an entry of the JSON object in an annotation: annotation, key, value.

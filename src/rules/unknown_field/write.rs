@@ -118,7 +118,7 @@ impl<'a> InWrite<'a> {
             Some(value) if !*is_in_object && self.can_write_through(field) => {
                 let summary = "It was written through to the storage version.";
                 problem.repair =
-                    Some(Repair { summary, operations: vec![patch::add(&field.path, value)], record: None });
+                    Some(Repair { summary, operations: vec![patch::add(&field.path, value)], ..Repair::default() });
             }
             Some(value) if *annotation_bytes + cost <= MAX_ANNOTATION_BYTES => {
                 *annotation_bytes += cost;
@@ -126,6 +126,7 @@ impl<'a> InWrite<'a> {
                     summary: "Its value is kept in the annotation prunesafe.dev/dropped-fields.",
                     operations: is_in_object.then(|| patch::remove(&field.path)).into_iter().collect(),
                     record: Some((DROPPED_FIELDS, field.path.to_string(), value)),
+                    is_quiet: false,
                 });
             }
             _ if problem.gravity == Gravity::Deniable => {

@@ -57,7 +57,7 @@ impl Update<'_> {
                     let repair = Repair {
                         summary: "It was restored.",
                         operations: vec![patch::add(&path, value)],
-                        record: None,
+                        ..Repair::default()
                     };
                     Problem { repair: Some(repair), ..self.erased(&path) }
                 }
