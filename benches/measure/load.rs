@@ -1,0 +1,47 @@
+//! Load from h2load on the second core, for a server on the first.
+
+use std::ffi::OsStr;
+use std::process::Command;
+
+use crate::support::{read, run, write};
+
+pub struct Measured {
+    pub per_second: f64,
+    pub p99_ms: f64,
+}
+
+pub fn pinned(core: &str, program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("taskset");
+    command.args(["-c", core]).arg(program);
+    command
+}
+
+/// Three seconds of HTTP/1.1, which is what the API server speaks to a Service.
+pub fn measure(url: &str, body: &str, connections: usize) -> Measured {
+    let dir = tempfile::tempdir().unwrap();
+    let log = dir.path().join("requests.tsv");
+    let mut h2load = pinned("1", "h2load");
+    h2load.args([
+        "--h1",
+        "--duration=3",
+        "--warm-up-time=500ms",
+        "-H",
+        "content-type: application/json",
+        &format!("-c{connections}"),
+        url,
+    ]);
+    let summary = run(h2load.arg("-d").arg(write(&dir, "body", body)).arg("--log-file").arg(&log)).succeeded();
+    assert!(summary.contains(" 0 failed, 0 errored, 0 timeout") && summary.contains("0 4xx, 0 5xx"), "{summary}");
+    let per_second = summary.split(" req/s").next().unwrap().rsplit(' ').next().unwrap().parse().unwrap();
+    let microseconds = read(log).lines().map(|line| line.split('\t').nth(2).unwrap().parse().unwrap()).collect();
+    Measured { per_second, p99_ms: percentile(microseconds, 99) / 1000.0 }
+}
+
+pub fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() * percent / 100]
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    percentile(values.into_iter().collect(), 50)
+}

@@ -1,0 +1,35 @@
+//! The benchmarks. They print Markdown tables: run them with `benches/run`.
+#![allow(clippy::wildcard_imports, reason = "the harness is used as it is in the tests")]
+
+mod check;
+mod cluster;
+mod load;
+#[path = "../../tests/prunesafe/support/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+mod support;
+mod webhook;
+mod workloads;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    if let [role, address] = &arguments[..]
+        && role == "floor"
+    {
+        return prunesafe::harness::serve_floor(address.parse().unwrap()).unwrap();
+    }
+    let parts: [(_, fn()); 4] = [
+        ("webhook", webhook::compare),
+        ("scaling", webhook::scale),
+        ("check", check::measure),
+        ("cluster", cluster::measure),
+    ];
+    for (name, part) in parts {
+        if arguments.is_empty() || arguments.iter().any(|wanted| wanted == name) {
+            println!("\n## {name}\n");
+            part();
+        }
+    }
+}

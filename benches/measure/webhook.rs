@@ -1,0 +1,135 @@
+//! prunesafe against OPA and against the floor, and against its own larger inputs.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::load::{Measured, measure, median, pinned};
+use crate::support::*;
+use crate::workloads;
+
+const ROUNDS: usize = 5;
+
+fn crd_files() -> Vec<PathBuf> {
+    let is_needed = |file: &PathBuf| {
+        ["servicebindings.services.cloud", "prometheuses."].iter().any(|name| file.to_str().unwrap().contains(name))
+    };
+    corpus("crds").into_iter().filter(is_needed).collect()
+}
+
+fn start_prunesafe() -> Server {
+    Server::start(pinned("0", prunesafe().get_program()), "", |_| {
+        crd_files().iter().map(|file| format!("--crds={}", file.display())).collect()
+    })
+}
+
+/// The names of a schema's fields as nested objects, and `true` where anything goes.
+fn field_tree(schema: &Value) -> Value {
+    match (&schema["properties"], &schema["items"]) {
+        (Value::Object(fields), _) if schema["x-kubernetes-preserve-unknown-fields"] != true => {
+            fields.iter().map(|(name, field)| (name, field_tree(field))).collect()
+        }
+        (_, items @ Value::Object(_)) => field_tree(items),
+        _ => true.into(),
+    }
+}
+
+fn start_opa(dir: &tempfile::TempDir, port: u16) -> Process {
+    let mut schemas = json!({});
+    for spec in crd_files().iter().map(|file| workloads::as_json(file)["spec"].take()) {
+        for version in spec["versions"].as_array().unwrap() {
+            let [group, kind, name] =
+                [&spec["group"], &spec["names"]["kind"], &version["name"]].map(|text| text.as_str().unwrap());
+            schemas[group][kind][name] = field_tree(&version["schema"]["openAPIV3Schema"]);
+        }
+    }
+    write(dir, "data.json", json!({"schemas": schemas}).to_string());
+    write(dir, "policy.rego", read("benches/policy.rego"));
+    let mut opa = pinned("0", tool("opa").get_program());
+    opa.current_dir(dir).args([
+        "run",
+        "--server",
+        "--skip-version-check",
+        "--log-level=error",
+        &format!("--addr=127.0.0.1:{port}"),
+    ]);
+    Process::start(
+        opa.args(["--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "policy.rego", "data.json"]),
+        &dir.path().join("opa.log"),
+    )
+}
+
+pub fn compare() {
+    let (dir, opa_port, floor_port) = (development_certificate(), free_port(), free_port());
+    let (ours, opa) = (start_prunesafe(), start_opa(&dir, opa_port));
+    let mut floor = pinned("0", std::env::current_exe().unwrap());
+    let _floor =
+        Process::start(floor.args(["floor", &format!("127.0.0.1:{floor_port}")]), &dir.path().join("floor.log"));
+    let bases = [
+        ours.url(""),
+        format!("https://127.0.0.1:{opa_port}/v0/data/prunesafe/"),
+        format!("https://127.0.0.1:{floor_port}/"),
+    ];
+
+    println!(
+        "| workload | review | prunesafe, a second | OPA | floor | times OPA | of the floor | p99 | OPA's p99 | peak memory | OPA's |"
+    );
+    println!("{}|", "| --- ".repeat(11));
+    for workload in workloads::all() {
+        let urls = bases.each_ref().map(|base| format!("{base}{}", workload.route));
+        // Rego cannot unpack gzip.
+        let has_opa = workload.name != "Helm release";
+        for (url, expected) in
+            urls.iter().zip([workload.expected, if has_opa { workload.expected } else { "" }, "allowed"])
+        {
+            let post = || ours.client.post(url).body(workload.body.clone()).send();
+            eventually("the server is up", || post().is_ok());
+            assert_contains(&post().unwrap().text().unwrap(), &[expected]);
+        }
+        // In turns, so that a noisy moment does not fall on one server alone.
+        let round =
+            || [0, 1, 2].map(|server| (has_opa || server != 1).then(|| measure(&urls[server], &workload.body, 16)));
+        let rounds: Vec<_> = std::iter::repeat_with(round).take(ROUNDS).collect();
+        let of = |server: usize, figure: fn(&Measured) -> f64| {
+            median(rounds.iter().map(|round| round[server].as_ref().map_or(f64::NAN, figure)))
+        };
+        let ([rate, opa_rate, floor_rate], [p99, opa_p99]) =
+            ([0, 1, 2].map(|server| of(server, |it| it.per_second)), [0, 1].map(|server| of(server, |it| it.p99_ms)));
+        let row = format!(
+            "| {} | {} B | {rate:.0} | {opa_rate:.0} | {floor_rate:.0} | {:.1} | {:.0}% | {p99:.2} ms | {opa_p99:.2} ms | {:.0} MiB | {:.0} MiB |",
+            workload.name,
+            workload.body.len(),
+            rate / opa_rate,
+            rate / floor_rate * 100.0,
+            ours.process.memory_mib("VmHWM"),
+            if has_opa { opa.memory_mib("VmHWM") } else { f64::NAN },
+        );
+        println!("{}", row.replace("NaN ms", "-").replace("NaN MiB", "-").replace("NaN", "-"));
+    }
+    let answered = ours.metric(&["requests_total", "deny"]) + ours.metric(&["requests_total", "patch"]);
+    let audited = || ["written", "lost"].map(|fate| ours.metric(&["audit_records", fate]));
+    eventually("the audit queue is empty", || audited().iter().sum::<u64>() >= answered);
+    println!("\n{answered} denials and patches answered; audit records written and lost: {:?}", audited());
+}
+
+pub fn scale() {
+    let server = start_prunesafe();
+    let with_unknown_fields = |count| {
+        object(
+            "monitoring.coreos.com/v1",
+            "Prometheus",
+            "main",
+            (0..count).map(|n| (format!("mistake{n}"), 1)).collect(),
+        )
+    };
+    let series: [(_, &dyn Fn(usize) -> Value); 2] =
+        [("containers", &workloads::prometheus), ("unknown fields", &with_unknown_fields)];
+    println!("| a Prometheus with | 1 | 10 | 100 | 1,000 | 10,000 |\n{}|", "| --- ".repeat(6));
+    for (name, object) in series {
+        let time = |count| {
+            let body = review(&object(count), ADMIN).to_string();
+            format!("{:.2} ms", median((0..3).map(|_| 1000.0 / measure(&server.url("validate"), &body, 1).per_second)))
+        };
+        println!("| {name} | {} |", [1, 10, 100, 1000, 10_000].map(time).join(" | "));
+    }
+}

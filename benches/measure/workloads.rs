@@ -1,0 +1,87 @@
+//! The reviews that are posted.
+
+use std::io::Write;
+use std::path::Path;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+pub struct Workload {
+    pub name: &'static str,
+    pub route: &'static str,
+    pub body: String,
+    /// Every server but the floor must answer with this, or it is not doing the same work.
+    pub expected: &'static str,
+}
+
+pub fn all() -> [Workload; 5] {
+    let workload = |name, route, body: Value, expected| Workload { name, route, body: body.to_string(), expected };
+    let mut secret = labelled_secret("shop-user");
+    let fields = json!({"f:data": {".": {}, "f:password": {}}, "f:type": {},
+        "f:metadata": {"f:labels": {".": {}, "f:app.kubernetes.io/instance": {}, "f:app.kubernetes.io/managed-by": {}}}});
+    secret["metadata"]["managedFields"] = json!([{"manager": OPERATOR, "operation": "Update", "apiVersion": "v1", "time": "2026-01-01T00:00:00Z", "fieldsType": "FieldsV1", "fieldsV1": fields}]);
+    [
+        workload("denial", "validate", captured(), "It exists in v1"),
+        workload("clean resource", "validate", clean(), r#""allowed":true"#),
+        workload(
+            "label patch",
+            "mutate",
+            review(&secret, "system:serviceaccount:kafka:main-entity-operator"),
+            "JSONPatch",
+        ),
+        workload("large Prometheus", "validate", review(&applied(prometheus(100)), ADMIN), r#""allowed":true"#),
+        workload("Helm release", "validate", review(&release(), ADMIN), "It exists in v1"),
+    ]
+}
+
+fn captured() -> Value {
+    serde_json::from_str(&read("tests/fixtures/review.json")).unwrap()
+}
+
+/// The captured review, as it would be for v1.
+pub fn clean() -> Value {
+    let mut review: Value = serde_json::from_str(&captured().to_string().replace("v1alpha1", "v1")).unwrap();
+    review["request"]["object"]["spec"]["serviceInstanceNamespace"] = "integration".into();
+    review
+}
+
+fn container(index: usize) -> Value {
+    json!({"name": format!("sidecar-{index}"), "image": "example.com/sidecar:1.2.3", "args": ["--port=8080", "--verbose"],
+           "env": [{"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
+           "ports": [{"containerPort": 8080, "name": "http"}], "resources": {"limits": {"memory": "64Mi"}}})
+}
+
+pub fn prometheus(containers: usize) -> Value {
+    object(
+        "monitoring.coreos.com/v1",
+        "Prometheus",
+        "main",
+        json!({"replicas": 2, "containers": (0..containers).map(container).collect::<Vec<_>>()}),
+    )
+}
+
+/// A Deployment, a Service, a ConfigMap, a RoleBinding and a custom resource, as YAML.
+pub fn application(index: usize) -> String {
+    read("benches/application.yaml").replace("NAME", &format!("shop-{index}"))
+}
+
+/// A hundred good manifests and a bad one.
+fn release() -> Value {
+    let manifest = (0..20)
+        .map(application)
+        .chain([read("tests/cases/binding-old-version.yaml")])
+        .collect::<Vec<_>>()
+        .join("---\n");
+    let template = json!({"name": "templates/application.yaml", "data": STANDARD.encode(&manifest)});
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    gzip.write_all(json!({"chart": {"templates": [template]}, "manifest": manifest}).to_string().as_bytes()).unwrap();
+    json!({"apiVersion": "v1", "kind": "Secret", "type": "helm.sh/release.v1", "data": {"release": STANDARD.encode(STANDARD.encode(gzip.finish().unwrap()))},
+           "metadata": {"name": "sh.helm.release.v1.shop.v1", "namespace": "shop", "labels": {"owner": "helm", "status": "pending-install"}}})
+}
+
+pub fn as_json(yaml: &Path) -> Value {
+    run(tool("opa").args(["eval", "--format=raw", "input", "--input"]).arg(yaml)).json()
+}
