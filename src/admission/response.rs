@@ -156,7 +156,7 @@ impl Verdict {
 }
 
 fn more(count: usize) -> String {
-    format!("{} not shown: `prunesafe check` lists them all.", counted(count, "more finding"))
+    format!("{} not shown.", counted(count, "more finding"))
 }
 
 impl Request<'_> {

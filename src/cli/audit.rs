@@ -35,8 +35,8 @@ pub struct Audit {
     #[arg(long, value_parser = PossibleValuesParser::new(RULES.iter().map(|rule| rule.id)))]
     rule: Vec<String>,
     /// Only this decision; may be repeated
-    #[arg(long)]
-    decision: Vec<Action>,
+    #[arg(long, value_parser = [Action::Deny, Action::Patch, Action::Warn, Action::Audit].map(Action::name))]
+    decision: Vec<String>,
     /// In text, also list records that repeat an earlier one
     #[arg(long)]
     repeats: bool,
@@ -70,7 +70,7 @@ impl Audit {
                 && (namespaces.is_empty() || namespaces.matches(&entry.object.namespace) || entry.findings.iter().any(|it| namespaces.matches(&it.namespace)))
                 && (users.is_empty() || users.matches(&entry.user))
                 && (self.rule.is_empty() || entry.findings.iter().any(|finding| self.rule.contains(&finding.rule)))
-                && (self.decision.is_empty() || self.decision.contains(&entry.decision))
+                && (self.decision.is_empty() || self.decision.iter().any(|name| name == entry.decision.name()))
         };
         let inputs = self
             .files

@@ -30,7 +30,7 @@ impl Scan {
         bar.set_message("reading CRDs");
         let mut progress = Progress { policy, report: Report::default(), bar };
         let outcome =
-            self.connection.run(async |api| Ok(scan(api, self.namespace.as_deref(), policy, &mut progress).await?));
+            self.connection.run(async |api| scan(api, self.namespace.as_deref(), policy, &mut progress).await);
         progress.bar.finish_and_clear();
         outcome?;
         self.reporting.conclude(&progress.report)

@@ -18,13 +18,13 @@ pub trait Observer {
     fn could_not_read(&mut self, resource: &str, reason: String);
 }
 
-/// Fails only if the cluster cannot be reached, or does not know us.
+/// Fails if the cluster cannot be reached, does not know us, or has no such namespace.
 pub async fn scan(
     api: &Api,
     namespace: Option<&str>,
     policy: &Policy,
     observer: &mut impl Observer,
-) -> Result<(), Error> {
+) -> anyhow::Result<()> {
     let mut world = Bundle::default();
     let crds = super::schemas::load(api).await.map(|catalog| world.catalog = catalog);
     tolerate(crds, CRDS, observer)?;
@@ -36,7 +36,7 @@ pub async fn scan(
     world.has_all_namespaces = namespaces.is_ok();
     tolerate(namespaces, NAMESPACES, observer)?;
     if let Some(name) = namespace.filter(|name| world.has_all_namespaces && !world.namespaces.contains(*name)) {
-        return Err(Error::Status { code: 404, message: format!("there is no namespace {name}") });
+        anyhow::bail!("there is no namespace {name}");
     }
     let add_account =
         |it: &Json<'_>| world.add_service_account(it["metadata"]["name"].text(), it["metadata"]["namespace"].text());

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::{Case, Descriptor, Interest, Mode, Problem, Rule};
 use crate::json::{Json, Path};
-use crate::schema::{Catalog, Crd, Node, dropped_by, unknown_fields_where};
+use crate::schema::{Catalog, Crd, Node, dropped_by, only_in};
 use crate::text::counted;
 
 pub const RULE: Descriptor = Descriptor::new::<CrdDropsField>(
@@ -89,11 +89,7 @@ impl Rule for CrdDropsField {
 }
 
 fn tally(object: &Json<'_>, before: &Node, after: &[&Node], usages: &mut BTreeMap<String, Usage>) {
-    // A default is in every object, and nobody chose it.
-    let is_chosen = |path: &Path<'_>, value: &Json<'_>| {
-        !value.is_null() && before.at(path).is_some_and(|field| !field.defaults_to(value))
-    };
-    let lost = after.iter().flat_map(|after| unknown_fields_where(after, object, is_chosen));
+    let lost = after.iter().flat_map(|after| only_in(before, after, object));
     for path in lost.map(|field| field.path.without_indexes().to_string()).collect::<BTreeSet<_>>() {
         if usages.len() < MAX_FIELDS || usages.contains_key(&path) {
             let usage = usages.entry(path).or_default();

@@ -16,7 +16,7 @@ pub use catalog::Catalog;
 pub use compile::compile_json_schema;
 pub use crd::{Crd, InvalidCrd, Version};
 pub use diff::dropped_by;
-pub use prune::{Unknown, unknown_fields, unknown_fields_where};
+pub use prune::{Unknown, only_in, unknown_fields, unknown_fields_where};
 
 use crate::json::{Json, Path, Step};
 

@@ -31,6 +31,14 @@ pub fn unknown_fields_where<'a>(
     walk.found
 }
 
+/// The object's fields that `has` keeps and `lacks` prunes. A default does not count: the API
+/// server put it there, and would again.
+pub fn only_in<'a>(has: &Node, lacks: &Node, object: &'a Json<'a>) -> Vec<Unknown<'a>> {
+    unknown_fields_where(lacks, object, |path, value| {
+        !value.is_null() && has.at(path).is_some_and(|field| !field.defaults_to(value))
+    })
+}
+
 struct Walk<'a, F> {
     wanted: F,
     path: Path<'a>,

@@ -110,7 +110,7 @@ impl Connections {
             router.call(request)
         });
         let mut http = Builder::new(TokioExecutor::new());
-        http.http1().max_buf_size(MAX_HEADER_BYTES as usize);
+        http.http1().auto_date_header(false).max_buf_size(MAX_HEADER_BYTES as usize);
         // With a window for every stream, one that waits for memory cannot starve the others.
         http.http2()
             .max_concurrent_streams(MAX_STREAMS)

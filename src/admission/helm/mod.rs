@@ -86,7 +86,8 @@ pub(super) fn judge(secret: &Subject<'_>, policy: &Policy, lookup: &dyn Lookup) 
     }
     if has_crd_upgrade_job(&release) {
         for finding in findings.iter_mut().filter(|it| {
-            it.action == Action::Deny && !builtin::is_group(it.api_version.split('/').next().unwrap_or_default())
+            it.action == Action::Deny
+                && it.api_version.split_once('/').is_some_and(|(group, _)| !builtin::is_group(group))
         }) {
             finding.action = Action::Warn;
         }

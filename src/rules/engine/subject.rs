@@ -80,9 +80,9 @@ impl<'a> Subject<'a> {
         self.write().is_some_and(|write| write.subresource == "status")
     }
 
-    /// Typed clients send empty values unasked, and an operator must be able to report its status.
+    /// Typed clients and templates send empty values unasked, and an operator must be able to report its status.
     pub fn must_be_let_through(&self, field: &Unknown<'_>) -> bool {
-        self.write().is_some() && (field.value.is_empty() || self.is_status_write() || field.path.is_under("status"))
+        field.value.is_empty() || self.is_status_write() || field.path.is_under("status")
     }
 
     /// Refusing the object would block a deletion or a disaster recovery.

@@ -202,6 +202,21 @@ mod tests {
     }
 
     #[test]
+    fn a_typo_stays_old_when_the_manifest_changes_its_version_but_a_good_field_does_not() {
+        let [v1, v1alpha1] = ["v1", "v1alpha1"].map(|version| applied(version, json!({"typo": 1, "region": "eu"})));
+        assert_eq!(World::new("").update(&v1alpha1, &v1), ["warn spec.typo"]);
+        assert_eq!(World::new("").storing([]).update(&v1, &v1alpha1), ["deny spec.region", "warn spec.typo"]);
+    }
+
+    #[test]
+    fn a_kept_value_can_be_replaced_by_one_as_large() {
+        let [old, mut new] = ["a", "b"].map(|letter| applied("v1", json!({"typo": letter.repeat(100 << 10)})));
+        new["metadata"]["annotations"][super::DROPPED_FIELDS] =
+            json!({"spec.typo": "a".repeat(100 << 10)}).to_string().into();
+        assert_eq!(World::new("rules: {unknown-field: {mode: patch}}").update(&old, &new), ["patch spec.typo"]);
+    }
+
+    #[test]
     fn a_restored_value_does_not_hide_that_the_new_one_is_dropped() {
         let old = widget("v1alpha1", json!({}));
         let mut restored = applied("v1alpha1", json!({"region": "new"}));

@@ -36,8 +36,9 @@ impl<'a> InWrite<'a> {
             let annotations = subject.object["metadata"]["annotations"].members();
             let mut used =
                 DROPPED_FIELDS.len() + annotations.iter().map(|it| it.key.len() + it.value.text().len()).sum::<usize>();
+            let kept = dropped_fields(subject.object);
             for found in &mut found {
-                self.plan_repair(found, &mut used);
+                self.plan_repair(found, &kept, &mut used);
             }
         }
         found.into_iter().map(|found| found.problem).collect()
@@ -46,7 +47,13 @@ impl<'a> InWrite<'a> {
     /// Whether the annotation is what this write sends, and not just carried along from an older one.
     fn sends_manifest(&self) -> bool {
         let subject = self.case.subject;
-        subject.is_applying() || subject.write().is_some_and(|write| APPLIERS.contains(&write.field_manager))
+        let manager = subject.write().map_or("", |write| write.field_manager);
+        // A server-side apply leaves the annotation of an earlier client-side one behind.
+        let is_server_side =
+            |entry: &Json<'_>| entry["manager"].text() == manager && entry["operation"].text() == "Apply";
+        subject.is_applying()
+            || APPLIERS.contains(&manager)
+                && !subject.object["metadata"]["managedFields"].items().iter().any(is_server_side)
     }
 
     /// In the annotation, and pruned from the object.
@@ -62,7 +69,7 @@ impl<'a> InWrite<'a> {
         let is_lost = |path: &Path<'_>, value| match subject.object.at(path) {
             _ if !kept.is_null() && kept.get(&path.to_string()) == Some(value) => false,
             None => true,
-            Some(_) if self.crd.interception.opened || !self.sends_manifest() => false,
+            Some(_) if self.crd.interception.opened || self.case.crd_may_be_stale || !self.sends_manifest() => false,
             // A repair put it there: ours in patch mode, or else version-loss with the stored value.
             Some(present) => self.case.mode != Mode::Patch || present != value,
         };
@@ -70,8 +77,12 @@ impl<'a> InWrite<'a> {
         if fields.is_empty() {
             return Vec::new();
         }
-        let old_applied = subject.old_applied().filter(|old| Gvk::of(old) == subject.gvk).unwrap_or_default();
-        let are_old = are_old(&fields, &unknown_fields(self.schema, &old_applied));
+        let old_applied = subject.old_applied().unwrap_or_default();
+        let old_version = self.crd.versions().find(|version| version.name == Gvk::of(&old_applied).version);
+        let are_old = are_old(
+            &fields,
+            &old_version.map(|version| unknown_fields(&version.schema, &old_applied)).unwrap_or_default(),
+        );
         let describer = Describer::new(applied, subject.gvk, self.schema, Some(self.crd));
         let found = |(field, is_old)| {
             let fate = if is_old || subject.must_be_admitted() { "is dropped" } else { "would be dropped" };
@@ -87,8 +98,10 @@ impl<'a> InWrite<'a> {
         // Outside interception, a cluster shows us only what a webhook has added after pruning.
         // The author can do nothing about that, and if it is stored there is nothing to do.
         let is_a_webhooks = case.lookup.is_live() && !is_intercepted;
-        let is_fine = |path: &Path<'_>| (case.mode == Mode::Patch || is_a_webhooks) && self.stored_as(path).is_some();
-        let mut fields = unknown_fields_where(self.schema, subject.object, |path, _| !is_fine(path));
+        let may_be_repaired = is_a_webhooks || case.mode == Mode::Patch && !is_intercepted;
+        let mut fields = unknown_fields_where(self.schema, subject.object, |path, _| {
+            !(may_be_repaired && self.stored_as(path).is_some())
+        });
         if let Some(old) = subject.old().filter(|_| !fields.is_empty()) {
             let identity = |field: &Unknown<'a>| (field.path.without_indexes(), field.value.to_string());
             let unchanged: HashSet<_> = unknown_fields(self.schema, old).iter().map(identity).collect();
@@ -96,7 +109,9 @@ impl<'a> InWrite<'a> {
         }
         let describer = Describer::new(subject.object, subject.gvk, self.schema, Some(self.crd));
         let found = |field: Unknown<'a>| {
-            let is_advisory = is_a_webhooks || is_intercepted && subject.must_be_let_through(&field);
+            let is_authored = self.sends_manifest()
+                && subject.applied.as_ref().is_some_and(|applied| applied.at(&field.path).is_some());
+            let is_advisory = is_a_webhooks || is_intercepted && !is_authored && subject.must_be_let_through(&field);
             let fate = if is_intercepted { "would have no effect" } else { "would be dropped" };
             Found { problem: describer.describe(&field, fate).advisory_if(is_advisory), field, is_in_object: true }
         };
@@ -108,40 +123,43 @@ impl<'a> InWrite<'a> {
         self.crd.storage().schema.at(path).filter(|_| !self.crd.converts)
     }
 
-    fn plan_repair(&self, Found { field, problem, is_in_object }: &mut Found<'_>, annotation_bytes: &mut usize) {
+    fn plan_repair(&self, found: &mut Found<'_>, kept: &Json<'_>, annotation_bytes: &mut usize) {
+        let Found { field, problem, is_in_object } = found;
+        // Nothing else validates a field on its way past the requested version.
+        let is_storable = self.stored_as(&field.path).is_some_and(|schema| schema.holds(field.value));
         // A stale schema may not know a good field, and an old annotation may be older than the value.
-        if field.value.is_null() || if *is_in_object { self.case.crd_may_be_stale } else { !self.sends_manifest() } {
+        let is_best_left =
+            if *is_in_object { is_storable || self.case.crd_may_be_stale } else { !self.sends_manifest() };
+        if is_best_left || field.value.is_null() {
             return;
         }
-        let cost = cel(&problem.path).len() + field.value.to_string().len() + "{:}".len();
+        let key = field.path.to_string();
+        let size = |value: &Json<'_>| cel(&key).len() + value.to_string().len() + "{:}".len();
+        let needed = (*annotation_bytes + size(field.value)).saturating_sub(kept.get(&key).map_or(0, size));
         match field.value.to_value() {
-            Some(value) if !*is_in_object && self.can_write_through(field) => {
+            Some(value)
+                if is_storable && self.case.subject.object.at(field.path.parent()).is_some_and(Json::is_object) =>
+            {
                 let summary = "It was written through to the storage version.";
                 problem.repair =
                     Some(Repair { summary, operations: vec![patch::add(&field.path, value)], ..Repair::default() });
             }
-            Some(value) if *annotation_bytes + cost <= MAX_ANNOTATION_BYTES => {
-                *annotation_bytes += cost;
+            Some(value) if needed <= MAX_ANNOTATION_BYTES => {
+                *annotation_bytes = needed;
                 problem.repair = Some(Repair {
                     summary: "Its value is kept in the annotation prunesafe.dev/dropped-fields.",
                     operations: is_in_object.then(|| patch::remove(&field.path)).into_iter().collect(),
-                    record: Some((DROPPED_FIELDS, field.path.to_string(), value)),
+                    record: Some((DROPPED_FIELDS, key, value)),
                     is_quiet: false,
                 });
             }
-            _ if problem.gravity == Gravity::Deniable => {
-                problem.gravity = Gravity::Irreparable;
+            _ => {
                 problem.message.push_str(" It is too large to keep in an annotation.");
+                if problem.gravity == Gravity::Deniable {
+                    problem.gravity = Gravity::Irreparable;
+                }
             }
-            _ => {}
         }
-    }
-
-    /// Nothing validates a field on its way past the requested version, so only a value that fits
-    /// the storage version's schema goes through.
-    fn can_write_through(&self, field: &Unknown<'_>) -> bool {
-        self.stored_as(&field.path).is_some_and(|schema| schema.holds(field.value))
-            && self.case.subject.object.at(field.path.parent()).is_some_and(Json::is_object)
     }
 }
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::align::{Aligner, Place};
-use super::{only_in, remedy};
+use super::remedy;
 use crate::json::{Json, Path, Step, patch};
 use crate::rules::{Case, Problem, Repair, Unavailable};
-use crate::schema::{Crd, Node, Version, dropped_by};
+use crate::schema::{Crd, Node, Version, dropped_by, only_in};
 
 pub fn judge<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version, old: &'a Json<'a>) -> Vec<Problem> {
     let update = Update { case, crd, version, old };

@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use super::{Case, Descriptor, Gravity, Interest, Mode, Origin, Problem, Rule};
 use crate::json::Json;
-use crate::schema::{Catalog, Crd, Gvk, Node, Unknown, Version, unknown_fields_where};
+use crate::schema::{Catalog, Crd, Gvk, Unknown, Version, only_in};
 
 pub const RULE: Descriptor = Descriptor::new::<VersionLoss>(
     "version-loss",
@@ -59,14 +59,6 @@ impl Rule for VersionLoss {
         };
         catalog.iter().flat_map(|crd| crd.served().filter_map(|version| interest(crd, version))).collect()
     }
-}
-
-/// The object's fields that `has` keeps and `lacks` prunes. A default does not count: the API
-/// server put it there, and would again.
-fn only_in<'a>(has: &Node, lacks: &Node, object: &'a Json<'a>) -> Vec<Unknown<'a>> {
-    unknown_fields_where(lacks, object, |path, value| {
-        !value.is_null() && has.at(path).is_some_and(|field| !field.defaults_to(value))
-    })
 }
 
 fn overflow(case: &Case<'_>, crd: &Crd, version: &Version, written: &Json<'_>) -> Vec<Problem> {

@@ -127,7 +127,10 @@ impl<'a> Search<'_, 'a> {
 
     /// `keySize` as `privateKey.size`: the last words name the field, the first ones its group.
     fn is_regrouped_as(&self, name: &str, place: &Place<'_>) -> bool {
-        let Some(Step::Key(group)) = place.path.last() else { return false };
+        let (Some(Step::Key(group)), 2..) = (place.path.last(), self.words.len()) else { return false };
+        if name.len() >= self.field.key.len() {
+            return false;
+        }
         let (group, name) = (words(group), words(name));
         self.words
             .strip_suffix(&name[..])

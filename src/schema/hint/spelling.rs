@@ -57,8 +57,8 @@ fn boolean_key(field: &Field<'_>) -> Option<Hint> {
 /// The one name that `key` is a slip for, if there is exactly one.
 pub fn closest<'a>(key: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let folded_key = folded(key);
-    // Folding is the costly part, and only separators can make up for a greater difference.
-    let names = names.filter(|name| name.len() + 2 >= folded_key.len());
+    // Folding allocates, and most names are ruled out by their length alone.
+    let names = names.filter(|name| letters(name).count().abs_diff(folded_key.len()) <= 2);
     let mut ranked: Vec<_> =
         names.filter_map(|name| Some((slips(&folded_key, &folded(name), (key, name))?, name))).collect();
     ranked.sort_unstable();
@@ -77,7 +77,7 @@ fn slips(key: &str, name: &str, written: (&str, &str)) -> Option<usize> {
         return Some(0);
     }
     // ipv4 is no slip for ipv6.
-    if key.len().abs_diff(name.len()) > 2 || digits(key) != digits(name) {
+    if digits(key) != digits(name) {
         return None;
     }
     if singular(key) == singular(name) {
@@ -101,11 +101,19 @@ fn swaps_a_short_word(key: &str, name: &str) -> bool {
 
 /// Equal but for letter case, separators and number.
 pub(super) fn is_same_word(a: &str, b: &str) -> bool {
-    a.len().abs_diff(b.len()) <= 8 && singular(&folded(a)) == singular(&folded(b))
+    // It is asked of every field nearby, so what costs nothing comes first.
+    let initial = |name: &str| name.bytes().find(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
+    a.len().abs_diff(b.len()) <= 8 && initial(a) == initial(b) && singular(&folded(a)) == singular(&folded(b))
 }
 
 fn folded(name: &str) -> String {
-    name.chars().filter(|c| !matches!(c, '_' | '-' | ' ')).map(|c| c.to_ascii_lowercase()).collect()
+    let mut folded = String::with_capacity(name.len());
+    folded.extend(letters(name));
+    folded
+}
+
+fn letters(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|c| !matches!(c, '_' | '-' | ' ')).map(|c| c.to_ascii_lowercase())
 }
 
 /// Only good for comparing: `policies` and `policy` both give `polic`.
