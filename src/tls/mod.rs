@@ -51,6 +51,10 @@ impl Certificates {
         self.newest.load_full()
     }
 
+    pub fn serving(&self) -> Option<Arc<Identity>> {
+        self.serving.load_full()
+    }
+
     pub fn is_serving(&self, identity: &Identity) -> bool {
         self.serving.load().as_deref() == Some(identity)
     }

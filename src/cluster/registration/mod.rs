@@ -18,6 +18,7 @@ use super::lease::Lease;
 use super::retry::{Failures, PAUSE};
 use super::{Cluster, Installation, interception};
 use crate::admission::{FIELD_MANAGER, Phase};
+use crate::config::Config;
 use crate::state::State;
 use crate::tls::Identity;
 use trust::Trust;
@@ -92,10 +93,13 @@ impl Registration {
         {
             outcome = interception::restore_all(api).await.map(drop);
         }
-        for phase in PHASES {
-            api.delete(&self.object(phase)).await?;
+        // If they are switched off they are empty, and are what remembers the switch.
+        if !self.is_off {
+            for phase in PHASES {
+                api.delete(&self.object(phase)).await?;
+            }
+            tracing::info!("removed the registration");
         }
-        tracing::info!("removed the registration");
         outcome
     }
 
@@ -106,11 +110,13 @@ impl Registration {
         let mut failures = Failures::new("registration", &self.state);
         let mut interception_failures = Failures::new("interception", &self.state);
         loop {
-            let pause = failures.note(self.reconcile().await);
-            if pause.is_some() && self.is_leader {
-                interception_failures.note(self.intercept().await);
-            }
+            let config = self.state.config.load_full();
+            let pause = failures.note(self.reconcile(&config).await);
+            // Also the API server's time to notice the entries that guard the CRDs opened next.
             sleep(SHORTEST_INTERVAL).await;
+            if pause.is_some() && self.is_leader {
+                interception_failures.note(self.intercept(&config).await);
+            }
             tokio::select! {
                 () = sleep(pause.unwrap_or(PAUSE)) => {}
                 () = self.state.changed.notified() => {}
@@ -120,7 +126,7 @@ impl Registration {
     }
 
     /// Gives the time until the next round.
-    async fn reconcile(&mut self) -> anyhow::Result<Duration> {
+    async fn reconcile(&mut self, config: &Config) -> anyhow::Result<Duration> {
         let Some(identity) = self.state.certificates.newest() else { return Ok(INTERVAL) };
         let is_leader = match &mut self.lease {
             Some(lease) => lease.hold(&self.cluster.api).await?,
@@ -138,7 +144,8 @@ impl Registration {
         }
         if is_leader {
             for (phase, configuration) in PHASES.into_iter().zip(&mut live) {
-                *configuration = Some(self.repair(phase, configuration.take(), &identity).await?);
+                let entries = if is_off { Vec::new() } else { self.entries(phase, config, &identity) };
+                *configuration = Some(self.repair(phase, configuration.take(), entries).await?);
             }
         }
 
@@ -156,8 +163,7 @@ impl Registration {
     }
 
     /// Writes the configuration unless it is as we left it, and as we still want it.
-    async fn repair(&mut self, phase: Phase, live: Option<Value>, identity: &Identity) -> anyhow::Result<Value> {
-        let entries = if self.is_off { Vec::new() } else { self.entries(phase, identity) };
+    async fn repair(&mut self, phase: Phase, live: Option<Value>, entries: Vec<Value>) -> anyhow::Result<Value> {
         match (live, self.written.get(&phase)) {
             (Some(live), Some((sent, stored)))
                 if *sent == entries && live["webhooks"] == *stored && self.has_metadata(&live) =>
@@ -172,7 +178,7 @@ impl Registration {
         }
     }
 
-    fn entries(&mut self, phase: Phase, identity: &Identity) -> Vec<Value> {
+    fn entries(&mut self, phase: Phase, config: &Config, identity: &Identity) -> Vec<Value> {
         let path = format!("/{}", phase.name());
         let mut client_config = match &self.endpoint {
             Endpoint::Url(url) => json!({"url": format!("{}{path}", url.trim_end_matches('/'))}),
@@ -180,8 +186,10 @@ impl Registration {
                 json!({"service": {"namespace": it.namespace, "name": it.name, "port": port, "path": path}})
             }
         };
-        client_config["caBundle"] = self.trust.bundle(identity).into();
-        webhooks::webhooks(phase, &self.state.config.load(), &self.cluster.schemas.catalog.load(), &client_config)
+        let serving = self.state.certificates.serving();
+        client_config["caBundle"] =
+            self.trust.bundle(serving.as_deref().into_iter().chain([identity]), Instant::now()).into();
+        webhooks::webhooks(phase, config, &self.cluster.schemas.catalog.load(), &client_config)
     }
 
     fn has_metadata(&self, configuration: &Value) -> bool {
@@ -218,8 +226,9 @@ impl Registration {
         Ok(stored?)
     }
 
-    async fn intercept(&mut self) -> anyhow::Result<()> {
-        let (config, catalog) = (self.state.config.load_full(), self.cluster.schemas.catalog.load_full());
+    async fn intercept(&mut self, config: &Config) -> anyhow::Result<()> {
+        let catalog = self.cluster.schemas.catalog.load_full();
+        self.has_adopted_rights &= !config.intercepted_groups.is_empty();
         let (started, mut outcome) = (Instant::now(), Ok(()));
         if let Endpoint::Service { installation, .. } = &self.endpoint
             && !config.intercepted_groups.is_empty()

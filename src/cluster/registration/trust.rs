@@ -28,13 +28,15 @@ pub struct Trust {
 impl Trust {
     /// On taking over from another replica, keeps what that one had published.
     pub fn inherit(&mut self, configuration: &Value) {
-        self.keep(&bundles(configuration).next().unwrap_or_default());
+        self.keep(&bundles(configuration).next().unwrap_or_default(), Instant::now());
     }
 
     /// For `caBundle`.
-    pub fn bundle(&mut self, identity: &Identity) -> String {
-        self.keep(&identity.authorities);
-        self.published.retain(|(_, needed)| needed.elapsed() < RETIREMENT);
+    pub fn bundle<'a>(&mut self, in_use: impl IntoIterator<Item = &'a Identity>, now: Instant) -> String {
+        for identity in in_use {
+            self.keep(&identity.authorities, now);
+        }
+        self.published.retain(|(_, needed)| now.saturating_duration_since(*needed) < RETIREMENT);
         STANDARD.encode(to_pem(self.published.iter().map(|(authority, _)| authority)))
     }
 
@@ -60,11 +62,11 @@ impl Trust {
         is_trusted
     }
 
-    fn keep(&mut self, authorities: &[CertificateDer<'static>]) {
+    fn keep(&mut self, authorities: &[CertificateDer<'static>], now: Instant) {
         for authority in authorities {
             match self.published.iter_mut().find(|(published, _)| published == authority) {
-                Some((_, needed)) => *needed = Instant::now(),
-                None => self.published.push((authority.clone(), Instant::now())),
+                Some((_, needed)) => *needed = now,
+                None => self.published.push((authority.clone(), now)),
             }
         }
     }
@@ -74,4 +76,26 @@ fn bundles(configuration: &Value) -> impl Iterator<Item = Vec<CertificateDer<'st
     let bundle =
         |webhook: &Value| certificates_in(&STANDARD.decode(webhook["clientConfig"]["caBundle"].as_str()?).ok()?).ok();
     configuration["webhooks"].as_array().into_iter().flatten().map(move |webhook| bundle(webhook).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tls::{Lifetimes, Material};
+
+    #[test]
+    fn a_ca_stays_published_for_ten_minutes_after_its_last_use() {
+        let lifetimes = Lifetimes { ca: Duration::from_hours(1), leaf: Duration::from_hours(1) };
+        let [old, new] =
+            [(); 2].map(|()| Material::default().renewed(&["a.svc".into()], lifetimes).unwrap().identity().unwrap());
+        let (mut trust, start) = (Trust::default(), Instant::now());
+        let mut published = |in_use: &[&Identity], minute| {
+            let bundle = trust.bundle(in_use.iter().copied(), start + Duration::from_mins(minute));
+            certificates_in(&STANDARD.decode(bundle).unwrap()).unwrap()
+        };
+        assert_eq!(published(&[&old], 0), old.authorities);
+        assert_eq!(published(&[&old, &new], 60).len(), 2);
+        assert_eq!(published(&[&new], 69).len(), 2);
+        assert_eq!(published(&[&new], 70), new.authorities);
+    }
 }
