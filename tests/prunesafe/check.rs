@@ -15,6 +15,30 @@ fn brief(report: &Ran) -> Vec<String> {
     report.json()["findings"].as_array().unwrap().iter().map(brief).collect()
 }
 
+/// Each row of the table gives a case's only finding.
+pub fn assert_cases(check: fn() -> std::process::Command) {
+    let report = run(check().arg("tests/cases")).json();
+    let table = read("tests/cases/expected.tsv");
+    let rows: Vec<Vec<_>> = table.lines().skip(1).map(|row| row.split('\t').collect()).collect();
+    assert_eq!((&report["summary"]["files"], &report["summary"]["withoutSchema"]), (&rows.len().into(), &json!({})));
+    for row in rows {
+        let [file, rule, path, hint] = row[..] else { panic!("{row:?}") };
+        let findings = run(check().arg(format!("tests/cases/{file}"))).json()["findings"].take();
+        let found: Vec<_> = findings.as_array().unwrap().iter().map(|it| [&it["rule"], &it["path"]]).collect();
+        assert_eq!(found, if rule == "-" { vec![] } else { vec![[rule, path]] }, "{file}");
+        assert!(hint == "-" || findings[0]["hint"].as_str().unwrap().contains(hint), "{findings}");
+    }
+}
+
+#[test]
+fn each_case_has_its_expected_finding_and_no_other() {
+    assert_cases(|| {
+        let mut check = prunesafe();
+        check.args(["check", "-o=json", "--crds", BINDING_CRD, "--crds=tests/fixtures/case-crds.yaml"]);
+        check
+    });
+}
+
 #[test]
 fn each_format_holds_its_shape_and_no_value() {
     for format in ["text", "json", "sarif", "junit", "github"] {

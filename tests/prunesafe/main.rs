@@ -6,6 +6,7 @@ mod chart;
 mod check;
 mod cluster;
 mod corpus;
+mod differential;
 mod docs;
 mod standalone;
 mod support;

@@ -191,6 +191,27 @@ fn hands_over_to_replicas_with_other_settings_without_a_fight_or_a_failed_write(
         node.terminate(&mut new);
         eventually("the old settings are back", || !registration().to_string().contains("legacy"));
     });
+
+    // A holder that is killed cannot hand over, so its lease has to expire.
+    let [mut crashing] = node.start_replicas();
+    eventually("the new settings are registered", || registration().to_string().contains("legacy"));
+    crashing.process.kill();
+    eventually("the old settings are back", || !registration().to_string().contains("legacy"));
+
+    let mut developers = prunesafe();
+    developers.args([
+        "serve",
+        "--listen=127.0.0.1:0",
+        "--admin-listen=127.0.0.1:0",
+        "--register-url=https://127.0.0.1",
+        "--kubeconfig",
+    ]);
+    let mut developers = Process::start(developers.arg(cluster.kubeconfig()), &cluster.dir.path().join("beside.log"));
+    eventually("a server beside the cluster has backed off", || {
+        developers.log().contains("belongs to an installed chart")
+    });
+    developers.signal("TERM");
+    assert!(developers.wait().success() && registration()["webhooks"][0]["clientConfig"]["service"].is_object());
 }
 
 #[test]

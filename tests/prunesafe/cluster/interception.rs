@@ -49,6 +49,12 @@ fn opens_crds_of_any_age_and_restores_them_exactly() {
 
     server.reconfigure(INTERCEPT);
     wait_until_intercepted(&cluster);
+    let switch =
+        |annotation| cluster.kubectl(&["annotate", "mutatingwebhookconfiguration/prunesafe", annotation]).succeeded();
+    switch("prunesafe.dev/disabled=true");
+    eventually("the emergency switch has restored the CRD", || cluster.crd(WIDGETS) == original);
+    switch("prunesafe.dev/disabled-");
+    wait_until_intercepted(&cluster);
     server.stop();
     assert_eq!(cluster.crd(WIDGETS), original);
 }
@@ -74,12 +80,20 @@ fn leaves_unchanged_fields_alone_and_fails_closed() {
         .patch(&stored, "/status", &json!({"status": {"fromANewerOperator": 1}}))
         .warned(&["status.fromANewerOperator"]);
 
+    cluster.dry_run(&widget("v1", "typed", json!({"newSwitch": false}))).warned(&["spec.newSwitch"]);
+    cluster.dry_run(&applied(widget("v1", "authored", json!({"enabeld": false})))).denied(&["spec.enabeld"]);
+
     server.reconfigure(&format!("{INTERCEPT}\nrules: {{unknown-field: {{mode: patch}}}}"));
     let kept = cluster.create(&widget("v1", "kept", json!({"typo": 1}))).warned(&["spec.typo"]);
     assert_eq!(
         (&kept["spec"]["typo"], &kept["metadata"]["annotations"]["prunesafe.dev/dropped-fields"]),
         (&Value::Null, &json!(r#"{"spec.typo":1}"#))
     );
+
+    let through = |region: Value| {
+        cluster.dry_run(&widget("v1alpha1", "through", json!({"region": region}))).warned(&["spec.region"])["spec"]["region"].take()
+    };
+    assert_eq!([through(json!("eu")), through(json!({"wrong": "type"}))], [json!("eu"), Value::Null]);
 
     server.process.kill();
     assert_contains(

@@ -26,12 +26,11 @@ fn repairs_its_registration_obeys_the_emergency_switch_and_cleans_up() {
     cluster.kubectl(&["delete", "--wait=false", "mutatingwebhookconfiguration/prunesafe"]).succeeded();
     eventually("the registration is repaired", is_repaired);
 
+    let documented =
+        |start: &str| read("docs/operations.md").lines().find(|line| line.starts_with(start)).unwrap().to_owned();
+    assert_contains(&read("charts/prunesafe/templates/NOTES.txt"), &[&documented("kubectl patch validating")]);
     let as_documented = |start: &str| {
-        let command = read("docs/operations.md")
-            .lines()
-            .find(|line| line.starts_with(start))
-            .unwrap()
-            .replacen("kubectl", "\"$0\"", 1);
+        let command = documented(start).replacen("kubectl", "\"$0\"", 1);
         run(Command::new("sh")
             .args(["-c", &command])
             .arg(tool("kubectl").get_program())
@@ -41,7 +40,7 @@ fn repairs_its_registration_obeys_the_emergency_switch_and_cleans_up() {
     };
     as_documented("kubectl patch validating");
     eventually("the switch is seen", || server.metric(&["switched_off"]) == 1);
-    server.process.kill();
+    server.stop();
     let flags = |_| {
         vec![format!("--kubeconfig={}", cluster.kubeconfig().display()), format!("--register-url={}", server.url(""))]
     };
