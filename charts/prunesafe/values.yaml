@@ -45,7 +45,7 @@ shutdownDelay: 5s
 resources:
   requests: {cpu: 50m, memory: 64Mi}
   # Room for a burst of the largest reviews: see docs/limits.md. A CPU limit would delay writes.
-  limits: {memory: 384Mi}
+  limits: {memory: 512Mi}
 podDisruptionBudget:
   enabled: true
 # Unless given, replicas prefer different nodes and zones.
