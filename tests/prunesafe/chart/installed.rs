@@ -289,9 +289,16 @@ fn restores_intercepted_crds_when_switched_off_and_when_uninstalled() {
     let job = || node.get("apis/batch/v1", "jobs/prunesafe-restore-crds");
     uninstall.wait_until("the hook's Job exists", || job()["kind"] == "Job");
     eventually("the Job has succeeded", || node.run_to_completion(&job()["spec"]["template"]["spec"]).code == Some(0));
-    let (now, condition) = ("2026-01-01T00:00:00Z", |kind| json!({"type": kind, "status": "True"}));
-    let status = json!({"startTime": now, "completionTime": now, "succeeded": 1, "conditions": [condition("SuccessCriteriaMet"), condition("Complete")]});
-    cluster.patch(&job(), "/status", &json!({"status": status})).accepted();
+    let complete = |conditions: &[&str]| {
+        let conditions: Vec<_> = conditions.iter().map(|kind| json!({"type": kind, "status": "True"})).collect();
+        let now = "2026-01-01T00:00:00Z";
+        let status = json!({"startTime": now, "completionTime": now, "succeeded": 1, "conditions": conditions});
+        cluster.patch(&job(), "/status", &json!({"status": status}))
+    };
+    // Kubernetes 1.30 refuses the condition that later versions require.
+    if complete(&["SuccessCriteriaMet", "Complete"]).status != 200 {
+        complete(&["Complete"]).accepted();
+    }
     assert!(uninstall.wait().success());
     assert_nothing_remains(&cluster);
     assert_eq!(names.map(|name| cluster.crd(name)), original);
