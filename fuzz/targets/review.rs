@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|body: &[u8]| _ = prunesafe::harness::review(body));
+libfuzzer_sys::fuzz_target!(|body: &[u8]| drop(prunesafe::harness::review(body)));
