@@ -41,7 +41,7 @@ impl Rule for UnknownField {
                 in_manifest(subject.object, gvk, &version.schema, Some(crd))
             }
             (Origin::Stored, Some(version)) => already_dropped(case, crd, gvk, &version.schema),
-            (Origin::Write(_), Some(version)) => InWrite { case, crd, schema: &version.schema }.judge(),
+            (Origin::Write(_), Some(version)) => InWrite::new(case, crd, &version.schema).judge(),
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{DROPPED_FIELDS, Describer, dropped_fields};
 use crate::json::{Json, Path, patch};
-use crate::rules::{Case, Gravity, Mode, Problem, Repair, cel};
+use crate::rules::{Case, Gravity, Mode, Problem, Repair, Subject, cel};
 use crate::schema::{Crd, Gvk, Node, Unknown, unknown_fields, unknown_fields_where};
 
 /// The API server's limit on an object's annotations, keys and values together.
@@ -13,9 +13,12 @@ const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 const APPLIERS: [&str; 2] = ["kubectl-client-side-apply", "argocd-controller"];
 
 pub struct InWrite<'a> {
-    pub case: &'a Case<'a>,
-    pub crd: &'a Crd,
-    pub schema: &'a Node,
+    case: &'a Case<'a>,
+    crd: &'a Crd,
+    schema: &'a Node,
+    sends_manifest: bool,
+    /// The values that an earlier repair has kept, by path.
+    kept: Json<'a>,
 }
 
 struct Found<'a> {
@@ -26,6 +29,16 @@ struct Found<'a> {
 }
 
 impl<'a> InWrite<'a> {
+    pub fn new(case: &'a Case<'a>, crd: &'a Crd, schema: &'a Node) -> Self {
+        Self {
+            case,
+            crd,
+            schema,
+            sends_manifest: sends_manifest(case.subject),
+            kept: dropped_fields(case.subject.object),
+        }
+    }
+
     pub fn judge(&self) -> Vec<Problem> {
         let subject = self.case.subject;
         let mut found = self.unpruned();
@@ -36,24 +49,11 @@ impl<'a> InWrite<'a> {
             let annotations = subject.object["metadata"]["annotations"].members();
             let mut used =
                 DROPPED_FIELDS.len() + annotations.iter().map(|it| it.key.len() + it.value.text().len()).sum::<usize>();
-            let kept = dropped_fields(subject.object);
             for found in &mut found {
-                self.plan_repair(found, &kept, &mut used);
+                self.plan_repair(found, &mut used);
             }
         }
         found.into_iter().map(|found| found.problem).collect()
-    }
-
-    /// Whether the annotation is what this write sends, and not just carried along from an older one.
-    fn sends_manifest(&self) -> bool {
-        let subject = self.case.subject;
-        let manager = subject.write().map_or("", |write| write.field_manager);
-        // A server-side apply leaves the annotation of an earlier client-side one behind.
-        let is_server_side =
-            |entry: &Json<'_>| entry["manager"].text() == manager && entry["operation"].text() == "Apply";
-        subject.is_applying()
-            || APPLIERS.contains(&manager)
-                && !subject.object["metadata"]["managedFields"].items().iter().any(is_server_side)
     }
 
     /// In the annotation, and pruned from the object.
@@ -65,11 +65,10 @@ impl<'a> InWrite<'a> {
         else {
             return Vec::new();
         };
-        let kept = dropped_fields(subject.object);
         let is_lost = |path: &Path<'_>, value| match subject.object.at(path) {
-            _ if !kept.is_null() && kept.get(&path.to_string()) == Some(value) => false,
+            _ if !self.kept.is_null() && self.kept.get(&path.to_string()) == Some(value) => false,
             None => true,
-            Some(_) if self.crd.interception.opened || self.case.crd_may_be_stale || !self.sends_manifest() => false,
+            Some(_) if self.crd.interception.opened || self.case.crd_may_be_stale || !self.sends_manifest => false,
             // A repair put it there: ours in patch mode, or else version-loss with the stored value.
             Some(present) => self.case.mode != Mode::Patch || present != value,
         };
@@ -98,7 +97,7 @@ impl<'a> InWrite<'a> {
         // Outside interception, a cluster shows us only what a webhook has added after pruning.
         // The author can do nothing about that, and if it is stored there is nothing to do.
         let is_a_webhooks = case.lookup.is_live() && !is_intercepted;
-        let may_be_repaired = is_a_webhooks || case.mode == Mode::Patch && !is_intercepted;
+        let may_be_repaired = !is_intercepted && (case.lookup.is_live() || case.mode == Mode::Patch);
         let mut fields = unknown_fields_where(self.schema, subject.object, |path, _| {
             !(may_be_repaired && self.stored_as(path).is_some())
         });
@@ -109,7 +108,7 @@ impl<'a> InWrite<'a> {
         }
         let describer = Describer::new(subject.object, subject.gvk, self.schema, Some(self.crd));
         let found = |field: Unknown<'a>| {
-            let is_authored = self.sends_manifest()
+            let is_authored = self.sends_manifest
                 && subject.applied.as_ref().is_some_and(|applied| applied.at(&field.path).is_some());
             let is_advisory = is_a_webhooks || is_intercepted && !is_authored && subject.must_be_let_through(&field);
             let fate = if is_intercepted { "would have no effect" } else { "would be dropped" };
@@ -123,19 +122,18 @@ impl<'a> InWrite<'a> {
         self.crd.storage().schema.at(path).filter(|_| !self.crd.converts)
     }
 
-    fn plan_repair(&self, found: &mut Found<'_>, kept: &Json<'_>, annotation_bytes: &mut usize) {
+    fn plan_repair(&self, found: &mut Found<'_>, annotation_bytes: &mut usize) {
         let Found { field, problem, is_in_object } = found;
         // Nothing else validates a field on its way past the requested version.
         let is_storable = self.stored_as(&field.path).is_some_and(|schema| schema.holds(field.value));
         // A stale schema may not know a good field, and an old annotation may be older than the value.
-        let is_best_left =
-            if *is_in_object { is_storable || self.case.crd_may_be_stale } else { !self.sends_manifest() };
+        let is_best_left = if *is_in_object { is_storable || self.case.crd_may_be_stale } else { !self.sends_manifest };
         if is_best_left || field.value.is_null() {
             return;
         }
         let key = field.path.to_string();
         let size = |value: &Json<'_>| cel(&key).len() + value.to_string().len() + "{:}".len();
-        let needed = (*annotation_bytes + size(field.value)).saturating_sub(kept.get(&key).map_or(0, size));
+        let needed = (*annotation_bytes + size(field.value)).saturating_sub(self.kept.get(&key).map_or(0, size));
         match field.value.to_value() {
             Some(value)
                 if is_storable && self.case.subject.object.at(field.path.parent()).is_some_and(Json::is_object) =>
@@ -161,6 +159,16 @@ impl<'a> InWrite<'a> {
             }
         }
     }
+}
+
+/// Whether the annotation is what this write sends, and not just carried along from an older one.
+fn sends_manifest(subject: &Subject<'_>) -> bool {
+    let manager = subject.write().map_or("", |write| write.field_manager);
+    // A server-side apply leaves the annotation of an earlier client-side one behind.
+    let is_server_side = |entry: &Json<'_>| entry["manager"].text() == manager && entry["operation"].text() == "Apply";
+    subject.is_applying()
+        || APPLIERS.contains(&manager)
+            && !subject.object["metadata"]["managedFields"].items().iter().any(is_server_side)
 }
 
 /// Which fields the previous manifest had too. List items may have moved since, so a field is
