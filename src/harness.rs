@@ -3,7 +3,7 @@
 
 use std::net::SocketAddr;
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
 use axum::routing::{Router, post};
@@ -34,9 +34,9 @@ static EXAMPLES: LazyLock<Bundle> = LazyLock::new(|| {
 /// Answers the body on both routes.
 pub fn review(body: &[u8]) -> anyhow::Result<()> {
     let review = admission::parse(body)?;
-    let request = Request::of(&review)?;
+    let request = Request::of(&review, EXAMPLES.caller())?;
     for (config, phase) in CONFIGS.iter().flat_map(|config| [(config, Phase::Mutate), (config, Phase::Validate)]) {
-        EXAMPLES.admit(phase, &request, config).response(&request)?;
+        EXAMPLES.admit(phase, &request, config, Instant::now()).response(&request)?;
     }
     Ok(())
 }

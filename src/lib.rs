@@ -17,6 +17,7 @@ mod rules;
 mod schema;
 mod server;
 mod state;
+mod tasks;
 mod text;
 mod tls;
 

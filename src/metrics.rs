@@ -8,16 +8,20 @@ use prometheus_client::registry::{Metric, Registry};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 pub type Counters<const N: usize> = Family<Labels<N>, Counter>;
+type Durations = Family<Labels<1>, Histogram, fn() -> Histogram>;
 
 const DURATION_BUCKETS: [f64; 11] = [0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
 
 pub struct Metrics {
     pub requests: Counters<2>,
-    pub duration: Family<Labels<1>, Histogram, fn() -> Histogram>,
+    pub duration: Durations,
+    pub lookups: Counters<2>,
+    pub lookup_duration: Durations,
     pub refused: Counters<1>,
     pub findings: Counters<2>,
     pub repeated_findings: Counters<1>,
     pub schemas_loaded: Gauge,
+    pub schemas_stale: Gauge,
     pub certificate_expiry: Gauge,
     pub switched_off: Gauge,
     pub reload_failures: Counters<1>,
@@ -34,13 +38,22 @@ impl Default for Metrics {
             registry.register(name, help, metric.clone());
             metric
         }
+        fn register_durations(registry: &mut Registry, name: &str, help: &str) -> Durations {
+            let durations = Durations::new_with_constructor(|| Histogram::new(DURATION_BUCKETS));
+            registry.register(name, help, durations.clone());
+            durations
+        }
         let mut registry = Registry::with_prefix("prunesafe");
-        let duration = Family::new_with_constructor((|| Histogram::new(DURATION_BUCKETS)) as fn() -> Histogram);
-        registry.register("request_duration_seconds", "Time from a review's headers to its verdict", duration.clone());
         let r = &mut registry;
         let metrics = Self {
             requests: register(r, "requests", "Reviews answered"),
-            duration,
+            duration: register_durations(r, "request_duration_seconds", "Time from a review's headers to its verdict"),
+            lookups: register(r, "lookups", "Questions that reviews have put to the API server"),
+            lookup_duration: register_durations(
+                r,
+                "lookup_duration_seconds",
+                "Time that a review waited for a look-up",
+            ),
             refused: register(r, "refused", "Requests and connections turned away without a verdict"),
             findings: register(r, "findings", "Findings reported"),
             repeated_findings: register(
@@ -49,6 +62,7 @@ impl Default for Metrics {
                 "Findings that the same writer had lately on the same object",
             ),
             schemas_loaded: register(r, "schemas_loaded", "CRDs in memory"),
+            schemas_stale: register(r, "schemas_stale", "1 while the watch on CRDs is broken"),
             certificate_expiry: register(
                 r,
                 "certificate_expiry_timestamp_seconds",
@@ -64,6 +78,12 @@ impl Default for Metrics {
         // A series that starts at 1 shows no increase, and its alert would miss the first failure.
         for file in ["config", "certificate"] {
             drop(metrics.reload_failures.get_or_create(&[("file", file)]));
+        }
+        for topic in ["crd", "object", "list", "namespace", "service-account"] {
+            drop(metrics.lookup_duration.get_or_create(&[("topic", topic)]));
+            for outcome in ["failed", "timed-out"] {
+                drop(metrics.lookups.get_or_create(&[("topic", topic), ("outcome", outcome)]));
+            }
         }
         metrics
     }

@@ -8,12 +8,14 @@ use tokio::sync::Notify;
 
 use crate::config::Config;
 use crate::metrics::Metrics;
+use crate::tasks::Tasks;
 use crate::tls::{Certificates, Identity};
 
 pub struct State {
     pub config: ArcSwap<Config>,
     pub certificates: Arc<Certificates>,
     pub metrics: Metrics,
+    pub tasks: Tasks,
     /// The configuration, the CRDs or the certificate changed, so the registration may have to.
     pub changed: Notify,
     pub schemas_loaded: Milestone,
@@ -44,6 +46,7 @@ impl State {
             config: ArcSwap::from_pointee(config),
             certificates: Arc::new(Certificates::new(metrics.certificate_expiry.clone())),
             metrics,
+            tasks: Tasks::default(),
             changed: Notify::new(),
             schemas_loaded: Milestone::default(),
             registered: Milestone::default(),

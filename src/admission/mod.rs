@@ -7,18 +7,21 @@ mod repair;
 mod response;
 mod review;
 
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
 use json_patch::PatchOperation;
 
 pub use review::{Malformed, Request, parse};
 
 use crate::config::Config;
-use crate::rules::{Action, Bundle, Finding, Lookup, Mode, UNKNOWN_FIELD};
-use crate::schema::intercept;
+use crate::rules::{Action, Bundle, Caller, Finding, Lookup, Mode, UNKNOWN_FIELD};
+use crate::schema::{Crd, Gvk, intercept};
 
-/// Our own name as a field manager. A CRD write under it is prunesafe opening or closing the CRD.
-pub const FIELD_MANAGER: &str = "prunesafe";
 /// In one response and its audit record. The rest are counted, and still repaired.
 const MAX_FINDINGS: usize = 100;
+/// The shortest delay that `retryAfterSeconds` can ask for.
+const RETRY_SOON: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Phase {
@@ -44,9 +47,17 @@ pub struct Verdict {
     /// Findings beyond the limit.
     pub omitted: usize,
     pub patch: Vec<PatchOperation>,
+    /// The write is refused only for now, and should be sent again after this long.
+    pub retry_after: Option<Duration>,
 }
 
 impl Verdict {
+    /// Refuses the write for now, for this one reason.
+    fn postponed(reason: Finding, retry_after: Duration) -> Self {
+        let reason = Finding { action: Action::Deny, repair: None, ..reason };
+        Self { findings: vec![reason], retry_after: Some(retry_after), ..Self::default() }
+    }
+
     /// The strongest action. `None` for a clean write.
     pub fn decision(&self) -> Option<Action> {
         self.findings.iter().map(|finding| finding.action).max()
@@ -55,15 +66,28 @@ impl Verdict {
 
 /// Where the webhook runs: alone with CRD files, or with a cluster.
 pub trait Setting: Send + Sync {
-    /// May block while it asks the cluster.
-    fn admit(&self, phase: Phase, request: &Request<'_>, config: &Config) -> Verdict;
+    fn caller(&self) -> Caller;
+
+    /// The CRD from memory.
+    fn cached_crd(&self, gvk: Gvk<'_>) -> Option<Arc<Crd>>;
+
+    /// Judges a request that arrived at this time. May block while it asks the cluster.
+    fn admit(&self, phase: Phase, request: &Request<'_>, config: &Config, arrived: Instant) -> Verdict;
 
     /// Tells the people who watch the object. Never blocks.
     fn announce(&self, _: &Request<'_>, _: &Verdict, _occurrences: usize) {}
 }
 
 impl Setting for Bundle {
-    fn admit(&self, phase: Phase, request: &Request<'_>, config: &Config) -> Verdict {
+    fn caller(&self) -> Caller {
+        Caller::Hand
+    }
+
+    fn cached_crd(&self, gvk: Gvk<'_>) -> Option<Arc<Crd>> {
+        self.crd(gvk.group, gvk.kind)
+    }
+
+    fn admit(&self, phase: Phase, request: &Request<'_>, config: &Config, _: Instant) -> Verdict {
         admit(phase, request, config, self)
     }
 }
@@ -76,6 +100,12 @@ pub fn admit(phase: Phase, request: &Request<'_>, config: &Config, lookup: &dyn 
         Phase::Mutate => mutate(request, config, lookup),
         Phase::Validate => validate(request, config, lookup),
     };
+    if let Some(index) = verdict.findings.iter().position(|finding| finding.asks_to_retry) {
+        if !verdict.findings.iter().any(|finding| finding.action == Action::Deny && !finding.asks_to_retry) {
+            return Verdict::postponed(verdict.findings.swap_remove(index), RETRY_SOON);
+        }
+        verdict.findings.retain(|finding| !finding.asks_to_retry);
+    }
     if verdict.findings.len() > MAX_FINDINGS {
         verdict.findings.sort_by_key(|finding| std::cmp::Reverse(finding.action));
         verdict.omitted = verdict.findings.drain(MAX_FINDINGS..).len();
@@ -87,7 +117,9 @@ fn mutate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdic
     let subject = request.subject();
     // An operator's own webhook decodes into its types, and so removes unknown fields before
     // /validate sees them. With strict validation off too, this is the only chance to refuse them.
-    if lookup.is_live() && config.intercepts(request.gvk.group) {
+    let crd = lookup.crd(request.gvk.group, request.gvk.kind);
+    if request.write.caller == Caller::ApiServer && config.interception(request.gvk.group, crd.as_deref()).needs_guard()
+    {
         let mut findings =
             config.policy.judge_with(&subject, lookup, |rule| rule.id == UNKNOWN_FIELD && rule.mode == Mode::Deny);
         findings.retain(|finding| finding.action == Action::Deny);
@@ -96,14 +128,17 @@ fn mutate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdic
         }
     }
     let mut findings = config.policy.repairs(&subject, lookup);
+    if findings.iter().any(|finding| finding.asks_to_retry) {
+        return Verdict { findings, ..Verdict::default() };
+    }
     let mut patch = repair::combine(&mut findings, request.object);
     if request.gvk.is_crd()
-        && request.write.field_manager != FIELD_MANAGER
+        && request.write.field_manager != intercept::FIELD_MANAGER
         && config.intercepts(request.object["spec"]["group"].text())
     {
         patch.extend(intercept::open(request.object));
     }
-    Verdict { findings, omitted: 0, patch }
+    Verdict { findings, patch, ..Verdict::default() }
 }
 
 fn validate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
@@ -114,7 +149,7 @@ fn validate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verd
     }
     // A cluster has called /mutate by now, so a repair that is still due did not happen. Without
     // a cluster nothing has been applied in between, and /mutate alone reports it.
-    findings.retain(|finding| finding.action != Action::Patch || lookup.is_live());
+    findings.retain(|finding| finding.action != Action::Patch || request.write.caller == Caller::ApiServer);
     for finding in findings.iter_mut().filter(|finding| finding.action == Action::Patch) {
         finding.action = Action::Warn;
     }

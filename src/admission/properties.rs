@@ -74,7 +74,7 @@ fn review(phase: Phase, world: &World, old: &Value, object: &Value) -> (Vec<Patc
     }})
     .to_string();
     let tree = parse(body.as_bytes()).unwrap();
-    let request = Request::of(&tree).unwrap();
+    let request = Request::of(&tree, world.caller).unwrap();
     let verdict = admit(phase, &request, &world.config, world);
     let mut response: Value = serde_json::from_slice(&verdict.response(&request).unwrap()).unwrap();
     let patch = response["response"]["patch"]

@@ -49,11 +49,14 @@ struct Status<'a> {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Details<'a> {
     group: &'a str,
     kind: &'a str,
     name: &'a str,
     causes: Vec<Cause<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after_seconds: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -119,18 +122,27 @@ impl Verdict {
             field: &it.path,
             message: [&it.message, " ", &it.hint].concat(),
         };
-        Status {
-            outcome: "Failure",
+        let (code, reason) = match self.retry_after {
+            // client-go waits and sends the write again, without a word to its caller.
+            Some(delay) => {
+                _ = write!(message, "\nThis write is refused only for now: try again in {} s.", delay.as_secs());
+                (429, "TooManyRequests")
+            }
             // As for strict decoding. Not 422: on that, `kubectl apply --force` and Argo CD's
             // Force option delete the object to create it anew.
-            code: 400,
-            reason: "BadRequest",
+            None => (400, "BadRequest"),
+        };
+        Status {
+            outcome: "Failure",
+            code,
+            reason,
             message,
             details: Details {
                 group: request.gvk.group,
                 kind: request.gvk.kind,
                 name: request.name,
                 causes: denied().map(cause).collect(),
+                retry_after_seconds: self.retry_after.map(|delay| delay.as_secs()),
             },
         }
     }
@@ -167,7 +179,13 @@ impl Request<'_> {
             "prunesafe: an internal error kept this write from being checked. Its log has the place.".to_owned();
         let mut response = Response { uid: self.uid, allowed: !fails_closed, ..Response::default() };
         if fails_closed {
-            let details = Details { group: self.gvk.group, kind: self.gvk.kind, name: self.name, causes: Vec::new() };
+            let details = Details {
+                group: self.gvk.group,
+                kind: self.gvk.kind,
+                name: self.name,
+                causes: Vec::new(),
+                retry_after_seconds: None,
+            };
             response.status = Some(Status { outcome: "Failure", code: 500, reason: "InternalError", message, details });
         } else {
             response.warnings.push(message);

@@ -1,7 +1,7 @@
 //! The AdmissionReview that the API server sends.
 
 use crate::json::Json;
-use crate::rules::{Origin, Subject, Write};
+use crate::rules::{Caller, Origin, Subject, Write};
 use crate::schema::Gvk;
 
 /// Why a body is no AdmissionReview. It never quotes the body.
@@ -36,7 +36,7 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub fn of(review: &'a Json<'a>) -> Result<Self, Malformed> {
+    pub fn of(review: &'a Json<'a>, caller: Caller) -> Result<Self, Malformed> {
         if Gvk::of(review) != (Gvk { group: "admission.k8s.io", version: "v1", kind: "AdmissionReview" }) {
             return Err(Malformed::NotAReview);
         }
@@ -64,6 +64,7 @@ impl<'a> Request<'a> {
             name: identity("name"),
             object,
             write: Write {
+                caller,
                 old: request.get("oldObject").filter(|old| old.is_object()),
                 user: user["username"].text(),
                 field_manager: request["options"]["fieldManager"].text(),

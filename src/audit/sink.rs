@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use prometheus_client::metrics::counter::Counter;
 
 use super::Record;
+use crate::tasks::Tasks;
 
 /// About 10,000 records. Past it they are dropped and counted.
 const MAX_QUEUED_BYTES: usize = 8 << 20;
@@ -56,10 +57,10 @@ struct Queue {
 }
 
 impl Sink {
-    pub fn start(output: impl Output, totals: Totals) -> io::Result<Self> {
+    pub fn start(output: impl Output, totals: Totals, tasks: &Tasks) -> io::Result<Self> {
         let shared = Arc::new(Shared { totals, ..Shared::default() });
         let writer = Writer { shared: shared.clone(), output, is_mid_line: false };
-        std::thread::Builder::new().name("audit".into()).spawn(|| writer.run())?;
+        tasks.spawn_thread("audit", || writer.run())?;
         Ok(Self(shared))
     }
 

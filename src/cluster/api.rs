@@ -1,23 +1,31 @@
-//! A thin, untyped client. It sees keys that typed structs would drop, and unlike kube's typed
-//! calls it never logs a body that it cannot parse.
+//! A thin client. It can give an object as text, with the keys that typed structs would drop, and
+//! unlike kube's typed calls it never logs or quotes a body that it cannot parse.
 
 use std::path::Path as FilePath;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::FutureExt;
 use futures_util::stream::{BoxStream, StreamExt};
-use kube::api::{ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams, PostParams};
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams, PostParams, WatchEvent,
+    WatchParams,
+};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::{GroupVersionKind, PartialObjectMeta, Request};
-use kube::runtime::watcher;
+use kube::runtime::{WatchStreamExt, watcher};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
-use crate::admission::FIELD_MANAGER;
 use crate::json::Json;
+use crate::schema::intercept::FIELD_MANAGER;
 use crate::schema::{Crd, Version};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+/// The API server ends each watch after this long, so one that is silent for [`TIMEOUT`] is dead.
+const WATCH_SECONDS: u32 = 20;
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 pub const CRDS: Collection<'_> = Collection::new("apiextensions.k8s.io", "v1", "customresourcedefinitions");
@@ -44,6 +52,10 @@ pub struct Object<'a> {
 impl<'a> Collection<'a> {
     pub const fn new(group: &'a str, version: &'a str, plural: &'a str) -> Self {
         Self { group, version, plural, namespace: "" }
+    }
+
+    pub const fn of_type<K: k8s_openapi::Resource>() -> Self {
+        Self::new(K::GROUP, K::VERSION, K::URL_PATH_SEGMENT)
     }
 
     pub fn of(crd: &'a Crd, version: &'a Version) -> Self {
@@ -80,12 +92,14 @@ fn encode(segment: &str) -> String {
     utf8_percent_encode(segment, PATH_SEGMENT).to_string()
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
     #[error("the API server answered {code}: {message}")]
     Status { code: u16, message: String },
     #[error("cannot reach the API server: {0}")]
     Unreachable(String),
+    #[error("the API server did not answer in {} s", .0.as_secs())]
+    TimedOut(Duration),
     #[error("the API server's answer is not the JSON that was expected")]
     Garbled,
 }
@@ -101,10 +115,33 @@ impl Error {
     }
 }
 
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Status { code: status.code, message: status.message },
+            kube::Error::SerdeError(_) => Self::Garbled,
+            error => Self::Unreachable(anyhow::Error::new(error).root_cause().to_string()),
+        }
+    }
+}
+
+impl From<kube::core::request::Error> for Error {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Unreachable(error.to_string())
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum View {
     Whole,
     Metadata,
+}
+
+/// What a watch has seen happen to an object.
+#[derive(Clone, Copy)]
+pub enum Change {
+    Written,
+    Deleted,
 }
 
 #[derive(Clone)]
@@ -133,34 +170,29 @@ impl Api {
         Ok(Self(config.try_into()?))
     }
 
-    pub fn client(&self) -> kube::Client {
-        self.0.clone()
-    }
-
-    pub async fn read(&self, object: &Object<'_>, view: View) -> Result<Option<String>, Error> {
+    /// The object as JSON text, if it exists. The future borrows nothing, so it can be spawned.
+    pub fn read(&self, object: &Object<'_>, view: View) -> impl Future<Output = Result<Option<String>, Error>> + use<> {
         let (request, name, params) = (object.collection.request(), encode(object.name), GetParams::default());
-        unless_absent(
-            self.send(if view == View::Whole {
-                request.get(&name, &params)
-            } else {
-                request.get_metadata(&name, &params)
-            })
-            .await,
-        )
+        let request = match view {
+            View::Whole => request.get(&name, &params),
+            View::Metadata => request.get_metadata(&name, &params),
+        };
+        let api = self.clone();
+        async move { unless_absent(api.send(request).await) }
     }
 
-    pub async fn get(&self, object: &Object<'_>) -> Result<Option<Value>, Error> {
-        self.read(object, View::Whole).await?.map(parse).transpose()
+    pub async fn get<T: DeserializeOwned>(&self, object: &Object<'_>) -> Result<Option<T>, Error> {
+        self.read(object, View::Whole).await?.as_deref().map(parse).transpose()
     }
 
-    /// Holds one page at a time.
+    /// Visits every object, holding one page at a time. Gives the resourceVersion of the list.
     pub async fn list(
         &self,
         collection: Collection<'_>,
         view: View,
         mut params: ListParams,
         mut visit: impl FnMut(&Json<'_>),
-    ) -> Result<(), Error> {
+    ) -> Result<String, Error> {
         let request = collection.request();
         loop {
             let text = self
@@ -169,39 +201,27 @@ impl Api {
             let page = Json::parse(&text).map_err(|_| Error::Garbled)?;
             page["items"].items().iter().for_each(&mut visit);
             match page["metadata"]["continue"].text() {
-                "" => return Ok(()),
+                "" => return Ok(page["metadata"]["resourceVersion"].text().to_owned()),
                 token => params.continue_token = Some(token.to_owned()),
             }
         }
     }
 
-    pub async fn post(&self, collection: Collection<'_>, value: &Value) -> Result<(), Error> {
-        self.send(collection.request().create(&write_params(), value.to_string().into())).await.map(drop)
+    pub async fn post<T: Body>(&self, collection: Collection<'_>, value: &T) -> Result<T, Error> {
+        parse(&self.send(collection.request().create(&write_params(), to_json(value)?)).await?)
     }
 
-    /// By server-side apply, as RBAC cannot limit a POST to one name. Of two managers that race
-    /// with different content, the second gets a conflict.
-    pub async fn create(&self, object: &Object<'_>, manager: &str, value: &Value) -> Result<Value, Error> {
-        parse(
-            self.send(object.collection.request().patch(
-                &encode(object.name),
-                &PatchParams::apply(manager),
-                &Patch::Apply(value),
-            ))
-            .await?,
-        )
+    /// Creates by server-side apply, as RBAC cannot limit a POST to one name. Of two managers that
+    /// race with different content, the second gets a conflict.
+    pub async fn create<T: Body>(&self, object: &Object<'_>, manager: &str, value: &T) -> Result<T, Error> {
+        let (name, params) = (encode(object.name), PatchParams::apply(manager));
+        parse(&self.send(object.collection.request().patch(&name, &params, &Patch::Apply(value))).await?)
     }
 
-    /// Conflicts unless the value's resourceVersion is the current one.
-    pub async fn put(&self, object: &Object<'_>, value: &Value) -> Result<Value, Error> {
-        parse(
-            self.send(object.collection.request().replace(
-                &encode(object.name),
-                &write_params(),
-                value.to_string().into(),
-            ))
-            .await?,
-        )
+    /// Replaces the object. It conflicts unless the value's resourceVersion is the current one.
+    pub async fn put<T: Body>(&self, object: &Object<'_>, value: &T) -> Result<T, Error> {
+        let request = object.collection.request().replace(&encode(object.name), &write_params(), to_json(value)?);
+        parse(&self.send(request).await?)
     }
 
     pub async fn delete(&self, object: &Object<'_>) -> Result<(), Error> {
@@ -211,43 +231,75 @@ impl Api {
         .map(drop)
     }
 
+    /// Visits the changes after `resource_version`, which it advances, until the API server ends
+    /// the watch. Unlike kube's watcher, which reconnects in silence, it reports a dead connection.
+    pub async fn watch(
+        &self,
+        collection: Collection<'_>,
+        resource_version: &mut String,
+        mut visit: impl FnMut(Change, &Json<'_>),
+    ) -> Result<(), Error> {
+        let request = collection.request().watch(&WatchParams::default().timeout(WATCH_SECONDS), resource_version)?;
+        let events = within_time(self.0.request_events::<Box<RawValue>>(request)).await?;
+        let mut events = std::pin::pin!(events);
+        while let Some(event) = within_time(events.next().map(Option::transpose)).await? {
+            let (change, text) = match event {
+                WatchEvent::Added(text) | WatchEvent::Modified(text) => (Change::Written, text),
+                WatchEvent::Deleted(text) => (Change::Deleted, text),
+                WatchEvent::Bookmark(bookmark) => {
+                    *resource_version = bookmark.metadata.resource_version;
+                    continue;
+                }
+                WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
+            };
+            let object = Json::parse(text.get()).map_err(|_| Error::Garbled)?;
+            object["metadata"]["resourceVersion"].text().clone_into(resource_version);
+            visit(change, &object);
+        }
+        Ok(())
+    }
+
     /// Yields whenever the object may have changed. It is only a prompt: failures are left for the
     /// read that follows to report.
     pub fn changes(&self, object: &Object<'_>) -> BoxStream<'static, ()> {
         let Collection { group, version, plural, namespace } = object.collection;
         let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, ""), plural);
         let api: kube::Api<PartialObjectMeta<DynamicObject>> = if namespace.is_empty() {
-            kube::Api::all_with(self.client(), &resource)
+            kube::Api::all_with(self.0.clone(), &resource)
         } else {
-            kube::Api::namespaced_with(self.client(), namespace, &resource)
+            kube::Api::namespaced_with(self.0.clone(), namespace, &resource)
         };
-        let events = watcher(api, watcher::Config::default().fields(&format!("metadata.name={}", object.name)));
-        let prompt = async |event: watcher::Result<_>| {
-            if event.is_err() {
-                tokio::time::sleep(super::retry::PAUSE).await;
-            }
-            event.ok().map(drop)
-        };
-        events.filter_map(prompt).boxed()
+        let events = watcher(
+            api,
+            watcher::Config::default().timeout(WATCH_SECONDS).fields(&format!("metadata.name={}", object.name)),
+        );
+        events.default_backoff().filter_map(async |event| event.ok().map(drop)).boxed()
     }
 
     async fn send(&self, request: Built) -> Result<String, Error> {
-        let request = request.map_err(|error| Error::Unreachable(error.to_string()))?;
-        match tokio::time::timeout(TIMEOUT, self.0.request_text(request)).await {
-            Ok(Ok(text)) => Ok(text),
-            Ok(Err(kube::Error::Api(status))) => Err(Error::Status { code: status.code, message: status.message }),
-            Ok(Err(error)) => Err(Error::Unreachable(anyhow::Error::new(error).root_cause().to_string())),
-            Err(_) => Err(Error::Unreachable(format!("no answer in {} s", TIMEOUT.as_secs()))),
-        }
+        within_time(self.0.request_text(request?)).await
     }
+}
+
+async fn within_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    Ok(tokio::time::timeout(TIMEOUT, call).await.map_err(|_| Error::TimedOut(TIMEOUT))??)
 }
 
 fn write_params() -> PostParams {
     PostParams { dry_run: false, field_manager: Some(FIELD_MANAGER.into()) }
 }
 
-fn parse(text: impl AsRef<str>) -> Result<Value, Error> {
-    serde_json::from_str(text.as_ref()).ok().filter(Value::is_object).ok_or(Error::Garbled)
+/// What can be sent to the API server, and read back from its answer.
+pub trait Body: Serialize + DeserializeOwned {}
+
+impl<T: Serialize + DeserializeOwned> Body for T {}
+
+fn to_json(value: &impl Serialize) -> Result<Vec<u8>, Error> {
+    serde_json::to_vec(value).map_err(|_| Error::Garbled)
+}
+
+fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
+    serde_json::from_str(text).map_err(|_| Error::Garbled)
 }
 
 fn unless_absent(outcome: Result<String, Error>) -> Result<Option<String>, Error> {

@@ -1,21 +1,23 @@
 //! The CA and serving certificate that the replicas share through one Secret. Any replica may
 //! renew them: the API server lets one write win, and the others adopt it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use futures_util::StreamExt;
-use serde_json::{Value, json};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::Installation;
 use super::api::{Api, Collection, Object};
-use super::retry::{Failures, PAUSE};
+use super::retry::Failures;
 use crate::state::State;
 use crate::tls::{Lifetimes, Material};
 
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
 
 pub struct SharedCertificate {
     pub installation: Installation,
@@ -28,9 +30,8 @@ impl SharedCertificate {
         let mut changes = api.changes(&self.object());
         let mut failures = Failures::new("certificate", &state);
         while !state.stopping.is_reached() {
-            let pause = failures
-                .note(self.reconcile(&api, &state).await)
-                .map_or(PAUSE, |()| LONGEST_PAUSE.min(self.lifetimes.leaf / 24));
+            failures.note(self.reconcile(&api, &state).await);
+            let pause = failures.pause_or(LONGEST_PAUSE.min(self.lifetimes.leaf / 24));
             _ = tokio::time::timeout(pause, changes.next()).await;
         }
     }
@@ -42,9 +43,13 @@ impl SharedCertificate {
         let wanted = found.renewed(&[format!("{name}.{namespace}.svc")], self.lifetimes)?;
         if wanted != found {
             let is_new = secret.is_none();
-            let mut secret = secret.unwrap_or_else(|| json!({"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls", "metadata": {"name": self.secret_name}}));
-            secret["metadata"]["ownerReferences"] = self.installation.owner_references(api).await?;
-            secret["data"] = data(&wanted);
+            let mut secret = secret.unwrap_or_else(|| Secret {
+                metadata: ObjectMeta { name: Some(self.secret_name.clone()), ..ObjectMeta::default() },
+                type_: Some("kubernetes.io/tls".into()),
+                ..Secret::default()
+            });
+            secret.metadata.owner_references = Some(self.installation.owner_references(api).await?);
+            secret.data = Some(data(&wanted));
             let written = if is_new {
                 api.create(&self.object(), replica, &secret).await
             } else {
@@ -62,20 +67,18 @@ impl SharedCertificate {
     }
 
     fn object(&self) -> Object<'_> {
-        Collection::new("", "v1", "secrets").within(&self.installation.namespace).named(&self.secret_name)
+        Collection::of_type::<Secret>().within(&self.installation.namespace).named(&self.secret_name)
     }
 }
 
 /// What cannot be decoded reads as empty, and is then replaced.
-fn read(secret: &Value) -> Material {
-    let pem = |key: &str| String::from_utf8(STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok();
-    let [ca_cert, ca_key, cert, key] =
-        ["ca.crt", "ca.key", "tls.crt", "tls.key"].map(|key| pem(key).unwrap_or_default());
+fn read(secret: &Secret) -> Material {
+    let pem = |key: &str| String::from_utf8(secret.data.as_ref()?.get(key)?.0.clone()).ok();
+    let [ca_cert, ca_key, cert, key] = KEYS.map(|key| pem(key).unwrap_or_default());
     Material { ca_cert, ca_key, cert, key }
 }
 
-fn data(material: &Material) -> Value {
-    let [ca_cert, ca_key, cert, key] =
-        [&material.ca_cert, &material.ca_key, &material.cert, &material.key].map(|pem| STANDARD.encode(pem));
-    json!({"ca.crt": ca_cert, "ca.key": ca_key, "tls.crt": cert, "tls.key": key})
+fn data(material: &Material) -> BTreeMap<String, ByteString> {
+    let pems = [&material.ca_cert, &material.ca_key, &material.cert, &material.key];
+    KEYS.into_iter().zip(pems).map(|(key, pem)| (key.to_owned(), ByteString(pem.clone().into_bytes()))).collect()
 }

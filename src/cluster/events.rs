@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use k8s_openapi::jiff::Timestamp;
 use tokio::sync::mpsc;
 
 use super::api::{Api, Collection};
@@ -19,16 +21,16 @@ const INTERVAL: Duration = Duration::from_millis(500);
 /// The API server's limit for an Event's note.
 const MAX_MESSAGE_BYTES: usize = 1024;
 
-pub struct Events(mpsc::Sender<Value>);
+pub struct Events(mpsc::Sender<Event>);
 
 impl Events {
-    pub fn start(api: Api, state: Arc<State>) -> Self {
-        let (queue, mut events) = mpsc::channel::<Value>(QUEUE_LENGTH);
-        tokio::spawn(async move {
-            let mut failures = Failures::new("events", &state);
+    pub fn start(api: Api, state: &Arc<State>) -> Self {
+        let (queue, mut events) = mpsc::channel::<Event>(QUEUE_LENGTH);
+        let mut failures = Failures::new("events", state);
+        state.tasks.spawn("events", async move {
             while let Some(event) = events.recv().await {
-                let namespace = event["metadata"]["namespace"].as_str().unwrap_or_default();
-                failures.note(api.post(Collection::new("", "v1", "events").within(namespace), &event).await);
+                let namespace = event.metadata.namespace.as_deref().unwrap_or_default();
+                failures.note(api.post(Collection::of_type::<Event>().within(namespace), &event).await);
                 tokio::time::sleep(INTERVAL).await;
             }
         });
@@ -37,6 +39,9 @@ impl Events {
 
     pub fn announce(&self, request: &Request<'_>, verdict: &Verdict, occurrences: usize) {
         let reason = match verdict.decision() {
+            // Being asked to retry is repetition by design, so one Event says it all.
+            Some(Action::Deny) if verdict.retry_after.is_some() && occurrences > 1 => return,
+            Some(Action::Deny) if verdict.retry_after.is_some() => "Postponed",
             Some(Action::Deny) => "Denied",
             Some(Action::Patch) => "Patched",
             Some(Action::Warn) => "Warned",
@@ -45,15 +50,29 @@ impl Events {
         let Ok(slot) = self.0.try_reserve() else { return };
         let findings = verdict.findings.iter().filter(|finding| Some(finding.action) == verdict.decision());
         let message = findings.map(ToString::to_string).collect::<Vec<_>>().join(" ");
-        let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
-        slot.send(json!({
-            "metadata": {"generateName": "prunesafe-", "namespace": if request.namespace.is_empty() { "default" } else { request.namespace }},
-            "involvedObject": {
-                "apiVersion": request.gvk.api_version(), "kind": request.gvk.kind,
-                "namespace": request.namespace, "name": request.name, "uid": request.object["metadata"]["uid"].text(),
+        let now = Time(Timestamp::now());
+        slot.send(Event {
+            metadata: ObjectMeta {
+                generate_name: Some("prunesafe-".into()),
+                namespace: Some(if request.namespace.is_empty() { "default" } else { request.namespace }.into()),
+                ..ObjectMeta::default()
             },
-            "type": "Warning", "reason": reason, "message": shortened(&message, MAX_MESSAGE_BYTES),
-            "source": {"component": "prunesafe"}, "count": occurrences, "firstTimestamp": now, "lastTimestamp": now,
-        }));
+            involved_object: ObjectReference {
+                api_version: Some(request.gvk.api_version()),
+                kind: Some(request.gvk.kind.into()),
+                namespace: Some(request.namespace.into()),
+                name: Some(request.name.into()),
+                uid: request.object["metadata"]["uid"].as_str().map(String::from),
+                ..ObjectReference::default()
+            },
+            type_: Some("Warning".into()),
+            reason: Some(reason.into()),
+            message: Some(shortened(&message, MAX_MESSAGE_BYTES).into()),
+            source: Some(EventSource { component: Some("prunesafe".into()), host: None }),
+            count: occurrences.try_into().ok(),
+            first_timestamp: Some(now.clone()),
+            last_timestamp: Some(now),
+            ..Event::default()
+        });
     }
 }

@@ -3,7 +3,9 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use k8s_openapi::jiff::Timestamp;
 
 use super::Installation;
 use super::api::{Api, Collection, Object};
@@ -11,69 +13,72 @@ use super::api::{Api, Collection, Object};
 /// A holder renews about every five seconds.
 const DURATION: Duration = Duration::from_secs(15);
 
-pub struct Lease {
+/// This replica's part in the election.
+pub struct Election {
     installation: Installation,
     /// A replica takes the lease once when it starts. In a rolling upgrade it has the newer
     /// settings, and it may not become ready until they are registered.
     has_held: bool,
     /// When the lease last changed, by our own clock: those of two nodes may differ.
-    last_seen: Option<(Value, Instant)>,
+    last_seen: Option<(Option<LeaseSpec>, Instant)>,
 }
 
-impl Lease {
+impl Election {
     pub fn new(installation: Installation) -> Self {
         Self { installation, has_held: false, last_seen: None }
     }
 
-    /// Takes or renews it if it may, and says whether this replica holds it.
+    /// Takes or renews the lease if it may, and says whether this replica holds it.
     pub async fn hold(&mut self, api: &Api) -> anyhow::Result<bool> {
-        let mut lease = match api.get(&self.object()).await? {
+        let metadata = match api.get::<Lease>(&self.object()).await? {
             Some(lease) if !self.may_take(&lease) => return Ok(false),
-            Some(lease) => lease,
-            None => json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {
-                "name": self.installation.name, "ownerReferences": self.installation.owner_references(api).await?,
-            }}),
+            Some(lease) => lease.metadata,
+            None => ObjectMeta {
+                name: Some(self.installation.name.clone()),
+                owner_references: Some(self.installation.owner_references(api).await?),
+                ..ObjectMeta::default()
+            },
         };
-        lease["spec"] = json!({
-            "holderIdentity": self.installation.replica,
-            "leaseDurationSeconds": DURATION.as_secs(),
-            "renewTime": format!("{:.6}", jiff::Timestamp::now()),
-        });
+        let is_new = metadata.uid.is_none();
+        let spec = LeaseSpec {
+            holder_identity: Some(self.installation.replica.clone()),
+            lease_duration_seconds: DURATION.as_secs().try_into().ok(),
+            renew_time: Some(MicroTime(Timestamp::now())),
+            ..LeaseSpec::default()
+        };
         // A PUT creates a Lease. If another replica just did, ours lacks a resourceVersion: 422.
-        match api.put(&self.object(), &lease).await {
-            Err(error) if error.is_conflict() || error.code() == Some(422) && lease["metadata"]["uid"].is_null() => {
-                Ok(false)
-            }
-            outcome => {
-                outcome?;
+        match api.put(&self.object(), &Lease { metadata, spec: Some(spec) }).await {
+            Ok(_) => {
                 self.has_held = true;
                 Ok(true)
             }
+            Err(error) if error.is_conflict() || is_new && error.code() == Some(422) => Ok(false),
+            Err(error) => Err(error.into()),
         }
     }
 
     /// Spares the next holder the wait.
     pub async fn release(&self, api: &Api) -> anyhow::Result<()> {
-        if let Some(mut lease) =
-            api.get(&self.object()).await?.filter(|lease| lease["spec"]["holderIdentity"] == self.installation.replica)
+        if let Some(lease) = api.get::<Lease>(&self.object()).await?
+            && holder(&lease) == self.installation.replica
         {
-            lease["spec"] = json!({});
-            api.put(&self.object(), &lease).await?;
+            api.put(&self.object(), &Lease { spec: Some(LeaseSpec::default()), ..lease }).await?;
         }
         Ok(())
     }
 
-    fn may_take(&mut self, lease: &Value) -> bool {
-        let spec = &lease["spec"];
-        self.last_seen.take_if(|(seen, _)| seen != spec);
-        let (_, since) = self.last_seen.get_or_insert_with(|| (spec.clone(), Instant::now()));
-        let holder = spec["holderIdentity"].as_str().unwrap_or_default();
+    fn may_take(&mut self, lease: &Lease) -> bool {
+        self.last_seen.take_if(|(seen, _)| *seen != lease.spec);
+        let (_, since) = self.last_seen.get_or_insert_with(|| (lease.spec.clone(), Instant::now()));
+        let holder = holder(lease);
         !self.has_held || holder.is_empty() || holder == self.installation.replica || since.elapsed() > DURATION
     }
 
     fn object(&self) -> Object<'_> {
-        Collection::new("coordination.k8s.io", "v1", "leases")
-            .within(&self.installation.namespace)
-            .named(&self.installation.name)
+        Collection::of_type::<Lease>().within(&self.installation.namespace).named(&self.installation.name)
     }
+}
+
+fn holder(lease: &Lease) -> &str {
+    lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
 }

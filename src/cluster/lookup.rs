@@ -1,94 +1,108 @@
 //! Answers the rules' questions from a live cluster, within the time that a review has.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::Instant;
 
 use kube::api::ListParams;
+use serde_json::Value;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout_at};
 
-use super::api::{Api, Collection, Error, NAMESPACES, SERVICE_ACCOUNTS, View};
-use super::events::Events;
-use super::schemas::{self, Schemas};
-use crate::admission::{self, Phase, Request, Setting, Verdict};
-use crate::config::Config;
+use super::api::{Api, CRDS, Collection, Error, NAMESPACES, SERVICE_ACCOUNTS, View};
+use super::shared_reads::SharedReads;
+use super::{Cluster, schemas};
+use crate::admission::Request;
 use crate::json::Json;
-use crate::rules::{Lookup, Unavailable};
+use crate::rules::{Lookup, Revision, Unavailable};
 use crate::schema::{Crd, Gvk, Version};
 
 /// Each blocks a thread. This is half of tokio's pool, so threads remain to drive the I/O.
 const MAX_CONCURRENT_LOOKUPS: usize = 256;
+/// For the objects that `/mutate` has read, and that `/validate` or a retry will ask for again.
+const MAX_RETAINED_BYTES: usize = 16 << 20;
 const PAGE_SIZE: u32 = 100;
 
-pub struct Cluster {
-    pub(super) api: Api,
-    pub(super) schemas: Arc<Schemas>,
-    events: Events,
-    lookups: Semaphore,
+/// What the look-ups of all requests share.
+pub struct Reads {
+    crds: SharedReads<Option<Arc<Crd>>>,
+    objects: SharedReads<Option<Arc<str>>>,
+    namespaces: SharedReads<bool>,
+    service_accounts: SharedReads<Vec<String>>,
+    threads: Semaphore,
+    retained_bytes: Arc<Semaphore>,
 }
 
-impl Cluster {
-    pub(super) fn new(api: Api, schemas: Arc<Schemas>, events: Events) -> Self {
-        Self { api, schemas, events, lookups: Semaphore::new(MAX_CONCURRENT_LOOKUPS) }
+impl Default for Reads {
+    fn default() -> Self {
+        Self {
+            crds: SharedReads::default(),
+            objects: SharedReads::default(),
+            namespaces: SharedReads::default(),
+            service_accounts: SharedReads::default(),
+            threads: Semaphore::new(MAX_CONCURRENT_LOOKUPS),
+            retained_bytes: Arc::new(Semaphore::new(MAX_RETAINED_BYTES)),
+        }
     }
 }
 
-impl Setting for Cluster {
-    fn admit(&self, phase: Phase, request: &Request<'_>, config: &Config) -> Verdict {
-        // The rest is for the queue before us and the way back.
-        let patience = Duration::from_secs(config.registration.timeout_seconds.into()) * 3 / 5;
-        admission::admit(phase, request, config, &Live { cluster: self, request, deadline: Instant::now() + patience })
-    }
+/// The answers that one request has had, so that all its rules see the same ones.
+#[derive(Default)]
+struct Memo<T>(RefCell<HashMap<String, Result<T, Unavailable>>>);
 
-    fn announce(&self, request: &Request<'_>, verdict: &Verdict, occurrences: usize) {
-        self.events.announce(request, verdict, occurrences);
+impl<T: Clone> Memo<T> {
+    fn get_or(&self, key: String, ask: impl FnOnce(&str) -> Result<T, Unavailable>) -> Result<T, Unavailable> {
+        self.0.borrow_mut().entry(key).or_insert_with_key(|key| ask(key)).clone()
     }
 }
 
-struct Live<'a> {
+/// The look-ups of one request.
+pub struct Live<'a> {
     cluster: &'a Cluster,
     request: &'a Request<'a>,
     deadline: Instant,
+    crds: Memo<Option<Arc<Crd>>>,
+    objects: Memo<Option<Arc<str>>>,
+    namespaces: Memo<bool>,
+    service_accounts: Memo<Vec<String>>,
 }
 
-impl Live<'_> {
-    /// Few reviews need the cluster, so rules stay plain functions and this thread waits instead.
-    fn ask<T>(
-        &self,
-        about: Collection<'_>,
-        question: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Unavailable> {
-        let _slot =
-            self.cluster.lookups.try_acquire().map_err(|_| Unavailable("too many look-ups are under way".into()))?;
-        let answer = tokio::task::block_in_place(|| {
-            tokio::runtime::Handle::current().block_on(timeout_at(self.deadline, question))
-        });
-        // The API server's own words stay out of what users see: they may quote an object.
-        let reason = match answer {
-            Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(error)) if error.code() == Some(403) => {
-                format!("prunesafe may not read {about} (see rbac.readGroups in its chart)")
-            }
-            Ok(Err(_)) => format!("the API server failed to return {about}"),
-            Err(_) => "the webhook's time ran out".into(),
-        };
-        Err(Unavailable(reason))
+impl<'a> Live<'a> {
+    pub fn new(cluster: &'a Cluster, request: &'a Request<'a>, deadline: Instant) -> Self {
+        let (crds, objects, namespaces, service_accounts) = Default::default();
+        Self { cluster, request, deadline, crds, objects, namespaces, service_accounts }
     }
 
-    /// The request names its own resource. Discovery, which lags behind a new CRD, names others.
-    async fn plural(&self, gvk: Gvk<'_>) -> Result<Option<String>, Error> {
-        if gvk == self.request.gvk && !self.request.resource.is_empty() {
-            return Ok(Some(self.request.resource.to_owned()));
-        }
-        let discovery =
-            self.cluster.api.get(&Collection::new(gvk.group, "", "").named(gvk.version)).await?.unwrap_or_default();
-        let resources =
-            discovery["resources"].as_array().into_iter().flatten().filter(|resource| resource["kind"] == gvk.kind);
-        Ok(resources
-            .filter_map(|resource| resource["name"].as_str())
-            .find(|name| !name.contains('/'))
-            .map(str::to_owned))
+    /// Asks, waits until the deadline, and counts the outcome under `topic`. Few reviews need the
+    /// cluster, so rules stay plain functions and this thread waits instead.
+    fn ask<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        topic: &'static str,
+        about: Collection<'_>,
+        question: impl FnOnce() -> F,
+    ) -> Result<T, Unavailable> {
+        let started = Instant::now();
+        let answer = self.cluster.reads.threads.try_acquire().map(|_thread| {
+            let in_time = tokio::time::timeout_at(self.deadline.into(), question());
+            tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(in_time))
+        });
+        // The API server's own words stay out of what users see: they may quote an object.
+        let (outcome, answer) = match answer {
+            Ok(Ok(Ok(answer))) => ("answered", Ok(answer)),
+            Ok(Ok(Err(error))) if error.code() == Some(403) => ("forbidden", Err(forbidden(about))),
+            Ok(Ok(Err(_))) => ("failed", Err(Unavailable::Passing(format!("the API server failed to return {about}")))),
+            Ok(Err(_)) => ("timed-out", Err(Unavailable::Passing("the webhook's time ran out".into()))),
+            Err(_) => ("failed", Err(Unavailable::Passing("too many look-ups are under way".into()))),
+        };
+        let metrics = &self.cluster.state.metrics;
+        metrics.lookups.get_or_create(&[("topic", topic), ("outcome", outcome)]).inc();
+        metrics.lookup_duration.get_or_create(&[("topic", topic)]).observe(started.elapsed().as_secs_f64());
+        answer
     }
+}
+
+fn forbidden(collection: Collection<'_>) -> Unavailable {
+    Unavailable::Lasting(format!("prunesafe may not read {collection} (see rbac.readGroups in its chart)"))
 }
 
 impl Lookup for Live<'_> {
@@ -96,55 +110,101 @@ impl Lookup for Live<'_> {
         self.cluster.schemas.catalog.load().get(group, kind).cloned()
     }
 
-    fn is_live(&self) -> bool {
-        true
-    }
-
     fn current_crd(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Crd>>, Unavailable> {
-        let cached = self.crd(gvk.group, gvk.kind);
-        self.ask(super::api::CRDS, async {
+        self.crds.get_or([gvk.group, gvk.version, gvk.kind].join("/"), |key| {
+            let cached = self.crd(gvk.group, gvk.kind);
             let plural = match &cached {
                 Some(cached) => Some(cached.plural.clone()),
-                None => self.plural(gvk).await?,
+                None if gvk == self.request.gvk && !self.request.resource.is_empty() => {
+                    Some(self.request.resource.to_owned())
+                }
+                None => None,
             };
-            let Some(plural) = plural else { return Ok(None) };
-            schemas::current(&self.cluster.api, &format!("{plural}.{}", gvk.group), cached).await
+            let read = read_crd(
+                self.cluster.api.clone(),
+                [gvk.group, gvk.version, gvk.kind].map(String::from),
+                plural,
+                cached,
+            );
+            self.ask("crd", CRDS, || self.cluster.reads.crds.fresh(key, read))
         })
     }
 
-    fn stored(&self, crd: &Crd, version: &Version, namespace: &str, name: &str) -> Result<Option<String>, Unavailable> {
-        let collection = Collection::of(crd, version).within(namespace);
-        self.ask(collection, self.cluster.api.read(&collection.named(name), View::Whole))
+    fn stored(&self, crd: &Crd, version: &Version, revision: Revision<'_>) -> Result<Option<Arc<str>>, Unavailable> {
+        let Revision { namespace, name, resource_version } = revision;
+        let Cluster { api, reads, rights, .. } = self.cluster;
+        let key = format!("{:?}", (&crd.uid, crd.generation, namespace, name, resource_version));
+        self.objects.get_or(key, |key| {
+            let collection = Collection::of(crd, version).within(namespace);
+            let (read, wanted) = (api.read(&collection.named(name), View::Whole), resource_version.to_owned());
+            let read = async move { Ok(read.await?.filter(|text| has_resource_version(text, &wanted)).map(Arc::from)) };
+            let budget = reads.retained_bytes.clone();
+            let reserve = move |text: &Option<Arc<str>>| {
+                budget.try_acquire_many_owned(text.as_ref()?.len().try_into().ok()?).ok()
+            };
+            let answer = self.ask("object", collection, || reads.objects.unchanging(key, read, reserve));
+            match answer {
+                Err(Unavailable::Passing(_)) if !rights.may_get(collection) => return Err(forbidden(collection)),
+                Err(Unavailable::Passing(_)) => {}
+                _ => rights.note(collection, answer.is_ok()),
+            }
+            answer
+        })
     }
 
     fn each_stored(&self, crd: &Crd, version: &Version, visit: &mut dyn FnMut(&Json<'_>)) -> Result<(), Unavailable> {
-        let collection = Collection::of(crd, version);
-        self.ask(
-            collection,
-            self.cluster.api.list(collection, View::Whole, ListParams::default().limit(PAGE_SIZE), visit),
-        )
+        let (collection, pages) = (Collection::of(crd, version), ListParams::default().limit(PAGE_SIZE));
+        self.ask("list", collection, || self.cluster.api.list(collection, View::Whole, pages, visit)).map(drop)
     }
 
     fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {
-        Ok(self.ask(NAMESPACES, self.cluster.api.read(&NAMESPACES.named(name), View::Metadata))?.is_some())
+        self.namespaces.get_or(name.to_owned(), |key| {
+            let read = self.cluster.api.read(&NAMESPACES.named(name), View::Metadata);
+            let exists = async move { Ok(read.await?.is_some()) };
+            self.ask("namespace", NAMESPACES, || self.cluster.reads.namespaces.fresh(key, exists))
+        })
     }
 
     fn service_account_homes(&self, name: &str, expected: &str) -> Result<Vec<String>, Unavailable> {
-        let api = &self.cluster.api;
-        self.ask(SERVICE_ACCOUNTS, async {
-            // A namespace that is no valid name is an error here, and the list below is the answer.
-            if !expected.is_empty()
-                && matches!(api.read(&SERVICE_ACCOUNTS.within(expected).named(name), View::Metadata).await, Ok(Some(_)))
-            {
-                return Ok(vec![expected.to_owned()]);
-            }
-            let mut homes = Vec::new();
-            let namesakes = ListParams::default().fields(&format!("metadata.name={name}"));
-            api.list(SERVICE_ACCOUNTS, View::Metadata, namesakes, |account| {
-                homes.push(account["metadata"]["namespace"].text().to_owned())
-            })
-            .await?;
-            Ok(homes)
+        self.service_accounts.get_or(format!("{:?}", (name, expected)), |key| {
+            let read = read_homes(self.cluster.api.clone(), name.to_owned(), expected.to_owned());
+            self.ask("service-account", SERVICE_ACCOUNTS, || self.cluster.reads.service_accounts.fresh(key, read))
         })
     }
+}
+
+fn has_resource_version(object: &str, wanted: &str) -> bool {
+    Json::parse(object).is_ok_and(|object| object["metadata"]["resourceVersion"].text() == wanted)
+}
+
+/// Without a `plural` it asks discovery, which lags behind a new CRD.
+async fn read_crd(
+    api: Api,
+    [group, version, kind]: [String; 3],
+    mut plural: Option<String>,
+    cached: Option<Arc<Crd>>,
+) -> Result<Option<Arc<Crd>>, Error> {
+    if plural.is_none() {
+        let discovery: Value = api.get(&Collection::new(&group, "", "").named(&version)).await?.unwrap_or_default();
+        let resources = discovery["resources"].as_array().into_iter().flatten().filter(|it| it["kind"] == kind);
+        plural = resources.filter_map(|it| it["name"].as_str()).find(|name| !name.contains('/')).map(str::to_owned);
+    }
+    let Some(plural) = plural else { return Ok(None) };
+    schemas::current(&api, &format!("{plural}.{group}"), cached).await
+}
+
+async fn read_homes(api: Api, name: String, expected: String) -> Result<Vec<String>, Error> {
+    // A namespace that is no valid name is an error here, and the list below is the answer.
+    if !expected.is_empty()
+        && matches!(api.read(&SERVICE_ACCOUNTS.within(&expected).named(&name), View::Metadata).await, Ok(Some(_)))
+    {
+        return Ok(vec![expected]);
+    }
+    let mut homes = Vec::new();
+    let namesakes = ListParams::default().fields(&format!("metadata.name={name}"));
+    api.list(SERVICE_ACCOUNTS, View::Metadata, namesakes, |account| {
+        homes.push(account["metadata"]["namespace"].text().to_owned())
+    })
+    .await?;
+    Ok(homes)
 }

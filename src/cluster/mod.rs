@@ -1,6 +1,7 @@
 //! Everything that talks to the API server.
 
 mod api;
+mod attached;
 pub mod certificate;
 mod events;
 pub mod interception;
@@ -8,15 +9,18 @@ mod lease;
 mod lookup;
 pub mod registration;
 mod retry;
+mod rights;
 pub mod scan;
 pub mod schemas;
+mod shared_reads;
 
-use std::sync::Arc;
+use anyhow::Context;
+use k8s_openapi::Resource;
+use k8s_openapi::api::rbac::v1::ClusterRole;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 pub use api::Api;
-pub use lookup::Cluster;
-
-use crate::state::State;
+pub use attached::Cluster;
 
 /// Where the chart put us. The Service, the Lease and the ClusterRole all have this name.
 #[derive(Debug, Clone)]
@@ -29,17 +33,15 @@ pub struct Installation {
 
 impl Installation {
     /// Whatever we create is owned by the chart's ClusterRole, and is collected when that goes.
-    async fn owner_references(&self, api: &Api) -> anyhow::Result<serde_json::Value> {
-        let role = api.get(&api::CLUSTER_ROLES.named(&self.name)).await?;
-        let role = role.ok_or_else(|| anyhow::anyhow!("the ClusterRole {} does not exist", self.name))?;
-        Ok(serde_json::json!([{
-            "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "name": self.name, "uid": role["metadata"]["uid"],
-        }]))
+    async fn owner_references(&self, api: &Api) -> anyhow::Result<Vec<OwnerReference>> {
+        let role: Option<ClusterRole> = api.get(&api::CLUSTER_ROLES.named(&self.name)).await?;
+        let role = role.with_context(|| format!("the ClusterRole {} does not exist", self.name))?;
+        Ok(vec![OwnerReference {
+            api_version: ClusterRole::API_VERSION.into(),
+            kind: ClusterRole::KIND.into(),
+            name: self.name.clone(),
+            uid: role.metadata.uid.unwrap_or_default(),
+            ..OwnerReference::default()
+        }])
     }
-}
-
-/// Starts watching CRDs, and returns once all are known.
-pub async fn connect(api: Api, state: Arc<State>) -> Arc<Cluster> {
-    let schemas = schemas::Schemas::watch(&api, state.clone()).await;
-    Arc::new(Cluster::new(api.clone(), schemas, events::Events::start(api, state)))
 }

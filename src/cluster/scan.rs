@@ -77,7 +77,11 @@ fn page() -> ListParams {
 }
 
 /// A missing right or a broken conversion webhook spoils one resource, not the scan.
-fn tolerate(outcome: Result<(), Error>, collection: Collection<'_>, observer: &mut impl Observer) -> Result<(), Error> {
+fn tolerate<T>(
+    outcome: Result<T, Error>,
+    collection: Collection<'_>,
+    observer: &mut impl Observer,
+) -> Result<(), Error> {
     let Err(error) = outcome else { return Ok(()) };
     let reason = match error.code() {
         None | Some(401) => return Err(error),

@@ -1,31 +1,35 @@
 //! The cluster's CRDs, compiled, and kept up to date by a watch.
 
-use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use futures_util::StreamExt;
-use kube::api::{ListParams, ObjectMeta};
-use kube::runtime::watcher::{self, Event, watcher};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use kube::api::ListParams;
 use tokio::sync::oneshot;
 
-use super::api::{Api, CRDS, Error, View};
-use super::retry::{Failures, PAUSE};
+use super::api::{Api, CRDS, Change, Error, View};
+use super::retry::Failures;
 use crate::json::Json;
 use crate::schema::{Catalog, Crd};
 use crate::state::State;
 
 /// One CRD can be a megabyte of descriptions, so the page sets the peak of memory.
 const PAGE_SIZE: u32 = 10;
+/// Between two watches, in case something on the way ends each one at once.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const GONE: u16 = 410;
 
 /// All CRDs, once.
 pub async fn load(api: &Api) -> Result<Catalog, Error> {
+    Ok(list(api).await?.0)
+}
+
+/// All CRDs, and the resourceVersion from which to watch them.
+async fn list(api: &Api) -> Result<(Catalog, String), Error> {
     let mut catalog = Catalog::default();
     let visit = |object: &Json<'_>| compile(object).into_iter().for_each(|crd| catalog.insert(crd));
-    api.list(CRDS, View::Whole, ListParams::default().limit(PAGE_SIZE), visit).await?;
-    Ok(catalog)
+    let resource_version = api.list(CRDS, View::Whole, ListParams::default().limit(PAGE_SIZE), visit).await?;
+    Ok((catalog, resource_version))
 }
 
 /// One CRD as it is now, ahead of the watch. If it is as cached, only its metadata is fetched.
@@ -58,86 +62,54 @@ impl Schemas {
     pub(super) async fn watch(api: &Api, state: Arc<State>) -> Arc<Self> {
         let schemas = Arc::new(Self { catalog: ArcSwap::default(), state });
         let (loaded, first_list) = oneshot::channel();
-        tokio::spawn(schemas.clone().follow(kube::Api::all(api.client()), Some(loaded)));
+        schemas.state.tasks.spawn("crd-watch", schemas.clone().follow(api.clone(), loaded));
         _ = first_list.await;
         schemas
     }
 
-    async fn follow(self: Arc<Self>, api: kube::Api<Watched>, mut loaded: Option<oneshot::Sender<()>>) {
-        let mut events = watcher(api, watcher::Config::default().page_size(PAGE_SIZE)).boxed();
+    /// The old catalog serves through every failure, until a new list is whole.
+    async fn follow(self: Arc<Self>, api: Api, loaded: oneshot::Sender<()>) {
         let mut failures = Failures::new("crd-watch", &self.state);
-        // The old catalog serves until a new list is whole.
-        let mut listed = Catalog::default();
-        while let Some(event) = events.next().await {
-            if matches!(event, Ok(Event::Init)) {
-                listed = Catalog::default();
+        let (mut loaded, mut position) = (Some(loaded), None);
+        loop {
+            let outcome = match &mut position {
+                Some(position) => api.watch(CRDS, position, |change, crd| self.apply(change, crd)).await,
+                None => self.reload(&api).await.map(|resource_version| position = Some(resource_version)),
+            };
+            // The API server no longer has the changes since our position.
+            if outcome.as_ref().is_err_and(|error| error.code() == Some(GONE)) && position.take().is_some() {
                 continue;
             }
-            match failures.note(event) {
-                Some(Event::InitApply(Watched { crd: Some(crd), .. })) => listed.insert(crd),
-                Some(Event::InitDone) => {
-                    tracing::info!(crds = listed.iter().count(), "loaded the schemas");
-                    self.update(|catalog| *catalog = std::mem::take(&mut listed));
-                    _ = loaded.take().map(|loaded| loaded.send(()));
-                }
-                Some(Event::Apply(Watched { crd: Some(crd), .. })) => self.update(|catalog| catalog.insert(crd)),
-                Some(Event::Delete(Watched { crd: Some(crd), .. })) => self.update(|catalog| catalog.remove(&crd)),
-                Some(_) => {}
-                None => tokio::time::sleep(PAUSE).await,
+            self.state.metrics.schemas_stale.set(outcome.is_err().into());
+            if failures.note(outcome).is_some()
+                && let Some(loaded) = loaded.take()
+            {
+                _ = loaded.send(());
             }
+            tokio::time::sleep(failures.pause_or(SHORTEST_PAUSE)).await;
         }
     }
 
-    fn update(&self, change: impl FnOnce(&mut Catalog)) {
+    async fn reload(&self, api: &Api) -> Result<String, Error> {
+        let (catalog, resource_version) = list(api).await?;
+        tracing::info!(crds = catalog.iter().count(), "loaded the schemas");
+        self.publish(catalog);
+        Ok(resource_version)
+    }
+
+    fn apply(&self, change: Change, object: &Json<'_>) {
+        let Some(crd) = compile(object) else { return };
         let mut catalog = Catalog::clone(&self.catalog.load());
-        change(&mut catalog);
+        match change {
+            Change::Written => catalog.insert(crd),
+            Change::Deleted => catalog.remove(&crd),
+        }
+        self.publish(catalog);
+    }
+
+    fn publish(&self, catalog: Catalog) {
         self.state.metrics.schemas_loaded.set(catalog.iter().count().try_into().unwrap_or_default());
         self.catalog.store(Arc::new(catalog));
         self.state.changed.notify_one();
-    }
-}
-
-/// A CRD that is compiled as it is decoded, so that its full form is never kept.
-#[derive(Debug, Clone)]
-struct Watched {
-    metadata: ObjectMeta,
-    crd: Option<Arc<Crd>>,
-}
-
-impl<'de> Deserialize<'de> for Watched {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let raw = Box::<RawValue>::deserialize(deserializer)?;
-        let object = Json::parse(raw.get()).map_err(serde::de::Error::custom)?;
-        let resource_version = object["metadata"]["resourceVersion"].as_str().map(str::to_owned);
-        Ok(Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, crd: compile(&object) })
-    }
-}
-
-impl kube::Resource for Watched {
-    type DynamicType = ();
-    type Scope = kube::core::ClusterResourceScope;
-
-    fn kind((): &()) -> Cow<'_, str> {
-        "CustomResourceDefinition".into()
-    }
-
-    fn group((): &()) -> Cow<'_, str> {
-        CRDS.group.into()
-    }
-
-    fn version((): &()) -> Cow<'_, str> {
-        "v1".into()
-    }
-
-    fn plural((): &()) -> Cow<'_, str> {
-        CRDS.plural.into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
     }
 }

@@ -18,7 +18,8 @@ use crate::json::{Json, Path};
 use crate::manifest::{self, Unreadable};
 use crate::rules::{ActiveRule, Descriptor, Globs, Mode, Policy, RULES};
 use crate::schema::hint::{Advisor, closest};
-use crate::schema::{Node, builtin, compile_json_schema, unknown_fields};
+use crate::schema::intercept::{Interception, Openness};
+use crate::schema::{Crd, Node, builtin, compile_json_schema, unknown_fields};
 use file::File;
 
 pub struct Config {
@@ -106,6 +107,11 @@ impl Config {
 
     pub fn intercepts(&self, group: &str) -> bool {
         self.intercepted_groups.iter().any(|intercepted| intercepted == group)
+    }
+
+    /// The state of interception for a kind of this group, whose CRD may not be known yet.
+    pub fn interception(&self, group: &str, crd: Option<&Crd>) -> Interception {
+        Interception::of(crd.map_or(Openness::Closed, |crd| crd.openness), self.intercepts(group))
     }
 
     /// For prunesafe's own namespace, in which it must never stand in its own way.

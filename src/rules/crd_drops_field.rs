@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Interest, Mode, Problem, Rule};
+use super::{Case, Descriptor, Interest, Mode, Operations, Problem, Rule};
 use crate::json::{Json, Path};
 use crate::schema::{Catalog, Crd, Node, dropped_by, only_in};
 use crate::text::counted;
@@ -84,7 +84,7 @@ impl Rule for CrdDropsField {
     }
 
     fn interests(&self, _: &Catalog) -> Vec<Interest> {
-        vec![Interest::new("apiextensions.k8s.io", "customresourcedefinitions").when("request.operation == 'UPDATE'")]
+        vec![Interest::new("apiextensions.k8s.io", "customresourcedefinitions").on(Operations::Update)]
     }
 }
 

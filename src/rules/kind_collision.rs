@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Interest, Mode, Problem, Rule};
+use super::{Case, Descriptor, Interest, Mode, Operations, Problem, Rule};
 use crate::json::Path;
 use crate::schema::Catalog;
 
@@ -39,6 +39,6 @@ impl Rule for KindCollision {
 
     fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
         let namespaces = catalog.iter().filter(|crd| crd.kind == "Namespace" && crd.namespaced);
-        namespaces.map(|crd| Interest::in_kind(crd).when("request.operation == 'CREATE'")).collect()
+        namespaces.map(|crd| Interest::in_kind(crd).on(Operations::Create)).collect()
     }
 }

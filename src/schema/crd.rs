@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::compile::Compiler;
 use super::{Node, dropped_by, intercept};
-use crate::json::Json;
+use crate::json::{Json, Path};
 
 #[derive(Debug)]
 pub struct Crd {
@@ -14,7 +14,9 @@ pub struct Crd {
     pub namespaced: bool,
     /// A webhook converts between versions, so schemas do not tell what a conversion keeps.
     pub converts: bool,
-    pub interception: intercept::State,
+    pub openness: intercept::Openness,
+    /// We have opened or closed it, and not yet handed `spec.versions` back to its owner.
+    pub is_managed_by_us: bool,
     pub uid: String,
     pub generation: u64,
     storage: Version,
@@ -86,7 +88,8 @@ impl Crd {
             plural: required(&spec["names"]["plural"], "spec.names.plural")?,
             namespaced: spec["scope"].text() != "Cluster",
             converts,
-            interception: intercept::state(crd),
+            openness: intercept::Openness::of(crd),
+            is_managed_by_us: intercept::is_managed_by_us(crd),
             uid: crd["metadata"]["uid"].text().to_owned(),
             generation: generation(crd),
             storage,
@@ -123,6 +126,17 @@ impl Crd {
     /// A served version through which a read shows every stored field.
     pub fn complete_view(&self) -> Option<&Version> {
         self.served().find(|version| !version.erases)
+    }
+
+    /// Whether a field at this path reaches the storage version as it is.
+    pub fn stores(&self, path: &Path<'_>) -> bool {
+        !self.converts && self.storage.schema.at(path).is_some()
+    }
+
+    /// Whether the storage version would take this value. Nothing else validates a field on its way
+    /// past the requested version.
+    pub fn accepts(&self, path: &Path<'_>, value: &Json<'_>) -> bool {
+        !self.converts && self.storage.schema.at(path).is_some_and(|schema| schema.holds(value))
     }
 
     pub fn api_version(&self, version: &Version) -> String {

@@ -8,25 +8,72 @@ use json_patch::PatchOperation;
 
 use crate::json::{Json, Path, Step, patch};
 
+/// Our own name as a field manager. A CRD write under it is prunesafe opening or closing the CRD.
+pub const FIELD_MANAGER: &str = "prunesafe";
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 /// Alone, or followed by `: ` and the author's title.
 const MARK: &str = "prunesafe.dev/open";
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct State {
-    /// Some node was opened by us.
-    pub opened: bool,
-    /// Some node could be opened and is not.
-    pub prunes: bool,
+/// How far we have opened a CRD's schema.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Openness {
+    /// It is as its author wrote it.
+    Closed,
+    /// An upgrade has added nodes that are not open yet.
+    Partial,
+    Open,
+    /// Its author already preserves unknown fields everywhere.
+    NothingToOpen,
 }
 
-pub(super) fn state(crd: &Json<'_>) -> State {
-    let mut state = State::default();
-    each_object_node(crd, |_, node| {
-        state.opened |= is_marked(node);
-        state.prunes |= !node[PRESERVE].is_true();
-    });
-    state
+impl Openness {
+    pub(super) fn of(crd: &Json<'_>) -> Self {
+        let (mut has_open_node, mut has_closed_node) = (false, false);
+        each_object_node(crd, |_, node| {
+            has_open_node |= is_marked(node);
+            has_closed_node |= !node[PRESERVE].is_true();
+        });
+        match (has_open_node, has_closed_node) {
+            (false, true) => Self::Closed,
+            (true, true) => Self::Partial,
+            (true, false) => Self::Open,
+            (false, false) => Self::NothingToOpen,
+        }
+    }
+
+    pub fn has_open_nodes(self) -> bool {
+        matches!(self, Self::Partial | Self::Open)
+    }
+}
+
+/// Where a CRD stands between what the configuration asks for and what its schema says.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Interception {
+    Off,
+    Opening,
+    On,
+    Closing,
+}
+
+impl Interception {
+    pub fn of(openness: Openness, is_wanted: bool) -> Self {
+        match (is_wanted, openness) {
+            (true, Openness::Closed | Openness::Partial) => Self::Opening,
+            (true, Openness::Open | Openness::NothingToOpen) => Self::On,
+            (false, Openness::Partial | Openness::Open) => Self::Closing,
+            (false, Openness::Closed | Openness::NothingToOpen) => Self::Off,
+        }
+    }
+
+    /// Whether the API server may store whatever it is sent, so that every write must be judged.
+    pub fn needs_guard(self) -> bool {
+        self != Self::Off
+    }
+}
+
+/// Whether a write of ours has made us one of the CRD's field managers.
+pub fn is_managed_by_us(crd: &Json<'_>) -> bool {
+    crd["metadata"]["managedFields"].items().iter().any(|entry| entry["manager"].text() == FIELD_MANAGER)
 }
 
 pub(super) fn author_preserves(node: &Json<'_>) -> bool {
@@ -140,7 +187,7 @@ spec:
         let opened = Json::parse(&opened).unwrap();
 
         assert_eq!(open(&opened), []);
-        assert_eq!(state(&opened), State { opened: true, prunes: false });
+        assert_eq!([&original, &opened].map(Openness::of), [Openness::Closed, Openness::Open]);
         assert_eq!(Crd::compile(&opened).unwrap().storage().schema, Crd::compile(&original).unwrap().storage().schema);
         assert_eq!(patched(&opened, &close(&opened)), original.to_value().unwrap());
     }

@@ -66,18 +66,21 @@ impl Webhook {
 
     fn answer(&self, phase: Phase, body: &[u8], started: Instant) -> Result<Response, Malformed> {
         let review = admission::parse(body)?;
-        let request = Request::of(&review)?;
+        let request = Request::of(&review, self.setting.caller())?;
         let config = self.state.config.load();
         let judge = || {
-            let verdict = self.setting.admit(phase, &request, &config);
+            let verdict = self.setting.admit(phase, &request, &config, started);
             let response = verdict.response(&request).ok()?;
             if !verdict.findings.is_empty() {
                 self.report(&request, &verdict, started);
             }
-            Some((verdict.decision().map_or("allow", Action::name), Ok(response)))
+            let decision =
+                if verdict.retry_after.is_some() { "retry" } else { verdict.decision().map_or("allow", Action::name) };
+            Some((decision, Ok(response)))
         };
         let (decision, response) = catch_unwind(AssertUnwindSafe(judge)).ok().flatten().unwrap_or_else(|| {
-            let is_intercepted = config.intercepts(request.gvk.group);
+            let crd = self.setting.cached_crd(request.gvk);
+            let is_intercepted = config.interception(request.gvk.group, crd.as_deref()).needs_guard();
             (
                 "error",
                 request.failure_response(is_intercepted || config.registration.failure_policy == FailurePolicy::Fail),
@@ -133,11 +136,21 @@ mod tests {
 
     use super::*;
     use crate::config::Config;
+    use crate::rules::Caller;
+    use crate::schema::{Crd, Gvk};
 
     struct Buggy;
 
     impl Setting for Buggy {
-        fn admit(&self, _: Phase, request: &Request<'_>, _: &Config) -> Verdict {
+        fn caller(&self) -> Caller {
+            Caller::ApiServer
+        }
+
+        fn cached_crd(&self, _: Gvk<'_>) -> Option<Arc<Crd>> {
+            None
+        }
+
+        fn admit(&self, _: Phase, request: &Request<'_>, _: &Config, _: Instant) -> Verdict {
             assert_ne!(request.uid, "fatal");
             Verdict::default()
         }
@@ -148,7 +161,8 @@ mod tests {
         for (policy, allowed) in [("Ignore", true), ("Fail", false)] {
             let state =
                 State::new(Config::parse(format!("registration: {{failurePolicy: {policy}}}").as_bytes()).unwrap());
-            let audit = Sink::start(tempfile::tempfile().unwrap(), crate::audit::Totals::default()).unwrap();
+            let audit =
+                Sink::start(tempfile::tempfile().unwrap(), crate::audit::Totals::default(), &state.tasks).unwrap();
             let webhook = Webhook::new(state, Arc::new(Buggy), audit, Duration::from_secs(10));
             let review = async |uid| {
                 let request = json!({"uid": uid, "operation": "CREATE", "kind": {"kind": "A"}, "object": {}});

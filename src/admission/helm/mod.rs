@@ -14,7 +14,8 @@ pub use release::Release;
 use crate::json::{Json, Path};
 use crate::manifest::{self, Document};
 use crate::rules::{
-    Action, Bundle, Finding, Interest, Lookup, Mode, Origin, Policy, Problem, Subject, Unavailable, Write, cel,
+    Action, Bundle, Finding, Interest, Lookup, Mode, Operations, Origin, Policy, Problem, Subject, Unavailable, Write,
+    cel,
 };
 use crate::schema::{Crd, Gvk, builtin};
 
@@ -26,8 +27,8 @@ const MAX_DOCUMENT_BYTES: usize = 4 << 20;
 const MAX_FINDINGS: usize = 10_000;
 
 pub fn interest() -> Interest {
-    Interest::new("", "secrets").when(format!(
-        "request.operation == 'CREATE' && has(object.type) && object.type == {} && has(object.metadata.labels) \
+    Interest::new("", "secrets").on(Operations::Create).when(format!(
+        "has(object.type) && object.type == {} && has(object.metadata.labels) \
          && 'status' in object.metadata.labels && object.metadata.labels['status'] in {}",
         cel(SECRET_TYPE),
         cel(JUDGED_STATUSES)
@@ -46,7 +47,7 @@ pub(super) fn judge(secret: &Subject<'_>, policy: &Policy, lookup: &dyn Lookup) 
     else {
         return Vec::new();
     };
-    if secret.must_be_admitted() || policy.exempts_namespace(secret.namespace) {
+    if secret.is_deleting_or_restored() || policy.exempts_namespace(secret.namespace) {
         return Vec::new();
     }
     let unchecked = |what: String| {
@@ -167,10 +168,6 @@ impl Lookup for ReleaseLookup<'_> {
         self.bundle.crd(group, kind).or_else(|| self.cluster.crd(group, kind))
     }
 
-    fn is_live(&self) -> bool {
-        self.cluster.is_live()
-    }
-
     fn current_crd(&self, gvk: Gvk<'_>) -> CurrentCrd {
         if let Some(own) = self.bundle.crd(gvk.group, gvk.kind) {
             return Ok(Some(own));
@@ -193,8 +190,8 @@ impl Lookup for ReleaseLookup<'_> {
         }
         match self.cluster.service_account_homes(name, expected) {
             Ok(homes) if own.is_empty() || homes.iter().any(|home| home == expected) => Ok(homes),
-            Err(reason) if self.is_live() => Err(reason),
-            _ => Ok(own),
+            Ok(_) | Err(Unavailable::NoCluster) => Ok(own),
+            Err(reason) => Err(reason),
         }
     }
 }

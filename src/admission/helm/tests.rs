@@ -33,21 +33,9 @@ fn bad_release(hooks: &Value) -> Value {
 
 #[test]
 fn a_schema_that_may_be_stale_denies_nothing() {
-    struct Away(World);
-    impl Lookup for Away {
-        fn crd(&self, group: &str, kind: &str) -> Option<Arc<Crd>> {
-            self.0.crd(group, kind)
-        }
-        fn is_live(&self) -> bool {
-            true
-        }
-        fn current_crd(&self, _: Gvk<'_>) -> CurrentCrd {
-            Err(Unavailable("the API server is away".into()))
-        }
-    }
     let release = bad_release(&Value::Null);
     assert!(findings(&release, &World::new(""))[0].starts_with(r#"deny shop/templates/w.yaml: Widget "w": spec.typo"#));
-    assert!(findings(&release, &Away(World::new("")))[0].starts_with("warn shop/templates/w.yaml"));
+    assert!(findings(&release, &World::new("").cut_off())[0].starts_with("warn shop/templates/w.yaml"));
 }
 
 #[test]

@@ -24,7 +24,7 @@ use crate::admission::Setting;
 use crate::audit::{RotatingFile, Sink, Totals};
 use crate::cluster::certificate::SharedCertificate;
 use crate::cluster::registration::{Endpoint, Registration};
-use crate::cluster::{self, Api, Installation};
+use crate::cluster::{Api, Cluster, Installation};
 use crate::config::Config;
 use crate::manifest::files::read_small;
 use crate::rules::Bundle;
@@ -60,23 +60,19 @@ impl Serve {
         tracing::info!(webhook = %https.address, admin = %admin.address, version = env!("CARGO_PKG_VERSION"), "listening");
         let limits = Limits { connections: self.max_connections, request_timeout: self.request_timeout };
         let refused = state.metrics.refused.clone();
-        tokio::spawn(admin.serve(
-            admin::router(state.clone()),
-            None,
-            limits,
-            refused.clone(),
-            CancellationToken::new(),
-        ));
+        let admin = admin.serve(admin::router(state.clone()), None, limits, refused.clone(), CancellationToken::new());
+        state.tasks.spawn("admin", admin);
         self.load_certificate(&state)?;
 
         let (setting, registration, _ca_file): (Arc<dyn Setting>, _, _) = if let Some(endpoint) = self.endpoint() {
             let api = Api::new(self.kubeconfig.as_deref()).await?;
             self.share_certificate(&endpoint, &api, &state);
-            let Some(cluster) = signalled.run_until_cancelled(cluster::connect(api, state.clone())).await else {
-                return Ok(());
+            let cluster = tokio::select! {
+                cluster = Cluster::connect(api, state.clone()) => cluster,
+                outcome = until_stopped(&signalled, &state) => return outcome,
             };
-            let registration = Registration::new(self.name.clone(), endpoint, cluster.clone(), state.clone());
-            (cluster, Some(tokio::spawn(registration.maintain(signalled.clone()))), None)
+            let registration = Registration::new(self.name.clone(), endpoint, cluster.clone());
+            (cluster, Some(state.tasks.spawn("registration", registration.maintain(signalled.clone()))), None)
         } else {
             let mut bundle = Bundle::default();
             crd_files::load(&self.crds, &mut bundle.catalog)?;
@@ -87,10 +83,10 @@ impl Serve {
         };
         let router = Webhook::new(state.clone(), setting, audit.clone(), self.request_timeout).router();
         let drain = CancellationToken::new();
-        let serving = tokio::spawn(https.serve(router, Some(tls), limits, refused, drain.clone()));
+        let serving = state.tasks.spawn("webhook", https.serve(router, Some(tls), limits, refused, drain.clone()));
         state.schemas_loaded.reach();
 
-        signalled.cancelled().await;
+        let stopped = until_stopped(&signalled, &state).await;
         state.stopping.reach();
         tracing::info!("shutting down");
         let cleaned_up = match registration {
@@ -104,6 +100,7 @@ impl Serve {
         drain.cancel();
         serving.await?;
         audit.flush(FLUSH_TIMEOUT);
+        stopped?;
         cleaned_up.context("could not clean up: remove the webhook configurations, and run `prunesafe restore-crds` if groups were intercepted")
     }
 
@@ -136,14 +133,15 @@ impl Serve {
         let totals = Totals { written: state.metrics.audit_written.clone(), lost: state.metrics.audit_lost.clone() };
         if ["-", "/dev/stdout"].map(Path::new).contains(&&*self.audit_log) {
             // Unbuffered, so that a record counted as written has left the process.
-            Sink::start(File::from(std::io::stdout().as_fd().try_clone_to_owned()?), totals)
+            Sink::start(File::from(std::io::stdout().as_fd().try_clone_to_owned()?), totals, &state.tasks)
         } else if self.audit_log.exists() && !self.audit_log.is_file() {
             // Opened for reading too, a named pipe does not wait for its reader.
-            Sink::start(File::options().read(true).append(true).open(&self.audit_log)?, totals)
+            Sink::start(File::options().read(true).append(true).open(&self.audit_log)?, totals, &state.tasks)
         } else {
             Sink::start(
                 RotatingFile::open(self.audit_log.clone(), self.audit_log_max_bytes, self.audit_log_backups)?,
                 totals,
+                &state.tasks,
             )
         }
     }
@@ -191,7 +189,7 @@ impl Serve {
                 secret_name: format!("{}-certificate", self.name),
                 lifetimes,
             };
-            tokio::spawn(shared.maintain(api.clone(), state.clone()));
+            state.tasks.spawn("certificate", shared.maintain(api.clone(), state.clone()));
         }
     }
 
@@ -210,6 +208,19 @@ impl Serve {
     }
 }
 
+/// Waits for a signal, or for the death of a background task, which is an error and stops the rest.
+async fn until_stopped(signalled: &CancellationToken, state: &State) -> anyhow::Result<()> {
+    tokio::select! {
+        // Tasks that end because of the signal have not died.
+        biased;
+        () = signalled.cancelled() => Ok(()),
+        task = state.tasks.first_to_end() => {
+            signalled.cancel();
+            bail!("the {task} task has died")
+        }
+    }
+}
+
 fn on_signal() -> std::io::Result<CancellationToken> {
     let signalled = CancellationToken::new();
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
@@ -220,4 +231,17 @@ fn on_signal() -> std::io::Result<CancellationToken> {
         });
     }
     Ok(signalled)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_dead_task_stops_the_server_with_an_error() {
+        let (state, signalled) = (State::new(Config::load(None).unwrap()), CancellationToken::new());
+        state.tasks.spawn("crd-watch", async { panic!("a bug") });
+        assert_eq!(until_stopped(&signalled, &state).await.unwrap_err().to_string(), "the crd-watch task has died");
+        assert!(signalled.is_cancelled());
+    }
 }

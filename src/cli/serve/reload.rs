@@ -23,7 +23,7 @@ pub fn follow(
     apply: impl Fn(&State, &[Vec<u8>]) -> anyhow::Result<()> + Send + 'static,
 ) -> anyhow::Result<()> {
     let names = paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
-    let state = state.clone();
+    let (tasks, state) = (&state.tasks, state.clone());
     let try_apply = move |state: &State, contents: &Contents| {
         let contents = contents.as_ref().map_err(|reason| anyhow::anyhow!("{reason}"))?;
         apply(state, contents).with_context(|| format!("cannot use {names}"))
@@ -32,7 +32,7 @@ pub fn follow(
     try_apply(&state, &tried)?;
 
     let mut last_read = tried.clone();
-    std::thread::Builder::new().name(format!("reload {label}")).spawn(move || {
+    tasks.spawn_thread(label, move || {
         loop {
             std::thread::sleep(INTERVAL);
             let contents = read(&paths);

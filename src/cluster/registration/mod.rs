@@ -1,5 +1,9 @@
-//! Keeps the two webhook configurations, and the intercepted CRDs, as they should be.
+//! Keeps the two webhook configurations as they should be: reads them, asks [`plan`] what to do,
+//! and does it.
 
+mod configuration;
+mod plan;
+mod selection;
 mod trust;
 mod webhooks;
 
@@ -7,26 +11,25 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
+use anyhow::bail;
 use futures_util::StreamExt;
-use serde_json::{Value, json};
+use k8s_openapi::api::admissionregistration::v1::{ServiceReference, WebhookClientConfig};
+use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::api::{Collection, Object};
-use super::lease::Lease;
-use super::retry::{Failures, PAUSE};
-use super::{Cluster, Installation, interception};
-use crate::admission::{FIELD_MANAGER, Phase};
+use super::interception::{self, Mandate};
+use super::lease::Election;
+use super::retry::Failures;
+use super::{Cluster, Installation};
+use crate::admission::Phase;
 use crate::config::Config;
 use crate::state::State;
 use crate::tls::Identity;
+use configuration::{Configuration, Webhook};
+use plan::{LastWrite, SWITCHED_OFF, Step, Wanted};
 use trust::Trust;
 
-/// The emergency switch. While either configuration has this annotation, both stay empty.
-const SWITCHED_OFF: &str = "prunesafe.dev/disabled";
-/// Without it AKS rewrites the namespace selector, and we would write it back for ever.
-const AKS_HANDS_OFF: &str = "admissions.enforcer/disabled";
 const INTERVAL: Duration = Duration::from_secs(5);
 const INTERVAL_WHILE_WAITING: Duration = Duration::from_millis(500);
 /// Gathers a burst of changes into one write, and bounds our side of a fight with an editor.
@@ -39,113 +42,111 @@ pub enum Endpoint {
     Service { installation: Installation, port: u16 },
 }
 
+impl Endpoint {
+    fn installation(&self) -> Option<&Installation> {
+        match self {
+            Self::Url(_) => None,
+            Self::Service { installation, .. } => Some(installation),
+        }
+    }
+
+    fn client_config(&self, phase: Phase) -> WebhookClientConfig {
+        let path = format!("/{}", phase.name());
+        match self {
+            Self::Url(url) => {
+                WebhookClientConfig { url: Some(format!("{}{path}", url.trim_end_matches('/'))), ..Default::default() }
+            }
+            Self::Service { installation, port } => {
+                let Installation { name, namespace, .. } = installation.clone();
+                let service = ServiceReference { name, namespace, path: Some(path), port: Some((*port).into()) };
+                WebhookClientConfig { service: Some(service), ..Default::default() }
+            }
+        }
+    }
+}
+
 pub struct Registration {
     name: String,
     endpoint: Endpoint,
     cluster: Arc<Cluster>,
     state: Arc<State>,
-    lease: Option<Lease>,
+    /// `None` outside a cluster, where there is one server.
+    election: Option<Election>,
     is_leader: bool,
     is_off: bool,
-    has_adopted_rights: bool,
     trust: Trust,
-    /// The entries that we last sent, and the same with the API server's defaults.
-    written: HashMap<Phase, (Vec<Value>, Value)>,
+    last_writes: HashMap<Phase, LastWrite>,
 }
 
 impl Registration {
-    pub fn new(name: String, endpoint: Endpoint, cluster: Arc<Cluster>, state: Arc<State>) -> Self {
-        let lease = if let Endpoint::Service { installation, .. } = &endpoint {
-            Some(Lease::new(installation.clone()))
-        } else {
-            None
-        };
+    pub fn new(name: String, endpoint: Endpoint, cluster: Arc<Cluster>) -> Self {
         Self {
             name,
+            election: endpoint.installation().cloned().map(Election::new),
             endpoint,
+            state: cluster.state.clone(),
             cluster,
-            state,
-            lease,
             is_leader: false,
-            has_adopted_rights: false,
-            trust: Trust::default(),
-            written: HashMap::new(),
             is_off: false,
+            trust: Trust::default(),
+            last_writes: HashMap::new(),
         }
     }
 
     /// Runs until `stop`, then hands over to another replica or, outside a cluster, cleans up.
     pub async fn maintain(mut self, stop: CancellationToken) -> anyhow::Result<()> {
-        stop.run_until_cancelled(self.keep_reconciling()).await;
-        let api = &self.cluster.api;
-        if let Some(lease) = &self.lease {
-            // After an uninstall our rights are gone before we are, and the lease expires anyway.
-            _ = lease.release(api).await;
-            return Ok(());
-        }
-        let live = self.read().await?;
-        if live.iter().flatten().any(is_a_charts) {
-            return Ok(());
-        }
-        let mut outcome = Ok(());
-        if !self.state.config.load().intercepted_groups.is_empty()
-            || self.cluster.schemas.catalog.load().iter().any(|crd| crd.interception.opened)
-        {
-            outcome = interception::restore_all(api).await.map(drop);
-        }
-        // If they are switched off they are empty, and are what remembers the switch.
-        if !self.is_off {
-            for phase in PHASES {
-                api.delete(&self.object(phase)).await?;
-            }
-            tracing::info!("removed the registration");
-        }
-        outcome
+        let mandate = watch::Sender::new(None);
+        let intercepting =
+            interception::maintain(self.cluster.clone(), self.endpoint.installation().cloned(), mandate.subscribe());
+        let intercepting = self.state.tasks.spawn("interception", stop.clone().run_until_cancelled_owned(intercepting));
+        stop.run_until_cancelled(self.keep_reconciling(&mandate)).await;
+        _ = intercepting.await;
+
+        let Some(election) = &self.election else { return self.clean_up().await };
+        // After an uninstall our rights are gone before we are, and the lease expires anyway.
+        _ = election.release(&self.cluster.api).await;
+        Ok(())
     }
 
-    async fn keep_reconciling(&mut self) {
-        let mut changes =
-            futures_util::stream::select_all(PHASES.map(|phase| self.cluster.api.changes(&self.object(phase))))
-                .ready_chunks(64);
+    async fn keep_reconciling(&mut self, mandate: &watch::Sender<Mandate>) {
+        let changes = PHASES.map(|phase| self.cluster.api.changes(&Configuration::object(phase, &self.name)));
+        let mut changes = futures_util::stream::select_all(changes).ready_chunks(64);
         let mut failures = Failures::new("registration", &self.state);
-        let mut interception_failures = Failures::new("interception", &self.state);
         loop {
             let config = self.state.config.load_full();
             let pause = failures.note(self.reconcile(&config).await);
-            // Also the API server's time to notice the entries that guard the CRDs opened next.
+            mandate.send_replace(match (pause.is_some() && self.is_leader, self.is_off) {
+                (false, _) => None,
+                (true, true) => Some(Vec::new()),
+                (true, false) => Some(config.intercepted_groups.clone()),
+            });
             sleep(SHORTEST_INTERVAL).await;
-            if pause.is_some() && self.is_leader {
-                interception_failures.note(self.intercept(&config).await);
-            }
             tokio::select! {
-                () = sleep(pause.unwrap_or(PAUSE)) => {}
+                () = sleep(failures.pause_or(pause.unwrap_or(INTERVAL))) => {}
                 () = self.state.changed.notified() => {}
                 _ = changes.next() => {}
             }
         }
     }
 
-    /// Gives the time until the next round.
+    /// One round. Gives the time until the next.
     async fn reconcile(&mut self, config: &Config) -> anyhow::Result<Duration> {
         let Some(identity) = self.state.certificates.newest() else { return Ok(INTERVAL) };
-        let is_leader = match &mut self.lease {
-            Some(lease) => lease.hold(&self.cluster.api).await?,
+        let is_leader = match &mut self.election {
+            Some(election) => election.hold(&self.cluster.api).await?,
             None => true,
         };
         let mut live = self.read().await?;
-        let is_off = live.iter().flatten().any(|it| it["metadata"]["annotations"][SWITCHED_OFF] == "true");
-        if std::mem::replace(&mut self.is_off, is_off) != is_off {
-            self.state.metrics.switched_off.set(is_off.into());
-            tracing::warn!(annotation = SWITCHED_OFF, "prunesafe was switched {}", if is_off { "off" } else { "on" });
-        }
-        if !std::mem::replace(&mut self.is_leader, is_leader) && is_leader && self.lease.is_some() {
+        self.note_switch(plan::is_switched_off(&live));
+        if is_leader && !self.is_leader && self.election.is_some() {
             tracing::info!("this replica now writes the registration");
             live.iter().flatten().for_each(|configuration| self.trust.inherit(configuration));
         }
+        self.is_leader = is_leader;
         if is_leader {
-            for (phase, configuration) in PHASES.into_iter().zip(&mut live) {
-                let entries = if is_off { Vec::new() } else { self.entries(phase, config, &identity) };
-                *configuration = Some(self.repair(phase, configuration.take(), entries).await?);
+            for (phase, live) in PHASES.into_iter().zip(&mut live) {
+                let webhooks = if self.is_off { Vec::new() } else { self.webhooks(phase, config, &identity) };
+                self.execute(phase, webhooks, live).await?;
             }
         }
 
@@ -157,103 +158,71 @@ impl Registration {
         Ok(if is_served { INTERVAL } else { INTERVAL_WHILE_WAITING })
     }
 
-    async fn read(&self) -> anyhow::Result<[Option<Value>; 2]> {
-        let [first, second] = PHASES.map(|phase| self.object(phase));
-        Ok([self.cluster.api.get(&first).await?, self.cluster.api.get(&second).await?])
+    async fn read(&self) -> anyhow::Result<[Option<Configuration>; 2]> {
+        let [first, second] = PHASES.map(|phase| Configuration::read(&self.cluster.api, phase, &self.name));
+        Ok(tokio::try_join!(first, second)?.into())
     }
 
-    /// Writes the configuration unless it is as we left it, and as we still want it.
-    async fn repair(&mut self, phase: Phase, live: Option<Value>, entries: Vec<Value>) -> anyhow::Result<Value> {
-        match (live, self.written.get(&phase)) {
-            (Some(live), Some((sent, stored)))
-                if *sent == entries && live["webhooks"] == *stored && self.has_metadata(&live) =>
-            {
-                Ok(live)
-            }
-            (live, _) => {
-                let stored = self.write(phase, live, &entries).await?;
-                self.written.insert(phase, (entries, stored["webhooks"].clone()));
-                Ok(stored)
-            }
+    fn note_switch(&mut self, is_off: bool) {
+        if is_off != self.is_off {
+            self.is_off = is_off;
+            self.state.metrics.switched_off.set(is_off.into());
+            tracing::warn!(annotation = SWITCHED_OFF, "prunesafe was switched {}", if is_off { "off" } else { "on" });
         }
     }
 
-    fn entries(&mut self, phase: Phase, config: &Config, identity: &Identity) -> Vec<Value> {
-        let path = format!("/{}", phase.name());
-        let mut client_config = match &self.endpoint {
-            Endpoint::Url(url) => json!({"url": format!("{}{path}", url.trim_end_matches('/'))}),
-            Endpoint::Service { installation: it, port } => {
-                json!({"service": {"namespace": it.namespace, "name": it.name, "port": port, "path": path}})
-            }
-        };
+    fn webhooks(&mut self, phase: Phase, config: &Config, identity: &Identity) -> Vec<Webhook> {
         let serving = self.state.certificates.serving();
-        client_config["caBundle"] =
-            self.trust.bundle(serving.as_deref().into_iter().chain([identity]), Instant::now()).into();
-        webhooks::webhooks(phase, config, &self.cluster.schemas.catalog.load(), &client_config)
+        let ca_bundle = self.trust.bundle(serving.as_deref().into_iter().chain([identity]), Instant::now());
+        let client_config = WebhookClientConfig { ca_bundle: Some(ca_bundle), ..self.endpoint.client_config(phase) };
+        webhooks::derive(phase, config, &self.cluster.schemas.catalog.load(), &client_config)
     }
 
-    fn has_metadata(&self, configuration: &Value) -> bool {
-        configuration["metadata"]["annotations"][AKS_HANDS_OFF] == "true"
-            && is_a_charts(configuration) == self.lease.is_some()
-    }
-
-    /// Replaces the entries whole. An apply would leave in place what an editor has added to them.
-    async fn write(&self, phase: Phase, live: Option<Value>, entries: &[Value]) -> anyhow::Result<Value> {
-        let (api, object, exists) = (&self.cluster.api, self.object(phase), live.is_some());
-        let kind =
-            if phase == Phase::Mutate { "MutatingWebhookConfiguration" } else { "ValidatingWebhookConfiguration" };
-        let mut configuration = live.unwrap_or_else(
-            || json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": self.name}}),
-        );
-        ensure!(
-            self.lease.is_some() || !is_a_charts(&configuration),
-            "the {kind} {} belongs to an installed chart: uninstall that first",
-            self.name
-        );
-        let metadata = &mut configuration["metadata"];
-        if let Endpoint::Service { installation, .. } = &self.endpoint {
-            metadata["ownerReferences"] = installation.owner_references(api).await?;
-        }
-        metadata["labels"]["app.kubernetes.io/managed-by"] = "prunesafe".into();
-        metadata["annotations"][AKS_HANDS_OFF] = "true".into();
-        configuration["webhooks"] = entries.into();
-        let stored = if exists {
-            api.put(&object, &configuration).await
-        } else {
-            api.create(&object, FIELD_MANAGER, &configuration).await
-        };
-        tracing::debug!(kind, "wrote the registration");
-        Ok(stored?)
-    }
-
-    async fn intercept(&mut self, config: &Config) -> anyhow::Result<()> {
-        let catalog = self.cluster.schemas.catalog.load_full();
-        self.has_adopted_rights &= !config.intercepted_groups.is_empty();
-        let (started, mut outcome) = (Instant::now(), Ok(()));
-        if let Endpoint::Service { installation, .. } = &self.endpoint
-            && !config.intercepted_groups.is_empty()
-            && !self.has_adopted_rights
-        {
-            outcome = interception::adopt_rights(&self.cluster.api, installation).await;
-            self.has_adopted_rights = outcome.is_ok();
-        }
-        for crd in catalog.iter() {
-            let open = !self.is_off && config.intercepts(&crd.group);
-            // The lease must be renewed in time. Each write prompts another round for the rest.
-            if interception::is_due(crd, open) && started.elapsed() < INTERVAL {
-                outcome = outcome.and(interception::set(&self.cluster.api, &crd.name(), open).await);
+    /// Carries out the plan for one configuration, and leaves in `live` what is stored afterwards.
+    async fn execute(
+        &mut self,
+        phase: Phase,
+        webhooks: Vec<Webhook>,
+        live: &mut Option<Configuration>,
+    ) -> anyhow::Result<()> {
+        let (api, installation) = (&self.cluster.api, self.endpoint.installation());
+        let wanted = Wanted { name: &self.name, webhooks: &webhooks, is_owned_by_chart: installation.is_some() };
+        match plan::step(&wanted, live.as_ref(), self.last_writes.get(&phase)) {
+            Step::Keep => {}
+            Step::LeaveToChart => {
+                bail!("the webhook configuration {} belongs to an installed chart: uninstall that first", self.name)
             }
+            Step::Write(mut configuration) => {
+                if let Some(installation) = installation {
+                    configuration.metadata.owner_references = Some(installation.owner_references(api).await?);
+                }
+                let stored = configuration.write(api, phase, &self.name).await?;
+                tracing::debug!(phase = phase.name(), "wrote the registration");
+                self.last_writes.insert(phase, LastWrite { sent: webhooks, stored: stored.webhooks.clone() });
+                *live = Some(stored);
+            }
+        }
+        Ok(())
+    }
+
+    async fn clean_up(&self) -> anyhow::Result<()> {
+        let api = &self.cluster.api;
+        if self.read().await?.iter().flatten().any(Configuration::is_owned_by_chart) {
+            return Ok(());
+        }
+        let mut outcome = Ok(());
+        if !self.state.config.load().intercepted_groups.is_empty()
+            || !interception::due(&self.cluster.schemas.catalog.load(), &[]).is_empty()
+        {
+            outcome = interception::restore_all(api).await.map(drop);
+        }
+        // If they are switched off they are empty, and are what remembers the switch.
+        if !self.is_off {
+            for phase in PHASES {
+                api.delete(&Configuration::object(phase, &self.name)).await?;
+            }
+            tracing::info!("removed the registration");
         }
         outcome
     }
-
-    fn object(&self, phase: Phase) -> Object<'_> {
-        let plural =
-            if phase == Phase::Mutate { "mutatingwebhookconfigurations" } else { "validatingwebhookconfigurations" };
-        Collection::new("admissionregistration.k8s.io", "v1", plural).named(&self.name)
-    }
-}
-
-fn is_a_charts(configuration: &Value) -> bool {
-    configuration["metadata"]["ownerReferences"].is_array()
 }

@@ -4,11 +4,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use k8s_openapi::ByteString;
 use rustls::pki_types::CertificateDer;
-use serde_json::Value;
 
+use super::configuration::{Configuration, Webhook};
 use crate::tls::{Certificates, Identity, certificates_in, to_pem};
 
 /// A CA stays published this long after we have stopped using it. Other replicas may still be
@@ -27,28 +26,28 @@ pub struct Trust {
 
 impl Trust {
     /// On taking over from another replica, keeps what that one had published.
-    pub fn inherit(&mut self, configuration: &Value) {
+    pub fn inherit(&mut self, configuration: &Configuration) {
         self.keep(&bundles(configuration).next().unwrap_or_default(), Instant::now());
     }
 
     /// For `caBundle`.
-    pub fn bundle<'a>(&mut self, in_use: impl IntoIterator<Item = &'a Identity>, now: Instant) -> String {
+    pub fn bundle<'a>(&mut self, in_use: impl IntoIterator<Item = &'a Identity>, now: Instant) -> ByteString {
         for identity in in_use {
             self.keep(&identity.authorities, now);
         }
         self.published.retain(|(_, needed)| now.saturating_duration_since(*needed) < RETIREMENT);
-        STANDARD.encode(to_pem(self.published.iter().map(|(authority, _)| authority)))
+        ByteString(to_pem(self.published.iter().map(|(authority, _)| authority)).into_bytes())
     }
 
     /// Serves the identity once these configurations have trusted it for a while. Says whether
     /// they trust it now.
     pub fn advance(
         &mut self,
-        configurations: &[Option<Value>],
+        configurations: &[Option<Configuration>],
         identity: &Arc<Identity>,
         certificates: &Certificates,
     ) -> bool {
-        let trusts = |configuration: &Value| {
+        let trusts = |configuration: &Configuration| {
             bundles(configuration).all(|bundle| identity.authorities.iter().all(|it| bundle.contains(it)))
         };
         let is_trusted = configurations.iter().all(|configuration| configuration.as_ref().is_some_and(trusts));
@@ -72,10 +71,9 @@ impl Trust {
     }
 }
 
-fn bundles(configuration: &Value) -> impl Iterator<Item = Vec<CertificateDer<'static>>> {
-    let bundle =
-        |webhook: &Value| certificates_in(&STANDARD.decode(webhook["clientConfig"]["caBundle"].as_str()?).ok()?).ok();
-    configuration["webhooks"].as_array().into_iter().flatten().map(move |webhook| bundle(webhook).unwrap_or_default())
+fn bundles(configuration: &Configuration) -> impl Iterator<Item = Vec<CertificateDer<'static>>> {
+    let bundle = |webhook: &Webhook| certificates_in(&webhook.client_config.ca_bundle.as_ref()?.0).ok();
+    configuration.webhooks.iter().map(move |webhook| bundle(webhook).unwrap_or_default())
 }
 
 #[cfg(test)]
@@ -91,7 +89,7 @@ mod tests {
         let (mut trust, start) = (Trust::default(), Instant::now());
         let mut published = |in_use: &[&Identity], minute| {
             let bundle = trust.bundle(in_use.iter().copied(), start + Duration::from_mins(minute));
-            certificates_in(&STANDARD.decode(bundle).unwrap()).unwrap()
+            certificates_in(&bundle.0).unwrap()
         };
         assert_eq!(published(&[&old], 0), old.authorities);
         assert_eq!(published(&[&old, &new], 60).len(), 2);

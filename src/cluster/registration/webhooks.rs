@@ -1,131 +1,154 @@
 //! Derives the webhook entries from the configuration and the installed CRDs.
 //!
-//! No write matches two entries of one configuration, so none is judged twice.
+//! There are up to three. No write matches two of them, so none is judged twice.
+//!
+//! | entry | selects |
+//! | --- | --- |
+//! | the first | built-in kinds, and writes that meet a condition |
+//! | `-by-kind` | custom kinds by their rules alone, as one CEL expression could not name thousands |
+//! | `-intercepted` | everything in intercepted groups, and it fails closed |
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use k8s_openapi::api::admissionregistration::v1::{MatchCondition, WebhookClientConfig};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
-use crate::admission::{FIELD_MANAGER, Phase, helm};
+use super::configuration::Webhook;
+use super::selection::{any_of, rules};
+use crate::admission::{Phase, helm};
 use crate::cluster::api::CRDS;
 use crate::config::{Config, FailurePolicy};
 use crate::rules::{Interest, Mode, cel};
-use crate::schema::Catalog;
+use crate::schema::intercept::FIELD_MANAGER;
+use crate::schema::{Catalog, builtin};
+use crate::text::is_dns_label;
 
-pub fn webhooks(phase: Phase, config: &Config, catalog: &Catalog, client_config: &Value) -> Vec<Value> {
-    // An open CRD stores whatever it is sent, so it stays guarded until it is closed again.
-    let opened = catalog.iter().filter(|crd| crd.interception.opened).map(|crd| &crd.group);
-    let intercepted: BTreeSet<_> = config.intercepted_groups.iter().chain(opened).collect();
+pub fn derive(phase: Phase, config: &Config, catalog: &Catalog, client_config: &WebhookClientConfig) -> Vec<Webhook> {
+    let guarded_crds = catalog.iter().filter(|crd| config.interception(&crd.group, Some(crd)).needs_guard());
+    let intercepted: BTreeSet<_> = config.intercepted_groups.iter().chain(guarded_crds.map(|crd| &crd.group)).collect();
 
     let mut interests = match phase {
         Phase::Mutate => config.policy.interests(catalog, |mode| mode == Mode::Patch),
         Phase::Validate => config.policy.interests(catalog, |_| true),
     };
-    interests.extend((phase == Phase::Validate && config.judges_helm_releases).then(helm::interest));
-    if !config.registration.wildcard_rules {
-        let groups: BTreeSet<_> = catalog.iter().map(|crd| &crd.group).collect();
-        for any in interests.extract_if(.., |interest| interest.group == "*").collect::<Vec<_>>() {
-            interests.extend(groups.iter().map(|&group| Interest { group: group.clone(), ..any.clone() }));
-        }
+    if phase == Phase::Validate && config.judges_helm_releases {
+        interests.push(helm::interest());
     }
     interests.retain(|interest| !intercepted.contains(&interest.group));
-    let mut closed: Vec<_> =
-        intercepted.iter().map(|group| Interest { status: true, ..Interest::new(group, "*") }).collect();
-    if phase == Phase::Mutate && !config.intercepted_groups.is_empty() {
-        let is_intercepted =
-            format!("has(object.spec.group) && object.spec.group in {}", cel(&config.intercepted_groups));
-        closed.push(Interest::new(CRDS.group, CRDS.plural).when(is_intercepted));
-    }
+    let (conditional, by_kind): (Vec<_>, Vec<_>) =
+        interests.into_iter().partition(|interest| interest.condition.is_some() || builtin::is_group(&interest.group));
 
-    let entry = |suffix: &str, interests: &[Interest], failure_policy, extra: Option<String>| {
-        let mut entry = json!({
-            "name": format!("{}{suffix}.prunesafe.dev", phase.name()),
-            "clientConfig": client_config,
-            "rules": rules(interests),
-            "matchPolicy": "Exact",
-            "matchConditions": conditions(interests, failure_policy, extra),
-            "namespaceSelector": namespace_selector(config),
-            "failurePolicy": failure_policy,
-            "timeoutSeconds": config.registration.timeout_seconds,
-            "sideEffects": "NoneOnDryRun",
-            "admissionReviewVersions": ["v1"],
-        });
-        if phase == Phase::Mutate {
-            // Another webhook may add a label after us.
-            entry["reinvocationPolicy"] = "IfNeeded".into();
+    let entry = Entry { phase, config, client_config };
+    let failure_policy = config.registration.failure_policy;
+    let mut webhooks = Vec::new();
+    if !conditional.is_empty() {
+        let mut conditions = vec![condition("a-rule-can-act", any_of(&conditional))];
+        if !intercepted.is_empty() {
+            conditions
+                .push(condition("not-intercepted", format!("!(request.resource.group in {})", cel(&intercepted))));
         }
-        (!interests.is_empty()).then_some(entry)
-    };
-    let elsewhere = (!intercepted.is_empty()).then(|| format!("!(request.resource.group in {})", cel(&intercepted)));
-    [
-        entry("", &interests, config.registration.failure_policy, elsewhere),
-        entry("-intercepted", &closed, FailurePolicy::Fail, None),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+        let named =
+            if config.registration.wildcard_rules { &conditional } else { &in_named_groups(&conditional, catalog) };
+        webhooks.extend(entry.build("", named, failure_policy, conditions));
+    }
+    // The first entry's rules match no subresource.
+    let not_in_first = format!("has(request.subResource) && request.subResource != '' || !({})", any_of(&conditional));
+    let conditions =
+        if conditional.is_empty() { Vec::new() } else { vec![condition("not-sent-already", not_in_first)] };
+    webhooks.extend(entry.build("-by-kind", &by_kind, failure_policy, conditions));
+
+    let fail_closed = intercepted_interests(phase, config, &intercepted);
+    let conditions = vec![condition("a-rule-can-act", any_of(&fail_closed))];
+    webhooks.extend(entry.build("-intercepted", &fail_closed, FailurePolicy::Fail, conditions));
+    webhooks
 }
 
-fn rules(interests: &[Interest]) -> Vec<Value> {
-    let mut resources = BTreeMap::<_, BTreeSet<String>>::new();
-    for Interest { group, version, resource, status, .. } in interests {
-        resources
-            .entry((group, version))
-            .or_default()
-            .extend([resource.clone()].into_iter().chain(status.then(|| format!("{resource}/status"))));
+/// The interests, with each wildcard group replaced by the installed groups.
+fn in_named_groups(interests: &[Interest], catalog: &Catalog) -> Vec<Interest> {
+    let groups: BTreeSet<_> = catalog.iter().map(|crd| &crd.group).collect();
+    let mut named = Vec::new();
+    for interest in interests {
+        if interest.group == "*" {
+            named.extend(groups.iter().map(|&group| Interest { group: group.clone(), ..interest.clone() }));
+        } else {
+            named.push(interest.clone());
+        }
     }
-    for resources in resources.values_mut().filter(|resources| resources.contains("*")) {
-        // The API server refuses a named resource beside the wildcard.
-        resources.retain(|resource| resource == "*" || resource.contains('/'));
-    }
-    let rule = |((group, version), resources)| json!({"apiGroups": [group], "apiVersions": [version], "resources": resources, "operations": ["CREATE", "UPDATE"]});
-    resources.into_iter().map(rule).collect()
+    named
 }
 
-fn conditions(interests: &[Interest], failure_policy: FailurePolicy, extra: Option<String>) -> Vec<Value> {
-    // The API server cannot finish starting until it has written its own RBAC objects.
-    let is_foreign = format!(
-        "!(has(request.userInfo.username) && request.userInfo.username == 'system:apiserver') \
-         && !(has(request.options.fieldManager) && request.options.fieldManager == {})",
-        cel(FIELD_MANAGER)
-    );
-    let stays = (failure_policy == FailurePolicy::Fail).then(|| "!has(object.metadata.deletionTimestamp)".to_owned());
-    [
-        ("a-rule-can-act", Some(any_of(interests))),
-        ("not-our-own-or-the-api-servers", Some(is_foreign)),
-        ("not-being-deleted", stays),
-        ("not-intercepted", extra),
-    ]
-    .into_iter()
-    .filter_map(|(name, expression)| Some(json!({"name": name, "expression": expression?})))
-    .collect()
+fn intercepted_interests(phase: Phase, config: &Config, groups: &BTreeSet<&String>) -> Vec<Interest> {
+    let mut interests: Vec<_> =
+        groups.iter().map(|group| Interest { status: true, ..Interest::new(group, "*") }).collect();
+    if phase == Phase::Mutate && !config.intercepted_groups.is_empty() {
+        let is_to_be_opened =
+            format!("has(object.spec.group) && object.spec.group in {}", cel(&config.intercepted_groups));
+        interests.push(Interest::new(CRDS.group, CRDS.plural).when(is_to_be_opened));
+    }
+    interests
 }
 
-/// One clause for all interests that share a condition and have wildcards in the same places.
-fn any_of(interests: &[Interest]) -> String {
-    let mut clauses = BTreeMap::<_, BTreeSet<_>>::new();
-    for Interest { group, version, resource, condition, .. } in interests {
-        let named = [("group", group), ("version", version), ("resource", resource)]
-            .into_iter()
-            .filter(|(_, value)| *value != "*");
-        let (parts, values): (Vec<_>, Vec<_>) =
-            named.map(|(part, value)| (format!("request.resource.{part}"), value.as_str())).unzip();
-        clauses.entry((parts.join(" + '/' + "), condition)).or_default().insert(values.join("/"));
+/// What the entries of one configuration have in common.
+struct Entry<'a> {
+    phase: Phase,
+    config: &'a Config,
+    client_config: &'a WebhookClientConfig,
+}
+
+impl Entry<'_> {
+    /// `None` if there is nothing to select.
+    fn build(
+        &self,
+        suffix: &str,
+        interests: &[Interest],
+        failure_policy: FailurePolicy,
+        mut conditions: Vec<MatchCondition>,
+    ) -> Option<Webhook> {
+        if interests.is_empty() {
+            return None;
+        }
+        // The API server cannot finish starting until it has written its own RBAC objects.
+        let is_foreign = format!(
+            "!(has(request.userInfo.username) && request.userInfo.username == 'system:apiserver') \
+             && !(has(request.options.fieldManager) && request.options.fieldManager == {})",
+            cel(FIELD_MANAGER)
+        );
+        conditions.push(condition("not-our-own-or-the-api-servers", is_foreign));
+        if failure_policy == FailurePolicy::Fail {
+            conditions.push(condition("not-being-deleted", "!has(object.metadata.deletionTimestamp)".into()));
+        }
+        Some(Webhook {
+            name: format!("{}{suffix}.prunesafe.dev", self.phase.name()),
+            client_config: self.client_config.clone(),
+            rules: Some(rules(interests)),
+            match_policy: Some("Exact".into()),
+            match_conditions: Some(conditions),
+            namespace_selector: Some(namespace_selector(self.config)),
+            object_selector: None,
+            failure_policy: Some(failure_policy.name().into()),
+            timeout_seconds: Some(self.config.registration.timeout_seconds.into()),
+            side_effects: "NoneOnDryRun".into(),
+            admission_review_versions: vec!["v1".into()],
+            // Another webhook may add a label after us.
+            reinvocation_policy: (self.phase == Phase::Mutate).then(|| "IfNeeded".into()),
+        })
     }
-    let clause = |((key, condition), values): ((String, &Option<String>), _)| {
-        let selection = (!key.is_empty()).then(|| format!("({key}) in {}", cel(values)));
-        format!("({})", selection.into_iter().chain(condition.clone()).collect::<Vec<_>>().join(" && "))
-    };
-    clauses.into_iter().map(clause).collect::<Vec<_>>().join(" || ")
+}
+
+fn condition(name: &str, expression: String) -> MatchCondition {
+    MatchCondition { name: name.into(), expression }
 }
 
 /// Selectors have no globs. Those exemptions are applied after the call.
-fn namespace_selector(config: &Config) -> Value {
-    let names: BTreeSet<_> =
-        config.policy.exempt_namespaces.patterns().iter().filter(|name| crate::text::is_dns_label(name)).collect();
+fn namespace_selector(config: &Config) -> LabelSelector {
+    let names: BTreeSet<_> = config.policy.exempt_namespaces.patterns().iter().filter(|it| is_dns_label(it)).collect();
     if names.is_empty() {
-        json!({})
-    } else {
-        json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": names}]})
+        return LabelSelector::default();
     }
+    let not_exempt = LabelSelectorRequirement {
+        key: "kubernetes.io/metadata.name".into(),
+        operator: "NotIn".into(),
+        values: Some(names.into_iter().cloned().collect()),
+    };
+    LabelSelector { match_expressions: Some(vec![not_exempt]), match_labels: None }
 }

@@ -55,7 +55,7 @@ impl Lookup for Bundle {
 
     fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {
         match self.namespaces.contains(name) {
-            false if !self.has_all_namespaces => Err(Unavailable("it may exist in the cluster".into())),
+            false if !self.has_all_namespaces => Err(Unavailable::NoCluster),
             known => Ok(known),
         }
     }
@@ -66,7 +66,7 @@ impl Lookup for Bundle {
             return Ok(vec![expected.to_owned()]);
         }
         if homes.contains("") {
-            return Err(Unavailable("its namespace is decided when it is applied".into()));
+            return Err(Unavailable::Lasting("its namespace is decided when it is applied".into()));
         }
         Ok(homes.iter().cloned().collect())
     }

@@ -25,6 +25,18 @@ pub struct Problem {
     pub patch: Vec<PatchOperation>,
     pub repair: Option<Repair>,
     pub gravity: Gravity,
+    pub basis: Basis,
+}
+
+/// What a problem rests on, which decides whether the cached CRD is checked against the cluster's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Basis {
+    /// The request shows it, so it needs no second opinion.
+    Observed,
+    /// Only the schema says so. If the cluster cannot be asked, the cached one decides.
+    Schema,
+    /// Only the schema says so. If the cluster cannot be asked, the problem is advisory.
+    CurrentSchema,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +47,8 @@ pub enum Gravity {
     Deniable,
     /// Denied in `patch` mode too, since admitting it would lose data.
     Irreparable,
+    /// Admitting it may lose data, and a moment later we could tell. The writer is asked to retry.
+    Undecided,
 }
 
 /// What `patch` mode does to the object. It may hold values, so only the API server sees it.
@@ -44,6 +58,8 @@ pub struct Repair {
     pub summary: &'static str,
     /// The writer is a program, in whose log a warning would only repeat for ever.
     pub is_quiet: bool,
+    /// It stores a field that the writer's version lacks.
+    pub stores_field: bool,
     /// They may add to `metadata.annotations` whether or not that exists.
     pub operations: Vec<PatchOperation>,
     /// A value to keep, as an entry of the JSON object in an annotation: annotation, key, value.
@@ -60,7 +76,12 @@ impl Problem {
             patch: Vec::new(),
             repair: None,
             gravity: Gravity::Deniable,
+            basis: Basis::Observed,
         }
+    }
+
+    pub fn resting_on(self, basis: Basis) -> Self {
+        Self { basis, ..self }
     }
 
     pub fn advisory(self) -> Self {
@@ -118,6 +139,9 @@ pub struct Finding {
     pub pointer: PointerBuf,
     #[serde(skip)]
     pub repair: Option<Repair>,
+    /// The write is refused only for now.
+    #[serde(skip)]
+    pub asks_to_retry: bool,
 }
 
 impl Finding {
@@ -142,6 +166,7 @@ impl Finding {
             column: None,
             pointer: problem.pointer,
             repair: problem.repair.filter(|_| action == Action::Patch),
+            asks_to_retry: action == Action::Deny && problem.gravity == Gravity::Undecided,
         }
     }
 

@@ -7,45 +7,52 @@ use crate::schema::{Crd, Gvk, Version};
 
 /// Why a question went unanswered, in words that follow "because".
 #[derive(Debug, Clone, thiserror::Error)]
-#[error("{0}")]
-pub struct Unavailable(pub String);
+pub enum Unavailable {
+    #[error("there is no cluster to ask")]
+    NoCluster,
+    /// Asking again would not help, as when a right is missing.
+    #[error("{0}")]
+    Lasting(String),
+    /// It may well be answered a moment later.
+    #[error("{0}")]
+    Passing(String),
+}
 
-fn no_cluster<T>() -> Result<T, Unavailable> {
-    Err(Unavailable("there is no cluster to ask".into()))
+/// One object at one resourceVersion.
+#[derive(Clone, Copy)]
+pub struct Revision<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub resource_version: &'a str,
 }
 
 /// Calls may block. The defaults are those of a world with no cluster.
 pub trait Lookup {
-    /// From memory.
+    /// The CRD from memory, which may lag behind the cluster.
     fn crd(&self, group: &str, kind: &str) -> Option<Arc<Crd>>;
 
-    /// There is a cluster, and [`Lookup::crd`] may lag behind it.
-    fn is_live(&self) -> bool {
-        false
+    /// The CRD as the cluster has it at this moment.
+    fn current_crd(&self, _: Gvk<'_>) -> Result<Option<Arc<Crd>>, Unavailable> {
+        Err(Unavailable::NoCluster)
     }
 
-    /// As the cluster has it at this moment.
-    fn current_crd(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Crd>>, Unavailable> {
-        Ok(self.crd(gvk.group, gvk.kind))
+    /// The revision as JSON, read through this version. `None` if it is no longer the stored one.
+    fn stored(&self, _: &Crd, _: &Version, _: Revision<'_>) -> Result<Option<Arc<str>>, Unavailable> {
+        Err(Unavailable::NoCluster)
     }
 
-    /// The object as JSON, if it exists.
-    fn stored(&self, _: &Crd, _: &Version, _namespace: &str, _name: &str) -> Result<Option<String>, Unavailable> {
-        no_cluster()
-    }
-
-    /// Some objects may have been visited when this fails.
+    /// Visits every object of the kind. Some may have been visited when this fails.
     fn each_stored(&self, _: &Crd, _: &Version, _visit: &mut dyn FnMut(&Json<'_>)) -> Result<(), Unavailable> {
-        no_cluster()
+        Err(Unavailable::NoCluster)
     }
 
     fn has_namespace(&self, _name: &str) -> Result<bool, Unavailable> {
-        no_cluster()
+        Err(Unavailable::NoCluster)
     }
 
     /// The namespaces that have a ServiceAccount of this name. If `expected` is one of them, the
     /// others may be left out.
     fn service_account_homes(&self, _name: &str, _expected: &str) -> Result<Vec<String>, Unavailable> {
-        no_cluster()
+        Err(Unavailable::NoCluster)
     }
 }

@@ -1,10 +1,13 @@
 //! What a rule is, and how its problems become findings.
 
 mod bundle;
+mod case;
+mod evidence;
 mod exemption;
 mod finding;
 mod interest;
 mod lookup;
+pub mod managed_fields;
 mod policy;
 mod subject;
 #[cfg(test)]
@@ -14,14 +17,16 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 
 pub use bundle::Bundle;
+pub use case::Case;
+pub use evidence::{Applied, Delivery, Evidence, LAST_APPLIED, Unpruned};
 pub use exemption::{Exemption, Globs};
-pub use finding::{Action, Finding, Gravity, Problem, Repair};
-pub use interest::{Interest, cel};
-pub use lookup::{Lookup, Unavailable};
+pub use finding::{Action, Basis, Finding, Gravity, Problem, Repair};
+pub use interest::{Interest, Operations, cel};
+pub use lookup::{Lookup, Revision, Unavailable};
 pub use policy::{ActiveRule, Mode, Policy};
-pub use subject::{LAST_APPLIED, Origin, Subject, Write};
+pub use subject::{Caller, Origin, Subject, Write};
 
-use crate::schema::{Catalog, Crd};
+use crate::schema::Catalog;
 
 /// The type that implements this holds the rule's options, and is read from the configuration.
 pub trait Rule: Send + Sync {
@@ -29,17 +34,6 @@ pub trait Rule: Send + Sync {
 
     /// The writes that the API server must send for this rule.
     fn interests(&self, catalog: &Catalog) -> Vec<Interest>;
-}
-
-/// All that a rule may look at.
-pub struct Case<'a> {
-    pub subject: &'a Subject<'a>,
-    /// The subject's own CRD.
-    pub crd: Option<&'a Crd>,
-    /// The cluster may have a newer CRD than `crd`, and could not be asked.
-    pub crd_may_be_stale: bool,
-    pub lookup: &'a dyn Lookup,
-    pub mode: Mode,
 }
 
 type OptionsError = serde_path_to_error::Error<serde_json::Error>;

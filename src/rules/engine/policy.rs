@@ -1,12 +1,16 @@
 //! The configured rules, run over one subject.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
 
-use super::{Action, Case, Exemption, Finding, Globs, Gravity, Interest, Lookup, Origin, Problem, Rule, Subject};
-use crate::json::{Json, Member};
+use super::{
+    Action, Basis, Case, Evidence, Exemption, Finding, Globs, Gravity, Interest, Lookup, Origin, Problem, Rule,
+    Subject, Unavailable,
+};
+use crate::json::Json;
 use crate::schema::{Catalog, Crd, Node, builtin};
 
 /// From weakest to strongest.
@@ -69,10 +73,10 @@ impl Policy {
         self.judge_with(subject, lookup, |_| true)
     }
 
-    /// Only the findings that come with a repair to apply.
+    /// Only the findings that come with a repair to apply, or that ask for time to make one.
     pub fn repairs(&self, subject: &Subject<'_>, lookup: &dyn Lookup) -> Vec<Finding> {
         let mut findings = self.judge_with(subject, lookup, |active| active.mode == Mode::Patch);
-        findings.retain(|finding| finding.action == Action::Patch);
+        findings.retain(|finding| finding.action == Action::Patch || finding.asks_to_retry);
         findings
     }
 
@@ -98,79 +102,91 @@ impl Policy {
         if self.exempts_namespace(subject.namespace) {
             return Vec::new();
         }
-        let run = |crd: Option<&Crd>, crd_may_be_stale| {
-            let mut findings = Vec::new();
-            for active in self.rules.iter().filter(|active| takes_part(active)) {
-                self.run(active, &Case { subject, crd, crd_may_be_stale, lookup, mode: active.mode }, &mut findings);
+        let is_custom = !builtin::is_group(subject.gvk.group);
+        let cached = if is_custom { lookup.crd(subject.gvk.group, subject.gvk.kind) } else { None };
+        let mut problems = self.problems(subject, cached.as_deref(), lookup, takes_part);
+
+        let rests_on_schema = problems.iter().any(|(_, problem)| problem.basis != Basis::Observed);
+        if is_custom && (rests_on_schema || shows_newer_crd(subject, cached.as_deref())) {
+            match lookup.current_crd(subject.gvk) {
+                Err(Unavailable::NoCluster) => {}
+                Err(_) => problems.iter_mut().for_each(|(_, problem)| doubt(problem, subject)),
+                // An aggregated API serves the kind, or its CRD has just been deleted.
+                Ok(None) => problems.retain(|(_, problem)| problem.basis == Basis::Observed),
+                Ok(Some(current)) if cached.as_ref().is_some_and(|cached| Arc::ptr_eq(cached, &current)) => {}
+                Ok(Some(current)) => problems = self.problems(subject, Some(&current), lookup, takes_part),
             }
-            findings
-        };
-        if builtin::is_group(subject.gvk.group) {
-            return run(None, false);
         }
-        let cached = lookup.crd(subject.gvk.group, subject.gvk.kind);
-        let findings = run(cached.as_deref(), false);
-        if !lookup.is_live() || findings.is_empty() && !may_lag(subject, cached.as_deref()) {
-            return findings;
-        }
-        match lookup.current_crd(subject.gvk) {
-            Ok(current) if current.as_deref().map(std::ptr::from_ref) == cached.as_deref().map(std::ptr::from_ref) => {
-                findings
-            }
-            Ok(current) => run(current.as_deref(), false),
-            Err(_) => run(cached.as_deref(), true),
-        }
+        problems
+            .into_iter()
+            .map(|(active, problem)| Finding::new(active.id, action(&problem, active.mode, subject), subject, problem))
+            .collect()
     }
 
-    fn run(&self, active: &ActiveRule, case: &Case<'_>, findings: &mut Vec<Finding>) {
-        let is_exempt = |path: Option<&str>| self.exemptions.iter().any(|it| it.covers(active.id, case.subject, path));
-        if is_exempt(None) {
-            return;
+    fn problems(
+        &self,
+        subject: &Subject<'_>,
+        crd: Option<&Crd>,
+        lookup: &dyn Lookup,
+        takes_part: fn(&ActiveRule) -> bool,
+    ) -> Vec<(&ActiveRule, Problem)> {
+        let evidence = Evidence::of(subject, crd);
+        let mut problems = Vec::new();
+        for active in self.rules.iter().filter(|active| takes_part(active)) {
+            let is_exempt = |path: Option<&str>| self.exemptions.iter().any(|it| it.covers(active.id, subject, path));
+            if is_exempt(None) {
+                continue;
+            }
+            for problem in active.rule.judge(&Case { subject, evidence, crd, lookup, mode: active.mode }) {
+                if !is_exempt(Some(&problem.path)) {
+                    problems.push((active, problem));
+                }
+            }
         }
-        for problem in active.rule.judge(case).into_iter().filter(|problem| !is_exempt(Some(&problem.path))) {
-            findings.push(Finding::new(active.id, action(&problem, case), case.subject, problem));
-        }
+        problems
     }
 }
 
-fn action(problem: &Problem, case: &Case<'_>) -> Action {
-    // A release has no pruned object to bear out what a stale schema says of it.
-    let is_unproven = case.crd_may_be_stale && matches!(case.subject.origin, Origin::Release(_));
-    let gravity = if is_unproven || case.subject.must_be_admitted() { Gravity::Advisory } else { problem.gravity };
-    match (case.mode, gravity) {
+/// Weakens a problem as far as it rests on a cached CRD that could not be confirmed.
+fn doubt(problem: &mut Problem, subject: &Subject<'_>) {
+    if problem.basis == Basis::Observed {
+        return;
+    }
+    // A stale schema may not know a good field, which a repair would then remove.
+    problem.repair = None;
+    // The schema may be stale, and a Helm release offers no other evidence, so only warn.
+    if problem.basis == Basis::CurrentSchema || matches!(subject.origin, Origin::Release(_)) {
+        problem.gravity = Gravity::Advisory;
+    }
+}
+
+fn action(problem: &Problem, mode: Mode, subject: &Subject<'_>) -> Action {
+    let gravity = if subject.is_deleting_or_restored() { Gravity::Advisory } else { problem.gravity };
+    match (mode, gravity) {
         (Mode::Off | Mode::Audit, _) => Action::Audit,
         (Mode::Patch, _) if problem.repair.is_some() => Action::Patch,
-        (Mode::Patch, Gravity::Irreparable) | (Mode::Deny, Gravity::Deniable | Gravity::Irreparable) => Action::Deny,
-        _ => Action::Warn,
+        (Mode::Warn, _) | (_, Gravity::Advisory) | (Mode::Patch, Gravity::Deniable) => Action::Warn,
+        (Mode::Patch | Mode::Deny, _) => Action::Deny,
     }
 }
 
 /// Whether the subject shows signs of a CRD that the cache has not seen yet.
-fn may_lag(subject: &Subject<'_>, cached: Option<&Crd>) -> bool {
-    let (Some(version), Origin::Write(_)) = (cached.and_then(|crd| crd.version(subject.gvk.version)), subject.origin)
-    else {
-        return true;
-    };
-    // The API server pruned something that the cached schema keeps.
-    let is_pruned = |member: &Member<'_>| {
-        !matches!(&*member.key, "metadata" | "status")
-            && version
-                .schema
-                .child(&member.key)
-                .is_some_and(|schema| lost_known(schema, &member.value, subject.object.get(&member.key)))
-    };
-    subject.applied.as_ref().is_some_and(|applied| applied.members().iter().any(is_pruned))
+fn shows_newer_crd(subject: &Subject<'_>, cached: Option<&Crd>) -> bool {
+    let Some(version) = cached.and_then(|crd| crd.version(subject.gvk.version)) else { return true };
+    let Some(manifest) = subject.sent_manifest() else { return false };
+    manifest.members().iter().filter(|member| !matches!(&*member.key, "metadata" | "status")).any(|member| {
+        let schema = version.schema.child(&member.key);
+        schema.is_some_and(|schema| lacks_known_field(schema, &member.value, subject.object.get(&member.key)))
+    })
 }
 
-fn lost_known(schema: &Node, written: &Json<'_>, arrived: Option<&Json<'_>>) -> bool {
-    let Some(arrived) = arrived else { return !written.is_null() };
-    written
-        .members()
-        .iter()
-        .any(|m| schema.child(&m.key).is_some_and(|child| lost_known(child, &m.value, arrived.get(&m.key))))
-        || written
-            .items()
-            .iter()
-            .zip(arrived.items())
-            .any(|(written, arrived)| lost_known(schema.item(), written, Some(arrived)))
+/// Whether the API server has pruned something that the cached schema keeps. An empty value is no
+/// such sign, since every typed client and webhook drops those.
+fn lacks_known_field(schema: &Node, written: &Json<'_>, arrived: Option<&Json<'_>>) -> bool {
+    let Some(arrived) = arrived else { return !written.is_empty() };
+    let mut members = written.members().iter();
+    let mut items = written.items().iter().zip(arrived.items());
+    members.any(|member| {
+        schema.child(&member.key).is_some_and(|child| lacks_known_field(child, &member.value, arrived.get(&member.key)))
+    }) || items.any(|(written, arrived)| lacks_known_field(schema.item(), written, Some(arrived)))
 }

@@ -1,9 +1,8 @@
 //! The object under judgement, and where it comes from.
 
+use super::evidence::{self, Applied};
 use crate::json::Json;
-use crate::schema::{Gvk, Unknown};
-
-pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+use crate::schema::{Gvk, Unknown, builtin};
 
 pub struct Subject<'a> {
     pub object: &'a Json<'a>,
@@ -12,12 +11,12 @@ pub struct Subject<'a> {
     pub name: &'a str,
     pub origin: Origin<'a>,
     /// The manifest as its author wrote it, before the API server pruned it.
-    pub applied: Option<Json<'a>>,
+    pub applied: Option<Applied<'a>>,
 }
 
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
-    /// An admission request. The object was pruned before we saw it.
+    /// An admission request.
     Write(&'a Write<'a>),
     /// A manifest inside the Helm release that this request stores.
     Release(&'a Write<'a>),
@@ -28,12 +27,23 @@ pub enum Origin<'a> {
 
 #[derive(Default)]
 pub struct Write<'a> {
+    pub caller: Caller,
     /// `None` on create.
     pub old: Option<&'a Json<'a>>,
     pub user: &'a str,
     /// Empty unless the client names one.
     pub field_manager: &'a str,
     pub subresource: &'a str,
+}
+
+/// Who has sent a review.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Caller {
+    /// It decodes the object first, and calls `/mutate` before `/validate`.
+    ApiServer,
+    /// Somebody who tries out a standalone server.
+    #[default]
+    Hand,
 }
 
 impl<'a> Subject<'a> {
@@ -50,8 +60,8 @@ impl<'a> Subject<'a> {
         origin: Origin<'a>,
     ) -> Self {
         let mut subject = Self { object, gvk, namespace, name, origin, applied: None };
-        if matches!(origin, Origin::Write(_) | Origin::Stored) && !crate::schema::builtin::is_group(gvk.group) {
-            subject.applied = subject.applied_to(object);
+        if matches!(origin, Origin::Write(_) | Origin::Stored) && !builtin::is_group(gvk.group) {
+            subject.applied = Applied::of(&subject);
         }
         subject
     }
@@ -66,41 +76,34 @@ impl<'a> Subject<'a> {
 
     /// The manifest that was applied before this write.
     pub fn old_applied(&self) -> Option<Json<'a>> {
-        self.applied_to(self.old()?)
+        evidence::manifest_in(self.old()?, self)
     }
 
-    /// The write is an apply of a new or changed manifest, not one that merely carries it along.
-    pub fn is_applying(&self) -> bool {
-        let annotation = |object: &'a Json<'a>| &object["metadata"]["annotations"][LAST_APPLIED];
-        self.applied.is_some()
-            && self.write().is_some_and(|write| write.old.map(annotation) != Some(annotation(self.object)))
+    /// The manifest whose fields this write sends, as opposed to one that it merely carries along.
+    pub fn sent_manifest(&self) -> Option<&Json<'a>> {
+        let applied = self.applied.as_ref()?;
+        applied.is_sent().then_some(&applied.manifest)
     }
 
     pub fn is_status_write(&self) -> bool {
         self.write().is_some_and(|write| write.subresource == "status")
     }
 
-    /// Typed clients and templates send empty values unasked, and an operator must be able to report its status.
-    pub fn must_be_let_through(&self, field: &Unknown<'_>) -> bool {
+    /// Such a field is not denied: typed clients and templates send empty values unasked, and an
+    /// operator must be able to report its status.
+    pub fn is_status_or_empty(&self, field: &Unknown<'_>) -> bool {
         field.value.is_empty() || self.is_status_write() || field.path.is_under("status")
     }
 
-    /// Refusing the object would block a deletion or a disaster recovery.
-    pub fn must_be_admitted(&self) -> bool {
-        let Some(write) = self.write() else { return false };
-        let restore = |object: &'a Json<'a>| object["metadata"]["labels"].get("velero.io/restore-name");
-        // The label stays for good, so only the write that sets it is the restore.
-        let is_restore = restore(self.object).is_some() && write.old.and_then(restore) != restore(self.object);
-        is_restore || !self.object["metadata"]["deletionTimestamp"].is_null()
+    /// Such an object is not denied, since that would block a deletion or a disaster recovery.
+    pub fn is_deleting_or_restored(&self) -> bool {
+        self.write().is_some() && (self.is_restore() || !self.object["metadata"]["deletionTimestamp"].is_null())
     }
 
-    /// The annotation may be any text, and operators copy it onto their children.
-    fn applied_to(&self, object: &'a Json<'a>) -> Option<Json<'a>> {
-        let manifest = Json::parse(object["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()?;
-        let namespace = manifest["metadata"]["namespace"].text();
-        let is_ours = Gvk::of(&manifest).is(self.gvk.group, self.gvk.kind)
-            && manifest["metadata"]["name"].text() == self.name
-            && (namespace.is_empty() || self.namespace.is_empty() || namespace == self.namespace);
-        is_ours.then_some(manifest)
+    /// Whether Velero is restoring the object. Its label stays for good, so only the write that
+    /// sets it is the restore.
+    pub fn is_restore(&self) -> bool {
+        let label = |object: &'a Json<'a>| object["metadata"]["labels"].get("velero.io/restore-name");
+        label(self.object).is_some() && self.old().and_then(label) != label(self.object)
     }
 }

@@ -1,22 +1,24 @@
 //! A small world for the rules' unit tests, with one CRD: Widget, stored as v1 and also served as
 //! v1alpha1.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Bundle, Finding, LAST_APPLIED, Lookup, Origin, Subject, Unavailable, Write};
+use super::{Bundle, Caller, Finding, LAST_APPLIED, Lookup, Origin, Revision, Subject, Unavailable, Write};
 use crate::config::Config;
 use crate::json::{Json, patch};
 use crate::manifest::yaml;
-use crate::schema::{Crd, Version, unknown_fields};
+use crate::schema::{Crd, Gvk, Version, intercept, unknown_fields};
 
 pub fn widget_crd() -> Value {
     yaml(include_str!("../../../tests/fixtures/widgets.yaml")).to_value().unwrap()
 }
 
 pub fn widget(version: &str, spec: Value) -> Value {
-    let mut widget = json!({"apiVersion": format!("example.com/{version}"), "kind": "Widget", "metadata": {"name": "w", "namespace": "shop"}});
+    let mut widget = json!({"apiVersion": format!("example.com/{version}"), "kind": "Widget",
+                            "metadata": {"name": "w", "namespace": "shop", "resourceVersion": "7"}});
     widget["spec"] = spec;
     widget
 }
@@ -37,10 +39,12 @@ pub fn applied(version: &str, spec: Value) -> Value {
 pub struct World {
     pub config: Config,
     pub bundle: Bundle,
-    stored: Option<Vec<String>>,
+    pub caller: Caller,
+    /// The questions that have been put to the cluster.
+    pub asked: RefCell<Vec<&'static str>>,
+    stored: Result<Vec<String>, Unavailable>,
     user: &'static str,
     field_manager: &'static str,
-    is_live: bool,
 }
 
 impl World {
@@ -50,10 +54,11 @@ impl World {
         Self {
             config: Config::parse(config.as_bytes()).unwrap(),
             bundle,
-            stored: None,
+            caller: Caller::Hand,
+            asked: RefCell::default(),
+            stored: Err(Unavailable::Lasting("reading is forbidden".into())),
             user: "admin",
             field_manager: "",
-            is_live: false,
         }
     }
 
@@ -62,11 +67,25 @@ impl World {
     }
 
     pub fn live(self) -> Self {
-        Self { is_live: true, ..self }
+        Self { caller: Caller::ApiServer, ..self }
+    }
+
+    /// Live, and with the Widget CRD open.
+    pub fn intercepted(mut self) -> Self {
+        let mut crd = widget_crd();
+        let opening = intercept::open(&Json::parse(&crd.to_string()).unwrap());
+        json_patch::patch(&mut crd, &opening).unwrap();
+        self.bundle.learn(&Json::parse(&crd.to_string()).unwrap(), "").unwrap();
+        self.live()
+    }
+
+    /// Live, and with an API server that answers nothing.
+    pub fn cut_off(self) -> Self {
+        Self { stored: Err(Unavailable::Passing("the API server is away".into())), ..self.live() }
     }
 
     pub fn storing(self, objects: impl IntoIterator<Item = Value>) -> Self {
-        Self { stored: Some(objects.into_iter().map(|object| object.to_string()).collect()), ..self }
+        Self { stored: Ok(objects.into_iter().map(|object| object.to_string()).collect()), ..self }
     }
 
     pub fn file(&self, object: &Value) -> Vec<String> {
@@ -93,6 +112,7 @@ impl World {
         let texts = [old, object].map(Value::to_string);
         let [old, object] = texts.each_ref().map(|text| Json::parse(text).unwrap());
         let write = Write {
+            caller: self.caller,
             old: Some(&old).filter(|old| !old.is_null()),
             user: self.user,
             field_manager: self.field_manager,
@@ -102,12 +122,13 @@ impl World {
     }
 
     fn objects(&self) -> Result<&[String], Unavailable> {
-        self.stored.as_deref().ok_or_else(|| Unavailable("reading is forbidden".into()))
+        self.stored.as_deref().map_err(Clone::clone)
     }
 }
 
 fn brief(findings: &[Finding]) -> Vec<String> {
-    findings.iter().map(|finding| format!("{} {}", finding.action.name(), finding.path)).collect()
+    let action = |finding: &Finding| if finding.asks_to_retry { "retry" } else { finding.action.name() };
+    findings.iter().map(|finding| format!("{} {}", action(finding), finding.path)).collect()
 }
 
 impl Lookup for World {
@@ -115,12 +136,23 @@ impl Lookup for World {
         self.bundle.crd(group, kind)
     }
 
-    fn is_live(&self) -> bool {
-        self.is_live
+    fn current_crd(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Crd>>, Unavailable> {
+        self.asked.borrow_mut().push("crd");
+        match (self.caller, &self.stored) {
+            (Caller::Hand, _) => Err(Unavailable::NoCluster),
+            (_, Err(reason @ Unavailable::Passing(_))) => Err(reason.clone()),
+            _ => Ok(self.crd(gvk.group, gvk.kind)),
+        }
     }
 
-    fn stored(&self, _: &Crd, _: &Version, _: &str, _: &str) -> Result<Option<String>, Unavailable> {
-        Ok(self.objects()?.first().cloned())
+    fn stored(&self, _: &Crd, _: &Version, revision: Revision<'_>) -> Result<Option<Arc<str>>, Unavailable> {
+        self.asked.borrow_mut().push("object");
+        let is_wanted = |text: &&String| {
+            let metadata = &serde_json::from_str::<Value>(text).unwrap()["metadata"];
+            [&metadata["namespace"], &metadata["name"], &metadata["resourceVersion"]]
+                == [revision.namespace, revision.name, revision.resource_version]
+        };
+        Ok(self.objects()?.iter().find(is_wanted).map(|text| text.as_str().into()))
     }
 
     fn each_stored(&self, _: &Crd, _: &Version, visit: &mut dyn FnMut(&Json<'_>)) -> Result<(), Unavailable> {

@@ -4,16 +4,18 @@
 //! last-applied annotation. The object itself has it only where nothing has pruned it yet: in a
 //! file, in a Helm release, or under an intercepted CRD.
 
+mod repair;
 mod write;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Gravity, Interest, LAST_APPLIED, Mode, Origin, Problem, Rule, cel};
+use super::{
+    Basis, Case, Descriptor, Evidence, Gravity, Interest, LAST_APPLIED, Mode, Origin, Problem, Rule, Unpruned, cel,
+};
 use crate::json::{Json, Path, Step, patch};
 use crate::schema::hint::{Advisor, Hint};
-use crate::schema::{Catalog, Crd, Gvk, Node, Unknown, builtin, unknown_fields, unknown_fields_where};
-use write::InWrite;
+use crate::schema::{Catalog, Crd, Gvk, Node, Unknown, Version, builtin, unknown_fields, unknown_fields_where};
 
 pub const RULE: Descriptor =
     Descriptor::new::<UnknownField>("unknown-field", Mode::Deny, "A field that the requested version's schema lacks")
@@ -30,18 +32,14 @@ impl Rule for UnknownField {
     fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
         let subject = case.subject;
         let Some(crd) = case.crd else { return without_crd(case) };
-        let gvk = match (subject.origin, &subject.applied) {
-            (Origin::Stored, Some(applied)) => Gvk::of(applied),
-            _ => subject.gvk,
-        };
-        match (subject.origin, crd.version(gvk.version)) {
-            (Origin::Stored, None) => Vec::new(),
+        match (case.evidence, crd.version(subject.gvk.version)) {
+            (Evidence::Stored { applied: None }, _) => Vec::new(),
+            (Evidence::Stored { applied: Some(applied) }, _) => already_dropped(case, crd, &applied.manifest),
             (_, None) => vec![unserved_version(case, crd)],
-            (Origin::File | Origin::Release(_), Some(version)) => {
-                in_manifest(subject.object, gvk, &version.schema, Some(crd))
+            (Evidence::Unpruned(Unpruned::Manifest), Some(version)) => {
+                in_manifest(subject.object, subject.gvk, &version.schema, Some(crd))
             }
-            (Origin::Stored, Some(version)) => already_dropped(case, crd, gvk, &version.schema),
-            (Origin::Write(_), Some(version)) => InWrite::new(case, crd, &version.schema).judge(),
+            (Evidence::Unpruned(_) | Evidence::Pruned { .. }, Some(version)) => write::judge(case, crd, version),
         }
     }
 
@@ -63,11 +61,10 @@ fn without_crd(case: &Case<'_>) -> Vec<Problem> {
         Origin::File => builtin::find(gvk)
             .map(|kind| in_manifest(case.subject.object, gvk, kind.schema(), None))
             .unwrap_or_default(),
-        Origin::Write(_) | Origin::Release(_)
-            if !builtin::is_group(gvk.group) && (case.crd_may_be_stale || !case.lookup.is_live()) =>
-        {
+        Origin::Write(_) | Origin::Release(_) if !builtin::is_group(gvk.group) => {
             let message = format!("it was not checked, because no schema is loaded for {}.", gvk.api_version());
-            vec![Problem::new(&Path::default(), message, "Make sure that prunesafe can read its CRD.").advisory()]
+            let problem = Problem::new(&Path::default(), message, "Make sure that prunesafe can read its CRD.");
+            vec![problem.resting_on(Basis::CurrentSchema).advisory()]
         }
         _ => Vec::new(),
     }
@@ -85,16 +82,22 @@ fn unserved_version(case: &Case<'_>, crd: &Crd) -> Problem {
     let fitting = crd.served().find(|version| unknown_fields(&version.schema, case.subject.object).is_empty());
     let patch = fitting.map(|version| patch::replace(&path, crd.api_version(version))).into_iter().collect();
     // A write that reaches us was served, so then it is our schema that is wrong.
-    Problem { patch, ..Problem::new(&path, message, hint) }.advisory_if(case.subject.write().is_some())
+    Problem { patch, ..Problem::new(&path, message, hint) }
+        .resting_on(Basis::CurrentSchema)
+        .advisory_if(case.subject.write().is_some())
 }
 
 fn in_manifest<'a>(manifest: &'a Json<'a>, gvk: Gvk<'a>, schema: &'a Node, crd: Option<&'a Crd>) -> Vec<Problem> {
     let describer = Describer::new(manifest, gvk, schema, crd);
-    unknown_fields(schema, manifest).iter().map(|field| describer.describe(field, "would be dropped")).collect()
+    unknown_fields(schema, manifest)
+        .iter()
+        .map(|field| describer.describe(field, "would be dropped").resting_on(Basis::CurrentSchema))
+        .collect()
 }
 
-fn already_dropped(case: &Case<'_>, crd: &Crd, gvk: Gvk<'_>, schema: &Node) -> Vec<Problem> {
-    let Some(applied) = &case.subject.applied else { return Vec::new() };
+fn already_dropped(case: &Case<'_>, crd: &Crd, applied: &Json<'_>) -> Vec<Problem> {
+    let gvk = Gvk::of(applied);
+    let Some(Version { schema, .. }) = crd.version(gvk.version) else { return Vec::new() };
     let kept = dropped_fields(case.subject.object);
     let is_lost =
         |path: &Path<'_>, value| case.subject.object.at(path).is_none() && kept.get(&path.to_string()) != Some(value);
@@ -120,7 +123,16 @@ impl<'a> Describer<'a> {
     fn describe(&self, field: &Unknown<'a>, fate: &str) -> Problem {
         let problem = |path: String, Hint { text, patch }, gravity| {
             let message = [&path, " is not in ", &self.gvk.api_version(), " and ", fate, "."].concat();
-            Problem { path, pointer: field.path.pointer(), message, hint: text, patch, repair: None, gravity }
+            Problem {
+                path,
+                pointer: field.path.pointer(),
+                message,
+                hint: text,
+                patch,
+                repair: None,
+                gravity,
+                basis: Basis::Observed,
+            }
         };
         // In `{name: a, value:b}` the value has become part of a key, and must not be shown.
         if let (Some(Step::Key(key)), Json::Null) = (field.path.last(), field.value)

@@ -5,13 +5,14 @@
 
 mod align;
 mod erasure;
+mod unread;
 
 use std::collections::HashSet;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Gravity, Interest, Mode, Origin, Problem, Rule};
+use super::{Applied, Basis, Case, Descriptor, Evidence, Gravity, Interest, Mode, Operations, Problem, Rule};
 use crate::json::Json;
 use crate::schema::{Catalog, Crd, Gvk, Unknown, Version, only_in};
 
@@ -32,13 +33,15 @@ impl Rule for VersionLoss {
         let Some((crd, version)) = case.crd.and_then(|crd| Some((crd, crd.version(subject.gvk.version)?))) else {
             return Vec::new();
         };
-        if matches!(subject.origin, Origin::Stored) {
-            let applied =
-                subject.applied.iter().filter_map(|applied| Some((applied, crd.version(Gvk::of(applied).version)?)));
-            return applied
-                .flat_map(|(applied, version)| overflow(case, crd, version, applied))
-                .chain(at_risk(crd, subject.object))
-                .collect();
+        if let Evidence::Stored { applied } = case.evidence {
+            let mut problems = Vec::new();
+            if let Some(Applied { manifest, .. }) = applied
+                && let Some(applied_version) = crd.version(Gvk::of(manifest).version)
+            {
+                problems = overflow(case, crd, applied_version, manifest);
+            }
+            problems.extend(at_risk(crd, subject.object));
+            return problems;
         }
         let mut problems = overflow(case, crd, version, subject.object);
         if let Some(old) = subject.old().filter(|_| version.erases) {
@@ -51,11 +54,7 @@ impl Rule for VersionLoss {
         let interest = |crd: &Crd, version: &Version| {
             let interest =
                 Interest { version: version.name.clone(), status: version.has_status, ..Interest::in_kind(crd) };
-            if version.overflows {
-                Some(interest)
-            } else {
-                version.erases.then(|| interest.when("request.operation == 'UPDATE'"))
-            }
+            if version.overflows { Some(interest) } else { version.erases.then(|| interest.on(Operations::Update)) }
         };
         catalog.iter().flat_map(|crd| crd.served().filter_map(|version| interest(crd, version))).collect()
     }
@@ -67,7 +66,7 @@ fn overflow(case: &Case<'_>, crd: &Crd, version: &Version, written: &Json<'_>) -
     }
     let (subject, storage) = (case.subject, crd.storage());
     let old_applied = subject.old_applied().unwrap_or_default();
-    let is_stored = matches!(subject.origin, Origin::Stored);
+    let is_stored = matches!(case.evidence, Evidence::Stored { .. });
     let fate = if is_stored { "was dropped" } else { "would be dropped" };
     let problem = |field: Unknown<'_>| {
         let message = format!("{} is not in the storage version {} and {fate}.", field.path, storage.name);
@@ -76,8 +75,12 @@ fn overflow(case: &Case<'_>, crd: &Crd, version: &Version, written: &Json<'_>) -
             crd.api_version(storage),
             version.name
         );
-        Problem { gravity: Gravity::Irreparable, ..Problem::new(&field.path, message, hint) }
-            .advisory_if(subject.must_be_let_through(&field) || old_applied.at(&field.path).is_some())
+        let problem = Problem::new(&field.path, message, hint);
+        if subject.is_status_or_empty(&field) || old_applied.at(&field.path).is_some() {
+            problem.advisory()
+        } else {
+            Problem { gravity: Gravity::Irreparable, basis: Basis::Schema, ..problem }
+        }
     };
     // An intercepted CRD stores the field, and every later write carries it along.
     let before = if is_stored { Some(subject.object) } else { subject.old() };
@@ -89,7 +92,7 @@ fn overflow(case: &Case<'_>, crd: &Crd, version: &Version, written: &Json<'_>) -
 fn at_risk(crd: &Crd, stored: &Json<'_>) -> Vec<Problem> {
     let mut seen = HashSet::new();
     let mut problems = Vec::new();
-    for version in crd.served().filter(|version| version.erases && !crd.interception.opened) {
+    for version in crd.served().filter(|version| version.erases && !crd.openness.has_open_nodes()) {
         for field in only_in(&crd.storage().schema, &version.schema, stored) {
             if seen.insert(field.path.clone()) {
                 let message = format!(

@@ -1,0 +1,54 @@
+//! The webhook's setting when it is attached to a cluster.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::api::Api;
+use super::events::Events;
+use super::lookup::{Live, Reads};
+use super::rights::Rights;
+use super::schemas::Schemas;
+use crate::admission::{self, Phase, Request, Setting, Verdict};
+use crate::config::Config;
+use crate::rules::Caller;
+use crate::schema::{Crd, Gvk};
+use crate::state::State;
+
+pub struct Cluster {
+    pub(super) api: Api,
+    pub(super) state: Arc<State>,
+    pub(super) schemas: Arc<Schemas>,
+    pub(super) rights: Arc<Rights>,
+    pub(super) reads: Reads,
+    events: Events,
+}
+
+impl Cluster {
+    /// Starts watching CRDs, and returns once all are known.
+    pub async fn connect(api: Api, state: Arc<State>) -> Arc<Self> {
+        let schemas = Schemas::watch(&api, state.clone()).await;
+        let rights = Rights::learn(&api, &state).await;
+        let events = Events::start(api.clone(), &state);
+        Arc::new(Self { api, state, schemas, rights, reads: Reads::default(), events })
+    }
+}
+
+impl Setting for Cluster {
+    fn caller(&self) -> Caller {
+        Caller::ApiServer
+    }
+
+    fn cached_crd(&self, gvk: Gvk<'_>) -> Option<Arc<Crd>> {
+        self.schemas.catalog.load().get(gvk.group, gvk.kind).cloned()
+    }
+
+    fn admit(&self, phase: Phase, request: &Request<'_>, config: &Config, arrived: Instant) -> Verdict {
+        // The rest is for the way here and the way back.
+        let patience = Duration::from_secs(config.registration.timeout_seconds.into()) * 3 / 5;
+        admission::admit(phase, request, config, &Live::new(self, request, arrived + patience))
+    }
+
+    fn announce(&self, request: &Request<'_>, verdict: &Verdict, occurrences: usize) {
+        self.events.announce(request, verdict, occurrences);
+    }
+}

@@ -1,0 +1,159 @@
+//! Lets concurrent requests share one read from the API server.
+//!
+//! Each read runs as a task of its own, so a request that gives up does not take it from the others.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, FutureExt, Shared};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::time::{sleep, timeout};
+
+use super::api::Error;
+
+/// Longer than a review waits, so that a slow answer is still there for the writer's retry.
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a read waits for the one before it. Whoever asks meanwhile joins it.
+const GATHERING: Duration = Duration::from_millis(250);
+/// How long an answer that cannot change is kept.
+const RETENTION: Duration = Duration::from_secs(10);
+
+pub type Answer<T> = Shared<BoxFuture<'static, Result<T, Error>>>;
+
+struct Read<T> {
+    answer: Answer<T>,
+    /// False once it has been sent, if the answer can change: it might predate a later asker's write.
+    is_joinable: bool,
+}
+
+/// The reads of one kind of thing, by key.
+pub struct SharedReads<T>(Arc<Mutex<HashMap<String, Read<T>>>>);
+
+impl<T> Default for SharedReads<T> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<T: Clone + Send + Sync + 'static> SharedReads<T> {
+    /// An answer that is no older than this call.
+    pub fn fresh(&self, key: &str, read: impl Future<Output = Result<T, Error>> + Send + 'static) -> Answer<T> {
+        self.join_or_start(key, async move |entry: Entry<T>, previous: Option<Answer<T>>, reply: Reply<T>| {
+            if let Some(previous) = previous {
+                _ = timeout(GATHERING, previous).await;
+            }
+            entry.close();
+            _ = reply.send(within_time(read).await);
+        })
+    }
+
+    /// An answer that cannot change, from a read of any age. It is kept for a while if `reserve`
+    /// finds memory for it.
+    pub fn unchanging(
+        &self,
+        key: &str,
+        read: impl Future<Output = Result<T, Error>> + Send + 'static,
+        reserve: impl FnOnce(&T) -> Option<OwnedSemaphorePermit> + Send + 'static,
+    ) -> Answer<T> {
+        self.join_or_start(key, async move |_entry: Entry<T>, _, reply: Reply<T>| {
+            let answer = within_time(read).await;
+            let memory = answer.as_ref().ok().and_then(reserve);
+            _ = reply.send(answer);
+            if memory.is_some() {
+                sleep(RETENTION).await;
+            }
+        })
+    }
+
+    fn join_or_start<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        key: &str,
+        task: impl FnOnce(Entry<T>, Option<Answer<T>>, Reply<T>) -> F,
+    ) -> Answer<T> {
+        let mut reads = self.lock();
+        if let Some(read) = reads.get(key).filter(|read| read.is_joinable) {
+            return read.answer.clone();
+        }
+        let (reply, received) = oneshot::channel();
+        let answer = received.map(|answer| answer.unwrap_or(Err(Error::TimedOut(READ_TIMEOUT)))).boxed().shared();
+        let previous = reads.insert(key.to_owned(), Read { answer: answer.clone(), is_joinable: true });
+        drop(reads);
+        let entry = Entry { reads: Self(self.0.clone()), key: key.to_owned(), answer: answer.clone() };
+        tokio::spawn(task(entry, previous.map(|read| read.answer), reply));
+        answer
+    }
+}
+
+impl<T> SharedReads<T> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, Read<T>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+type Reply<T> = oneshot::Sender<Result<T, Error>>;
+
+async fn within_time<T>(read: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    timeout(READ_TIMEOUT, read).await.unwrap_or(Err(Error::TimedOut(READ_TIMEOUT)))
+}
+
+/// A task's place in the map, which it gives up when it ends.
+struct Entry<T> {
+    reads: SharedReads<T>,
+    key: String,
+    answer: Answer<T>,
+}
+
+impl<T> Entry<T> {
+    /// Makes whoever asks from now on start another read.
+    fn close(&self) {
+        if let Some(read) = self.reads.lock().get_mut(&self.key) {
+            read.is_joinable = false;
+        }
+    }
+}
+
+impl<T> Drop for Entry<T> {
+    fn drop(&mut self) {
+        let mut reads = self.reads.lock();
+        if reads.get(&self.key).is_some_and(|read| read.answer.ptr_eq(&self.answer)) {
+            reads.remove(&self.key);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::Semaphore;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn those_who_ask_during_a_read_share_the_next_one() {
+        let reads = SharedReads::default();
+        let ((sent, was_sent), (finish, finished)) = (oneshot::channel(), oneshot::channel());
+        let first = reads.fresh("a", async move {
+            sent.send(()).unwrap();
+            Ok(finished.await.unwrap())
+        });
+        was_sent.await.unwrap();
+        let later = [2, 3].map(|number| reads.fresh("a", async move { Ok(number) }));
+        let other = reads.fresh("b", async { Ok(4) });
+        finish.send(1).unwrap();
+        let answers = futures_util::future::join_all([first].into_iter().chain(later).chain([other])).await;
+        assert_eq!(answers.into_iter().flatten().collect::<Vec<_>>(), [1, 2, 2, 4]);
+        assert!(reads.lock().is_empty());
+    }
+
+    #[tokio::test]
+    async fn an_unchanging_answer_is_kept_if_there_is_memory_and_a_failure_is_not() {
+        let (reads, memory) = (SharedReads::default(), Arc::new(Semaphore::new(1)));
+        let ask = |key, answer| {
+            let memory = memory.clone();
+            reads.unchanging(key, async move { answer }, |_| memory.try_acquire_owned().ok())
+        };
+        assert!(ask("kept", Err(Error::Garbled)).await.is_err());
+        assert_eq!([ask("kept", Ok(1)).await.unwrap(), ask("kept", Ok(2)).await.unwrap()], [1, 1]);
+        assert_eq!([ask("no room", Ok(1)).await.unwrap(), ask("no room", Ok(2)).await.unwrap()], [1, 2]);
+    }
+}

@@ -1,0 +1,85 @@
+//! An update through an old version, when the stored object cannot be read.
+
+use std::collections::BTreeSet;
+
+use super::erasure::{Update, has_any};
+use super::remedy;
+use crate::json::{Json, Path, Step};
+use crate::rules::{Evidence, Gravity, Mode, Problem, Unavailable, managed_fields};
+use crate::schema::Node;
+
+/// `erasable` has the fields of the schema that this object may have stored.
+pub fn judge(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavailable) -> Vec<Problem> {
+    if matches!(reason, Unavailable::Passing(_)) && update.case.mode >= Mode::Patch {
+        let postponing = postponing(update, erasable, reason);
+        if !postponing.is_empty() {
+            return postponing;
+        }
+    }
+    // managedFields may list a field that is already gone, so it is no ground for a denial.
+    guessed_from_managed_fields(update, erasable, reason).into_iter().map(Problem::advisory).collect()
+}
+
+/// One problem for each field that a later try could restore or, in `deny` mode, could deny for.
+fn postponing(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavailable) -> Vec<Problem> {
+    erasable
+        .iter()
+        .filter(|path| has_any(update.case.subject.object, path.parent()))
+        .filter(|path| update.case.mode == Mode::Deny || update.obstacle(path).is_none())
+        .map(|path| Problem { gravity: Gravity::Undecided, ..not_known(update, path, reason) })
+        .collect()
+}
+
+fn guessed_from_managed_fields(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavailable) -> Vec<Problem> {
+    let (object, storage) = (update.case.subject.object, &update.crd.storage().schema);
+    let sets: Vec<_> = managed_fields::entries(update.old).map(|entry| entry.0["fieldsV1"].expanded()).collect();
+    let mut listed = BTreeSet::new();
+    for set in &sets {
+        collect_unknown(set, &update.version.schema, &mut Path::default(), &mut listed);
+    }
+    listed.retain(|path| {
+        storage.at(path).is_some()
+            && has_any(object, path.parent())
+            && !has_any(object, path)
+            && !has_any(update.old, path)
+    });
+
+    // An open CRD erases nothing, unless it is being switched just now.
+    if update.crd.openness.has_open_nodes() {
+        return listed.iter().map(|path| not_known(update, path, reason)).collect();
+    }
+    if listed.is_empty() && matches!(update.case.evidence, Evidence::Pruned { .. }) {
+        let unlisted = erasable.iter().find(|path| sets.is_empty() || is_in_list_without_keys(path, storage));
+        return unlisted.map(|path| not_known(update, path, reason)).into_iter().collect();
+    }
+    listed.iter().map(|path| update.unrestorable(path, &reason.to_string())).collect()
+}
+
+fn not_known(update: &Update<'_>, path: &Path<'_>, reason: &Unavailable) -> Problem {
+    let message =
+        format!("this update erases fields such as {path} if they are stored. That is not known, because {reason}.");
+    Problem::new(path, message, remedy(update.crd, update.version))
+}
+
+/// managedFields says nothing of what is inside such a list.
+fn is_in_list_without_keys(path: &Path<'_>, schema: &Node) -> bool {
+    let mut lists = path.iter().enumerate().filter(|(_, step)| **step == Step::Each);
+    lists.any(|(depth, _)| path.get(..depth).and_then(|list| schema.at(list)).is_some_and(|it| it.list_keys.is_empty()))
+}
+
+/// Collects the fields of a `fieldsV1` set that the schema lacks.
+fn collect_unknown<'a>(set: &'a Json<'a>, schema: &Node, path: &mut Path<'a>, found: &mut BTreeSet<Path<'a>>) {
+    for member in set.members() {
+        let (step, child) = match member.key.split_once(':') {
+            Some(("f", name)) => (Step::Key(name), schema.child(name)),
+            Some(("k", _)) => (Step::Each, Some(schema.item())),
+            _ => continue,
+        };
+        path.push(step);
+        match child {
+            Some(child) => collect_unknown(&member.value, child, path, found),
+            None => _ = found.insert(path.clone()),
+        }
+        path.pop();
+    }
+}

@@ -1,0 +1,73 @@
+//! Notices the death of work that should run as long as the server does.
+//!
+//! A server that has lost its CRD watch or its registration would go on looking healthy. So the
+//! process ends instead, and whatever started it starts another.
+
+use tokio::sync::watch;
+
+#[derive(Default)]
+pub struct Tasks {
+    first_ended: watch::Sender<Option<&'static str>>,
+}
+
+/// Reports the end of its holder when it is dropped, as it also is by a panic.
+struct Lifeline {
+    name: &'static str,
+    first_ended: watch::Sender<Option<&'static str>>,
+}
+
+impl Tasks {
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        name: &'static str,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> tokio::task::JoinHandle<T> {
+        let lifeline = self.lifeline(name);
+        tokio::spawn(async move {
+            let _lifeline = lifeline;
+            task.await
+        })
+    }
+
+    pub fn spawn_thread(&self, name: &'static str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+        let lifeline = self.lifeline(name);
+        let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
+            let _lifeline = lifeline;
+            work();
+        });
+        thread.map(drop)
+    }
+
+    /// Waits until a task has ended, for whatever reason, and gives its name.
+    pub async fn first_to_end(&self) -> &'static str {
+        let mut first_ended = self.first_ended.subscribe();
+        first_ended.wait_for(Option::is_some).await.ok().and_then(|name| *name).unwrap_or_default()
+    }
+
+    fn lifeline(&self, name: &'static str) -> Lifeline {
+        Lifeline { name, first_ended: self.first_ended.clone() }
+    }
+}
+
+impl Drop for Lifeline {
+    fn drop(&mut self) {
+        self.first_ended.send_modify(|first| _ = first.get_or_insert(self.name));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_or_a_thread_that_dies_is_named() {
+        let tasks = Tasks::default();
+        tasks.spawn("healthy", std::future::pending::<()>());
+        tasks.spawn("watch", async { panic!("a bug") });
+        assert_eq!(tasks.first_to_end().await, "watch");
+
+        let tasks = Tasks::default();
+        tasks.spawn_thread("audit", || panic!("a bug")).unwrap();
+        assert_eq!(tasks.first_to_end().await, "audit");
+    }
+}
