@@ -1,21 +1,27 @@
 //! An AdmissionReview comes in, a verdict goes out.
 
+mod effect;
 pub mod helm;
+mod pacing;
 #[cfg(test)]
 mod properties;
 mod repair;
 mod response;
 mod review;
+#[cfg(test)]
+mod testing;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use json_patch::PatchOperation;
 
+pub use effect::Effect;
+pub use pacing::Pacer;
 pub use review::{Malformed, Request, parse};
 
 use crate::config::Config;
-use crate::rules::{Action, Bundle, Caller, Finding, Lookup, Mode, UNKNOWN_FIELD};
+use crate::rules::{Action, Bundle, Caller, Finding, Lookup, Mode, UNKNOWN_FIELD, managed_fields};
 use crate::schema::{Crd, Gvk, intercept};
 
 /// In one response and its audit record. The rest are counted, and still repaired.
@@ -49,6 +55,7 @@ pub struct Verdict {
     pub patch: Vec<PatchOperation>,
     /// The write is refused only for now, and should be sent again after this long.
     pub retry_after: Option<Duration>,
+    pub effect: Effect,
 }
 
 impl Verdict {
@@ -106,6 +113,11 @@ pub fn admit(phase: Phase, request: &Request<'_>, config: &Config, lookup: &dyn 
         }
         verdict.findings.retain(|finding| !finding.asks_to_retry);
     }
+    if request.write.old.is_some() && verdict.decision().is_some_and(|decision| decision != Action::Deny) {
+        let crd = lookup.crd(request.gvk.group, request.gvk.kind);
+        let has_status = crd.is_some_and(|crd| crd.version(request.gvk.version).is_some_and(|it| it.has_status));
+        verdict.effect = Effect::of(request, &verdict, has_status);
+    }
     if verdict.findings.len() > MAX_FINDINGS {
         verdict.findings.sort_by_key(|finding| std::cmp::Reverse(finding.action));
         verdict.omitted = verdict.findings.drain(MAX_FINDINGS..).len();
@@ -132,6 +144,9 @@ fn mutate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdic
         return Verdict { findings, ..Verdict::default() };
     }
     let mut patch = repair::combine(&mut findings, request.object);
+    if findings.iter().any(Finding::stores_field) {
+        patch.extend(crd.and_then(|crd| managed_fields::at_complete_version(request.object, &crd)));
+    }
     if request.gvk.is_crd()
         && request.write.field_manager != intercept::FIELD_MANAGER
         && config.intercepts(request.object["spec"]["group"].text())

@@ -7,15 +7,14 @@ use proptest::test_runner::{Config as Cases, RngAlgorithm, TestRng, TestRunner};
 use serde_json::{Value, json};
 
 use super::helm::tests::{packed, secret};
+use super::testing::with_verdict;
 use super::*;
 use crate::audit::Record;
 use crate::json::Json;
 use crate::rules::testing::{World, applied, widget};
 use crate::rules::{Origin, Subject};
-use crate::schema::Gvk;
 
 const MARKER: &str = "m4rk3r0f4v4lu3";
-const OPERATOR: &str = "system:serviceaccount:ops:operator";
 
 fn for_all<S: Strategy>(strategy: S, check: impl Fn(S::Value)) {
     let cases = Cases { cases: 300, failure_persistence: None, ..Cases::default() };
@@ -65,24 +64,15 @@ fn labelled_secrets() -> impl Strategy<Value = Value> {
 
 /// The patch, and everything else that leaves the server.
 fn review(phase: Phase, world: &World, old: &Value, object: &Value) -> (Vec<PatchOperation>, String) {
-    let text = object.to_string();
-    let tree = Json::parse(&text).unwrap();
-    let Gvk { group, version, kind } = Gvk::of(&tree);
-    let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
-        "uid": "u", "operation": if old.is_null() { "CREATE" } else { "UPDATE" }, "userInfo": {"username": OPERATOR},
-        "kind": {"group": group, "version": version, "kind": kind}, "object": object, "oldObject": old,
-    }})
-    .to_string();
-    let tree = parse(body.as_bytes()).unwrap();
-    let request = Request::of(&tree, world.caller).unwrap();
-    let verdict = admit(phase, &request, &world.config, world);
-    let mut response: Value = serde_json::from_slice(&verdict.response(&request).unwrap()).unwrap();
-    let patch = response["response"]["patch"]
-        .take()
-        .as_str()
-        .map(|text| serde_json::from_slice(&STANDARD.decode(text).unwrap()).unwrap());
-    let record = serde_json::to_string(&Record::of(&request, &verdict, 0)).unwrap();
-    (patch.unwrap_or_default(), format!("{response}{record}"))
+    with_verdict(phase, world, old, object, |request, verdict| {
+        let mut response: Value = serde_json::from_slice(&verdict.response(request).unwrap()).unwrap();
+        let patch = response["response"]["patch"]
+            .take()
+            .as_str()
+            .map(|text| serde_json::from_slice(&STANDARD.decode(text).unwrap()).unwrap());
+        let record = serde_json::to_string(&Record::of(request, &verdict, 0)).unwrap();
+        (patch.unwrap_or_default(), format!("{response}{record}"))
+    })
 }
 
 /// Applies the patch, after checking that a second pass has nothing left to do.

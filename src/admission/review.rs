@@ -81,6 +81,11 @@ impl<'a> Request<'a> {
         matches!(self.operation, "CREATE" | "UPDATE")
     }
 
+    /// The resourceVersion that an update replaces. Empty on create.
+    pub fn old_resource_version(&self) -> &'a str {
+        self.write.old.map_or("", |old| old["metadata"]["resourceVersion"].text())
+    }
+
     pub fn subject(&'a self) -> Subject<'a> {
         Subject::identified(self.object, self.gvk, self.namespace, self.name, Origin::Write(&self.write))
     }

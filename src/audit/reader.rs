@@ -29,9 +29,11 @@ pub struct Entry {
     pub object: Object,
     pub decision: Action,
     pub findings: Vec<Finding>,
+    pub retry_after_seconds: Option<u64>,
+    pub replaces: Option<String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, Hash)]
 pub struct Object {
     pub kind: String,
     pub namespace: String,

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::admission::{Request, Verdict};
+use crate::admission::{Effect, Request, Verdict};
 use crate::json::Json;
 use crate::rules::{Action, Finding};
 
@@ -29,6 +29,12 @@ pub struct Record<'a> {
     /// How often this writer has lately had the same findings on this object.
     #[serde(skip_serializing_if = "is_zero")]
     repeat: usize,
+    /// The write was refused only for now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after_seconds: Option<u64>,
+    /// The resourceVersion that an admitted update is to replace. Only one write ever does.
+    #[serde(skip_serializing_if = "str::is_empty")]
+    replaces: &'a str,
 }
 
 #[derive(Serialize)]
@@ -68,6 +74,12 @@ impl<'a> Record<'a> {
             findings: &verdict.findings,
             omitted_findings: verdict.omitted,
             repeat,
+            retry_after_seconds: verdict.retry_after.map(|delay| delay.as_secs()),
+            replaces: if request.dry_run || verdict.effect == Effect::None {
+                ""
+            } else {
+                request.old_resource_version()
+            },
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Totals over many records, and their commonest causes.
 
-use std::collections::{BTreeMap, HashMap};
-use std::hash::Hash;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::{BuildHasher, Hash};
 
 use serde::Serialize;
 
@@ -18,11 +18,19 @@ pub struct Tally {
     causes: HashMap<Cause, usize>,
     /// By write and by a hash of its findings.
     writes: HashMap<(Write, u64), usize>,
+    /// Hashes of the revisions that admitted updates have set out to replace.
+    replaced: HashSet<u64>,
+    retries: usize,
+    postponed: usize,
 }
 
 #[derive(Serialize)]
 pub struct Summary {
     pub records: usize,
+    /// Records of updates that lost a race and were tried again. They count nowhere below.
+    pub retries: usize,
+    /// Denials that only asked the writer to try again.
+    pub postponed: usize,
     pub decisions: BTreeMap<Action, usize>,
     pub causes: Vec<Counted<Cause>>,
     pub repeated: Vec<Counted<Write>>,
@@ -53,6 +61,11 @@ pub struct Write {
 impl Tally {
     /// Whether the record is the first of its like.
     pub fn add(&mut self, entry: &Entry) -> bool {
+        if self.is_retry(entry) {
+            self.retries += 1;
+            return false;
+        }
+        self.postponed += usize::from(entry.retry_after_seconds.is_some());
         *self.decisions.entry(entry.decision).or_default() += 1;
         for finding in &entry.findings {
             count(
@@ -60,16 +73,29 @@ impl Tally {
                 Cause { rule: finding.rule.clone(), kind: finding.kind.clone(), path: finding.path.clone() },
             );
         }
-        let findings = std::hash::BuildHasher::hash_one(self.writes.hasher(), (entry.dry_run, &entry.findings));
+        let findings = self.writes.hasher().hash_one((entry.dry_run, &entry.findings));
         count(
             &mut self.writes,
             (Write { user: entry.user.clone(), object: entry.object.to_string(), decision: entry.decision }, findings),
         ) == 1
     }
 
+    /// Of all the updates that set out to replace one revision, just one is committed.
+    fn is_retry(&mut self, entry: &Entry) -> bool {
+        let Some(revision) = &entry.replaces else { return false };
+        if self.replaced.len() >= MAX_DISTINCT {
+            self.replaced.clear();
+        }
+        // One update may have a record from each of the two webhooks.
+        let is_from_mutate = entry.decision == Action::Patch;
+        !self.replaced.insert(self.replaced.hasher().hash_one((&entry.object, revision, is_from_mutate)))
+    }
+
     pub fn summary(self, skipped: Skipped) -> Summary {
         Summary {
-            records: self.decisions.values().sum(),
+            records: self.decisions.values().sum::<usize>() + self.retries,
+            retries: self.retries,
+            postponed: self.postponed,
             decisions: self.decisions,
             causes: top(self.causes.into_iter()),
             repeated: top(self

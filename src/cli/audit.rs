@@ -116,10 +116,9 @@ fn write_line(out: &mut impl Write, line: &str) -> io::Result<()> {
 
 fn write_entry(entry: &Entry, out: &mut impl Write) -> io::Result<()> {
     let dry_run = if entry.dry_run { " (dry run)" } else { "" };
-    write_line(
-        out,
-        &format!("{:.0} {} {} by {}{dry_run}", entry.time, entry.decision.name(), entry.object, entry.user),
-    )?;
+    let postponed = if entry.retry_after_seconds.is_some() { " (asked to retry)" } else { "" };
+    let Entry { time, decision, object, user, .. } = entry;
+    write_line(out, &format!("{time:.0} {} {object} by {user}{dry_run}{postponed}", decision.name()))?;
     for finding in &entry.findings {
         let inner = if finding.kind == entry.object.kind {
             String::new()
@@ -141,6 +140,16 @@ fn write_summary(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         if decisions.is_empty() { "" } else { ": " },
         decisions.join(", ")
     )?;
+    if summary.retries > 0 {
+        writeln!(
+            out,
+            "Not counted: {} that lost a race and had to be tried again.",
+            counted(summary.retries, "update")
+        )?;
+    }
+    if summary.postponed > 0 {
+        writeln!(out, "{} only asked the writer to retry.", counted(summary.postponed, "denial"))?;
+    }
     if !summary.causes.is_empty() {
         writeln!(out, "\nCommonest causes:")?;
     }

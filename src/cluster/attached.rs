@@ -8,7 +8,7 @@ use super::events::Events;
 use super::lookup::{Live, Reads};
 use super::rights::Rights;
 use super::schemas::Schemas;
-use crate::admission::{self, Phase, Request, Setting, Verdict};
+use crate::admission::{self, Pacer, Phase, Request, Setting, Verdict};
 use crate::config::Config;
 use crate::rules::Caller;
 use crate::schema::{Crd, Gvk};
@@ -21,6 +21,7 @@ pub struct Cluster {
     pub(super) rights: Arc<Rights>,
     pub(super) reads: Reads,
     events: Events,
+    pacer: Pacer,
 }
 
 impl Cluster {
@@ -29,7 +30,7 @@ impl Cluster {
         let schemas = Schemas::watch(&api, state.clone()).await;
         let rights = Rights::learn(&api, &state).await;
         let events = Events::start(api.clone(), &state);
-        Arc::new(Self { api, state, schemas, rights, reads: Reads::default(), events })
+        Arc::new(Self { api, state, schemas, rights, reads: Reads::default(), events, pacer: Pacer::default() })
     }
 }
 
@@ -45,7 +46,8 @@ impl Setting for Cluster {
     fn admit(&self, phase: Phase, request: &Request<'_>, config: &Config, arrived: Instant) -> Verdict {
         // The rest is for the way here and the way back.
         let patience = Duration::from_secs(config.registration.timeout_seconds.into()) * 3 / 5;
-        admission::admit(phase, request, config, &Live::new(self, request, arrived + patience))
+        let verdict = admission::admit(phase, request, config, &Live::new(self, request, arrived + patience));
+        self.pacer.review(phase, request, verdict, arrived)
     }
 
     fn announce(&self, request: &Request<'_>, verdict: &Verdict, occurrences: usize) {

@@ -170,6 +170,11 @@ impl Finding {
         }
     }
 
+    /// Whether its repair stores a field that the writer's version lacks.
+    pub fn stores_field(&self) -> bool {
+        self.repair.as_ref().is_some_and(|repair| repair.stores_field)
+    }
+
     /// `Kind "name": cause`, safe to print.
     pub fn headline(&self) -> String {
         printable(&[&self.kind, " \"", &self.name, "\": ", &self.message].concat()).into_owned()

@@ -25,13 +25,13 @@ pub enum SeenIn {
 
 pub fn judge<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version) -> Vec<Problem> {
     let write = InWrite { case, crd, version };
-    let mut found = match case.evidence {
-        Evidence::Unpruned(Unpruned::Intercepted) => write.intercepted(),
-        Evidence::Unpruned(_) => write.posted_by_hand(),
-        Evidence::Pruned { .. } | Evidence::Stored { .. } => write.added_by_another_webhook(),
+    let (mut found, applied) = match case.evidence {
+        Evidence::Pruned { applied } | Evidence::Stored { applied } => (write.added_by_another_webhook(), applied),
+        // Interception does not reach into `metadata`, and may be just starting or ending.
+        Evidence::Unpruned(Unpruned::Intercepted) => (write.intercepted(), case.subject.applied.as_ref()),
+        Evidence::Unpruned(_) => (write.posted_by_hand(), case.subject.applied.as_ref()),
     };
-    // Also under interception, which does not reach into `metadata` and may be just starting.
-    if let Some(applied) = &case.subject.applied {
+    if let Some(applied) = applied {
         found.extend(write.pruned(applied));
     }
     found.sort_by(|a, b| a.field.path.cmp(&b.field.path));

@@ -3,7 +3,7 @@
 use super::align::{Aligner, Place};
 use super::{remedy, unread};
 use crate::json::{Json, Path, Step, patch};
-use crate::rules::{Case, Delivery, Problem, Repair};
+use crate::rules::{Case, Delivery, Mode, Problem, Repair, managed_fields};
 use crate::schema::{Crd, Version, dropped_by, only_in};
 
 pub fn judge<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version, old: &'a Json<'a>) -> Vec<Problem> {
@@ -37,19 +37,54 @@ impl Update<'_> {
         let storage = &self.crd.storage().schema;
         let old_manifest = subject.old_applied().unwrap_or_default();
         let mut aligner = Aligner::new(&self.version.schema, storage, stored, subject.object);
-        let mut problems = Vec::new();
+        let (mut problems, mut given_up) = (Vec::new(), None);
         for field in only_in(storage, &self.version.schema, stored) {
             match aligner.place(&field.path) {
                 Place::Removed => {}
                 Place::At(path) if subject.object.at(&path).is_some() => {}
                 Place::At(_) if self.is_taken_out_of_manifest(&field.path, &old_manifest) => {}
+                Place::At(path) if self.is_given_up_by_its_owner(&field.path, stored) => given_up = Some(path),
                 Place::At(path) => problems.push(self.restored(&path, field.value)),
                 Place::Ambiguous => {
                     problems.push(self.unrestorable(&field.path, "its list changed and has no keys to match items by"));
                 }
             }
         }
+        // A repair that stores a field mends managedFields in any case.
+        if problems.iter().all(|problem| problem.repair.is_none()) {
+            problems.extend(given_up.and_then(|path| self.owner_moved_to_old_version(&path)));
+        }
         problems
+    }
+
+    /// Whether a server-side apply removes the field on purpose: its manager had applied it, and
+    /// now nobody owns it.
+    fn is_given_up_by_its_owner(&self, path: &Path<'_>, stored: &Json<'_>) -> bool {
+        let subject = self.case.subject;
+        let manager = subject.write().map_or("", |write| write.field_manager);
+        let mut entries_now = managed_fields::entries(subject.object).peekable();
+        managed_fields::entries(self.old).any(|entry| entry.is_apply_by(manager) && entry.owns(path, stored))
+            && entries_now.peek().is_some()
+            && !entries_now.any(|entry| entry.owns(path, stored))
+    }
+
+    /// After such a removal, the owner could never apply the field again.
+    fn owner_moved_to_old_version(&self, removed: &Path<'_>) -> Option<Problem> {
+        if self.case.mode != Mode::Patch {
+            return None;
+        }
+        let repair = Repair {
+            summary: "The entries were moved to a version that has it.",
+            is_quiet: true,
+            operations: vec![managed_fields::at_complete_version(self.case.subject.object, self.crd)?],
+            ..Repair::default()
+        };
+        let message = format!(
+            "this apply removes {removed}. With entries for {} in metadata.managedFields, no later apply could set it.",
+            self.version.name
+        );
+        let problem = Problem::new(&Path::of(&["metadata", "managedFields"]), message, remedy(self.crd, self.version));
+        Some(Problem { repair: Some(repair), ..problem }.advisory())
     }
 
     /// Whether a client-side apply removes the field on purpose.

@@ -1,0 +1,54 @@
+//! What an admitted update does to the stored object.
+
+use super::{Request, Verdict};
+use crate::json::Json;
+use crate::rules::Finding;
+
+/// The parts of `metadata` that a client can change.
+const WRITABLE_METADATA: [&str; 4] = ["labels", "annotations", "finalizers", "ownerReferences"];
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Effect {
+    /// It replaces no stored revision, or nothing was found and it does not matter.
+    #[default]
+    None,
+    /// The writer changes nothing. But the API server compares the repaired object with an old one
+    /// that lacks the field, and so raises `metadata.generation`.
+    RaisesGenerationOnly,
+    Changes,
+}
+
+impl Effect {
+    /// `has_status` says whether the request's version has a `status` subresource.
+    pub fn of(request: &Request<'_>, verdict: &Verdict, has_status: bool) -> Self {
+        let Some(old) = request.write.old else { return Self::None };
+        let is_status_write = request.write.subresource == "status";
+        let differs = |object: &Json<'_>| {
+            if is_status_write { object["status"] != old["status"] } else { differs(old, object, has_status) }
+        };
+        if verdict.findings.iter().any(Finding::stores_field) && !differs(request.object) {
+            return if is_status_write { Self::None } else { Self::RaisesGenerationOnly };
+        }
+        let changes = if verdict.patch.is_empty() {
+            differs(request.object)
+        } else {
+            patched(request.object, verdict).is_some_and(|text| Json::parse(&text).is_ok_and(|object| differs(&object)))
+        };
+        if changes { Self::Changes } else { Self::None }
+    }
+}
+
+fn differs(old: &Json<'_>, new: &Json<'_>, ignores_status: bool) -> bool {
+    let mut keys = old.members().iter().chain(new.members()).map(|member| &*member.key);
+    keys.any(|key| match key {
+        "metadata" => WRITABLE_METADATA.iter().any(|part| old[key][part] != new[key][part]),
+        "status" if ignores_status => false,
+        _ => old[key] != new[key],
+    })
+}
+
+fn patched(object: &Json<'_>, verdict: &Verdict) -> Option<String> {
+    let mut object = object.to_value()?;
+    json_patch::patch(&mut object, &verdict.patch).ok()?;
+    Some(object.to_string())
+}

@@ -1,0 +1,156 @@
+//! The two reasons to ask for a retry that depend on earlier requests.
+//!
+//! Both refuse with a 429 rather than delay the answer: a waiting write would hold its seat in the
+//! API server, and so keep other writes waiting too.
+
+use std::collections::HashMap;
+use std::hash::BuildHasher;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::{Effect, Phase, RETRY_SOON, Request, Verdict};
+use crate::rules::{Action, Finding};
+
+/// After two in quick succession, an object gets one write that changes nothing in this time.
+const LOOP_INTERVAL: Duration = Duration::from_secs(5);
+/// If a repair has gone missing for this long, another webhook undoes it and no retry will help.
+const MISSED_REPAIR_PATIENCE: Duration = Duration::from_secs(30);
+const MAX_TRACKED: usize = 10_000;
+
+#[derive(Default)]
+pub struct Pacer {
+    /// By object.
+    loops: Recent<Pace>,
+    /// By revision of an object: when its repair was first missed.
+    missed_repairs: Recent<Instant>,
+}
+
+struct Pace {
+    /// When the admitted writes would end, if each lasted for the interval.
+    busy_until: Instant,
+    /// What the last of them replaced. The API server may ask several times about one write.
+    resource_version: String,
+}
+
+impl Pacer {
+    /// The verdict as it is, or one that asks the writer to retry.
+    pub fn review(&self, phase: Phase, request: &Request<'_>, mut verdict: Verdict, now: Instant) -> Verdict {
+        let Some(index) = verdict.findings.iter().position(Finding::stores_field) else { return verdict };
+        if request.dry_run || verdict.decision() == Some(Action::Deny) || request.subject().is_deleting_or_restored() {
+            return verdict;
+        }
+        match phase {
+            Phase::Mutate if verdict.effect == Effect::RaisesGenerationOnly => match self.loop_delay(request, now) {
+                Some(delay) => Verdict::postponed(as_loop(verdict.findings.swap_remove(index)), delay),
+                None => verdict,
+            },
+            // The repair is still due, so the call to `/mutate` has failed.
+            Phase::Validate if self.may_still_be_repaired(request, now) => {
+                let mut finding = verdict.findings.swap_remove(index);
+                finding.message.push_str(" The repair for that did not reach this write.");
+                Verdict::postponed(finding, RETRY_SOON)
+            }
+            _ => verdict,
+        }
+    }
+
+    /// How long this write must wait, in whole seconds. `None` admits it, and counts it.
+    fn loop_delay(&self, request: &Request<'_>, now: Instant) -> Option<Duration> {
+        let new = || Pace { busy_until: now, resource_version: String::new() };
+        self.loops.with(request, "", new, |pace| {
+            if pace.resource_version == request.old_resource_version() {
+                return None;
+            }
+            let delay = pace.busy_until.saturating_duration_since(now + LOOP_INTERVAL);
+            if !delay.is_zero() {
+                return Some(Duration::from_secs(delay.as_secs() + u64::from(delay.subsec_nanos() > 0)));
+            }
+            pace.busy_until = pace.busy_until.max(now) + LOOP_INTERVAL;
+            request.old_resource_version().clone_into(&mut pace.resource_version);
+            None
+        })
+    }
+
+    fn may_still_be_repaired(&self, request: &Request<'_>, now: Instant) -> bool {
+        let first_missed = self.missed_repairs.with(request, request.old_resource_version(), || now, |first| *first);
+        now.saturating_duration_since(first_missed) < MISSED_REPAIR_PATIENCE
+    }
+}
+
+fn as_loop(repaired: Finding) -> Finding {
+    let message = format!(
+        "this write changes nothing, but keeping {} raises metadata.generation, which can wake its writer in a loop. \
+         Such writes are slowed to one in {} s.",
+        repaired.path,
+        LOOP_INTERVAL.as_secs()
+    );
+    Finding { path: "metadata.generation".into(), message, patch: Vec::new(), ..repaired }
+}
+
+/// A value for each object that was written lately. When it is full it starts afresh.
+struct Recent<T>(Mutex<HashMap<u64, T>>);
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Recent<T> {
+    fn with<R>(
+        &self,
+        request: &Request<'_>,
+        detail: &str,
+        new: impl FnOnce() -> T,
+        act: impl FnOnce(&mut T) -> R,
+    ) -> R {
+        let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if values.len() >= MAX_TRACKED {
+            values.clear();
+        }
+        let key =
+            values.hasher().hash_one((request.gvk.group, request.gvk.kind, request.namespace, request.name, detail));
+        act(values.entry(key).or_insert_with(new))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::admission::testing::with_verdict;
+    use crate::rules::testing::{World, widget};
+
+    /// Sends updates through v1alpha1, each as `(second, resourceVersion, new size)`. Gives the delays asked for.
+    fn delays<const N: usize>(phase: Phase, writes: [(u64, &str, &str); N]) -> [u64; N] {
+        let (pacer, start) = (Pacer::default(), Instant::now());
+        writes.map(|(second, resource_version, size)| {
+            let specs = [json!({"size": "s", "region": "eu"}), json!({"size": "s"}), json!({"size": size})];
+            let [stored, old, new] = std::array::from_fn(|index| {
+                let mut widget = widget(if index == 0 { "v1" } else { "v1alpha1" }, specs[index].clone());
+                widget["metadata"]["resourceVersion"] = resource_version.into();
+                widget
+            });
+            with_verdict(phase, &World::new("").live().storing([stored]), &old, &new, |request, verdict| {
+                let paced = pacer.review(phase, request, verdict, start + Duration::from_secs(second));
+                paced.retry_after.map_or(0, |delay| delay.as_secs())
+            })
+        })
+    }
+
+    #[test]
+    fn only_repeated_writes_that_change_nothing_are_slowed() {
+        let writes =
+            [(0, "1", "s"), (0, "2", "s"), (0, "2", "s"), (1, "3", "s"), (1, "3", "l"), (5, "4", "s"), (5, "5", "s")];
+        assert_eq!(delays(Phase::Mutate, writes), [0, 0, 0, 4, 0, 0, 5]);
+    }
+
+    #[test]
+    fn a_missed_repair_is_retried_but_not_for_ever() {
+        assert_eq!(
+            delays(Phase::Validate, [(0, "1", "l"), (29, "1", "l"), (30, "1", "l"), (30, "2", "l")]),
+            [1, 1, 0, 1]
+        );
+    }
+}
