@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::compile::Compiler;
+use super::constraints::Constraints;
 use super::{Node, dropped_by, intercept};
 use crate::json::{Json, Path};
 
@@ -35,6 +36,8 @@ pub struct Version {
     pub erases: bool,
     /// It has fields that the storage version drops.
     pub overflows: bool,
+    /// What the storage version demands of the fields that this version lacks.
+    lacked_fields: Option<Constraints>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -69,17 +72,21 @@ impl Crd {
                 }),
                 erases: false,
                 overflows: false,
+                lacked_fields: None,
             };
             if version["storage"].is_true() {
-                storage = Some(compiled);
+                storage = Some((compiled, &version["schema"]["openAPIV3Schema"]));
             } else {
                 others.push(compiled);
             }
         }
-        let storage = storage.ok_or(InvalidCrd::Missing("version with storage: true"))?;
+        let (storage, storage_source) = storage.ok_or(InvalidCrd::Missing("version with storage: true"))?;
         for version in others.iter_mut().filter(|_| !converts) {
             version.erases = !dropped_by(&storage.schema, &version.schema).is_empty();
             version.overflows = !dropped_by(&version.schema, &storage.schema).is_empty();
+            if version.erases {
+                version.lacked_fields = Some(Constraints::of(storage_source, &storage.schema, &version.schema));
+            }
         }
         others.sort_by_cached_key(|version| std::cmp::Reverse(kube::core::Version::parse(&version.name).priority()));
         Ok(Self {
@@ -133,10 +140,10 @@ impl Crd {
         !self.converts && self.storage.schema.at(path).is_some()
     }
 
-    /// Whether the storage version would take this value. Nothing else validates a field on its way
-    /// past the requested version.
-    pub fn accepts(&self, path: &Path<'_>, value: &Json<'_>) -> bool {
-        !self.converts && self.storage.schema.at(path).is_some_and(|schema| schema.holds(value))
+    /// Whether the storage version would take this value for a field that `version` lacks.
+    pub fn accepts(&self, version: &Version, path: &Path<'_>, value: &Json<'_>) -> bool {
+        self.storage.schema.at(path).is_some_and(|schema| schema.holds(value))
+            && version.lacked_fields.as_ref().is_some_and(|constraints| constraints.allow(path, value))
     }
 
     pub fn api_version(&self, version: &Version) -> String {

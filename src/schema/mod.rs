@@ -4,12 +4,14 @@
 pub mod builtin;
 mod catalog;
 mod compile;
+mod constraints;
 mod crd;
 mod diff;
 pub mod hint;
 pub mod intercept;
 mod prune;
 
+use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 pub use catalog::Catalog;
@@ -161,6 +163,12 @@ impl Node {
                 .iter()
                 .all(|member| self.child(&member.key).is_some_and(|child| child.holds(&member.value)))
             && value.items().iter().all(|item| self.item().holds(item))
+            && self.has_distinct_keys(value.items())
+    }
+
+    fn has_distinct_keys(&self, items: &[Json<'_>]) -> bool {
+        let keys = |item: &Json<'_>| self.list_keys.iter().map(|key| item[key].to_string()).collect::<Vec<_>>();
+        self.list_keys.is_empty() || items.iter().map(keys).collect::<HashSet<_>>().len() == items.len()
     }
 
     /// Whether the API server would fill in this very value if it were absent.

@@ -4,13 +4,13 @@ use super::write::{Found, SeenIn};
 use super::{DROPPED_FIELDS, dropped_fields};
 use crate::json::{Json, patch};
 use crate::rules::{Gravity, Repair, cel};
-use crate::schema::Crd;
+use crate::schema::{Crd, Version};
 
 /// The API server's limit on an object's annotations, keys and values together.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 /// Gives each problem its repair, if it needs and has one.
-pub fn plan(found: &mut [Found<'_>], object: &Json<'_>, crd: &Crd) {
+pub fn plan(found: &mut [Found<'_>], object: &Json<'_>, crd: &Crd, version: &Version) {
     let annotations = object["metadata"]["annotations"].members();
     let mut annotation_bytes =
         DROPPED_FIELDS.len() + annotations.iter().map(|it| it.key.len() + it.value.text().len()).sum::<usize>();
@@ -21,7 +21,7 @@ pub fn plan(found: &mut [Found<'_>], object: &Json<'_>, crd: &Crd) {
         if *seen_in == SeenIn::EarlierManifest || field.value.is_null() || problem.gravity == Gravity::Undecided {
             continue;
         }
-        let is_storable = crd.accepts(&field.path, field.value);
+        let is_storable = crd.accepts(version, &field.path, field.value);
         if is_storable && *seen_in == SeenIn::Object {
             continue;
         }
