@@ -1,12 +1,20 @@
 //! Small helpers for users' text, which must never act as anything but text.
 
 use std::borrow::Cow;
+use std::fmt::Write;
 
-/// Escapes whatever could end a line, drive a terminal or reorder what it shows.
+/// Stands for a key that may be nothing but a piece of a value.
+pub const HIDDEN_KEY: &str = "(hidden)";
+
+/// Whether the character could end a line, drive a terminal or reorder what it shows.
+fn acts(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        || matches!(c, '\u{fffe}' | '\u{ffff}')
+}
+
+/// Escapes every character that could act as anything but text.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts = |c: char| {
-        c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-    };
     // No early exit, so that the common all-ASCII check is vectorised.
     if text.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte)) || !text.contains(acts) {
         return text.into();
@@ -20,6 +28,38 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         }
     }
     escaped.into()
+}
+
+/// Gives those characters `\u` escapes in JSON, which requires one only below the space. They can
+/// stand only inside strings, so the JSON means the same afterwards.
+pub fn printable_json(json: &[u8]) -> Cow<'_, [u8]> {
+    if json.iter().fold(true, |plain, byte| plain & (*byte <= b'~')) {
+        return json.into();
+    }
+    let mut escaped = String::with_capacity(json.len() + 16);
+    for c in String::from_utf8_lossy(json).chars() {
+        if c > '~' && acts(c) {
+            _ = write!(escaped, "\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped.into_bytes().into()
+}
+
+/// The name and the separator of a key that a typo may have fused with its value, as in
+/// `password=hunter2`. What follows them must never be shown.
+pub fn split_fused(key: &str) -> Option<(&str, char)> {
+    let is_separator = |c: char| {
+        c.is_whitespace() || c.is_ascii_punctuation() && !"_-./~$*@".contains(c) || matches!(c, '：' | '＝' | '，')
+    };
+    let (end, separator) = key.char_indices().find(|(_, c)| is_separator(*c))?;
+    (end + separator.len_utf8() < key.len()).then(|| (&key[..end], separator))
+}
+
+/// The key, cut short if a value may be fused into it: `password=...`.
+pub fn without_fused_value(key: &str) -> Cow<'_, str> {
+    split_fused(key).map_or(key.into(), |(name, separator)| format!("{name}{separator}...").into())
 }
 
 /// At most `limit` bytes of the text, ending in `...` where it was cut.
@@ -50,6 +90,12 @@ mod tests {
     #[test]
     fn escapes_line_breaks_and_terminal_controls_but_not_letters() {
         assert_eq!(printable("a\n\u{1b}[2J\u{202e}größe"), r"a\n\u{1b}[2J\u{202e}größe");
+    }
+
+    #[test]
+    fn json_keeps_its_meaning_and_loses_its_raw_controls() {
+        let json = serde_json::to_vec_pretty(&["größe \u{7f}\u{9b}\u{202e}\n"]).unwrap();
+        assert_eq!(printable_json(&json), "[\n  \"größe \\u007f\\u009b\\u202e\\n\"\n]".as_bytes());
     }
 
     #[test]

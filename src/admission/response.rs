@@ -1,5 +1,6 @@
 //! The AdmissionReview that goes back.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use base64::Engine;
@@ -8,7 +9,7 @@ use serde::Serialize;
 
 use super::{Request, Verdict};
 use crate::rules::{Action, Finding};
-use crate::text::counted;
+use crate::text::{counted, printable, printable_json};
 
 /// Past 4,096 in all, the API server cuts every warning short, and the fix is at the end.
 const MAX_WARNING_BYTES: usize = 4000;
@@ -62,7 +63,7 @@ struct Details<'a> {
 #[derive(Serialize)]
 struct Cause<'a> {
     reason: &'static str,
-    field: &'a str,
+    field: Cow<'a, str>,
     message: String,
 }
 
@@ -95,8 +96,8 @@ impl Verdict {
                 name: &it.name,
                 path: &it.path,
             });
-            response.audit_annotations =
-                Some(AuditAnnotations { decision, findings: serde_json::to_string(&audited.collect::<Vec<_>>())? });
+            let findings = String::from_utf8(to_json(&audited.collect::<Vec<_>>())?).unwrap_or_default();
+            response.audit_annotations = Some(AuditAnnotations { decision, findings });
             response.warnings = self.warnings(decision);
             response.status = (decision == Action::Deny).then(|| self.denial(request));
             response.allowed = response.status.is_none();
@@ -119,8 +120,8 @@ impl Verdict {
         }
         let cause = |it: &'a Finding| Cause {
             reason: "FieldValueForbidden",
-            field: &it.path,
-            message: [&it.message, " ", &it.hint].concat(),
+            field: printable(&it.path),
+            message: [&printable(&it.message), " ", &printable(&it.hint)].concat(),
         };
         let (code, reason) = match self.retry_after {
             // client-go waits and sends the write again, without a word to its caller.
@@ -204,5 +205,5 @@ impl Response<'_> {
 fn to_json(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
     let mut json = Vec::with_capacity(1024);
     serde_json::to_writer(&mut json, value)?;
-    Ok(json)
+    Ok(if let Cow::Owned(escaped) = printable_json(&json) { escaped } else { json })
 }

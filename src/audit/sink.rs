@@ -1,5 +1,6 @@
 //! Hands records to a writer thread, so that a slow disk or a blocked pipe never delays admission.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -8,6 +9,7 @@ use prometheus_client::metrics::counter::Counter;
 
 use super::Record;
 use crate::tasks::Tasks;
+use crate::text::printable_json;
 
 /// About 10,000 records. Past it they are dropped and counted.
 const MAX_QUEUED_BYTES: usize = 8 << 20;
@@ -70,6 +72,9 @@ impl Sink {
         if start >= MAX_QUEUED_BYTES || serde_json::to_writer(&mut queue.lines, record).is_err() {
             queue.lines.truncate(start);
             return self.0.lose(&mut queue, 1, &"its output does not keep up");
+        }
+        if let Cow::Owned(escaped) = printable_json(queue.lines.get(start..).unwrap_or_default()) {
+            queue.lines.splice(start.., escaped);
         }
         queue.lines.push(b'\n');
         queue.unsettled += 1;

@@ -12,7 +12,7 @@ use jiff::{Span, Timestamp, civil, tz::TimeZone};
 use crate::audit::reader::{self, Entry, Skipped};
 use crate::audit::summary::{Counted, Summary, Tally};
 use crate::rules::{Action, Globs, RULES};
-use crate::text::{counted, printable};
+use crate::text::{counted, printable, printable_json};
 
 #[derive(Args)]
 pub struct Audit {
@@ -90,7 +90,10 @@ impl Audit {
                     }
                     let is_first = tally.add(&entry);
                     match self.output {
-                        Format::Json => write!(out, "{}\n{raw}", std::mem::replace(&mut separator, ",")),
+                        Format::Json => {
+                            writeln!(out, "{}", std::mem::replace(&mut separator, ","))?;
+                            out.write_all(&printable_json(raw.get().as_bytes()))
+                        }
                         Format::Text if is_first || self.repeats => write_entry(&entry, out),
                         Format::Text => Ok(()),
                     }
@@ -98,7 +101,10 @@ impl Audit {
             }
             let summary = tally.summary(skipped);
             match self.output {
-                Format::Json => writeln!(out, "\n],\"summary\":{}}}", serde_json::to_string(&summary)?),
+                Format::Json => {
+                    let end = format!("\n],\"summary\":{}}}\n", serde_json::to_string(&summary)?);
+                    out.write_all(&printable_json(end.as_bytes()))
+                }
                 Format::Text => write_summary(&summary, out),
             }
         })?)

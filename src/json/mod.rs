@@ -36,6 +36,8 @@ pub struct Member<'a> {
     pub offset: u32,
     /// The YAML mapping had this key more than once.
     pub duplicate: bool,
+    /// In YAML, no colon followed the key, as for `b` in `{name: a,b}`.
+    pub bare: bool,
 }
 
 impl<'a> Member<'a> {
@@ -79,6 +81,12 @@ impl<'a> Json<'a> {
             Step::Index(index) => value.items().get(index),
             Step::Each => None,
         })
+    }
+
+    /// The member whose key ends the path.
+    pub fn member_at(&self, path: &[Step<'_>]) -> Option<&Member<'a>> {
+        let (Step::Key(key), parent) = path.split_last()? else { return None };
+        self.at(parent)?.member(key)
     }
 
     pub fn members(&self) -> &[Member<'a>] {

@@ -1,8 +1,11 @@
 //! The place of a field in an object.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use json_patch::jsonptr::{PointerBuf, Token};
+
+use crate::text::without_fused_value;
 
 const USUAL_BYTES: usize = 64;
 
@@ -14,7 +17,8 @@ pub enum Step<'a> {
     Each,
 }
 
-/// Displayed as the API server spells it: `spec.endpoints[1].port`.
+/// Displayed as the API server spells it: `spec.endpoints[1].port`. A key that a typo may have
+/// fused with its value is cut short.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Path<'a>(Vec<Step<'a>>);
 
@@ -84,20 +88,33 @@ impl<'a> From<&[Step<'a>]> for Path<'a> {
     }
 }
 
-impl fmt::Display for Path<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Path<'_> {
+    /// The path with every key in full. It may hold a value, so it is not for messages.
+    pub fn verbatim(&self) -> String {
+        let mut text = String::with_capacity(USUAL_BYTES);
+        _ = self.write(&mut text, |key| key.into());
+        text
+    }
+
+    fn write(&self, out: &mut impl fmt::Write, show: fn(&str) -> Cow<'_, str>) -> fmt::Result {
         for (position, step) in self.iter().enumerate() {
             match step {
                 Step::Key(key) => {
                     if position > 0 {
-                        f.write_str(".")?;
+                        out.write_str(".")?;
                     }
-                    f.write_str(key)?;
+                    out.write_str(&show(key))?;
                 }
-                Step::Index(index) => write!(f, "[{index}]")?,
-                Step::Each => f.write_str("[]")?,
+                Step::Index(index) => write!(out, "[{index}]")?,
+                Step::Each => out.write_str("[]")?,
             }
         }
         Ok(())
+    }
+}
+
+impl fmt::Display for Path<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write(f, without_fused_value)
     }
 }

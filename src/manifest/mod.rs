@@ -14,7 +14,8 @@ use json_patch::jsonptr::Pointer;
 
 pub use split::{decoded, split};
 
-use crate::json::{Json, Path, Step};
+use crate::json::{Json, Member, Path, Step};
+use crate::text::{HIDDEN_KEY, split_fused, without_fused_value};
 
 pub const UNRENDERED: &str = "this looks like an unrendered template: check the output of `helm template` instead";
 const MAX_DUPLICATES: usize = 1000;
@@ -66,25 +67,25 @@ impl Document {
 
     /// The key at the pointer, or the nearest one around it that exists.
     pub fn spot(&self, tree: &Json<'_>, pointer: &Pointer) -> Spot {
-        let mut offset = tree.members().iter().map(|member| member.offset).min().unwrap_or_default();
-        let mut value = tree;
+        let (mut member, mut value) = (first_member(tree), tree);
         for token in pointer {
             let key = token.decoded();
-            if let Some(member) = value.member(&key) {
-                (offset, value) = (member.offset, &member.value);
+            if let Some(found) = value.member(&key) {
+                (member, value) = (Some(found), &found.value);
             } else if let Some(item) = key.parse().ok().and_then(|index: usize| value.items().get(index)) {
-                offset = item.members().iter().map(|member| member.offset).min().unwrap_or(offset);
-                value = item;
+                (member, value) = (first_member(item).or(member), item);
             } else {
                 break;
             }
         }
-        let (position, indent) = self.locate(offset as usize);
-        Spot {
-            position,
-            key: written_key(self.text.get(offset as usize..).unwrap_or_default()).to_owned(),
-            indent: indent.chars().all(|c| matches!(c, ' ' | '\t' | '-')).then(|| indent.to_owned()),
-        }
+        let offset = member.map_or(0, |member| member.offset as usize);
+        let key = match member {
+            Some(member) if member.bare => HIDDEN_KEY.into(),
+            Some(member) if split_fused(&member.key).is_some() => without_fused_value(&member.key).into(),
+            _ => written_key(self.text.get(offset..).unwrap_or_default()).into(),
+        };
+        let (position, indent) = self.locate(offset);
+        Spot { position, key, indent: indent.chars().all(|c| matches!(c, ' ' | '\t' | '-')).then(|| indent.to_owned()) }
     }
 
     fn position(&self, offset: usize) -> Position {
@@ -105,6 +106,10 @@ impl Document {
         let before = self.text.get(start..offset).unwrap_or_default();
         (Position { line: self.first_line + breaks, column: before.chars().count() + 1 }, before)
     }
+}
+
+fn first_member<'t, 'a>(value: &'t Json<'a>) -> Option<&'t Member<'a>> {
+    value.members().iter().min_by_key(|member| member.offset)
 }
 
 /// The key that the text starts with. It may stop short, but never runs on into a value.

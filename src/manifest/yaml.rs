@@ -23,8 +23,14 @@ pub struct Error {
 pub fn parse(text: &str) -> Result<Vec<Json<'_>>, Error> {
     let mut trees = Vec::new();
     for (base, part) in json_values(text).unwrap_or_else(|| vec![(0, text)]) {
-        let mut builder =
-            Builder { events: Parser::new_from_str(part), text: part, base, anchors: HashMap::new(), copied: 0 };
+        let mut builder = Builder {
+            events: Parser::new_from_str(part),
+            text: part,
+            base,
+            anchors: HashMap::new(),
+            copied: 0,
+            event_end: 0,
+        };
         builder.documents(&mut trees).map_err(|error| blame_template(text, error))?;
     }
     trees.retain(|tree| !tree.is_null());
@@ -70,6 +76,8 @@ struct Builder<'a> {
     base: usize,
     anchors: HashMap<usize, Json<'a>>,
     copied: usize,
+    /// Where the last event ended in `text`.
+    event_end: usize,
 }
 
 impl<'a> Builder<'a> {
@@ -85,7 +93,10 @@ impl<'a> Builder<'a> {
 
     fn next(&mut self) -> Result<(Event<'a>, usize), Error> {
         match self.events.next() {
-            Some(Ok((event, Span { start, .. }))) => Ok((event, self.offset(&start))),
+            Some(Ok((event, Span { start, end, .. }))) => {
+                self.event_end = end.byte_offset().unwrap_or_default();
+                Ok((event, self.offset(&start)))
+            }
             Some(Err(error)) => Err(Error { offset: self.offset(error.marker()), reason: error.info() }),
             None => Err(Error { offset: self.base + self.text.len(), reason: "the document ends too early".into() }),
         }
@@ -148,15 +159,14 @@ impl<'a> Builder<'a> {
             }
             let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let key = key(self.node(event, offset, depth + 1)?, offset)?;
+            let has_colon = self.text.get(self.event_end..).is_some_and(|rest| rest.trim_start().starts_with(':'));
             let (event, value_offset) = self.next()?;
             let value = self.node(event, value_offset, depth + 1)?;
             if is_merge {
                 members.extend(merged(value, offset)?.into_iter().map(|member| (member, false)));
             } else {
-                members.push((
-                    Member { key, value, offset: u32::try_from(offset).unwrap_or_default(), duplicate: false },
-                    true,
-                ));
+                let (offset, bare) = (u32::try_from(offset).unwrap_or_default(), !has_colon && value.is_null());
+                members.push((Member { key, value, offset, duplicate: false, bare }, true));
             }
         }
     }

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::manifest::Spot;
 use crate::rules::{Action, Finding};
-use crate::text::{counted, printable};
+use crate::text::{counted, printable, printable_json};
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -119,7 +119,7 @@ impl Report {
 }
 
 fn write_json(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut *out, value)?;
+    out.write_all(&printable_json(&serde_json::to_vec_pretty(value)?))?;
     writeln!(out)
 }
 

@@ -77,6 +77,11 @@ pub enum Shape {
     Bool,
 }
 
+/// The schema of every object's `metadata`.
+pub fn object_meta() -> &'static Node {
+    &compile::OBJECT_META
+}
+
 static KEEPS_ALL: LazyLock<Node> = LazyLock::new(Node::free_form);
 static KEEPS_NO_KEY: LazyLock<Node> = LazyLock::new(Node::default);
 
@@ -129,10 +134,8 @@ impl Node {
     /// embedded resource's `metadata`, and only there, that puts the keys of maps in brackets.
     pub fn spell(&self, path: &Path<'_>) -> String {
         let nodes = || (0..path.len()).filter_map(|depth| self.at(path.get(..depth)?));
-        if !path.contains(&Step::Key("metadata"))
-            || !nodes().any(|node| std::ptr::eq(node, &raw const **compile::OBJECT_META))
-        {
-            return path.to_string();
+        if !path.contains(&Step::Key("metadata")) || !nodes().any(|node| std::ptr::eq(node, object_meta())) {
+            return path.verbatim();
         }
         let spell = |(step, parent): (&Step<'_>, &Node)| match step {
             Step::Key(key) if parent.values.is_some() => format!("[{key}]"),

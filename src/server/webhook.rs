@@ -17,6 +17,7 @@ use crate::audit::{Record, Sink};
 use crate::config::FailurePolicy;
 use crate::rules::Action;
 use crate::state::State;
+use crate::text::printable;
 
 pub struct Webhook {
     state: Arc<State>,
@@ -113,10 +114,10 @@ impl Webhook {
                 tracing::warn!(
                     occurrences,
                     rule = finding.rule,
-                    user = write.user,
-                    kind = gvk.kind,
-                    namespace,
-                    name,
+                    user = &*printable(write.user),
+                    kind = &*printable(gvk.kind),
+                    namespace = &*printable(namespace),
+                    name = &*printable(name),
                     "a writer keeps repeating itself"
                 );
             }

@@ -7,8 +7,8 @@ use json_patch::jsonptr::PointerBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Subject;
-use crate::json::Path;
-use crate::text::{printable, shortened};
+use crate::json::{Path, Step};
+use crate::text::{printable, shortened, split_fused};
 
 /// Keys may be of any length, and a finding repeats them.
 const MAX_TEXT_BYTES: usize = 1024;
@@ -17,6 +17,8 @@ const MAX_TEXT_BYTES: usize = 1024;
 #[derive(Debug)]
 pub struct Problem {
     pub path: String,
+    /// The path in full, if `path` hides a part of it. Only exemptions may see it.
+    pub verbatim_path: Option<String>,
     pub pointer: PointerBuf,
     /// The cause. Like the hint and the patch, it holds no value of a field.
     pub message: String,
@@ -68,8 +70,10 @@ pub struct Repair {
 
 impl Problem {
     pub fn new(path: &Path<'_>, message: String, hint: impl Into<String>) -> Self {
+        let may_hide = path.iter().any(|step| matches!(step, Step::Key(key) if split_fused(key).is_some()));
         Self {
             path: path.to_string(),
+            verbatim_path: may_hide.then(|| path.verbatim()),
             pointer: path.pointer(),
             message,
             hint: hint.into(),

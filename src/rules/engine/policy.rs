@@ -138,7 +138,7 @@ impl Policy {
                 continue;
             }
             for problem in active.rule.judge(&Case { subject, evidence, crd, lookup, mode: active.mode }) {
-                if !is_exempt(Some(&problem.path)) {
+                if !is_exempt(Some(problem.verbatim_path.as_ref().unwrap_or(&problem.path))) {
                     problems.push((active, problem));
                 }
             }

@@ -4,18 +4,17 @@
 //! last-applied annotation. The object itself has it only where nothing has pruned it yet: in a
 //! file, in a Helm release, or under an intercepted CRD.
 
+mod describe;
 mod repair;
 mod write;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{
-    Basis, Case, Descriptor, Evidence, Gravity, Interest, LAST_APPLIED, Mode, Origin, Problem, Rule, Unpruned, cel,
-};
-use crate::json::{Json, Path, Step, patch};
-use crate::schema::hint::{Advisor, Hint};
-use crate::schema::{Catalog, Crd, Gvk, Node, Unknown, Version, builtin, unknown_fields, unknown_fields_where};
+use super::{Basis, Case, Descriptor, Evidence, Interest, LAST_APPLIED, Mode, Origin, Problem, Rule, Unpruned, cel};
+use crate::json::{Json, Path, patch};
+use crate::schema::{Catalog, Crd, Gvk, Node, Version, builtin, unknown_fields, unknown_fields_where};
+use describe::{Describer, Source};
 
 pub const RULE: Descriptor =
     Descriptor::new::<UnknownField>("unknown-field", Mode::Deny, "A field that the requested version's schema lacks")
@@ -88,7 +87,7 @@ fn unserved_version(case: &Case<'_>, crd: &Crd) -> Problem {
 }
 
 fn in_manifest<'a>(manifest: &'a Json<'a>, gvk: Gvk<'a>, schema: &'a Node, crd: Option<&'a Crd>) -> Vec<Problem> {
-    let describer = Describer::new(manifest, gvk, schema, crd);
+    let describer = Describer::new(manifest, Source::Yaml, gvk, schema, crd);
     unknown_fields(schema, manifest)
         .iter()
         .map(|field| describer.describe(field, "would be dropped").resting_on(Basis::CurrentSchema))
@@ -100,61 +99,12 @@ fn already_dropped(case: &Case<'_>, crd: &Crd, applied: &Json<'_>) -> Vec<Proble
     let Some(Version { schema, .. }) = crd.version(gvk.version) else { return Vec::new() };
     let kept = dropped_fields(case.subject.object);
     let is_lost =
-        |path: &Path<'_>, value| case.subject.object.at(path).is_none() && kept.get(&path.to_string()) != Some(value);
-    let describer = Describer::new(applied, gvk, schema, Some(crd));
+        |path: &Path<'_>, value| case.subject.object.at(path).is_none() && kept.get(&path.verbatim()) != Some(value);
+    let describer = Describer::new(applied, Source::Json, gvk, schema, Some(crd));
     unknown_fields_where(schema, applied, is_lost)
         .iter()
         .map(|field| describer.describe(field, "was dropped"))
         .collect()
-}
-
-/// Puts one manifest's unknown fields into words.
-struct Describer<'a> {
-    gvk: Gvk<'a>,
-    schema: &'a Node,
-    advisor: Advisor<'a>,
-}
-
-impl<'a> Describer<'a> {
-    fn new(manifest: &'a Json<'a>, gvk: Gvk<'a>, schema: &'a Node, crd: Option<&'a Crd>) -> Self {
-        Self { gvk, schema, advisor: Advisor::new(manifest, schema, crd) }
-    }
-
-    fn describe(&self, field: &Unknown<'a>, fate: &str) -> Problem {
-        let problem = |path: String, Hint { text, patch }, gravity| {
-            let message = [&path, " is not in ", &self.gvk.api_version(), " and ", fate, "."].concat();
-            Problem {
-                path,
-                pointer: field.path.pointer(),
-                message,
-                hint: text,
-                patch,
-                repair: None,
-                gravity,
-                basis: Basis::Observed,
-            }
-        };
-        // In `{name: a, value:b}` the value has become part of a key, and must not be shown.
-        if let (Some(Step::Key(key)), Json::Null) = (field.path.last(), field.value)
-            && let Some((name, _)) = key.split_once(':')
-        {
-            let path = format!("{}:...", Path::from(field.path.parent()).key(name));
-            return problem(path, String::from("Put a space after the colon.").into(), Gravity::Deniable);
-        }
-        let hint = self.advisor.hint(field).unwrap_or_else(|| {
-            Hint::from(String::from(if builtin::is_group(self.gvk.group) {
-                "Remove it, unless your Kubernetes is newer than this prunesafe."
-            } else {
-                "The installed CRD may be older than this manifest: upgrade the CRD, or remove the field."
-            }))
-        });
-        // Generators and templates leave nulls behind, and with those nothing is lost.
-        problem(
-            self.schema.spell(&field.path),
-            hint,
-            if field.value.is_null() { Gravity::Advisory } else { Gravity::Deniable },
-        )
-    }
 }
 
 fn dropped_fields<'a>(object: &'a Json<'a>) -> Json<'a> {

@@ -25,7 +25,7 @@ pub fn plan(found: &mut [Found<'_>], object: &Json<'_>, crd: &Crd, version: &Ver
         if is_storable && *seen_in == SeenIn::Object {
             continue;
         }
-        let key = field.path.to_string();
+        let key = field.path.verbatim();
         let entry_bytes = |value: &Json<'_>| cel(&key).len() + value.to_string().len() + "{:}".len();
         let needed =
             (annotation_bytes + entry_bytes(field.value)).saturating_sub(kept.get(&key).map_or(0, entry_bytes));

@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Describer, dropped_fields, repair};
+use super::describe::{Describer, Source};
+use super::{dropped_fields, repair};
 use crate::json::{Json, Path};
 use crate::rules::{Applied, Basis, Case, Evidence, Gravity, Mode, Problem, Unavailable, Unpruned};
 use crate::schema::{Crd, Gvk, Unknown, Version, unknown_fields, unknown_fields_where};
@@ -58,7 +59,7 @@ impl<'a> InWrite<'a> {
         }
         let kept = dropped_fields(subject.object);
         let fields = unknown_fields_where(&self.version.schema, &applied.manifest, |path, value| {
-            let is_kept = !kept.is_null() && kept.get(&path.to_string()) == Some(value);
+            let is_kept = !kept.is_null() && kept.get(&path.verbatim()) == Some(value);
             !is_kept && self.is_lost(path, value, applied)
         });
         if fields.is_empty() {
@@ -66,7 +67,8 @@ impl<'a> InWrite<'a> {
         }
 
         let are_old = self.were_applied_before(&fields);
-        let describer = Describer::new(&applied.manifest, subject.gvk, &self.version.schema, Some(self.crd));
+        let describer =
+            Describer::new(&applied.manifest, Source::Json, subject.gvk, &self.version.schema, Some(self.crd));
         let seen_in = if applied.is_sent() { SeenIn::SentManifest } else { SeenIn::EarlierManifest };
         let mut found = Vec::new();
         for (field, is_old) in fields.into_iter().zip(are_old) {
@@ -186,7 +188,7 @@ impl<'a> InWrite<'a> {
         gravity_of: impl Fn(&Unknown<'a>) -> Gravity,
     ) -> Vec<Found<'a>> {
         let subject = self.case.subject;
-        let describer = Describer::new(subject.object, subject.gvk, &self.version.schema, Some(self.crd));
+        let describer = Describer::new(subject.object, Source::Json, subject.gvk, &self.version.schema, Some(self.crd));
         let mut found = Vec::new();
         for field in fields {
             let mut problem = describer.describe(&field, fate).resting_on(Basis::Schema);

@@ -10,11 +10,10 @@ use std::cell::OnceCell;
 
 use json_patch::PatchOperation;
 
-use super::compile::OBJECT_META;
-use super::{Crd, Node, Shape, Unknown, Version, unknown_fields_where};
+use super::{Crd, Node, Shape, Unknown, Version, object_meta, unknown_fields_where};
 use crate::json::{Json, Path, Step, patch};
 
-pub use spelling::{closest, words};
+pub use spelling::{closest, is_same_word, words};
 
 #[derive(Debug, Default)]
 pub struct Hint {
@@ -102,7 +101,7 @@ struct Field<'a> {
 
 fn crd_at_fault(field: &Field<'_>) -> Option<Hint> {
     let parent = Path::from(field.path.parent());
-    if parent.last() == Some(&Step::Key("metadata")) && OBJECT_META.field(field.key).is_some() {
+    if parent.last() == Some(&Step::Key("metadata")) && object_meta().field(field.key).is_some() {
         if field.value.is_null() {
             return Some(Hint {
                 text: "It is null, a leftover of a generator: remove it.".into(),
@@ -125,7 +124,7 @@ fn crd_at_fault(field: &Field<'_>) -> Option<Hint> {
 
 /// In `metadata` and in a label selector, which no CRD upgrade changes.
 fn misplaced_label(field: &Field<'_>) -> Option<Hint> {
-    let is_metadata = std::ptr::eq(field.parent, &raw const **OBJECT_META);
+    let is_metadata = std::ptr::eq(field.parent, object_meta());
     let is_selector = field.parent.fields().map(|(name, _)| name).eq(["matchExpressions", "matchLabels"]);
     let labels = Path::from(field.path.parent()).key(if is_metadata { "labels" } else { "matchLabels" });
     match field.value {

@@ -100,7 +100,7 @@ fn swaps_a_short_word(key: &str, name: &str) -> bool {
 }
 
 /// Equal but for letter case, separators and number.
-pub(super) fn is_same_word(a: &str, b: &str) -> bool {
+pub fn is_same_word(a: &str, b: &str) -> bool {
     // It is asked of every field nearby, so what costs nothing comes first.
     let initial = |name: &str| name.bytes().find(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
     a.len().abs_diff(b.len()) <= 8 && initial(a) == initial(b) && singular(&folded(a)) == singular(&folded(b))

@@ -1,0 +1,114 @@
+//! Puts unknown fields into words, without showing a value that a typo has put into a key.
+
+use crate::json::{Json, Member, Path};
+use crate::rules::{Basis, Gravity, Problem};
+use crate::schema::hint::{Advisor, Hint, closest, is_same_word};
+use crate::schema::{Crd, Gvk, Node, Unknown, builtin, object_meta};
+use crate::text::{HIDDEN_KEY, split_fused, without_fused_value};
+
+/// The form in which a manifest has reached us.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// As it was typed, so `{a}` can be told from `{a: null}`.
+    Yaml,
+    Json,
+}
+
+/// Describes the unknown fields of one manifest.
+pub struct Describer<'a> {
+    manifest: &'a Json<'a>,
+    source: Source,
+    gvk: Gvk<'a>,
+    schema: &'a Node,
+    crd: Option<&'a Crd>,
+    advisor: Advisor<'a>,
+}
+
+/// How a value may have become part of a key.
+enum Slip {
+    /// `{password=hunter2}`: the key goes on into the value.
+    Fused,
+    /// `{password: hun,ter2}`: the key is the rest of the value before it.
+    Stray,
+}
+
+impl<'a> Describer<'a> {
+    pub fn new(manifest: &'a Json<'a>, source: Source, gvk: Gvk<'a>, schema: &'a Node, crd: Option<&'a Crd>) -> Self {
+        Self { manifest, source, gvk, schema, crd, advisor: Advisor::new(manifest, schema, crd) }
+    }
+
+    /// `fate` completes "... is not in v1 and".
+    pub fn describe(&self, field: &Unknown<'a>, fate: &str) -> Problem {
+        // Generators and templates leave nulls behind, and with those nothing is lost.
+        let usual_gravity = if field.value.is_null() { Gravity::Advisory } else { Gravity::Deniable };
+        let slip = self.manifest.member_at(&field.path).and_then(|member| Some((member, self.slip(field, member)?)));
+        let parent = Path::from(field.path.parent());
+        let (path, Hint { text, patch }, gravity) = match &slip {
+            None => (self.schema.spell(&field.path), self.hint(field), usual_gravity),
+            Some((member, Slip::Fused)) => {
+                let hint = if split_fused(&member.key).is_some_and(|(_, separator)| separator == ':') {
+                    "Put a space after the colon."
+                } else {
+                    "Its value seems to be part of the key, and is not shown: write it as key: value."
+                };
+                let path = parent.key(&without_fused_value(&member.key)).verbatim();
+                (path, hint.to_owned().into(), Gravity::Deniable)
+            }
+            Some((member, Slip::Stray)) => {
+                let hint = "This key has no value, and is not shown as it may be the rest of one that a comma has cut: \
+                            put that value in quotes, or remove the key.";
+                let gravity =
+                    if member.bare || split_fused(&member.key).is_some() { Gravity::Deniable } else { usual_gravity };
+                (parent.key(HIDDEN_KEY).verbatim(), hint.to_owned().into(), gravity)
+            }
+        };
+        Problem {
+            message: [&path, " is not in ", &self.gvk.api_version(), " and ", fate, "."].concat(),
+            path,
+            verbatim_path: slip.map(|_| field.path.verbatim()),
+            pointer: field.path.pointer(),
+            hint: text,
+            patch,
+            repair: None,
+            gravity,
+            basis: Basis::Observed,
+        }
+    }
+
+    fn hint(&self, field: &Unknown<'a>) -> Hint {
+        self.advisor.hint(field).unwrap_or_else(|| {
+            Hint::from(String::from(if builtin::is_group(self.gvk.group) {
+                "Remove it, unless your Kubernetes is newer than this prunesafe."
+            } else {
+                "The installed CRD may be older than this manifest: upgrade the CRD, or remove the field."
+            }))
+        })
+    }
+
+    fn slip(&self, field: &Unknown<'_>, member: &Member<'_>) -> Option<Slip> {
+        let (parent, fused) = (field.path.parent(), split_fused(&member.key));
+        let may_lack_colon = member.bare || self.source == Source::Json && field.value.is_null();
+        if fused.is_none() && !may_lack_colon {
+            return None;
+        }
+        // A name from a schema is no secret.
+        let schemas = self.crd.into_iter().flat_map(Crd::versions).map(|it| &*it.schema).chain([self.schema]);
+        let nodes = schemas.filter_map(|schema| schema.at(parent)).chain([object_meta()]);
+        let known_names: Vec<_> = nodes.flat_map(Node::fields).map(|(name, _)| name).collect();
+        let is_known = |key: &str| known_names.iter().any(|name| is_same_word(name, key));
+        if is_known(&member.key) {
+            return None;
+        }
+
+        let is_scalar =
+            |sibling: &Member<'_>| matches!(sibling.value, Json::String(_) | Json::Number(_) | Json::Bool(_));
+        let may_follow_value = may_lack_colon && self.manifest.at(parent)?.members().iter().any(is_scalar);
+        match fused {
+            Some((name, _)) if is_known(name) || !may_follow_value => Some(Slip::Fused),
+            None if !member.bare && closest(&member.key, self.schema.at(parent)?.fields().map(|it| it.0)).is_some() => {
+                None
+            }
+            _ => (member.bare || may_follow_value).then_some(Slip::Stray),
+        }
+    }
+}
