@@ -13,6 +13,12 @@ rbac:
   # version would erase, and to count the objects that use a field which a CRD update removes.
   readGroups: []
 
+# Seats of its own in the API server, so that its reads never queue behind the writes that wait for it.
+flowSchema:
+  enabled: true
+  # Kubernetes' own priority levels have 245 shares together.
+  concurrencyShares: 20
+
 certificates:
   # generated: the replicas share a CA and a certificate, and renew both.
   # certManager: cert-manager issues the certificate.

@@ -35,6 +35,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The {{ $labels.task }} task of prunesafe keeps failing. Its log has the cause.
+      - alert: PrunesafeLookupsFailing
+        expr: sum by (topic) (increase(prunesafe_lookups_total{outcome=~"failed|timed-out"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: prunesafe's {{ $labels.topic }} look-ups keep failing, so writes are postponed or checked less well.
       - alert: PrunesafeWriterLooping
         expr: sum by (rule) (rate(prunesafe_repeated_findings_total[10m])) > 1
         for: 30m

@@ -83,6 +83,6 @@ fn prometheus_scrapes_the_server_and_evaluates_the_alerts_and_the_dashboard() {
             .and_then(reqwest::blocking::Response::text)
             .unwrap_or_default()
     };
-    prometheus.wait_until("all 15 expressions evaluate", || ask("rules").matches(r#""health":"ok""#).count() == 15);
+    prometheus.wait_until("all 16 expressions evaluate", || ask("rules").matches(r#""health":"ok""#).count() == 16);
     prometheus.wait_until("the panel of schemas shows two", || ask("query?query=panel7").contains(r#","2"]"#));
 }
