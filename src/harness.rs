@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::admission::{self, Phase, Request, Setting, helm};
 use crate::config::Config;
 use crate::manifest;
-use crate::rules::{Bundle, Origin, Subject};
+use crate::rules::{Bundle, Origin, Pipeline};
 use crate::server::{Limits, Listener, json_response};
 use crate::state::State;
 use crate::tls::{Lifetimes, Material};
@@ -25,9 +25,7 @@ static CONFIGS: LazyLock<Vec<Config>> = LazyLock::new(|| {
 static EXAMPLES: LazyLock<Bundle> = LazyLock::new(|| {
     let mut bundle = Bundle::default();
     let document = manifest::Document::new(include_str!("../examples/crds/servicebindings.yaml"));
-    for crd in document.parse().iter().flatten() {
-        _ = bundle.learn(crd, "");
-    }
+    bundle.learn_from(&document, "");
     bundle
 });
 
@@ -52,16 +50,12 @@ pub fn release(data: &str) -> anyhow::Result<()> {
     )
 }
 
-/// Reads and judges the file as `check` does, and places every finding.
+/// Reads and judges the file as `check` does.
 pub fn manifests(file: &[u8]) {
     for document in manifest::split(file).flatten() {
-        for object in document.parse().iter().flatten().flat_map(manifest::objects) {
-            _ = Bundle::default().learn(object, "");
-            for finding in
-                CONFIGS.iter().flat_map(|config| config.policy.judge(&Subject::new(object, Origin::File), &*EXAMPLES))
-            {
-                document.spot(object, &finding.pointer);
-            }
+        Bundle::default().learn_from(&document, "");
+        for Config { policy, .. } in CONFIGS.iter() {
+            _ = Pipeline { policy, lookup: &*EXAMPLES, origin: Origin::File, default_namespace: "" }.judge(&document);
         }
     }
 }

@@ -33,7 +33,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 /// Gives those characters `\u` escapes in JSON, which requires one only below the space. They can
 /// stand only inside strings, so the JSON means the same afterwards.
 pub fn printable_json(json: &[u8]) -> Cow<'_, [u8]> {
-    if json.iter().fold(true, |plain, byte| plain & (*byte <= b'~')) {
+    if json.iter().fold(0, |highest, byte| highest.max(*byte)) <= b'~' {
         return json.into();
     }
     let mut escaped = String::with_capacity(json.len() + 16);

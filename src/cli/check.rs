@@ -1,23 +1,19 @@
-//! `prunesafe check`. It reads its input twice, first for what the manifests define and then to
-//! judge them, so that their order does not matter and none has to stay in memory.
+//! `prunesafe check`: runs files through the pipeline, and reports what comes out.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use json_patch::jsonptr::Pointer;
 use rayon::prelude::*;
 
 use super::{Connection, Reporting, crd_files};
 use crate::cluster::schemas;
 use crate::config::Config;
-use crate::json::Json;
 use crate::manifest::files::{self, Input};
 use crate::manifest::{self, Document, Position, Unreadable};
 use crate::report::{InputError, Report};
-use crate::rules::{Bundle, Finding, Origin, Policy, Subject};
-use crate::schema::{Gvk, builtin};
+use crate::rules::{Bundle, Finding, Origin, Outcome, Pipeline, Policy};
 
 /// Documents are judged in parallel, this much text at a time.
 const BATCH_BYTES: usize = 1 << 20;
@@ -81,19 +77,12 @@ impl Check {
     }
 }
 
-/// The first pass. What cannot be parsed is left for the second to report.
+/// The first pass. What cannot be read is left for the second to report.
 fn learn(inputs: &[Input], bundle: &mut Bundle) -> Vec<InputError> {
     let mut errors = Vec::new();
-    let readable = documents(inputs).filter_map(|(input, document)| Some((input, document.ok()?)));
-    for (input, document) in readable.filter(|(_, document)| Bundle::might_learn_from(&document.text)) {
-        for object in document.parse().iter().flatten().flat_map(manifest::objects) {
-            if let Err(reason) = bundle.learn(object, "")
-                && !crd_files::is_patch(object)
-            {
-                let position = document.spot(object, Pointer::root()).position;
-                errors.push(error(input, Some(position), format!("this CRD cannot be used, because {reason}")));
-            }
-        }
+    for (input, document) in documents(inputs) {
+        let Ok(document) = document else { continue };
+        errors.extend(bundle.learn_from(&document, "").into_iter().map(|it| unreadable(input, it)));
     }
     errors
 }
@@ -130,87 +119,45 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn check(&self, input: &Input, document: Result<Document, InputError>) -> Report {
         let mut report = Report::default();
-        let outcome = document.and_then(|document| {
-            let trees = match document.parse() {
-                // A folder's tsconfig.json, with comments in it, is none of our business.
-                Err(_) if input.discovered && input.name.ends_with("json") && !document.text.contains("apiVersion") => {
-                    vec![Json::Null]
-                }
-                parsed => parsed.map_err(|it| unreadable(input, it))?,
-            };
-            for list in trees
-                .iter()
-                .filter(|tree| manifest::is_list(tree) && tree.member("items").is_some_and(|items| items.duplicate))
-            {
-                let position = document.spot(list, Pointer::from_static("/items")).position;
-                report.summary.errors.push(error(
-                    input,
-                    Some(position),
-                    "items is given more than once, and only this last list would count".into(),
-                ));
-            }
-            for object in trees.iter().flat_map(manifest::objects) {
-                self.check_object(input, &document, object, &mut report);
-            }
-            Ok(())
-        });
-        report.summary.errors.extend(outcome.err());
+        match document.and_then(|document| self.judge(input, &document)) {
+            Ok(outcomes) => outcomes.into_iter().for_each(|outcome| self.record(input, outcome, &mut report)),
+            Err(error) => report.summary.errors.push(error),
+        }
         report
     }
 
-    fn check_object(&self, input: &Input, document: &Document, object: &Json<'_>, report: &mut Report) {
-        let subject = Subject::new(object, Origin::File);
-        let Gvk { group, version, kind } = subject.gvk;
-        let summary = &mut report.summary;
-        let mut fail = |pointer, message| {
-            summary.errors.push(error(
-                input,
-                Some(document.spot(object, Pointer::from_static(pointer)).position),
-                message,
-            ))
-        };
-        if version.is_empty() || kind.is_empty() || group == "kustomize.config.k8s.io" {
-            match (version.is_empty(), kind.is_empty()) {
-                (true, false) if !subject.name.is_empty() && kind != "Kustomization" => {
-                    fail("", "this manifest has no apiVersion".into())
-                }
-                (false, true) if !subject.name.is_empty() => fail("", "this manifest has no kind".into()),
-                _ => summary.skipped += 1,
+    fn judge(&self, input: &Input, document: &Document) -> Result<Vec<Outcome>, InputError> {
+        let pipeline =
+            Pipeline { policy: self.policy, lookup: self.bundle, origin: Origin::File, default_namespace: "" };
+        match pipeline.judge(document) {
+            // A folder's tsconfig.json, with comments in it, is none of our business.
+            Err(_) if input.discovered && input.name.ends_with("json") && !document.text.contains("apiVersion") => {
+                Ok(vec![Outcome::NoManifest])
             }
-            return;
+            outcomes => outcomes.map_err(|it| unreadable(input, it)),
         }
-        if subject.gvk.is("", "List") {
-            return fail("/items", "the items of a List must be a list: is a dash missing?".into());
-        }
-        // In the middle of a scalar, a template action is valid YAML.
-        if let Some((pointer, _)) = [("/metadata/name", subject.name), ("/metadata/namespace", subject.namespace)]
-            .into_iter()
-            .find(|(_, text)| text.contains("{{"))
-        {
-            return fail(pointer, manifest::UNRENDERED.into());
-        }
-        if self.policy.exempts_namespace(subject.namespace) {
-            summary.exempt += 1;
-            return;
-        }
-        if self.bundle.catalog.get(group, kind).is_none() && builtin::find(subject.gvk).is_none() {
-            let name = format!("{} {kind}", subject.gvk.api_version());
-            if self.require_schemas {
-                fail("/kind", format!("there is no schema for {name}: give its CRD with --crds or --cluster"));
-            }
-            *summary.without_schema.entry(name).or_default() += 1;
-        }
-        summary.objects += 1;
+    }
 
-        let findings = self.policy.judge(&subject, self.bundle).into_iter();
-        let mut located: Vec<_> = findings.map(|finding| (document.spot(object, &finding.pointer), finding)).collect();
-        located.sort_by_key(|(spot, _)| spot.position);
-        for (spot, finding) in located {
-            let Position { line, column } = spot.position;
-            report.add(
-                Finding { file: Some(input.name.clone()), line: Some(line), column: Some(column), ..finding },
-                Some(spot),
-            );
+    fn record(&self, input: &Input, outcome: Outcome, report: &mut Report) {
+        let summary = &mut report.summary;
+        match outcome {
+            Outcome::NoManifest => summary.skipped += 1,
+            Outcome::Malformed(mistake) => summary.errors.push(unreadable(input, mistake)),
+            Outcome::InExemptNamespace => summary.exempt += 1,
+            Outcome::Judged { findings, without_schema } => {
+                summary.objects += 1;
+                if let Some((kind, position)) = without_schema {
+                    if self.require_schemas {
+                        let message = format!("there is no schema for {kind}: give its CRD with --crds or --cluster");
+                        summary.errors.push(error(input, Some(position), message));
+                    }
+                    *summary.without_schema.entry(kind).or_default() += 1;
+                }
+                for (finding, spot) in findings {
+                    let (file, Position { line, column }) = (Some(input.name.clone()), spot.position);
+                    report.add(Finding { file, line: Some(line), column: Some(column), ..finding }, Some(spot));
+                }
+            }
         }
     }
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
 
-use crate::json::Json;
 use crate::manifest::{self, files};
 use crate::schema::{Catalog, Crd, Gvk};
 
@@ -22,11 +21,6 @@ pub fn load(paths: &[PathBuf], catalog: &mut Catalog) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// As kubebuilder projects keep beside their CRDs, for kustomize.
-pub fn is_patch(crd: &Json<'_>) -> bool {
-    crd["spec"]["names"].is_null()
-}
-
 fn read(input: &files::Input, catalog: &mut Catalog) -> anyhow::Result<usize> {
     let mut found = 0;
     for document in manifest::split(input.open().map_err(|reason| anyhow!(reason))?) {
@@ -35,7 +29,7 @@ fn read(input: &files::Input, catalog: &mut Catalog) -> anyhow::Result<usize> {
             continue;
         }
         for object in document.parse()?.iter().flat_map(manifest::objects).filter(|object| Gvk::of(object).is_crd()) {
-            if input.discovered && is_patch(object) {
+            if input.discovered && Crd::is_patch(object) {
                 continue;
             }
             let name = object["metadata"]["name"].text();

@@ -104,6 +104,11 @@ impl Crd {
         })
     }
 
+    /// Whether this is only a part of a CRD, such as kubebuilder projects keep for kustomize.
+    pub fn is_patch(crd: &Json<'_>) -> bool {
+        crd["spec"]["names"].is_null()
+    }
+
     pub fn name(&self) -> String {
         format!("{}.{}", self.plural, self.group)
     }

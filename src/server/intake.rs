@@ -1,18 +1,18 @@
 //! Reads a body within limits of size, time and memory.
 //!
 //! Small reviews, which are nearly all, go straight through. Large ones wait their turn for two
-//! budgets: one for their bytes, then one for the tree that those become.
+//! budgets: one for their bytes, then one for the tree that those become. A third is for
+//! compressed content, which only the parsed review reveals.
 
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::StatusCode;
 use http_body_util::BodyExt;
-use memchr::memmem::Finder;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use crate::admission::{Phase, helm};
+use crate::admission::Malformed;
 
 const SMALL_BODY_BYTES: usize = 64 << 10;
 /// An object is at most 3 MiB, but the API server may escape each of its bytes as six.
@@ -22,8 +22,9 @@ const MAX_TOKENS: usize = 3_300_000;
 const BYTES_PER_TOKEN: usize = 56;
 const BODY_BUDGET_BYTES: usize = 48 << 20;
 const TREE_BUDGET_BYTES: usize = 128 << 20;
-/// A Helm release is compressed, so its size says little. One is unpacked at a time.
-const RELEASE_BYTES: usize = 96 << 20;
+const UNPACKING_BUDGET_BYTES: usize = 96 << 20;
+/// Whoever draws on a budget for judging takes a thread too, so this bounds the threads.
+const SMALLEST_SHARE_BYTES: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -37,6 +38,8 @@ pub enum Refusal {
     CutOff,
     #[error("too many large reviews are under way: try again")]
     Busy,
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
 }
 
 impl Refusal {
@@ -45,7 +48,7 @@ impl Refusal {
         match self {
             Self::TooLarge | Self::TooManyTokens => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
             Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, "too-slow"),
-            Self::CutOff => (StatusCode::BAD_REQUEST, "malformed"),
+            Self::CutOff | Self::Malformed(_) => (StatusCode::BAD_REQUEST, "malformed"),
             Self::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
         }
     }
@@ -54,8 +57,8 @@ impl Refusal {
 pub struct Intake {
     bodies: Semaphore,
     trees: Semaphore,
+    unpacking: Semaphore,
     patience: Duration,
-    release_type: Finder<'static>,
 }
 
 /// A body, and the memory that is set aside for it until it is dropped.
@@ -77,19 +80,25 @@ impl Intake {
         Self {
             bodies: Semaphore::new(BODY_BUDGET_BYTES),
             trees: Semaphore::new(TREE_BUDGET_BYTES),
+            unpacking: Semaphore::new(UNPACKING_BUDGET_BYTES),
             patience,
-            release_type: Finder::new(helm::SECRET_TYPE),
         }
     }
 
-    pub async fn receive(&self, body: Body, phase: Phase) -> Result<Received<'_>, Refusal> {
+    pub async fn receive(&self, body: Body) -> Result<Received<'_>, Refusal> {
         let mut delay = Refusal::TooSlow;
-        let outcome = timeout(self.patience, self.read(body, phase, &mut delay)).await;
+        let outcome = timeout(self.patience, self.read(body, &mut delay)).await;
         outcome.unwrap_or(Err(delay))
     }
 
+    /// Sets memory aside for unpacking, until the permit is dropped.
+    pub async fn reserve_for_unpacking(&self, bytes: usize) -> Result<SemaphorePermit<'_>, Refusal> {
+        let bytes = bytes.clamp(SMALLEST_SHARE_BYTES, UNPACKING_BUDGET_BYTES);
+        timeout(self.patience, reserve(&self.unpacking, bytes, &mut Refusal::Busy)).await.unwrap_or(Err(Refusal::Busy))
+    }
+
     /// `delay` tells the caller what a timeout was waiting for.
-    async fn read(&self, mut body: Body, phase: Phase, delay: &mut Refusal) -> Result<Received<'_>, Refusal> {
+    async fn read(&self, mut body: Body, delay: &mut Refusal) -> Result<Received<'_>, Refusal> {
         let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         if declared > Some(MAX_BODY_BYTES) {
             return Err(Refusal::TooLarge);
@@ -118,20 +127,15 @@ impl Intake {
             buffer.extend_from_slice(&chunk);
         };
 
-        let may_be_release = phase == Phase::Validate && self.release_type.find(&bytes).is_some();
-        let mut cost = if may_be_release { RELEASE_BYTES } else { 0 };
+        let mut tree = None;
         if body_permit.is_some() {
             let tokens = count_tokens(&bytes);
             if tokens > MAX_TOKENS {
                 return Err(Refusal::TooManyTokens);
             }
-            cost += tokens * BYTES_PER_TOKEN + 2 * bytes.len();
+            let cost = tokens * BYTES_PER_TOKEN + 2 * bytes.len();
+            tree = Some(reserve(&self.trees, cost.clamp(SMALLEST_SHARE_BYTES, TREE_BUDGET_BYTES), delay).await?);
         }
-        let tree = if cost > 0 {
-            Some(reserve(&self.trees, cost.clamp(1 << 20, TREE_BUDGET_BYTES), delay).await?)
-        } else {
-            None
-        };
         Ok(Received { bytes, _body: body_permit, tree })
     }
 }

@@ -10,9 +10,9 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{Router, post};
 
-use super::intake::Intake;
+use super::intake::{Intake, Refusal};
 use super::repeats::Repeats;
-use crate::admission::{self, Malformed, Phase, Request, Setting, Verdict};
+use crate::admission::{self, Phase, Request, Setting, Verdict, helm};
 use crate::audit::{Record, Sink};
 use crate::config::FailurePolicy;
 use crate::rules::Action;
@@ -44,14 +44,7 @@ impl Webhook {
 
     async fn review(&self, phase: Phase, body: Body) -> Response {
         let started = Instant::now();
-        let mut response = match self.intake.receive(body, phase).await {
-            Ok(body) => {
-                let answer = || self.answer(phase, &body.bytes, started);
-                let answer = if body.is_heavy() { tokio::task::block_in_place(answer) } else { answer() };
-                answer.unwrap_or_else(|malformed| self.refuse((StatusCode::BAD_REQUEST, "malformed"), &malformed))
-            }
-            Err(refusal) => self.refuse(refusal.status(), &refusal),
-        };
+        let mut response = self.try_review(phase, body, started).await.unwrap_or_else(|refusal| self.refuse(&refusal));
         // Moves the API server to another replica while this one can still answer.
         if self.state.stopping.is_reached() {
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
@@ -59,21 +52,33 @@ impl Webhook {
         response
     }
 
-    fn refuse(&self, (status, reason): (StatusCode, &'static str), error: &dyn std::error::Error) -> Response {
-        tracing::debug!(%error, "refused a request");
-        self.state.metrics.refused.get_or_create(&[("reason", reason)]).inc();
-        (status, format!("{error}\n")).into_response()
+    async fn try_review(&self, phase: Phase, body: Body, started: Instant) -> Result<Response, Refusal> {
+        let body = self.intake.receive(body).await?;
+        let review = beside_other_requests(body.is_heavy(), || admission::parse(&body.bytes))?;
+        let request = Request::of(&review, self.setting.caller())?;
+        let mut unpacking = None;
+        if phase == Phase::Validate
+            && let Some(bytes) = helm::working_memory(&request)
+        {
+            unpacking = Some(self.intake.reserve_for_unpacking(bytes).await?);
+        }
+        Ok(beside_other_requests(body.is_heavy() || unpacking.is_some(), || self.answer(phase, &request, started)))
     }
 
-    fn answer(&self, phase: Phase, body: &[u8], started: Instant) -> Result<Response, Malformed> {
-        let review = admission::parse(body)?;
-        let request = Request::of(&review, self.setting.caller())?;
+    fn refuse(&self, refusal: &Refusal) -> Response {
+        let (status, reason) = refusal.status();
+        tracing::debug!(error = %refusal, "refused a request");
+        self.state.metrics.refused.get_or_create(&[("reason", reason)]).inc();
+        (status, format!("{refusal}\n")).into_response()
+    }
+
+    fn answer(&self, phase: Phase, request: &Request<'_>, started: Instant) -> Response {
         let config = self.state.config.load();
         let judge = || {
-            let verdict = self.setting.admit(phase, &request, &config, started);
-            let response = verdict.response(&request).ok()?;
+            let verdict = self.setting.admit(phase, request, &config, started);
+            let response = verdict.response(request).ok()?;
             if !verdict.findings.is_empty() {
-                self.report(&request, &verdict, started);
+                self.report(request, &verdict, started);
             }
             let decision =
                 if verdict.retry_after.is_some() { "retry" } else { verdict.decision().map_or("allow", Action::name) };
@@ -91,7 +96,7 @@ impl Webhook {
         let phase = ("phase", phase.name());
         self.state.metrics.requests.get_or_create(&[phase, ("decision", decision)]).inc();
         self.state.metrics.duration.get_or_create(&[phase]).observe(started.elapsed().as_secs_f64());
-        Ok(response.map_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response(), json_response))
+        response.map_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response(), json_response)
     }
 
     fn report(&self, request: &Request<'_>, verdict: &Verdict, now: Instant) {
@@ -123,6 +128,11 @@ impl Webhook {
             }
         }
     }
+}
+
+/// Does the work, after moving this thread's other requests to another if it is heavy.
+fn beside_other_requests<T>(is_heavy: bool, work: impl FnOnce() -> T) -> T {
+    if is_heavy { tokio::task::block_in_place(work) } else { work() }
 }
 
 pub fn json_response(body: impl Into<Body>) -> Response {

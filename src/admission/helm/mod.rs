@@ -5,17 +5,16 @@ mod release;
 #[cfg(test)]
 pub mod tests;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use release::Release;
 
-use crate::json::{Json, Path};
+use super::Request;
+use crate::json::Path;
 use crate::manifest::{self, Document};
 use crate::rules::{
-    Action, Bundle, Finding, Interest, Lookup, Mode, Operations, Origin, Policy, Problem, Subject, Unavailable, Write,
-    cel,
+    Action, Bundle, Finding, Interest, Lookup, Mode, Operations, Origin, Outcome, Pipeline, Policy, Problem, Subject,
+    Unavailable, cel,
 };
 use crate::schema::{Crd, Gvk, builtin};
 
@@ -35,18 +34,28 @@ pub fn interest() -> Interest {
     ))
 }
 
-fn is_pending_release(gvk: Gvk<'_>, object: &Json<'_>) -> bool {
-    gvk.is("", "Secret")
+/// The packed release, if the request creates one that is to be judged.
+fn pending_release<'a>(secret: &Subject<'a>) -> Option<&'a str> {
+    let object = secret.object;
+    let is_pending = secret.gvk.is("", "Secret")
+        && secret.old().is_none()
         && object["type"].text() == SECRET_TYPE
-        && JUDGED_STATUSES.contains(&object["metadata"]["labels"]["status"].text())
+        && JUDGED_STATUSES.contains(&object["metadata"]["labels"]["status"].text());
+    is_pending.then(|| object["data"]["release"].text())
+}
+
+/// The memory that judging the request's release may take, if it has one. A release is compressed,
+/// so the size of the request says little.
+pub fn working_memory(request: &Request<'_>) -> Option<usize> {
+    if !request.gvk.is("", "Secret") {
+        return None;
+    }
+    // The text of the manifests as it grows, and then one document's tree.
+    Some(3 * Release::unpacked_bytes(pending_release(&request.subject())?))
 }
 
 pub(super) fn judge(secret: &Subject<'_>, policy: &Policy, lookup: &dyn Lookup) -> Vec<Finding> {
-    let Some(write) =
-        secret.write().filter(|write| write.old.is_none() && is_pending_release(secret.gvk, secret.object))
-    else {
-        return Vec::new();
-    };
+    let (Some(write), Some(packed)) = (secret.write(), pending_release(secret)) else { return Vec::new() };
     if secret.is_deleting_or_restored() || policy.exempts_namespace(secret.namespace) {
         return Vec::new();
     }
@@ -60,26 +69,24 @@ pub(super) fn judge(secret: &Subject<'_>, policy: &Policy, lookup: &dyn Lookup) 
             if policy.rules.iter().all(|rule| rule.mode == Mode::Audit) { Action::Audit } else { Action::Warn };
         Finding::new(crate::rules::UNKNOWN_FIELD, action, secret, problem)
     };
-    let release = match Release::decode(secret.object["data"]["release"].text()) {
+    let release = match Release::decode(packed) {
         Ok(release) => release,
         Err(reason) => return vec![unchecked(format!("the Helm release was not checked, because {reason}."))],
     };
 
-    let mut world = ReleaseLookup { bundle: Bundle::default(), cluster: lookup, asked: RefCell::default() };
-    for (_, document) in documents(&release) {
-        if let Some(document) = document.filter(|document| Bundle::might_learn_from(&document.text)) {
-            for object in document.parse().iter().flatten().flat_map(manifest::objects) {
-                // The API server will say what is wrong with a CRD that we cannot compile.
-                _ = world.bundle.learn(object, secret.namespace);
-            }
-        }
+    let mut world = ReleaseLookup { bundle: Bundle::default(), cluster: lookup };
+    for document in documents(&release).filter_map(|(_, document)| document) {
+        // The API server will say what is wrong with a CRD that we cannot use.
+        world.bundle.learn_from(&document, secret.namespace);
     }
+    let pipeline =
+        Pipeline { policy, lookup: &world, origin: Origin::Release(write), default_namespace: secret.namespace };
     let mut findings = Vec::new();
     for (template, document) in documents(&release) {
-        let found = document.and_then(|document| judge_document(&document, secret.namespace, write, policy, &world));
-        let found = found.unwrap_or_else(|| {
-            vec![unchecked("a manifest in the Helm release was not checked, because it cannot be read.".into())]
-        });
+        let found = match document.map(|document| pipeline.judge(&document)) {
+            Some(Ok(outcomes)) => findings_of(outcomes),
+            _ => vec![unchecked("a manifest in the Helm release was not checked, because it cannot be read.".into())],
+        };
         findings.extend(found.into_iter().map(|finding| Finding { file: template.clone(), ..finding }));
         if findings.len() > MAX_FINDINGS {
             break;
@@ -111,36 +118,16 @@ fn documents(release: &Release) -> impl Iterator<Item = (Option<String>, Option<
     })
 }
 
-fn judge_document(
-    document: &Document,
-    release_namespace: &str,
-    write: &Write<'_>,
-    policy: &Policy,
-    lookup: &dyn Lookup,
-) -> Option<Vec<Finding>> {
-    let judge = |object| {
-        let mut subject = Subject::new(object, Origin::Release(write));
-        let Gvk { group, kind, .. } = subject.gvk;
-        let is_namespaced = || {
-            builtin::find_kind(group, kind)
-                .map(|it| it.namespaced)
-                .or_else(|| lookup.crd(group, kind).map(|it| it.namespaced))
-        };
-        if subject.namespace.is_empty() && is_namespaced() != Some(false) {
-            subject.namespace = release_namespace;
+/// Helm and the API server deal with a malformed manifest themselves, and a place in the rendered
+/// text would mean nothing to the chart's author.
+fn findings_of(outcomes: Vec<Outcome>) -> Vec<Finding> {
+    let mut all = Vec::new();
+    for outcome in outcomes {
+        if let Outcome::Judged { findings, .. } = outcome {
+            all.extend(findings.into_iter().map(|(finding, _)| finding));
         }
-        policy.judge(&subject, lookup)
-    };
-    Some(
-        document
-            .parse()
-            .ok()?
-            .iter()
-            .flat_map(manifest::objects)
-            .filter(|object| !object["kind"].is_null())
-            .flat_map(judge)
-            .collect(),
-    )
+    }
+    all
 }
 
 /// Helm never upgrades the CRDs in `crds/`, so some charts do it in a Job that runs first. What
@@ -157,26 +144,18 @@ fn has_crd_upgrade_job(release: &Release) -> bool {
 struct ReleaseLookup<'a> {
     bundle: Bundle,
     cluster: &'a dyn Lookup,
-    /// By group and kind: a release has many objects of few kinds.
-    asked: RefCell<HashMap<(String, String), CurrentCrd>>,
 }
-
-type CurrentCrd = Result<Option<Arc<Crd>>, Unavailable>;
 
 impl Lookup for ReleaseLookup<'_> {
     fn crd(&self, group: &str, kind: &str) -> Option<Arc<Crd>> {
         self.bundle.crd(group, kind).or_else(|| self.cluster.crd(group, kind))
     }
 
-    fn current_crd(&self, gvk: Gvk<'_>) -> CurrentCrd {
-        if let Some(own) = self.bundle.crd(gvk.group, gvk.kind) {
-            return Ok(Some(own));
+    fn current_crd(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Crd>>, Unavailable> {
+        match self.bundle.crd(gvk.group, gvk.kind) {
+            Some(own) => Ok(Some(own)),
+            None => self.cluster.current_crd(gvk),
         }
-        self.asked
-            .borrow_mut()
-            .entry((gvk.group.into(), gvk.kind.into()))
-            .or_insert_with(|| self.cluster.current_crd(gvk))
-            .clone()
     }
 
     fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {

@@ -8,7 +8,7 @@ use flate2::read::GzDecoder;
 use serde::Deserialize;
 
 /// A Secret holds 1 MiB, which YAML that is mostly CRDs unpacks to about 15 MiB.
-const MAX_UNPACKED_BYTES: u64 = 32 << 20;
+const MAX_UNPACKED_BYTES: usize = 32 << 20;
 
 /// The chart and the values are skipped as they stream by.
 #[derive(Debug, Deserialize)]
@@ -40,22 +40,45 @@ pub enum Undecodable {
 }
 
 impl Release {
-    /// From the Secret's `data.release`: Kubernetes' base64 around Helm's own.
+    /// Unpacks the Secret's `data.release`.
     pub fn decode(data: &str) -> Result<Self, Undecodable> {
-        let packed =
-            STANDARD.decode(data).and_then(|text| STANDARD.decode(text)).map_err(|_| Undecodable::NotBase64)?;
-        // Helm also reads releases that it stored before it compressed them.
-        let unpacked: Box<dyn Read> = if packed.starts_with(&[0x1f, 0x8b]) {
-            Box::new(GzDecoder::new(&packed[..]))
-        } else {
-            Box::new(&packed[..])
-        };
-        let mut bounded = unpacked.take(MAX_UNPACKED_BYTES);
-        let release = serde_json::from_reader(BufReader::new(&mut bounded));
-        release.map_err(|_| if bounded.limit() == 0 { Undecodable::TooLarge } else { Undecodable::NotARelease })
+        let packed = Packed::decode(data)?;
+        let unpacked: Box<dyn Read> =
+            if packed.is_gzip() { Box::new(GzDecoder::new(&packed.0[..])) } else { Box::new(&packed.0[..]) };
+        // Memory was set aside for the size that it declares. One byte more lets gzip verify its end.
+        let bounded = unpacked.take(packed.declared_bytes()? as u64 + 1);
+        serde_json::from_reader(BufReader::new(bounded)).map_err(|_| Undecodable::NotARelease)
+    }
+
+    /// The most that [`Release::decode`] will unpack.
+    pub fn unpacked_bytes(data: &str) -> usize {
+        Packed::decode(data).and_then(|packed| packed.declared_bytes()).unwrap_or_default()
     }
 
     pub fn hooks(&self) -> &[Hook] {
         self.hooks.as_deref().unwrap_or_default()
+    }
+}
+
+/// JSON that is gzipped, or plain as Helm stored it before it compressed releases.
+struct Packed(Vec<u8>);
+
+impl Packed {
+    /// Takes off Kubernetes' base64, and then Helm's own.
+    fn decode(data: &str) -> Result<Self, Undecodable> {
+        STANDARD.decode(data).and_then(|text| STANDARD.decode(text)).map(Self).map_err(|_| Undecodable::NotBase64)
+    }
+
+    fn is_gzip(&self) -> bool {
+        self.0.starts_with(&[0x1f, 0x8b])
+    }
+
+    /// gzip ends with the size of what it holds.
+    fn declared_bytes(&self) -> Result<usize, Undecodable> {
+        let bytes = match self.0.last_chunk() {
+            Some(trailer) if self.is_gzip() => u32::from_le_bytes(*trailer) as usize,
+            _ => self.0.len(),
+        };
+        if bytes > MAX_UNPACKED_BYTES { Err(Undecodable::TooLarge) } else { Ok(bytes) }
     }
 }

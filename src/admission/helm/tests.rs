@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use super::release::Undecodable;
 use super::*;
+use crate::json::Json;
+use crate::rules::Write;
 use crate::rules::testing::{World, widget};
 
 pub fn packed(release: &[u8]) -> String {

@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use json_patch::jsonptr::Pointer;
+
 use super::{Lookup, Unavailable};
 use crate::json::Json;
+use crate::manifest::{self, Document, Unreadable};
 use crate::schema::{Catalog, Crd, Gvk, InvalidCrd};
 
 /// What the objects define, and so what each of them may count on.
@@ -19,8 +22,26 @@ pub struct Bundle {
 }
 
 impl Bundle {
+    /// Learns what the document defines, and gives the CRDs in it that cannot be used. A document
+    /// that cannot be parsed is left for the pipeline to report.
+    pub fn learn_from(&mut self, document: &Document, default_namespace: &str) -> Vec<Unreadable> {
+        let mut unusable = Vec::new();
+        if !Self::might_learn_from(&document.text) {
+            return unusable;
+        }
+        for object in document.parse().iter().flatten().flat_map(manifest::objects) {
+            if let Err(reason) = self.learn(object, default_namespace)
+                && !Crd::is_patch(object)
+            {
+                let position = document.spot(object, Pointer::root()).position;
+                unusable.push(Unreadable { position, reason: format!("this CRD cannot be used, because {reason}") });
+            }
+        }
+        unusable
+    }
+
     /// A cheap test that spares parsing most documents twice.
-    pub fn might_learn_from(text: &str) -> bool {
+    fn might_learn_from(text: &str) -> bool {
         text.contains("CustomResourceDefinition")
             || text.match_indices("kind").any(|(at, _)| {
                 let value = text[at + 4..].trim_start_matches(['"', '\'', ':', ' ', '\t']);

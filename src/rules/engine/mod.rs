@@ -8,6 +8,7 @@ mod finding;
 mod interest;
 mod lookup;
 pub mod managed_fields;
+mod pipeline;
 mod policy;
 mod subject;
 #[cfg(test)]
@@ -23,6 +24,7 @@ pub use exemption::{Exemption, Globs};
 pub use finding::{Action, Basis, Finding, Gravity, Problem, Repair};
 pub use interest::{Interest, Operations, cel};
 pub use lookup::{Lookup, Revision, Unavailable};
+pub use pipeline::{Outcome, Pipeline};
 pub use policy::{ActiveRule, Mode, Policy};
 pub use subject::{Caller, Origin, Subject, Write};
 

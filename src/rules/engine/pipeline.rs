@@ -1,0 +1,100 @@
+//! Takes a document of manifests to findings, for `check` and for Helm releases alike.
+//!
+//! Both read their documents twice: first into a [`super::Bundle`], for what the manifests define,
+//! and then through a [`Pipeline`]. So order does not matter, and no document has to stay in memory.
+
+use json_patch::jsonptr::Pointer;
+
+use super::{Finding, Lookup, Origin, Policy, Subject};
+use crate::json::Json;
+use crate::manifest::{self, Document, Position, Spot, Unreadable};
+use crate::schema::{Gvk, builtin};
+
+pub struct Pipeline<'a> {
+    pub policy: &'a Policy,
+    pub lookup: &'a dyn Lookup,
+    pub origin: Origin<'a>,
+    /// Where a namespaced object goes if it names no namespace. Empty if that is not known.
+    pub default_namespace: &'a str,
+}
+
+/// What became of one object in a document.
+pub enum Outcome {
+    /// It is some other kind of YAML, such as a chart's values.
+    NoManifest,
+    /// It is a manifest with a mistake that would hide its findings.
+    Malformed(Unreadable),
+    InExemptNamespace,
+    Judged {
+        /// In the order of the document.
+        findings: Vec<(Finding, Spot)>,
+        /// `apiVersion Kind` and its place, if there is no schema to find unknown fields by.
+        without_schema: Option<(String, Position)>,
+    },
+}
+
+impl Pipeline<'_> {
+    pub fn judge(&self, document: &Document) -> Result<Vec<Outcome>, Unreadable> {
+        let mut outcomes = Vec::new();
+        for tree in &document.parse()? {
+            if manifest::is_list(tree) && tree.member("items").is_some_and(|items| items.duplicate) {
+                let reason = "items is given more than once, and only this last list would count";
+                outcomes.push(malformed(document, tree, "/items", reason));
+            }
+            outcomes.extend(manifest::objects(tree).into_iter().map(|object| self.judge_object(document, object)));
+        }
+        Ok(outcomes)
+    }
+
+    fn judge_object(&self, document: &Document, object: &Json<'_>) -> Outcome {
+        let mut subject = Subject::new(object, self.origin);
+        if let Some(outcome) = why_not_to_judge(document, &subject) {
+            return outcome;
+        }
+        let Gvk { group, kind, .. } = subject.gvk;
+        let crd = self.lookup.crd(group, kind);
+        if subject.namespace.is_empty() && !self.default_namespace.is_empty() {
+            let namespaced = builtin::find_kind(group, kind).map(|it| it.namespaced);
+            if namespaced.or(crd.as_ref().map(|it| it.namespaced)) != Some(false) {
+                subject.namespace = self.default_namespace;
+            }
+        }
+        if self.policy.exempts_namespace(subject.namespace) {
+            return Outcome::InExemptNamespace;
+        }
+
+        let mut findings = Vec::new();
+        for finding in self.policy.judge(&subject, self.lookup) {
+            let spot = document.spot(object, &finding.pointer);
+            findings.push((finding, spot));
+        }
+        findings.sort_by_key(|(_, spot)| spot.position);
+        let without_schema = (crd.is_none() && builtin::find(subject.gvk).is_none()).then(|| {
+            let place = document.spot(object, Pointer::from_static("/kind")).position;
+            (format!("{} {kind}", subject.gvk.api_version()), place)
+        });
+        Outcome::Judged { findings, without_schema }
+    }
+}
+
+fn why_not_to_judge(document: &Document, subject: &Subject<'_>) -> Option<Outcome> {
+    let Subject { object, gvk, name, namespace, .. } = subject;
+    let (pointer, reason) = match (gvk.version, gvk.kind) {
+        _ if gvk.group == "kustomize.config.k8s.io" => return Some(Outcome::NoManifest),
+        ("", "" | "Kustomization") => return Some(Outcome::NoManifest),
+        ("", _) | (_, "") if name.is_empty() => return Some(Outcome::NoManifest),
+        ("", _) => ("", "this manifest has no apiVersion"),
+        (_, "") => ("", "this manifest has no kind"),
+        _ if gvk.is("", "List") => ("/items", "the items of a List must be a list: is a dash missing?"),
+        // In the middle of a scalar, a template action is valid YAML.
+        _ if name.contains("{{") => ("/metadata/name", manifest::UNRENDERED),
+        _ if namespace.contains("{{") => ("/metadata/namespace", manifest::UNRENDERED),
+        _ => return None,
+    };
+    Some(malformed(document, object, pointer, reason))
+}
+
+fn malformed(document: &Document, object: &Json<'_>, pointer: &'static str, reason: &str) -> Outcome {
+    let position = document.spot(object, Pointer::from_static(pointer)).position;
+    Outcome::Malformed(Unreadable { position, reason: reason.into() })
+}
