@@ -6,6 +6,9 @@ use std::fmt::Write;
 /// Stands for a key that may be nothing but a piece of a value.
 pub const HIDDEN_KEY: &str = "(hidden)";
 
+/// What people put between a key and its value, and no field's name has.
+const SEPARATORS: &str = ":= \t\u{a0},;>|(\"'：＝，；";
+
 /// Whether the character could end a line, drive a terminal or reorder what it shows.
 fn acts(c: char) -> bool {
     c.is_control()
@@ -50,11 +53,8 @@ pub fn printable_json(json: &[u8]) -> Cow<'_, [u8]> {
 /// The name and the separator of a key that a typo may have fused with its value, as in
 /// `password=hunter2`. What follows them must never be shown.
 pub fn split_fused(key: &str) -> Option<(&str, char)> {
-    let is_separator = |c: char| {
-        c.is_whitespace() || c.is_ascii_punctuation() && !"_-./~$*@".contains(c) || matches!(c, '：' | '＝' | '，')
-    };
-    let (end, separator) = key.char_indices().find(|(_, c)| is_separator(*c))?;
-    (end + separator.len_utf8() < key.len()).then(|| (&key[..end], separator))
+    let (end, separator) = key.char_indices().find(|(_, c)| SEPARATORS.contains(*c))?;
+    (end > 0 && end + separator.len_utf8() < key.len()).then(|| (&key[..end], separator))
 }
 
 /// The key, cut short if a value may be fused into it: `password=...`.

@@ -1,5 +1,7 @@
 //! What holds for every write, shown on seeded random ones.
 
+use std::cell::Cell;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use proptest::prelude::*;
@@ -15,6 +17,7 @@ use crate::rules::testing::{World, applied, widget};
 use crate::rules::{Origin, Subject};
 
 const MARKER: &str = "m4rk3r0f4v4lu3";
+const FUSED_KEY: &str = "password=fu53dv4lu3";
 
 fn for_all<S: Strategy>(strategy: S, check: impl Fn(S::Value)) {
     let cases = Cases { cases: 300, failure_persistence: None, ..Cases::default() };
@@ -31,7 +34,7 @@ fn for_all<S: Strategy>(strategy: S, check: impl Fn(S::Value)) {
 fn specs() -> impl Strategy<Value = Value> {
     let keys = [
         "size", "region", "Region", "regoin", "zone", "parts", "steps", "name", "weight", "run", "retries", "extra",
-        "a/b~c", "x.y", "", "\n",
+        "a/b~c", "x.y", "", "\n", FUSED_KEY,
     ];
     let object = move |values| {
         prop::collection::btree_map(prop::sample::select(keys.to_vec()), values, 0..5).prop_map(|map| json!(map))
@@ -96,11 +99,34 @@ fn contains(whole: &Value, part: &Value) -> bool {
     }
 }
 
+/// The same configuration and stored objects, standalone, behind an API server, and intercepted.
+fn worlds(config: &str, stored: &Value) -> [World; 3] {
+    let world = |more: &str| World::new(&format!("{config}\n{more}")).storing([stored.clone()]);
+    [world(""), world("").live(), world("intercept: {groups: [example.com]}").intercepted()]
+}
+
+/// Counts how often something has happened, so that a property cannot hold by never applying.
+#[derive(Default)]
+struct Occasions(Cell<usize>);
+
+impl Occasions {
+    fn count_if(&self, condition: bool) {
+        self.0.set(self.0.get() + usize::from(condition));
+    }
+
+    #[track_caller]
+    fn assert_many(&self) {
+        assert!(self.0.get() > 20, "it happened only {} times", self.0.get());
+    }
+}
+
 #[test]
 fn a_label_patch_applies_is_idempotent_and_touches_only_its_own() {
+    let patches = Occasions::default();
     for_all((labelled_secrets(), prop::sample::select(vec!["remove", "protect"])), |(secret, repair)| {
-        let world = World::new(&format!("rules: {{reserved-label: {{repair: {repair}}}}}"));
+        let world = World::new(&format!("rules: {{reserved-label: {{repair: {repair}}}}}")).live();
         let mut patched = mutated(&world, &Value::Null, &secret);
+        patches.count_if(patched != secret);
         let annotations = patched["metadata"]["annotations"].take();
         let removed: Value =
             serde_json::from_str(annotations["prunesafe.dev/removed-labels"].as_str().unwrap_or("{}")).unwrap();
@@ -113,23 +139,75 @@ fn a_label_patch_applies_is_idempotent_and_touches_only_its_own() {
         patched["metadata"]["annotations"] = before.clone();
         assert_eq!(patched, secret);
     });
+    patches.assert_many();
+}
+
+/// A spec as v1 stores it, and the object as an update through the version sees it.
+fn stored_and_seen(spec: Value, version: &str) -> (Value, Value) {
+    let stored = widget("v1", applied("v1", spec)["spec"].take());
+    let seen = widget(version, applied(version, stored["spec"].clone())["spec"].take());
+    (stored, seen)
 }
 
 #[test]
 fn a_field_patch_applies_is_idempotent_and_only_adds() {
+    let patches: [Occasions; 3] = Default::default();
     for_all((versions(), specs(), specs()), |(version, stored, written)| {
-        let stored = widget("v1", applied("v1", stored)["spec"].take());
-        let old = widget(version, applied(version, stored["spec"].clone())["spec"].take());
-        let world = World::new("rules: {unknown-field: {mode: patch}}").storing([stored]);
-        for object in [applied(version, written), old.clone()] {
-            assert!(contains(&mutated(&world, &old, &object), &object));
+        let (stored, old) = stored_and_seen(stored, version);
+        for (world, patches) in worlds("rules: {unknown-field: {mode: patch}}", &stored).iter().zip(&patches) {
+            for object in [applied(version, written.clone()), old.clone()] {
+                let patched = mutated(world, &old, &object);
+                assert!(contains(&patched, &object));
+                patches.count_if(patched != object);
+            }
         }
     });
+    patches.iter().for_each(Occasions::assert_many);
+}
+
+#[test]
+fn under_an_open_crd_a_field_is_stored_or_recorded_and_never_lost() {
+    let removals = Occasions::default();
+    for_all((versions(), specs()), |(version, spec)| {
+        let [.., world] = worlds("rules: {unknown-field: {mode: patch}}", &Value::Null);
+        let object = widget(version, spec);
+        let patched = mutated(&world, &Value::Null, &object);
+        assert_eq!(patched.to_string().matches(MARKER).count(), object.to_string().matches(MARKER).count());
+        removals.count_if(patched["spec"] != object["spec"]);
+    });
+    removals.assert_many();
+}
+
+#[test]
+fn an_old_client_erases_nothing_and_is_not_denied_whichever_side_has_the_crd_open() {
+    let repairs = Occasions::default();
+    for_all(specs(), |spec| {
+        let (stored, pruned) = stored_and_seen(spec, "v1alpha1");
+        let unpruned = widget("v1alpha1", stored["spec"].clone());
+        let [_, believes_closed, believes_open] = worlds("", &stored);
+        for (world, old) in
+            [&believes_closed, &believes_open].into_iter().flat_map(|it| [(it, &pruned), (it, &unpruned)])
+        {
+            let patched = mutated(world, old, &pruned);
+            assert_eq!(patched.to_string().matches(MARKER).count(), stored.to_string().matches(MARKER).count());
+            for phase in [Phase::Mutate, Phase::Validate] {
+                assert_eq!(
+                    with_verdict(phase, world, old, &patched, |_, verdict| verdict.decision()),
+                    None,
+                    "{patched}"
+                );
+            }
+            repairs.count_if(patched != pruned);
+        }
+        let cut_off = World::new("").cut_off();
+        assert!(with_verdict(Phase::Mutate, &cut_off, &pruned, &pruned, |_, verdict| verdict.retry_after.is_some()));
+    });
+    repairs.assert_many();
 }
 
 #[test]
 fn a_suggested_fix_removes_its_finding() {
-    let fixes = std::cell::Cell::new(0);
+    let fixes = Occasions::default();
     for_all((versions(), specs()), |(version, spec)| {
         let (world, manifest) = (World::new(""), widget(version, spec));
         let judge = |manifest: &Value| {
@@ -140,39 +218,45 @@ fn a_suggested_fix_removes_its_finding() {
             json_patch::patch(&mut fixed, &finding.patch).unwrap();
             assert!(judge(&fixed).iter().all(|left| left.pointer != finding.pointer), "{finding}");
             assert_eq!(fixed.to_string().matches(MARKER).count(), manifest.to_string().matches(MARKER).count());
-            fixes.set(fixes.get() + 1);
+            fixes.count_if(true);
         }
     });
-    assert!(fixes.get() > 20, "only {} fixes were tried", fixes.get());
+    fixes.assert_many();
 }
 
 #[test]
 fn no_value_leaves_the_server_except_in_the_patch() {
     let modes = prop::sample::select(vec!["deny", "patch", "warn"]);
-    for_all((versions(), specs(), labelled_secrets(), modes), |(version, spec, labelled, mode)| {
-        let manifest = widget(version, spec.clone());
-        let world =
-            World::new(&format!("rules: {{unknown-field: {{mode: {mode}}}}}")).storing([widget("v1", spec.clone())]);
-        let release = json!({"manifest": format!("{manifest}\n---\n[{MARKER}\n---\na: *{MARKER}"), "config": spec});
-        let instance = json!({"apiVersion": "example.org/v1", "kind": "ServiceInstance",
+    let findings = Occasions::default();
+    for_all(
+        (versions(), specs(), labelled_secrets(), modes, 0..3_usize),
+        |(version, spec, labelled, mode, setting)| {
+            let manifest = widget(version, spec.clone());
+            let world =
+                &worlds(&format!("rules: {{unknown-field: {{mode: {mode}}}}}"), &widget("v1", spec.clone()))[setting];
+            let release = json!({"manifest": format!("{manifest}\n---\n[{MARKER}\n---\na: *{MARKER}"), "config": spec});
+            let instance = json!({"apiVersion": "example.org/v1", "kind": "ServiceInstance",
                               "spec": {"parameters": {"password": MARKER}, "jsonParams": format!("apiKey: {MARKER}")}});
-        let applied = applied(version, spec);
-        for object in [
-            &manifest,
-            &applied,
-            &labelled,
-            &instance,
-            &secret("pending-install", &packed(release.to_string().as_bytes())),
-        ] {
-            for (phase, old) in [
-                (Phase::Mutate, &Value::Null),
-                (Phase::Mutate, object),
-                (Phase::Validate, &Value::Null),
-                (Phase::Validate, object),
+            let applied = applied(version, spec);
+            for object in [
+                &manifest,
+                &applied,
+                &labelled,
+                &instance,
+                &secret("pending-install", &packed(release.to_string().as_bytes())),
             ] {
-                let (_, output) = review(phase, &world, old, object);
-                assert!(!output.contains(MARKER), "{output}");
+                for (phase, old) in [
+                    (Phase::Mutate, &Value::Null),
+                    (Phase::Mutate, object),
+                    (Phase::Validate, &Value::Null),
+                    (Phase::Validate, object),
+                ] {
+                    let (_, output) = review(phase, world, old, object);
+                    findings.count_if(output.contains("unknown-field"));
+                    assert!(!output.contains(MARKER) && !output.contains(FUSED_KEY), "{output}");
+                }
             }
-        }
-    });
+        },
+    );
+    findings.assert_many();
 }

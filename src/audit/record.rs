@@ -48,7 +48,7 @@ struct Object<'a> {
     subresource: &'a str,
 }
 
-fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
+pub(super) fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
     *count == T::default()
 }
 

@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, Hash};
 use serde::Serialize;
 
 use super::reader::{Entry, Skipped};
+use super::record::is_zero;
 use crate::rules::Action;
 
 /// Beyond this many distinct causes or writes, new ones are no longer told apart.
@@ -28,8 +29,10 @@ pub struct Tally {
 pub struct Summary {
     pub records: usize,
     /// Records of updates that lost a race and were tried again. They count nowhere below.
+    #[serde(skip_serializing_if = "is_zero")]
     pub retries: usize,
     /// Denials that only asked the writer to try again.
+    #[serde(skip_serializing_if = "is_zero")]
     pub postponed: usize,
     pub decisions: BTreeMap<Action, usize>,
     pub causes: Vec<Counted<Cause>>,

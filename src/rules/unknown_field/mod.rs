@@ -190,6 +190,16 @@ mod tests {
     }
 
     #[test]
+    fn only_what_the_api_server_has_not_pruned_needs_a_second_opinion() {
+        let (proven, unproven) = (applied("v1", json!({"typo": 1})), widget("v1", json!({"typo": 1})));
+        let world = World::new("").live();
+        assert_eq!(world.create(&proven), ["deny spec.typo"]);
+        assert_eq!(*world.asked.borrow(), [""; 0]);
+        assert_eq!(world.create(&unproven), ["warn spec.typo"]);
+        assert_eq!(*world.asked.borrow(), ["crd"]);
+    }
+
+    #[test]
     fn what_another_webhook_adds_is_never_denied() {
         let world = World::new("").live();
         assert_eq!(world.create(&widget("v1alpha1", json!({"region": "kept", "injected": 1}))), ["warn spec.injected"]);
