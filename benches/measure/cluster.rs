@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::load::{self, median, pinned};
+use crate::load::{self, median};
 use crate::support::*;
 use crate::workloads;
 
@@ -58,17 +58,8 @@ fn added_latency(cluster: &Cluster) {
 
 fn footprint(cluster: &Cluster) {
     cluster.wait_for_crds();
-    let flags = |port| {
-        vec![
-            format!("--kubeconfig={}", cluster.kubeconfig().display()),
-            format!("--register-url=https://127.0.0.1:{port}"),
-        ]
-    };
-    let mut command = pinned("0", prunesafe().get_program());
-    // As in the chart.
-    command.env("TOKIO_WORKER_THREADS", "2");
     let started = Instant::now();
-    let mut server = Server::start(command, "", flags);
+    let mut server = load::attached(cluster);
     let ready = started.elapsed().as_secs_f64();
     std::thread::sleep(Duration::from_secs(20));
     let [at_rest, peak] = ["VmRSS", "VmHWM"].map(|measure| server.process.memory_mib(measure));

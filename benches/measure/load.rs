@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::process::Command;
 
-use crate::support::{read, run, write};
+use crate::support::{Cluster, Server, prunesafe, read, run, write};
 
 pub struct Measured {
     pub per_second: f64,
@@ -14,6 +14,13 @@ pub fn pinned(core: &str, program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new("taskset");
     command.args(["-c", core]).arg(program);
     command
+}
+
+/// A server on the first core, attached to the cluster and with the chart's two threads.
+pub fn attached(cluster: &Cluster) -> Server {
+    let mut command = pinned("0", prunesafe().get_program());
+    command.env("TOKIO_WORKER_THREADS", "2");
+    Server::attached(command, cluster, &cluster.kubeconfig(), "")
 }
 
 /// Three seconds of HTTP/1.1, which is what the API server speaks to a Service.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::load::{Measured, measure, median, pinned};
+use crate::load::{Measured, attached, measure, median, pinned};
 use crate::support::*;
 use crate::workloads;
 
@@ -17,7 +17,7 @@ fn crd_files() -> Vec<PathBuf> {
     corpus("crds").into_iter().filter(is_needed).collect()
 }
 
-fn start_prunesafe() -> Server {
+fn start_standalone() -> Server {
     Server::start(pinned("0", prunesafe().get_program()), "", |_| {
         crd_files().iter().map(|file| format!("--crds={}", file.display())).collect()
     })
@@ -61,46 +61,52 @@ fn start_opa(dir: &tempfile::TempDir, port: u16) -> Process {
 
 pub fn compare() {
     let (dir, opa_port, floor_port) = (development_certificate(), free_port(), free_port());
-    let (ours, opa) = (start_prunesafe(), start_opa(&dir, opa_port));
+    let cluster = Cluster::with_crds(&crd_files());
+    let (ours, standalone, opa) = (attached(&cluster), start_standalone(), start_opa(&dir, opa_port));
     let mut floor = pinned("0", std::env::current_exe().unwrap());
     let _floor =
         Process::start(floor.args(["floor", &format!("127.0.0.1:{floor_port}")]), &dir.path().join("floor.log"));
     let bases = [
         ours.url(""),
+        standalone.url(""),
         format!("https://127.0.0.1:{opa_port}/v0/data/prunesafe/"),
         format!("https://127.0.0.1:{floor_port}/"),
     ];
 
     println!(
-        "| workload | review | prunesafe, a second | OPA | floor | times OPA | of the floor | p99 | OPA's p99 | peak memory | OPA's |"
+        "| workload | review | prunesafe, a second | of standalone | OPA | times OPA | floor | floor, times OPA \
+         | look-ups | p99 | OPA's p99 | peak memory | OPA's |\n{}|",
+        "| --- ".repeat(13)
     );
-    println!("{}|", "| --- ".repeat(11));
     for workload in workloads::all() {
         let urls = bases.each_ref().map(|base| format!("{base}{}", workload.route));
         // Rego cannot unpack gzip.
         let has_opa = workload.name != "Helm release";
-        for (url, expected) in
-            urls.iter().zip([workload.expected, if has_opa { workload.expected } else { "" }, "allowed"])
-        {
+        let expected = [workload.expected, workload.expected, if has_opa { workload.expected } else { "" }, "allowed"];
+        for (url, expected) in urls.iter().zip(expected) {
             let post = || ours.client.post(url).body(workload.body.clone()).send();
             eventually("the server is up", || post().is_ok());
             assert_contains(&post().unwrap().text().unwrap(), &[expected]);
         }
+        let lookups_before = ours.metric(&["lookups_total"]);
         // In turns, so that a noisy moment does not fall on one server alone.
         let round =
-            || [0, 1, 2].map(|server| (has_opa || server != 1).then(|| measure(&urls[server], &workload.body, 16)));
+            || [0, 1, 2, 3].map(|server| (has_opa || server != 2).then(|| measure(&urls[server], &workload.body, 16)));
         let rounds: Vec<_> = std::iter::repeat_with(round).take(ROUNDS).collect();
         let of = |server: usize, figure: fn(&Measured) -> f64| {
             median(rounds.iter().map(|round| round[server].as_ref().map_or(f64::NAN, figure)))
         };
-        let ([rate, opa_rate, floor_rate], [p99, opa_p99]) =
-            ([0, 1, 2].map(|server| of(server, |it| it.per_second)), [0, 1].map(|server| of(server, |it| it.p99_ms)));
+        let [rate, standalone_rate, opa_rate, floor_rate] = [0, 1, 2, 3].map(|server| of(server, |it| it.per_second));
+        let [p99, opa_p99] = [0, 2].map(|server| of(server, |it| it.p99_ms));
         let row = format!(
-            "| {} | {} B | {rate:.0} | {opa_rate:.0} | {floor_rate:.0} | {:.1} | {:.0}% | {p99:.2} ms | {opa_p99:.2} ms | {:.0} MiB | {:.0} MiB |",
+            "| {} | {} B | {rate:.0} | {:.0}% | {opa_rate:.0} | {:.1} | {floor_rate:.0} | {:.1} | {} | {p99:.2} ms \
+             | {opa_p99:.2} ms | {:.0} MiB | {:.0} MiB |",
             workload.name,
             workload.body.len(),
+            rate / standalone_rate * 100.0,
             rate / opa_rate,
-            rate / floor_rate * 100.0,
+            floor_rate / opa_rate,
+            ours.metric(&["lookups_total"]) - lookups_before,
             ours.process.memory_mib("VmHWM"),
             if has_opa { opa.memory_mib("VmHWM") } else { f64::NAN },
         );
@@ -113,7 +119,7 @@ pub fn compare() {
 }
 
 pub fn scale() {
-    let server = start_prunesafe();
+    let server = start_standalone();
     let with_unknown_fields = |count| {
         object(
             "monitoring.coreos.com/v1",

@@ -1,6 +1,5 @@
 //! The reviews that are posted.
 
-use std::io::Write;
 use std::path::Path;
 
 use base64::Engine;
@@ -76,10 +75,7 @@ fn release() -> Value {
         .collect::<Vec<_>>()
         .join("---\n");
     let template = json!({"name": "templates/application.yaml", "data": STANDARD.encode(&manifest)});
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
-    gzip.write_all(json!({"chart": {"templates": [template]}, "manifest": manifest}).to_string().as_bytes()).unwrap();
-    json!({"apiVersion": "v1", "kind": "Secret", "type": "helm.sh/release.v1", "data": {"release": STANDARD.encode(STANDARD.encode(gzip.finish().unwrap()))},
-           "metadata": {"name": "sh.helm.release.v1.shop.v1", "namespace": "shop", "labels": {"owner": "helm", "status": "pending-install"}}})
+    pending_release("shop", &json!({"chart": {"templates": [template]}, "manifest": manifest}))
 }
 
 pub fn as_json(yaml: &Path) -> Value {

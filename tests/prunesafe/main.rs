@@ -10,3 +10,4 @@ mod differential;
 mod docs;
 mod standalone;
 mod support;
+mod writers;

@@ -10,7 +10,7 @@ use crate::support::*;
 const ACCOUNT: &str = "--as=system:serviceaccount:prunesafe:prunesafe";
 const SECRET: &str = "/api/v1/namespaces/prunesafe/secrets/prunesafe-certificate";
 
-fn wait_until_it_calls(cluster: &Cluster, pods: &[Pod]) {
+pub fn wait_until_it_calls(cluster: &Cluster, pods: &[Pod]) {
     cluster.wait_until_it_calls(&pods.iter().map(|pod| pod.admin.as_str()).collect::<Vec<_>>());
 }
 
@@ -121,8 +121,8 @@ fn works_with_its_own_rights_fails_open_and_leaves_nothing_behind() {
     for pod in &mut pods {
         pod.process.kill();
     }
-    cluster.create(&applied(binding("v1alpha1", "unjudged"))).untouched();
-    cluster.create_as(OPERATOR, &labelled_secret("unjudged")).untouched();
+    cluster.create(&applied(binding("v1alpha1", "unjudged"))).unjudged();
+    cluster.create_as(OPERATOR, &labelled_secret("unjudged")).unjudged();
 
     let _running = node.start_replicas::<1>();
     run(cluster.client("helm4").args(["uninstall", "prunesafe", "-n=prunesafe"])).succeeded();
@@ -130,7 +130,7 @@ fn works_with_its_own_rights_fails_open_and_leaves_nothing_behind() {
 }
 
 fn assert_nothing_remains(cluster: &Cluster) {
-    let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles,clusterrolebindings,secrets,leases,configmaps,serviceaccounts,roles,jobs";
+    let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles,clusterrolebindings,secrets,leases,configmaps,serviceaccounts,roles,jobs,flowschemas,prioritylevelconfigurations";
     eventually("nothing of prunesafe remains", || {
         !cluster.kubectl(&["get", kinds, "-n=prunesafe", "-o=name"]).succeeded().contains("prunesafe")
     });

@@ -15,6 +15,8 @@ use crate::support::*;
 
 pub struct Node<'a> {
     cluster: &'a Cluster,
+    /// Between the pods and the API server.
+    pub link: Link,
     endpoints: Arc<Mutex<Vec<String>>>,
     pods_started: AtomicU8,
 }
@@ -54,7 +56,7 @@ impl<'a> Node<'a> {
                 "pod-security.kubernetes.io/warn=restricted",
             ])
             .succeeded();
-        let node = Self { cluster, endpoints: Arc::default(), pods_started: AtomicU8::new(0) };
+        let node = Self { cluster, link: cluster.link(), endpoints: Arc::default(), pods_started: AtomicU8::new(0) };
         node.upgrade(helm, values);
         let service = &node.get("api/v1", "services/prunesafe")["spec"];
         let listener =
@@ -135,7 +137,7 @@ impl<'a> Node<'a> {
             .succeeded();
 
         let mut command = prunesafe();
-        command.env("KUBECONFIG", self.cluster.kubeconfig_for(&name, token.trim()));
+        command.env("KUBECONFIG", self.cluster.kubeconfig_at(self.link.port, &name, token.trim()));
         let mut arguments = container["args"].to_string().replace("=/etc/", &format!("={}/etc/", root.display()));
         for variable in container["env"].as_array().into_iter().flatten() {
             let value = match variable["valueFrom"]["fieldRef"]["fieldPath"].as_str() {

@@ -3,6 +3,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use crate::support::*;
+use crate::writers::Writers;
 
 const INTERCEPT: &str = "intercept: {groups: [example.com]}";
 const WIDGETS: &str = "widgets.example.com";
@@ -32,7 +33,7 @@ fn opens_crds_of_any_age_and_restores_them_exactly() {
     });
     assert!(is_open(&cluster, WIDGETS));
     let later = crd("example.com", "Gadget", &json!({"options": {"type": "object", "title": "Options"}}));
-    assert!(cluster.create(&later).untouched().to_string().contains("prunesafe.dev/open: Options"));
+    assert!(cluster.create(&later).quietly_patched().to_string().contains("prunesafe.dev/open: Options"));
 
     let ignored = read("docs/interception.md")
         .lines()
@@ -156,4 +157,23 @@ fn sees_a_field_that_the_operators_own_webhook_would_remove() {
     wait_until_intercepted(&cluster);
     cluster.create(&widget("v1", "w", json!({"typo": 1}))).denied(&["spec.typo"]);
     assert_eq!(server.final_audit().iter().filter(|record| record["dryRun"] == false).count(), 1);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn switching_it_on_and_off_costs_no_field_and_no_valid_write() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let link = cluster.link();
+    let server = Server::linked(&cluster, &link, WEBHOOK, "");
+    // It widens the moment in which our copy of the CRD and the API server's differ.
+    link.delay(std::time::Duration::from_millis(150));
+    Writers::survive(&cluster, 6, |writers| {
+        for groups in ["services.cloud.sap.com", ""].repeat(3) {
+            server.reconfigure(&format!("intercept: {{groups: [{groups}]}}"));
+            eventually("it is switched", || {
+                is_open(&cluster, "servicebindings.services.cloud.sap.com") != groups.is_empty()
+            });
+            writers.progress(20);
+        }
+    });
 }

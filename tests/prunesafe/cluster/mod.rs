@@ -2,7 +2,11 @@
 
 mod helm;
 mod interception;
+mod lookups;
 mod operation;
+mod ownership;
+mod privacy;
+mod repeated_writes;
 mod reserved_label;
 mod rules;
 mod scan;

@@ -1,6 +1,5 @@
 //! Registration, Events, and an API server that misbehaves.
 
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
@@ -29,15 +28,7 @@ fn repairs_its_registration_obeys_the_emergency_switch_and_cleans_up() {
     let documented =
         |start: &str| read("docs/operations.md").lines().find(|line| line.starts_with(start)).unwrap().to_owned();
     assert_contains(&read("charts/prunesafe/templates/NOTES.txt"), &[&documented("kubectl patch validating")]);
-    let as_documented = |start: &str| {
-        let command = documented(start).replacen("kubectl", "\"$0\"", 1);
-        run(Command::new("sh")
-            .args(["-c", &command])
-            .arg(tool("kubectl").get_program())
-            .env("KUBECONFIG", cluster.kubeconfig())
-            .env("HOME", cluster.dir.path()))
-        .succeeded();
-    };
+    let as_documented = |start: &str| cluster.shell(&documented(start)).succeeded();
     as_documented("kubectl patch validating");
     eventually("the switch is seen", || server.metric(&["switched_off"]) == 1);
     server.stop();
@@ -182,4 +173,47 @@ fn crds_that_change_under_load_cause_no_false_verdict() {
         }
         done.store(true, Ordering::Relaxed);
     });
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn registers_five_thousand_differing_versions() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let group = |index| format!("service{index}.some-large-provider.example.com");
+    at_once(2, |half| {
+        for index in (1 + half..=100).step_by(2) {
+            let mut wide = crd(&group(index), "Gadget", &json!({"colour": {"type": "string"}}));
+            let narrow = crd("", "", &json!({}))["spec"]["versions"][0].take();
+            for number in 1..=50 {
+                let mut version = narrow.clone();
+                (version["name"], version["storage"]) = (format!("v{index}0alpha{number}").into(), false.into());
+                wide["spec"]["versions"].as_array_mut().unwrap().push(version);
+            }
+            cluster.create(&wide).accepted();
+        }
+    });
+    cluster.wait_for_crds();
+    let server = Server::beside(&cluster, "");
+
+    let gadget = |version| object(&format!("{}/{version}", group(99)), "Gadget", "g", json!({"colour": "red"}));
+    cluster.create(&gadget("v1")).accepted();
+    with_retries(|| cluster.patch(&gadget("v990alpha50"), "", &json!({}))).warned(&["spec.colour", "It was restored."]);
+    // It matches a rule of both entries, and is sent for one.
+    let calls = server.metric(&["requests_total", "validate"]);
+    cluster.create(&applied(object("services.cloud.sap.com/v1", "ServiceBinding", "b", json!({})))).untouched();
+    assert_eq!(server.metric(&["requests_total", "validate"]), calls + 1);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn the_harness_takes_neither_a_quiet_patch_nor_a_dead_webhook_for_untouched() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let mut server = Server::beside(&cluster, "");
+    let complaint = |answer: Answer| {
+        let panic = std::panic::catch_unwind(|| answer.untouched()).unwrap_err();
+        panic.downcast_ref::<String>().cloned().or(panic.downcast_ref::<&str>().map(ToString::to_string)).unwrap()
+    };
+    assert_contains(&complaint(cluster.create_as(OPERATOR, &labelled_secret("s"))), &["a webhook changed it"]);
+    server.process.kill();
+    assert_contains(&complaint(cluster.create(&bad_widget("w"))), &["a webhook did not answer"]);
 }

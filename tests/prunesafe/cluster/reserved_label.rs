@@ -13,7 +13,7 @@ fn strips_an_operators_label_without_a_loop_and_leaves_a_deployers() {
     let secret = labelled_secret("shop-user");
     let path = Cluster::path_of(&secret);
 
-    let stored = cluster.create_as(OPERATOR, &secret).untouched();
+    let stored = cluster.create_as(OPERATOR, &secret).quietly_patched();
     assert_eq!(stored["metadata"]["labels"], json!({"app.kubernetes.io/managed-by": "strimzi-user-operator"}));
     assert_eq!(
         stored["metadata"]["annotations"],
@@ -75,7 +75,7 @@ fn protects_other_kinds_and_labels_when_told_to() {
         let annotations = json!({"argocd.argoproj.io/sync-options": "Replace=true"});
         child["metadata"] =
             json!({"name": "child", "namespace": "shop", "labels": {"tracked": "shop"}, "annotations": annotations});
-        let metadata = &cluster.create_as(OPERATOR, &child).untouched()["metadata"];
+        let metadata = &cluster.create_as(OPERATOR, &child).quietly_patched()["metadata"];
         assert_eq!(metadata["labels"]["tracked"], "shop");
         assert_eq!(
             metadata["annotations"],

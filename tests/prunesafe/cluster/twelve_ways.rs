@@ -5,8 +5,6 @@ use serde_json::{Value, json};
 use super::helm::chart;
 use crate::support::*;
 
-const FIELD: &str = "serviceInstanceNamespace";
-
 /// Whether the write succeeded, and what its author was told.
 type Reply = (bool, String);
 type Way = fn(&Cluster, &str) -> Reply;

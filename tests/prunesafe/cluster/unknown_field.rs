@@ -177,3 +177,49 @@ fn judges_an_object_that_is_nine_thousand_levels_deep() {
     create(json!({"extra": {"a": "DEEP"}, "typo": "DEEP"})).denied(&["spec.typo"]);
     create(json!({"extra": {"a": "DEEP"}})).untouched();
 }
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn patch_mode_writes_through_only_what_the_storage_version_accepts() {
+    let string = json!({"type": "string"});
+    let keyed = json!({"type": "object", "required": ["name"], "properties": {"name": string}});
+    // Each with a value that v1 accepts, and one that it refuses.
+    let fields = [
+        (json!({"type": "integer"}), json!(2), json!(1.5)),
+        (json!({"type": "string", "enum": ["gold"]}), json!("gold"), json!("tin")),
+        (json!({"type": "integer", "minimum": 1, "exclusiveMinimum": true}), json!(2), json!(1)),
+        (json!({"type": "string", "pattern": "^[a-z]+$", "maxLength": 3}), json!("abc"), json!("ABC")),
+        (json!({"type": "string", "format": "date-time"}), json!("2026-01-01T00:00:00Z"), json!("soon")),
+        (json!({"x-kubernetes-int-or-string": true}), json!("50%"), json!(true)),
+        (keyed.clone(), json!({"name": "a"}), json!({})),
+        (json!({"type": "array", "items": string, "x-kubernetes-list-type": "set"}), json!(["a"]), json!(["a", "a"])),
+        (
+            json!({"type": "array", "items": keyed, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}),
+            json!([{"name": "a"}]),
+            json!([{"name": "a"}, {"name": "a"}]),
+        ),
+    ];
+    let mut properties: Value =
+        fields.iter().enumerate().map(|(n, field)| (format!("f{n}"), field.0.clone())).collect();
+    properties["ruled"] = json!({"type": "integer", "x-kubernetes-validations": [{"rule": "self > 5"}]});
+    let mut gadgets = crd("example.com", "Gadget", &properties);
+    let mut old_version = crd("", "", &json!({}))["spec"]["versions"][0].take();
+    (old_version["name"], old_version["storage"]) = ("v1alpha1".into(), false.into());
+    gadgets["spec"]["versions"].as_array_mut().unwrap().push(old_version);
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    cluster.create(&gadgets).accepted();
+    cluster.wait_for_crds();
+    let _server = Server::beside(&cluster, "rules: {unknown-field: {mode: patch}}");
+
+    let check = |name: &str, key: &str, value: &Value, is_valid: bool| {
+        let gadget = |version| object(&format!("example.com/{version}"), "Gadget", name, json!({key: value}));
+        assert_eq!(cluster.dry_run(&gadget("v1")).status, if is_valid { 201 } else { 422 }, "{key}: {value}");
+        cluster.create(&applied(gadget("v1alpha1"))).warned(&[if is_valid { "written through" } else { "is kept in" }]);
+        assert_eq!(cluster.fetch(&gadget("v1"))["spec"].get(key), is_valid.then_some(value), "{key}");
+    };
+    for (n, (_, good, bad)) in fields.iter().enumerate() {
+        check(&format!("good{n}"), &format!("f{n}"), good, true);
+        check(&format!("bad{n}"), &format!("f{n}"), bad, false);
+    }
+    check("ruled", "ruled", &json!(1), false);
+}

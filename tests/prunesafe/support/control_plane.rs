@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{
-    Process, Ran, assert_contains, eventually, free_port, https, labelled_secret, metric_at, run, run_with_input, tool,
-    write,
+    Answer, Link, Process, Ran, eventually, free_port, https, labelled_secret, metric_at, read, run, run_with_input,
+    tool, write,
 };
 
 /// Each user's token is also its user agent, and so its default field manager.
@@ -19,10 +19,25 @@ pub const OPERATOR: &str = "strimzi-user-operator";
 pub const ARGO_CD: &str = "argocd-controller";
 /// Has no rights until a test grants some.
 pub const NOBODY: &str = "nobody";
+/// An ordinary ServiceAccount, which unlike the others is subject to API Priority and Fairness.
+pub const WRITER: &str = "writer";
+/// For a server whose requests a test wants to count.
+pub const WEBHOOK: &str = "webhook";
+const AUDIT_POLICY: &str = "
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - {level: None, users: ['system:apiserver']}
+  - {level: Metadata, verbs: [create, update, patch]}
+  - {level: Metadata, users: [webhook], verbs: [get, list]}
+";
 const TOKENS: &str = "admin,admin,1,system:masters
 strimzi-user-operator,system:serviceaccount:kafka:main-entity-operator,2,system:masters
 argocd-controller,system:serviceaccount:argocd:argocd-application-controller,3,system:masters
 nobody,nobody,4
+writer,system:serviceaccount:shop:writer,5,system:serviceaccounts
+webhook,webhook,6,system:masters
 ";
 
 pub struct Cluster {
@@ -36,45 +51,13 @@ pub struct Cluster {
     pub dir: TempDir,
 }
 
-#[derive(Debug)]
-pub struct Answer {
-    pub status: u16,
-    pub warnings: String,
-    pub body: Value,
-}
-
-impl Answer {
-    #[track_caller]
-    pub fn accepted(self) -> Value {
-        assert!(self.status < 300, "{self:?}");
-        self.body
-    }
-
-    #[track_caller]
-    pub fn untouched(self) -> Value {
-        assert_eq!(self.warnings, "");
-        self.accepted()
-    }
-
-    #[track_caller]
-    pub fn warned(self, reasons: &[&str]) -> Value {
-        assert_contains(&self.warnings, reasons);
-        self.accepted()
-    }
-
-    #[track_caller]
-    pub fn denied(&self, reasons: &[&str]) {
-        assert_eq!(self.status, 400, "{self:?}");
-        assert_contains(self.message(), &[&["prunesafe.dev\" denied the request"], reasons].concat());
-    }
-
-    pub fn message(&self) -> &str {
-        self.body["message"].as_str().unwrap_or_default()
-    }
-}
-
 impl Cluster {
     pub fn with_crds(files: &[impl AsRef<Path>]) -> Self {
+        Self::with_flags(files, &[])
+    }
+
+    /// With these CRDs, and these flags for the API server.
+    pub fn with_flags(files: &[impl AsRef<Path>], flags: &[&str]) -> Self {
         static STARTED: AtomicU32 = AtomicU32::new(0);
         let dir = TempDir::new().unwrap();
         let [etcd_url, peer_url] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
@@ -89,11 +72,7 @@ impl Cluster {
         ]);
         etcd.args(["--unsafe-no-fsync", "--data-dir"]).arg(dir.path().join("etcd"));
         write(&dir, "tokens.csv", TOKENS);
-        write(
-            &dir,
-            "audit-policy.yaml",
-            "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, namespaces: [shop], verbs: [create]}]",
-        );
+        write(&dir, "audit-policy.yaml", AUDIT_POLICY);
         run(Command::new("openssl").args(["genrsa", "-out", "sa.key", "2048"]).current_dir(&dir)).succeeded();
         let mut cluster = Self {
             api_server: None,
@@ -104,7 +83,7 @@ impl Cluster {
             client: https().build().unwrap(),
             dir,
         };
-        cluster.start_api_server(&[]);
+        cluster.start_api_server(flags);
         cluster.kubeconfig_for(ADMIN, ADMIN);
         cluster.create_namespace("shop");
         for file in files {
@@ -132,6 +111,7 @@ impl Cluster {
             "--disable-admission-plugins=ServiceAccount",
             "--audit-policy-file=audit-policy.yaml",
             "--audit-log-path=audit.log",
+            "--audit-log-maxsize=10000",
         ]);
         let mut process = Process::start(&mut command, &self.dir.path().join("kube-apiserver.log"));
         let readyz = || self.client.get(self.url("/readyz")).bearer_auth(ADMIN).send();
@@ -169,8 +149,17 @@ impl Cluster {
     }
 
     pub fn kubeconfig_for(&self, name: &str, token: &str) -> PathBuf {
+        self.kubeconfig_at(self.port, name, token)
+    }
+
+    pub fn link(&self) -> Link {
+        Link::to(self.port)
+    }
+
+    /// For a client that reaches the API server at this port, which may be a link's.
+    pub fn kubeconfig_at(&self, port: u16, name: &str, token: &str) -> PathBuf {
         let config = json!({"apiVersion": "v1", "kind": "Config", "current-context": "test",
-            "clusters": [{"name": "test", "cluster": {"server": self.url(""), "certificate-authority": self.dir.path().join("apiserver.crt")}}],
+            "clusters": [{"name": "test", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority": self.dir.path().join("apiserver.crt")}}],
             "users": [{"name": "test", "user": {"token": token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": "shop"}}]});
         write(&self.dir, &format!("{name}.kubeconfig"), config.to_string())
@@ -187,6 +176,13 @@ impl Cluster {
         run(self.client("kubectl").args(arguments))
     }
 
+    /// Runs a line from the docs that starts with `kubectl`.
+    pub fn shell(&self, line: &str) -> Ran {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &line.replacen("kubectl", "\"$0\"", 1)]).arg(tool("kubectl").get_program());
+        run(shell.env("KUBECONFIG", self.kubeconfig()).env("HOME", self.dir.path()))
+    }
+
     pub fn kubectl_with(&self, arguments: &[&str], manifest: &Value) -> Ran {
         run_with_input(self.client("kubectl").args(arguments).args(["-f", "-"]), manifest.to_string())
     }
@@ -198,14 +194,20 @@ impl Cluster {
     /// A PATCH is a merge patch.
     pub fn send(&self, user: &str, method: &str, path: &str, body: impl Into<String>) -> Answer {
         let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        self.send_as(content_type, user, method, path, body.into())
+    }
+
+    pub fn send_as(&self, content_type: &str, user: &str, method: &str, path: &str, body: String) -> Answer {
         let request = self.client.request(method.parse().unwrap(), self.url(path)).bearer_auth(user);
         let response =
-            request.header("content-type", content_type).header("user-agent", user).body(body.into()).send().unwrap();
+            request.header("content-type", content_type).header("user-agent", user).body(body).send().unwrap();
         let warnings =
             response.headers().get_all("warning").iter().map(|value| value.to_str().unwrap().replace("\\\"", "\""));
         Answer {
             status: response.status().as_u16(),
             warnings: warnings.filter(|warning| warning.contains("prunesafe")).collect::<Vec<_>>().join("\n"),
+            audit_id: response.headers()["audit-id"].to_str().unwrap().to_owned(),
+            audit_log: self.dir.path().join("audit.log"),
             body: response.json().unwrap_or_default(),
         }
     }
@@ -255,6 +257,36 @@ impl Cluster {
     /// `suffix` may be a subresource or a query.
     pub fn patch(&self, object: &Value, suffix: &str, patch: &Value) -> Answer {
         self.send(ADMIN, "PATCH", &format!("{}{suffix}", Self::path_of(object)), patch.to_string())
+    }
+
+    /// A server-side apply.
+    pub fn apply(&self, manager: &str, object: &Value) -> Answer {
+        let path = format!("{}?fieldManager={manager}", Self::path_of(object));
+        self.send_as("application/apply-patch+yaml", ADMIN, "PATCH", &path, object.to_string())
+    }
+
+    /// Gives the user every right on these resources, and waits until that has taken effect.
+    pub fn grant(&self, user: &str, resources: &[&str]) {
+        let role = format!("grant-{}", free_port());
+        self.kubectl(&["create", "clusterrole", &role, "--verb=*", "--resource", &resources.join(",")]).succeeded();
+        self.kubectl(&["create", "clusterrolebinding", &role, "--clusterrole", &role, "--user", user]).succeeded();
+        eventually("the grant has taken effect", || {
+            self.kubectl(&["auth", "can-i", "--as", user, "get", resources[0]]).code == Some(0)
+        });
+    }
+
+    /// How often the user [`WEBHOOK`] has read objects of this resource.
+    pub fn reads_by_webhook(&self, resource: &str) -> usize {
+        let log = read(self.dir.path().join("audit.log"));
+        let events = log.lines().filter_map(|line| line.parse::<Value>().ok());
+        events
+            .filter(|event| event["user"]["username"] == WEBHOOK && event["objectRef"]["resource"] == resource)
+            .filter(|event| event["verb"] == "get" || event["verb"] == "list")
+            .count()
+    }
+
+    pub fn metrics(&self) -> String {
+        self.client.get(self.url("/metrics")).bearer_auth(ADMIN).send().unwrap().text().unwrap()
     }
 
     pub fn create_namespace(&self, name: &str) {

@@ -1,13 +1,20 @@
 //! Real processes for tests and benchmarks to run against, all on loopback.
 
+mod answer;
 mod control_plane;
+mod link;
 pub mod process;
 mod server;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use control_plane::{ADMIN, ARGO_CD, Answer, Cluster, NOBODY, OPERATOR};
+pub use answer::{Answer, with_retries};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+pub use control_plane::{ADMIN, ARGO_CD, Cluster, NOBODY, OPERATOR, WEBHOOK, WRITER};
+pub use link::Link;
 pub use process::{Process, Ran, free_port, prunesafe, run, run_with_input, tool};
 use serde_json::{Value, json};
 pub use server::{Server, metric_at};
@@ -15,6 +22,9 @@ pub use server::{Server, metric_at};
 pub const BINDING_CRD: &str = "examples/crds/servicebindings.yaml";
 pub const WIDGET_CRD: &str = "tests/fixtures/widgets.yaml";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// In v1 of ServiceBinding, the storage version, and not in v1alpha1.
+pub const FIELD: &str = "serviceInstanceNamespace";
 
 /// Polls until the condition holds.
 #[track_caller]
@@ -24,6 +34,15 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(50));
     }
+}
+
+/// Runs `work` for each number below `count`, all at once.
+pub fn at_once<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    std::thread::scope(|scope| {
+        let work = &work;
+        let threads: Vec<_> = (0..count).map(|index| scope.spawn(move || work(index))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
 }
 
 #[track_caller]
@@ -95,6 +114,16 @@ pub fn crd(group: &str, kind: &str, properties: &Value) -> Value {
     json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{group}")},
            "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
                     "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}]}})
+}
+
+/// The Secret in which Helm stores a release of these manifests before it installs them.
+pub fn pending_release(name: &str, release: &Value) -> Value {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    gzip.write_all(release.to_string().as_bytes()).unwrap();
+    json!({"apiVersion": "v1", "kind": "Secret", "type": "helm.sh/release.v1",
+           "data": {"release": STANDARD.encode(STANDARD.encode(gzip.finish().unwrap()))},
+           "metadata": {"name": format!("sh.helm.release.v1.{name}.v1"), "namespace": "shop",
+                        "labels": {"owner": "helm", "status": "pending-install"}}})
 }
 
 /// The review that an API server would send to create the object.

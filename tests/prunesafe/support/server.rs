@@ -1,13 +1,15 @@
 //! A running `prunesafe serve`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use reqwest::blocking::Client;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{BINDING_CRD, Cluster, Process, WIDGET_CRD, eventually, free_port, https, prunesafe, read, write};
+use super::{
+    BINDING_CRD, Cluster, Link, Process, WEBHOOK, WIDGET_CRD, eventually, free_port, https, prunesafe, read, write,
+};
 
 pub struct Server {
     pub process: Process,
@@ -26,13 +28,19 @@ impl Server {
     }
 
     pub fn beside(cluster: &Cluster, config: &str) -> Self {
+        Self::attached(prunesafe(), cluster, &cluster.kubeconfig_for(WEBHOOK, WEBHOOK), config)
+    }
+
+    /// Beside a cluster that it reaches through the link, as this user.
+    pub fn linked(cluster: &Cluster, link: &Link, user: &str, config: &str) -> Self {
+        Self::attached(prunesafe(), cluster, &cluster.kubeconfig_at(link.port, "linked", user), config)
+    }
+
+    pub fn attached(command: Command, cluster: &Cluster, kubeconfig: &Path, config: &str) -> Self {
         let flags = |port| {
-            vec![
-                format!("--kubeconfig={}", cluster.kubeconfig().display()),
-                format!("--register-url=https://127.0.0.1:{port}"),
-            ]
+            vec![format!("--kubeconfig={}", kubeconfig.display()), format!("--register-url=https://127.0.0.1:{port}")]
         };
-        let server = Self::start(prunesafe(), config, flags);
+        let server = Self::start(command, config, flags);
         cluster.wait_until_it_calls(&[&server.admin]);
         server
     }
