@@ -54,7 +54,8 @@ pub fn printable_json(json: &[u8]) -> Cow<'_, [u8]> {
 /// `password=hunter2`. What follows them must never be shown.
 pub fn split_fused(key: &str) -> Option<(&str, char)> {
     let (end, separator) = key.char_indices().find(|(_, c)| SEPARATORS.contains(*c))?;
-    (end > 0 && end + separator.len_utf8() < key.len()).then(|| (&key[..end], separator))
+    let starts_with_name = key.starts_with(|c: char| c.is_alphanumeric() || "_-.$".contains(c));
+    (starts_with_name && end + separator.len_utf8() < key.len()).then(|| (&key[..end], separator))
 }
 
 /// The key, cut short if a value may be fused into it: `password=...`.
