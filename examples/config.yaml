@@ -2,7 +2,6 @@
 rules:
   crd-drops-field: {mode: deny}
   reserved-label:
-    kinds: [Secret, ConfigMap, PersistentVolumeClaim]
     protectFor:
       users: ["system:serviceaccount:*:strimzi-cluster-operator"]
 exemptNamespaces: [kube-system, "sandbox-*"]

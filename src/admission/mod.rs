@@ -21,7 +21,9 @@ pub use pacing::Pacer;
 pub use review::{Malformed, Request, parse};
 
 use crate::config::Config;
-use crate::rules::{Action, Bundle, Caller, Finding, Lookup, Mode, UNKNOWN_FIELD, managed_fields};
+use crate::rules::{
+    Action, ActiveRule, Bundle, Caller, Finding, Lookup, Mode, Policy, Subject, UNKNOWN_FIELD, managed_fields,
+};
 use crate::schema::{Crd, Gvk, intercept};
 
 /// In one response and its audit record. The rest are counted, and still repaired.
@@ -31,7 +33,7 @@ const RETRY_SOON: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Phase {
-    /// Reports what it repairs. It denies only unknown fields in intercepted groups.
+    /// Reports what it repairs. It denies only what `/validate` would be too late for.
     Mutate,
     /// Reports everything else.
     Validate,
@@ -83,6 +85,9 @@ pub trait Setting: Send + Sync {
 
     /// Tells the people who watch the object. Never blocks.
     fn announce(&self, _: &Request<'_>, _: &Verdict, _occurrences: usize) {}
+
+    /// Tells them that the writer keeps creating the object, and what to do about it. Never blocks.
+    fn announce_recreation(&self, _: &Request<'_>, _advice: &str, _occurrences: usize) {}
 }
 
 impl Setting for Bundle {
@@ -127,14 +132,10 @@ pub fn admit(phase: Phase, request: &Request<'_>, config: &Config, lookup: &dyn 
 
 fn mutate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
     let subject = request.subject();
-    // An operator's own webhook decodes into its types, and so removes unknown fields before
-    // /validate sees them. With strict validation off too, this is the only chance to refuse them.
     let crd = lookup.crd(request.gvk.group, request.gvk.kind);
-    if request.write.caller == Caller::ApiServer && config.interception(request.gvk.group, crd.as_deref()).needs_guard()
-    {
-        let mut findings =
-            config.policy.judge_with(&subject, lookup, |rule| rule.id == UNKNOWN_FIELD && rule.mode == Mode::Deny);
-        findings.retain(|finding| finding.action == Action::Deny);
+    if request.write.caller == Caller::ApiServer {
+        let is_intercepted = config.interception(request.gvk.group, crd.as_deref()).needs_guard();
+        let findings = early_denials(&subject, is_intercepted, &config.policy, lookup);
         if !findings.is_empty() {
             return Verdict { findings, ..Verdict::default() };
         }
@@ -154,6 +155,21 @@ fn mutate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdic
         patch.extend(intercept::open(request.object));
     }
     Verdict { findings, patch, ..Verdict::default() }
+}
+
+/// The denials that `/validate` would be too late for.
+fn early_denials(subject: &Subject<'_>, is_intercepted: bool, policy: &Policy, lookup: &dyn Lookup) -> Vec<Finding> {
+    // An operator's own webhook decodes into its types, and so removes unknown fields before
+    // /validate sees them. With strict validation off too, this is the only chance to refuse them.
+    let is_early = |active: &ActiveRule| {
+        active.mode == Mode::Deny && (is_intercepted && active.id == UNKNOWN_FIELD || active.rule.denies_early(subject))
+    };
+    if !policy.rules.iter().any(is_early) {
+        return Vec::new();
+    }
+    let mut findings = policy.judge_with(subject, lookup, is_early);
+    findings.retain(|finding| finding.action == Action::Deny);
+    findings
 }
 
 fn validate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {

@@ -3,6 +3,7 @@
 mod audit;
 mod check;
 mod crd_files;
+mod restore_crds;
 mod scan;
 mod serve;
 
@@ -12,7 +13,7 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
-use crate::cluster::{Api, interception};
+use crate::cluster::Api;
 use crate::report::{Format, Report};
 use crate::rules::Action;
 use crate::text::printable;
@@ -42,7 +43,7 @@ enum Command {
     /// Show what was rejected, for whom, and why
     Audit(audit::Audit),
     /// Give intercepted CRDs back the schemas that their authors wrote
-    RestoreCrds(Connection),
+    RestoreCrds(restore_crds::RestoreCrds),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -119,13 +120,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Scan(scan) => return scan.run(),
         Command::Serve(serve) => serve.run()?,
         Command::Audit(audit) => audit.run()?,
-        Command::RestoreCrds(connection) => {
-            let names = connection.run(interception::restore_all)?;
-            print(|out| match &names[..] {
-                [] => writeln!(out, "No CRD is intercepted."),
-                names => writeln!(out, "Restored {}.", names.join(", ")),
-            })?;
-        }
+        Command::RestoreCrds(restore) => restore.run()?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "prunesafe", &mut script);

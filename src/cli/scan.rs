@@ -24,13 +24,13 @@ pub struct Scan {
 
 impl Scan {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let policy = &Config::load(self.reporting.config.as_deref())?.policy;
+        let config = &Config::load(self.reporting.config.as_deref())?;
         // It draws on standard error, and only if that is a terminal.
         let bar = ProgressBar::new(0).with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?);
         bar.set_message("reading CRDs");
-        let mut progress = Progress { policy, report: Report::default(), bar };
+        let mut progress = Progress { policy: &config.policy, report: Report::default(), bar };
         let outcome =
-            self.connection.run(async |api| scan(api, self.namespace.as_deref(), policy, &mut progress).await);
+            self.connection.run(async |api| scan(api, self.namespace.as_deref(), config, &mut progress).await);
         progress.bar.finish_and_clear();
         outcome?;
         self.reporting.conclude(&progress.report)

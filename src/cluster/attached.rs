@@ -13,6 +13,7 @@ use crate::config::Config;
 use crate::rules::Caller;
 use crate::schema::{Crd, Gvk};
 use crate::state::State;
+use crate::text::printable;
 
 pub struct Cluster {
     pub(super) api: Api,
@@ -52,5 +53,10 @@ impl Setting for Cluster {
 
     fn announce(&self, request: &Request<'_>, verdict: &Verdict, occurrences: usize) {
         self.events.announce(request, verdict, occurrences);
+    }
+
+    fn announce_recreation(&self, request: &Request<'_>, advice: &str, occurrences: usize) {
+        let message = format!("The user \"{}\" keeps creating this object. {advice}", printable(request.write.user));
+        self.events.send(request, "Recreated", &message, occurrences);
     }
 }

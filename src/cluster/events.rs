@@ -47,9 +47,16 @@ impl Events {
             Some(Action::Warn) => "Warned",
             Some(Action::Audit) | None => return,
         };
-        let Ok(slot) = self.0.try_reserve() else { return };
         let findings = verdict.findings.iter().filter(|finding| Some(finding.action) == verdict.decision());
         let message = findings.map(ToString::to_string).collect::<Vec<_>>().join(" ");
+        self.send(request, reason, &message, occurrences);
+    }
+
+    pub fn send(&self, request: &Request<'_>, reason: &str, message: &str, occurrences: usize) {
+        let Ok(slot) = self.0.try_reserve() else { return };
+        // `kubectl describe` and Argo CD find Events by it. An update may leave it out, and a new
+        // object gets it only between `/mutate` and `/validate`.
+        let uid = request.write.old.unwrap_or(request.object)["metadata"]["uid"].as_str();
         let now = Time(Timestamp::now());
         slot.send(Event {
             metadata: ObjectMeta {
@@ -62,12 +69,12 @@ impl Events {
                 kind: Some(request.gvk.kind.into()),
                 namespace: Some(request.namespace.into()),
                 name: Some(request.name.into()),
-                uid: request.object["metadata"]["uid"].as_str().map(String::from),
+                uid: uid.map(String::from),
                 ..ObjectReference::default()
             },
             type_: Some("Warning".into()),
             reason: Some(reason.into()),
-            message: Some(shortened(&message, MAX_MESSAGE_BYTES).into()),
+            message: Some(shortened(message, MAX_MESSAGE_BYTES).into()),
             source: Some(EventSource { component: Some("prunesafe".into()), host: None }),
             count: occurrences.try_into().ok(),
             first_timestamp: Some(now.clone()),

@@ -34,14 +34,19 @@ pub struct Installation {
 impl Installation {
     /// Whatever we create is owned by the chart's ClusterRole, and is collected when that goes.
     async fn owner_references(&self, api: &Api) -> anyhow::Result<Vec<OwnerReference>> {
-        let role: Option<ClusterRole> = api.get(&api::CLUSTER_ROLES.named(&self.name)).await?;
-        let role = role.with_context(|| format!("the ClusterRole {} does not exist", self.name))?;
-        Ok(vec![OwnerReference {
-            api_version: ClusterRole::API_VERSION.into(),
-            kind: ClusterRole::KIND.into(),
-            name: self.name.clone(),
-            uid: role.metadata.uid.unwrap_or_default(),
-            ..OwnerReference::default()
-        }])
+        owned_by_role(api, &self.name).await
     }
+}
+
+/// The owner references of an object that is to go with the ClusterRole of this name.
+async fn owned_by_role(api: &Api, name: &str) -> anyhow::Result<Vec<OwnerReference>> {
+    let role: Option<ClusterRole> = api.get(&api::CLUSTER_ROLES.named(name)).await?;
+    let role = role.with_context(|| format!("the ClusterRole {name} does not exist"))?;
+    Ok(vec![OwnerReference {
+        api_version: ClusterRole::API_VERSION.into(),
+        kind: ClusterRole::KIND.into(),
+        name: name.into(),
+        uid: role.metadata.uid.unwrap_or_default(),
+        ..OwnerReference::default()
+    }])
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use kube::api::ListParams;
 
 use super::api::{Api, CRDS, Collection, Error, NAMESPACES, SERVICE_ACCOUNTS, View};
-use crate::json::Json;
-use crate::rules::{Bundle, Finding, Origin, Policy, Subject};
+use crate::config::Config;
+use crate::json::{Json, Path};
+use crate::rules::{Action, Bundle, Finding, Origin, Problem, Subject, UNKNOWN_FIELD, managed_fields};
 use crate::schema::{Gvk, builtin};
 
 const PAGE_SIZE: u32 = 100;
@@ -22,10 +23,10 @@ pub trait Observer {
 pub async fn scan(
     api: &Api,
     namespace: Option<&str>,
-    policy: &Policy,
+    config: &Config,
     observer: &mut impl Observer,
 ) -> anyhow::Result<()> {
-    let mut world = Bundle::default();
+    let (policy, mut world) = (&config.policy, Bundle::default());
     let crds = super::schemas::load(api).await.map(|catalog| world.catalog = catalog);
     tolerate(crds, CRDS, observer)?;
     let namespaces = api
@@ -42,7 +43,7 @@ pub async fn scan(
         |it: &Json<'_>| world.add_service_account(it["metadata"]["name"].text(), it["metadata"]["namespace"].text());
     tolerate(api.list(SERVICE_ACCOUNTS, View::Metadata, page(), add_account).await, SERVICE_ACCOUNTS, observer)?;
 
-    let interests = policy.interests(&world.catalog, |_| true);
+    let interests = policy.interests(&world.catalog);
     let wanted: BTreeSet<_> =
         interests.iter().map(|interest| (interest.group.as_str(), interest.resource.as_str())).collect();
     let builtins = wanted
@@ -65,11 +66,31 @@ pub async fn scan(
             let metadata = &object["metadata"];
             let subject =
                 Subject::identified(object, gvk, metadata["namespace"].text(), metadata["name"].text(), Origin::Stored);
-            observer.judged(&subject, policy.judge(&subject, &world));
+            let mut findings = policy.judge(&subject, &world);
+            if config.intercepts(gvk.group) {
+                findings.extend(replaced_by_terraform(&subject));
+            }
+            observer.judged(&subject, findings);
         };
         tolerate(api.list(collection, view, page(), judge).await, collection, observer)?;
     }
     Ok(())
+}
+
+/// A warning if interception would make Terraform destroy the object. A CRD is opened for every
+/// namespace, so no mode or exemption hides it.
+fn replaced_by_terraform(subject: &Subject<'_>) -> Option<Finding> {
+    managed_fields::entries(subject.object).find(|entry| entry.manager() == "Terraform")?;
+    let group = subject.gvk.group;
+    let problem = Problem::new(
+        &Path::of(&["metadata", "managedFields"]),
+        format!(
+            "Terraform manages it. While {group} is intercepted, terraform-provider-kubernetes before 2.33 destroys \
+             and recreates it on any change."
+        ),
+        format!("Upgrade the provider to 2.33 or later first, or leave {group} out of intercept.groups."),
+    );
+    Some(Finding::new(UNKNOWN_FIELD, Action::Warn, subject, problem))
 }
 
 fn page() -> ListParams {

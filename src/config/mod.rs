@@ -161,10 +161,7 @@ fn check_values(file: &File) -> Result<(), Mistake> {
     if !(1..=30).contains(&file.registration.timeout_seconds) {
         return Err(Mistake::new(&Path::of(&["registration", "timeoutSeconds"]), "must be from 1 to 30"));
     }
-    let is_custom_group = |group: &String| {
-        group.contains('.') && !builtin::is_group(group) && group.split('.').all(crate::text::is_dns_label)
-    };
-    if let Some(index) = file.intercept.groups.iter().position(|group| !is_custom_group(group)) {
+    if let Some(index) = file.intercept.groups.iter().position(|group| !builtin::is_custom_group(group)) {
         return Err(Mistake::new(
             &Path::of(&["intercept", "groups"]).index(index),
             "must be the exact API group of a CRD, with no version or glob",

@@ -6,7 +6,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Interest, Mode, Problem, Rule};
+use super::{Case, Descriptor, Interest, LAST_APPLIED, Mode, Operations, Problem, Rule, Subject, managed_fields};
 use crate::json::{Json, Path, patch};
 use crate::schema::Catalog;
 use crate::text::{is_dns_label, shortened};
@@ -18,6 +18,9 @@ pub const RULE: Descriptor = Descriptor::new::<RbacSubject>(
 );
 
 const GROUP: &str = "rbac.authorization.k8s.io";
+const RESOURCES: [&str; 2] = ["rolebindings", "clusterrolebindings"];
+const HAS_ACCOUNT: &str =
+    "has(object.subjects) && object.subjects.exists(s, has(s.kind) && s.kind == 'ServiceAccount')";
 const MAX_NAMED_HOMES: usize = 3;
 
 #[derive(Deserialize, JsonSchema)]
@@ -26,23 +29,73 @@ struct RbacSubject {}
 
 impl Rule for RbacSubject {
     fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
-        let gvk = case.subject.gvk;
-        if !gvk.is(GROUP, "RoleBinding") && !gvk.is(GROUP, "ClusterRoleBinding") {
+        let subject = case.subject;
+        if !is_binding(subject) {
             return Vec::new();
         }
-        let old_subjects = case.subject.old().map_or(&[][..], |old| old["subjects"].items());
-        let judge = |(index, account): (usize, &Json<'_>)| {
-            let is_core_account = account["kind"].text() == "ServiceAccount" && account["apiGroup"].text().is_empty();
-            let problem = is_core_account.then(|| judge_account(case, index, account))??;
-            Some(problem.advisory_if(old_subjects.contains(account)))
+        // A new roleRef takes a new binding, in which every subject will be new.
+        let kept_subjects = match subject.old() {
+            Some(old) if !changes_role(subject) => old["subjects"].items(),
+            _ => &[],
         };
-        case.subject.object["subjects"].items().iter().enumerate().filter_map(judge).collect()
+        let must_exist = may_replace_working_binding(subject);
+        let mut problems = Vec::new();
+        for (index, account) in subject.object["subjects"].items().iter().enumerate() {
+            if is_core_account(account)
+                && let Some(problem) = judge_account(case, index, account)
+            {
+                problems.push(problem.advisory_if(must_exist || kept_subjects.contains(account)));
+            }
+        }
+        problems
     }
 
     fn interests(&self, _: &Catalog) -> Vec<Interest> {
-        let condition = "has(object.subjects) && object.subjects.exists(s, has(s.kind) && s.kind == 'ServiceAccount')";
-        ["rolebindings", "clusterrolebindings"].map(|resource| Interest::new(GROUP, resource).when(condition)).into()
+        RESOURCES.map(|resource| Interest::new(GROUP, resource).when(HAS_ACCOUNT)).into()
     }
+
+    fn early_interests(&self) -> Vec<Interest> {
+        let condition = format!("{HAS_ACCOUNT} && object.roleRef != oldObject.roleRef");
+        RESOURCES.map(|resource| Interest::new(GROUP, resource).on(Operations::Update).when(&condition)).into()
+    }
+
+    /// The API server refuses a new roleRef before `/validate`. On that, `kubectl apply --force` and
+    /// Flux's `force` delete the binding, and we would deny its replacement. On our 400 they do not.
+    fn denies_early(&self, subject: &Subject<'_>) -> bool {
+        is_binding(subject) && changes_role(subject)
+    }
+}
+
+fn is_binding(subject: &Subject<'_>) -> bool {
+    subject.gvk.is(GROUP, "RoleBinding") || subject.gvk.is(GROUP, "ClusterRoleBinding")
+}
+
+fn is_core_account(subject: &Json<'_>) -> bool {
+    subject["kind"].text() == "ServiceAccount" && subject["apiGroup"].text().is_empty()
+}
+
+fn changes_role(binding: &Subject<'_>) -> bool {
+    binding.old().is_some_and(|old| old["roleRef"] != binding.object["roleRef"])
+}
+
+/// Whether this create may follow the deletion of a binding that somebody needs. Argo CD and
+/// `kubectl auth reconcile` change a roleRef that way, as do `kubectl replace --force` and Terraform.
+/// An apply tries an update first, and `kubectl create` deletes nothing.
+fn may_replace_working_binding(binding: &Subject<'_>) -> bool {
+    let Some(write) = binding.write() else { return false };
+    let object = binding.object;
+    let is_apply = object["metadata"]["annotations"].get(LAST_APPLIED).is_some()
+        || managed_fields::entries(object).any(|entry| entry.is_apply_by(write.field_manager));
+    let deletes_nothing = match write.field_manager {
+        "kubectl-create" => true,
+        "kubectl-replace" => false,
+        _ => is_apply,
+    };
+    let can_work = |subject: &Json<'_>| {
+        let namespace = subject["namespace"].text();
+        !is_core_account(subject) || namespace.is_empty() || is_dns_label(namespace)
+    };
+    write.old.is_none() && !deletes_nothing && object["subjects"].items().iter().any(can_work)
 }
 
 fn judge_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Problem> {

@@ -40,6 +40,11 @@ pub fn is_group(group: &str) -> bool {
     GROUPS.contains(&group)
 }
 
+/// Whether a CRD could have this group.
+pub fn is_custom_group(group: &str) -> bool {
+    group.contains('.') && !is_group(group) && group.split('.').all(crate::text::is_dns_label)
+}
+
 pub struct Builtin {
     pub gvk: Gvk<'static>,
     pub plural: &'static str,
@@ -62,6 +67,10 @@ impl Builtin {
     pub fn schema(&self) -> &Node {
         self.schema.get_or_init(self.compile)
     }
+}
+
+pub fn kinds() -> impl Iterator<Item = &'static Builtin> {
+    KINDS.iter()
 }
 
 pub fn find(gvk: Gvk<'_>) -> Option<&'static Builtin> {

@@ -19,17 +19,29 @@ use crate::rules::Action;
 use crate::state::State;
 use crate::text::printable;
 
+/// A second create may only be an operator whose cache lags.
+const SUSPICIOUS_CREATES: usize = 3;
+
 pub struct Webhook {
     state: Arc<State>,
     setting: Arc<dyn Setting>,
     audit: Sink,
     intake: Intake,
     repeats: Repeats,
+    /// Counts only creates.
+    recreations: Repeats,
 }
 
 impl Webhook {
     pub fn new(state: Arc<State>, setting: Arc<dyn Setting>, audit: Sink, request_timeout: Duration) -> Self {
-        Self { state, setting, audit, intake: Intake::new(request_timeout), repeats: Repeats::default() }
+        Self {
+            state,
+            setting,
+            audit,
+            intake: Intake::new(request_timeout),
+            repeats: Repeats::default(),
+            recreations: Repeats::default(),
+        }
     }
 
     pub fn router(self) -> Router {
@@ -110,6 +122,8 @@ impl Webhook {
             }
         }
 
+        self.notice_recreation(request, verdict, now);
+
         // The 1st time, the 10th, the 100th and so on.
         let occurrences = repeat + 1;
         if !request.dry_run && 10_usize.pow(occurrences.ilog10()) == occurrences {
@@ -126,6 +140,19 @@ impl Webhook {
                     "a writer keeps repeating itself"
                 );
             }
+        }
+    }
+
+    /// An operator that cannot find the object which we have repaired takes it for missing.
+    fn notice_recreation(&self, request: &Request<'_>, verdict: &Verdict, now: Instant) {
+        if request.dry_run || request.write.old.is_some() || request.name.is_empty() {
+            return;
+        }
+        let mut repairs = verdict.findings.iter().filter_map(|finding| finding.repair.as_ref());
+        if let Some(advice) = repairs.find_map(|repair| repair.advice_if_recreated)
+            && self.recreations.count(request, verdict, now) + 1 == SUSPICIOUS_CREATES
+        {
+            self.setting.announce_recreation(request, advice, SUSPICIOUS_CREATES);
         }
     }
 }

@@ -74,13 +74,13 @@ pub(super) fn judge(secret: &Subject<'_>, policy: &Policy, lookup: &dyn Lookup) 
         Err(reason) => return vec![unchecked(format!("the Helm release was not checked, because {reason}."))],
     };
 
+    let namespace = release.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or(secret.namespace);
     let mut world = ReleaseLookup { bundle: Bundle::default(), cluster: lookup };
     for document in documents(&release).filter_map(|(_, document)| document) {
         // The API server will say what is wrong with a CRD that we cannot use.
-        world.bundle.learn_from(&document, secret.namespace);
+        world.bundle.learn_from(&document, namespace);
     }
-    let pipeline =
-        Pipeline { policy, lookup: &world, origin: Origin::Release(write), default_namespace: secret.namespace };
+    let pipeline = Pipeline { policy, lookup: &world, origin: Origin::Release(write), default_namespace: namespace };
     let mut findings = Vec::new();
     for (template, document) in documents(&release) {
         let found = match document.map(|document| pipeline.judge(&document)) {

@@ -15,6 +15,8 @@ const MAX_UNPACKED_BYTES: usize = 32 << 20;
 pub struct Release {
     #[serde(default)]
     pub manifest: String,
+    /// Where it is deployed. Flux may keep its Secret in another namespace.
+    pub namespace: Option<String>,
     hooks: Option<Vec<Hook>>,
 }
 

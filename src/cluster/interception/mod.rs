@@ -1,5 +1,6 @@
 //! Opens and closes CRDs that are already installed. Those written later are opened by `/mutate`.
 
+pub mod grants;
 mod hand_back;
 
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::api::{Api, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRDS, View};
+use super::api::{Api, CRDS, View};
 use super::retry::Failures;
 use super::{Cluster, Installation};
 use crate::json::Json;
@@ -34,20 +35,20 @@ pub async fn maintain(
     mut mandate: watch::Receiver<Mandate>,
 ) {
     let mut failures = Failures::new("interception", &cluster.state);
-    let mut has_adopted_rights = false;
+    // Whether any group was intercepted when the grants were last given their owners.
+    let mut grants_settled_for = None;
     loop {
         _ = tokio::time::timeout(failures.pause_or(INTERVAL), mandate.changed()).await;
         let Some(groups) = mandate.borrow_and_update().clone() else { continue };
         sleep(SETTLING).await;
 
         let mut outcome = Ok(());
-        if groups.is_empty() {
-            has_adopted_rights = false;
-        } else if let Some(installation) = &installation
-            && !has_adopted_rights
+        let is_intercepting = !groups.is_empty();
+        if let Some(installation) = &installation
+            && grants_settled_for != Some(is_intercepting)
         {
-            outcome = adopt_rights(&cluster.api, installation).await;
-            has_adopted_rights = outcome.is_ok();
+            outcome = grants::settle_owners(&cluster.api, installation, is_intercepting).await;
+            grants_settled_for = outcome.is_ok().then_some(is_intercepting);
         }
         let catalog = cluster.schemas.catalog.load_full();
         for (crd, open) in due(&catalog, &groups) {
@@ -115,20 +116,4 @@ async fn reconcile(api: &Api, name: &str, open: bool) -> anyhow::Result<()> {
         }
     }
     anyhow::bail!("somebody else keeps changing it")
-}
-
-/// Helm is told to keep the right to update CRDs, so that they can still be restored after an
-/// upgrade or a rollback has ended interception. This makes it go with the rest at an uninstall.
-async fn adopt_rights(api: &Api, installation: &Installation) -> anyhow::Result<()> {
-    let name = format!("{}-intercept", installation.name);
-    let owners = serde_json::to_value(installation.owner_references(api).await?)?;
-    for object in [CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS].map(|collection| collection.named(&name)) {
-        if let Some(mut grant) = api.get::<Value>(&object).await?
-            && grant["metadata"]["ownerReferences"] != owners
-        {
-            grant["metadata"]["ownerReferences"] = owners.clone();
-            api.put(&object, &grant).await?;
-        }
-    }
-    Ok(())
 }

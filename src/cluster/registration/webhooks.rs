@@ -18,7 +18,7 @@ use super::selection::{any_of, rules};
 use crate::admission::{Phase, helm};
 use crate::cluster::api::CRDS;
 use crate::config::{Config, FailurePolicy};
-use crate::rules::{Interest, Mode, cel};
+use crate::rules::{Interest, cel};
 use crate::schema::intercept::FIELD_MANAGER;
 use crate::schema::{Catalog, builtin};
 use crate::text::is_dns_label;
@@ -28,8 +28,8 @@ pub fn derive(phase: Phase, config: &Config, catalog: &Catalog, client_config: &
     let intercepted: BTreeSet<_> = config.intercepted_groups.iter().chain(guarded_crds.map(|crd| &crd.group)).collect();
 
     let mut interests = match phase {
-        Phase::Mutate => config.policy.interests(catalog, |mode| mode == Mode::Patch),
-        Phase::Validate => config.policy.interests(catalog, |_| true),
+        Phase::Mutate => config.policy.mutating_interests(catalog),
+        Phase::Validate => config.policy.interests(catalog),
     };
     if phase == Phase::Validate && config.judges_helm_releases {
         interests.push(helm::interest());

@@ -62,6 +62,8 @@ pub struct Repair {
     pub is_quiet: bool,
     /// It stores a field that the writer's version lacks.
     pub stores_field: bool,
+    /// What to tell people if the writer creates the repaired object again and again.
+    pub advice_if_recreated: Option<&'static str>,
     /// They may add to `metadata.annotations` whether or not that exists.
     pub operations: Vec<PatchOperation>,
     /// A value to keep, as an entry of the JSON object in an annotation: annotation, key, value.

@@ -36,6 +36,16 @@ pub trait Rule: Send + Sync {
 
     /// The writes that the API server must send for this rule.
     fn interests(&self, catalog: &Catalog) -> Vec<Interest>;
+
+    /// The writes that `/validate` would be too late to deny, and that `/mutate` must be sent.
+    fn early_interests(&self) -> Vec<Interest> {
+        Vec::new()
+    }
+
+    /// Whether this is such a write.
+    fn denies_early(&self, _: &Subject<'_>) -> bool {
+        false
+    }
 }
 
 type OptionsError = serde_path_to_error::Error<serde_json::Error>;

@@ -84,12 +84,18 @@ impl Policy {
         !namespace.is_empty() && self.exempt_namespaces.matches(namespace)
     }
 
-    pub fn interests(&self, catalog: &Catalog, in_mode: fn(Mode) -> bool) -> Vec<Interest> {
-        self.rules
-            .iter()
-            .filter(|active| in_mode(active.mode))
-            .flat_map(|active| active.rule.interests(catalog))
-            .collect()
+    pub fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
+        self.rules.iter().flat_map(|active| active.rule.interests(catalog)).collect()
+    }
+
+    /// The writes that `/mutate` must be sent, to repair them or to deny them early.
+    pub fn mutating_interests(&self, catalog: &Catalog) -> Vec<Interest> {
+        let interests = |active: &ActiveRule| match active.mode {
+            Mode::Patch => active.rule.interests(catalog),
+            Mode::Deny => active.rule.early_interests(),
+            Mode::Off | Mode::Audit | Mode::Warn => Vec::new(),
+        };
+        self.rules.iter().flat_map(interests).collect()
     }
 
     /// Judges by the cached CRD, and again by the cluster's if the cache might have mattered.
@@ -97,7 +103,7 @@ impl Policy {
         &self,
         subject: &Subject<'_>,
         lookup: &dyn Lookup,
-        takes_part: fn(&ActiveRule) -> bool,
+        takes_part: impl Fn(&ActiveRule) -> bool + Copy,
     ) -> Vec<Finding> {
         if self.exempts_namespace(subject.namespace) {
             return Vec::new();
@@ -128,7 +134,7 @@ impl Policy {
         subject: &Subject<'_>,
         crd: Option<&Crd>,
         lookup: &dyn Lookup,
-        takes_part: fn(&ActiveRule) -> bool,
+        takes_part: impl Fn(&ActiveRule) -> bool + Copy,
     ) -> Vec<(&ActiveRule, Problem)> {
         let evidence = Evidence::of(subject, crd);
         let mut problems = Vec::new();

@@ -85,6 +85,10 @@ impl<'a> Subject<'a> {
         applied.is_sent().then_some(&applied.manifest)
     }
 
+    pub fn has_owner(&self) -> bool {
+        !self.object["metadata"]["ownerReferences"].items().is_empty()
+    }
+
     pub fn is_status_write(&self) -> bool {
         self.write().is_some_and(|write| write.subresource == "status")
     }
@@ -102,7 +106,7 @@ impl<'a> Subject<'a> {
 
     /// Whether Velero is restoring the object. Its label stays for good, so only the write that
     /// sets it is the restore.
-    pub fn is_restore(&self) -> bool {
+    fn is_restore(&self) -> bool {
         let label = |object: &'a Json<'a>| object["metadata"]["labels"].get("velero.io/restore-name");
         label(self.object).is_some() && self.old().and_then(label) != label(self.object)
     }

@@ -1,0 +1,34 @@
+//! `prunesafe restore-crds`.
+
+use std::io::Write;
+
+use anyhow::Context;
+use clap::Args;
+
+use super::Connection;
+use crate::cluster::interception::{grants, restore_all};
+
+#[derive(Args)]
+pub struct RestoreCrds {
+    #[command(flatten)]
+    connection: Connection,
+    /// Afterwards, delete this ClusterRole and the ClusterRoleBinding of the same name, as the chart's Job does
+    #[arg(long, value_name = "NAME")]
+    give_up_role: Option<String>,
+}
+
+impl RestoreCrds {
+    pub fn run(self) -> anyhow::Result<()> {
+        self.connection.run(async |api| {
+            let names = restore_all(api).await?;
+            super::print(|out| match &names[..] {
+                [] => writeln!(out, "No CRD is intercepted."),
+                names => writeln!(out, "Restored {}.", names.join(", ")),
+            })?;
+            if let Some(role) = &self.give_up_role {
+                grants::give_up(api, role).await.with_context(|| format!("cannot give up the ClusterRole {role}"))?;
+            }
+            Ok(())
+        })
+    }
+}

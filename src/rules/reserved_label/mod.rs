@@ -1,0 +1,224 @@
+//! A deployer's tracking label on an object that an operator generated. The deployer finds no
+//! such object in Git and deletes it, the operator writes it again, and so on for ever.
+
+mod author;
+mod kinds;
+mod known;
+#[cfg(test)]
+mod tests;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Case, Descriptor, Evidence, Interest, Mode, Origin, Problem, Repair, Rule, Subject, cel};
+use crate::json::{Json, Path, patch};
+use crate::schema::{Catalog, builtin};
+use author::{Author, Writers, is_unchanged};
+use kinds::Kind;
+
+pub const RULE: Descriptor = Descriptor::new::<ReservedLabel>(
+    "reserved-label",
+    Mode::Patch,
+    "A deployer's tracking label on an object that an operator generated",
+)
+.with_repair();
+
+/// A JSON object from label to value. It has no timestamp, so that writing the label again
+/// changes nothing and wakes no operator.
+const REMOVED_LABELS: &str = "prunesafe.dev/removed-labels";
+const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
+const APPLYSET_LABEL: &str = "applyset.kubernetes.io/part-of";
+/// `Prune=false` holds in a sync, and only `Delete=false` when the Application is deleted.
+const ARGO_PROTECTION: [(&str, &[&str]); 2] = [
+    ("argocd.argoproj.io/sync-options", &["Prune=false", "Delete=false"]),
+    ("argocd.argoproj.io/compare-options", &["IgnoreExtraneous"]),
+];
+/// People select these by the label, so by default it is never taken off.
+const PROTECTED_BY_DEFAULT: [&str; 2] = ["ConfigMap", "PersistentVolumeClaim"];
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct ReservedLabel {
+    /// The labels by which deployers track what they own.
+    labels: Vec<String>,
+    /// `Kind` for the core group, else `group/Kind`. Unless this or `repair` is given, Secrets lose the
+    /// label, and ownerless ConfigMaps and PersistentVolumeClaims are protected.
+    kinds: Option<Vec<Kind>>,
+    /// Writers that are operators, even if they look like deployers or people, or are known to need the label.
+    operators: Writers,
+    /// Writers whose labels stay, besides the well-known deployers.
+    deployers: Writers,
+    /// `remove` takes the label off. `protect` keeps it and tells Argo CD not to prune.
+    repair: Option<Remedy>,
+    /// Operators that get `protect` whatever `repair` says, as they find their children by the label.
+    protect_for: Writers,
+}
+
+impl Default for ReservedLabel {
+    fn default() -> Self {
+        Self {
+            labels: [INSTANCE_LABEL, "argocd.argoproj.io/instance", APPLYSET_LABEL].map(String::from).into(),
+            kinds: None,
+            operators: Writers::default(),
+            deployers: Writers::default(),
+            repair: None,
+            protect_for: Writers::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Remedy {
+    Remove,
+    Protect,
+}
+
+/// What is done about operators' labels on one kind.
+#[derive(Clone, Copy, PartialEq)]
+enum Treatment {
+    /// As `repair` and `protectFor` say.
+    AsConfigured,
+    /// The label stays, and an object that Argo CD would prune is protected.
+    ProtectIfOwnerless,
+}
+
+impl Rule for ReservedLabel {
+    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+        let subject = case.subject;
+        let Some((.., treatment)) = self.kinds().find(|(group, kind, _)| subject.gvk.is(group, kind)) else {
+            return Vec::new();
+        };
+        if matches!(subject.origin, Origin::Release(_)) {
+            return Vec::new();
+        }
+        self.labels.iter().filter_map(|label| self.judge_label(case, label, treatment)).collect()
+    }
+
+    fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
+        let has_label = format!(
+            "has(object.metadata.labels) && {}.exists(label, label in object.metadata.labels)",
+            cel(&self.labels)
+        );
+        let interest = |(group, kind, treatment)| {
+            let interest = match builtin::find_kind(group, kind) {
+                Some(builtin) => Interest::new(group, builtin.plural),
+                None => Interest::in_kind(catalog.get(group, kind)?),
+            };
+            Some(interest.when(match treatment {
+                Treatment::AsConfigured => has_label.clone(),
+                Treatment::ProtectIfOwnerless => format!("{has_label} && !has(object.metadata.ownerReferences)"),
+            }))
+        };
+        self.kinds().filter_map(interest).collect()
+    }
+}
+
+impl ReservedLabel {
+    /// The group and the name of each kind that the rule looks at.
+    fn kinds(&self) -> impl Iterator<Item = (&str, &str, Treatment)> {
+        let named = self.kinds.iter().flatten().map(|it| (&*it.group, &*it.kind, Treatment::AsConfigured));
+        let secrets = self.kinds.is_none().then_some(("", "Secret", Treatment::AsConfigured));
+        let protected: &[_] = if self.kinds.is_none() && self.repair.is_none() { &PROTECTED_BY_DEFAULT } else { &[] };
+        named.chain(secrets).chain(protected.iter().map(|kind| ("", *kind, Treatment::ProtectIfOwnerless)))
+    }
+
+    fn judge_label(&self, case: &Case<'_>, label: &str, treatment: Treatment) -> Option<Problem> {
+        let subject = case.subject;
+        let value = subject.object["metadata"]["labels"][label].as_str()?;
+        let author = Author::of(subject, label)?;
+        if !self.is_operator(&author, subject) {
+            return None;
+        }
+        let path = Path::of(&["metadata", "labels", label]);
+        let mut problem = match self.remedy(case, label, &author, treatment)? {
+            Remedy::Remove => removal(&path, label, value),
+            Remedy::Protect => protection(&path, subject.object)?,
+        };
+        let pruner = if label == APPLYSET_LABEL { "ApplySet" } else { "application" };
+        problem.message = [
+            &problem.path,
+            " was set by the operator \"",
+            author.name(),
+            "\", so the ",
+            pruner,
+            " \"",
+            value,
+            "\" would prune the object.",
+        ]
+        .concat();
+        Some(problem.advisory_if(is_unchanged(subject, label)))
+    }
+
+    fn is_operator(&self, author: &Author<'_>, subject: &Subject<'_>) -> bool {
+        if self.operators.include(author) {
+            return true;
+        }
+        if self.deployers.include(author) || known::is_deployer(author, subject.object) {
+            return false;
+        }
+        let is_program =
+            |user: &str| user.starts_with("system:serviceaccount:") || user == "system:kube-controller-manager";
+        subject.has_owner() || author.user.is_none_or(is_program)
+    }
+
+    /// `None` if the object is best left as it is.
+    fn remedy(&self, case: &Case<'_>, label: &str, author: &Author<'_>, treatment: Treatment) -> Option<Remedy> {
+        let subject = case.subject;
+        // Argo CD's annotations mean nothing to kubectl.
+        let can_protect = label != APPLYSET_LABEL;
+        let is_needed_by_operator =
+            label == INSTANCE_LABEL && known::is_selected_by_label(subject.object) && !self.operators.include(author);
+        let wants_protection = self.repair == Some(Remedy::Protect) || self.protect_for.include(author);
+        if treatment == Treatment::AsConfigured && wants_protection && can_protect {
+            return Some(Remedy::Protect);
+        }
+        // Argo CD does not prune an object that has an owner.
+        if treatment == Treatment::ProtectIfOwnerless || is_needed_by_operator {
+            return (can_protect && !subject.has_owner()).then_some(Remedy::Protect);
+        }
+        // Then there is nothing to gain, and a running operator may depend on the label.
+        let has_label_already = matches!(case.evidence, Evidence::Stored { .. })
+            || subject.old().is_some_and(|old| old["metadata"]["labels"].get(label).is_some());
+        if subject.has_owner() && has_label_already { None } else { Some(Remedy::Remove) }
+    }
+}
+
+fn removal(path: &Path<'_>, label: &str, value: &str) -> Problem {
+    let patch = vec![patch::remove(path)];
+    let repair = Repair {
+        summary: "It was moved to the annotation prunesafe.dev/removed-labels.",
+        is_quiet: true,
+        operations: patch.clone(),
+        record: Some((REMOVED_LABELS, label.to_owned(), value.into())),
+        advice_if_recreated: Some(
+            "If it finds its children by the label that prunesafe takes off, it will never find this one: add it to \
+             rules.reserved-label.protectFor, which keeps the label, and put the label back on this object.",
+        ),
+        ..Repair::default()
+    };
+    let hint = "Stop the operator from setting it, or have Argo CD track by annotation.";
+    Problem { patch, repair: Some(repair), ..Problem::new(path, String::new(), hint) }
+}
+
+/// `None` if the object is protected already.
+fn protection(path: &Path<'_>, object: &Json<'_>) -> Option<Problem> {
+    let mut operations = Vec::new();
+    for (annotation, wanted) in ARGO_PROTECTION {
+        let text = object["metadata"]["annotations"][annotation].text();
+        let present: Vec<_> = text.split(',').map(str::trim).filter(|option| !option.is_empty()).collect();
+        let missing: Vec<_> = wanted.iter().copied().filter(|option| !present.contains(option)).collect();
+        if !missing.is_empty() {
+            let options = [present, missing].concat().join(",");
+            operations.push(patch::add(&Path::of(&["metadata", "annotations", annotation]), options));
+        }
+    }
+    if operations.is_empty() {
+        return None;
+    }
+    let repair =
+        Repair { summary: "Argo CD was told not to prune it.", is_quiet: true, operations, ..Repair::default() };
+    let hint = "Have the operator set the annotations argocd.argoproj.io/sync-options: Prune=false,Delete=false and \
+                argocd.argoproj.io/compare-options: IgnoreExtraneous.";
+    Some(Problem { repair: Some(repair), ..Problem::new(path, String::new(), hint) })
+}

@@ -1,0 +1,142 @@
+use serde_json::{Value, json};
+
+use crate::rules::testing::World;
+
+const OPERATOR: &str = "system:serviceaccount:ops:never-heard-of";
+const PATCHED: [&str; 1] = ["patch metadata.labels.app.kubernetes.io/instance"];
+const KEPT: [&str; 0] = [];
+
+fn secret(label_owner: &str) -> Value {
+    let fields = json!({"f:metadata": {"f:labels": {"f:app.kubernetes.io/instance": {}}}});
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {
+        "name": "s", "labels": {"app.kubernetes.io/instance": "shop"},
+        "managedFields": [{"manager": label_owner, "fieldsV1": fields}],
+    }})
+}
+
+#[test]
+fn the_writer_decides_whose_label_it_is() {
+    for (user, manager, expected) in [
+        (OPERATOR, "fabric8-kubernetes-client", &PATCHED[..]),
+        ("system:serviceaccount:argocd:argocd-application-controller", "x", &KEPT),
+        ("system:serviceaccount:ci:runner", "helm", &KEPT),
+        ("system:serviceaccount:ci:runner", "kubectl-client-side-apply", &KEPT),
+        ("system:serviceaccount:ci:runner", "terraform-provider-kubernetes_v2.38.0_x5", &KEPT),
+        ("system:serviceaccount:flux-system:tenant", "kustomize-controller", &KEPT),
+        ("someone@example.com", "curl", &KEPT),
+    ] {
+        assert_eq!(World::new("").by(user, "").create(&secret(manager)), expected, "{manager}");
+        assert_eq!(World::new("").by(user, manager).create(&secret(manager)), expected, "{manager}");
+    }
+}
+
+#[test]
+fn an_owner_is_enough_unless_a_deployer_writes() {
+    let owned = |manager| {
+        let mut secret = secret(manager);
+        secret["metadata"]["ownerReferences"] = json!([{"kind": "Widget"}]);
+        World::new("").by("admin", manager).create(&secret)
+    };
+    assert_eq!(owned("my-operator"), PATCHED);
+    assert_eq!(owned("helm"), KEPT);
+}
+
+#[test]
+fn an_operators_edit_leaves_the_labels_of_others() {
+    for manager in ["", "my-operator"] {
+        let world = World::new("").by(OPERATOR, manager);
+        let edit = |owner| {
+            let mut edited = secret(owner);
+            edited["metadata"]["managedFields"].as_array_mut().unwrap().push(json!({"manager": "my-operator"}));
+            world.update(&secret(owner), &edited)
+        };
+        assert_eq!(edit("argocd-controller"), KEPT);
+        assert_eq!(edit("somebodys-script"), KEPT);
+        assert_eq!(edit("my-operator"), PATCHED);
+    }
+}
+
+#[test]
+fn configured_writers_override_what_we_know() {
+    let world = |options| World::new(&format!("rules: {{reserved-label: {options}}}")).by(OPERATOR, "");
+    assert_eq!(world("{operators: {managers: [helm]}}").create(&secret("helm")), PATCHED);
+    assert_eq!(world("{deployers: {users: ['*:ops:*']}}").create(&secret("x")), KEPT);
+    assert_eq!(world("{labels: [other]}").create(&secret("x")), KEPT);
+}
+
+fn child(kind: &str, metadata: &Value) -> Value {
+    let mut child = secret("my-operator");
+    child["kind"] = kind.into();
+    json_patch::merge(&mut child["metadata"], metadata);
+    child
+}
+
+fn owned_by(group: &str) -> Value {
+    json!({"ownerReferences": [{"apiVersion": format!("{group}/v1"), "kind": "Parent"}]})
+}
+
+/// What becomes of an operator's new object under these options.
+fn fate(options: &str, object: &Value) -> &'static str {
+    let world = World::new(&format!("rules: {{reserved-label: {options}}}")).by(OPERATOR, "");
+    let mut object = object.clone();
+    object["metadata"]["annotations"] = json!({});
+    let repaired = world.repaired(&Value::Null, &object);
+    match repaired["metadata"]["annotations"]["argocd.argoproj.io/sync-options"].as_str() {
+        Some("Prune=false,Delete=false") if repaired["metadata"]["labels"] == object["metadata"]["labels"] => {
+            "protected"
+        }
+        None if repaired == object => "left",
+        None => "stripped",
+        Some(_) => panic!("{repaired}"),
+    }
+}
+
+#[test]
+fn the_defaults_depend_on_the_kind_and_named_options_mean_what_they_say() {
+    let objects = [
+        ("Secret", json!({})),
+        ("Secret", owned_by("kafka.strimzi.io")),
+        ("ConfigMap", json!({})),
+        ("ConfigMap", owned_by("example.com")),
+        ("PersistentVolumeClaim", json!({})),
+    ];
+    for (options, expected) in [
+        ("{}", ["stripped", "stripped", "protected", "left", "protected"]),
+        ("{repair: remove}", ["stripped", "stripped", "left", "left", "left"]),
+        ("{repair: protect}", ["protected", "protected", "left", "left", "left"]),
+        ("{kinds: [ConfigMap]}", ["left", "left", "stripped", "stripped", "left"]),
+    ] {
+        assert_eq!(
+            objects.each_ref().map(|(kind, metadata)| fate(options, &child(kind, metadata))),
+            expected,
+            "{options}"
+        );
+    }
+    let in_apply_set = json!({"labels": {"app.kubernetes.io/instance": null, "applyset.kubernetes.io/part-of": "a"}});
+    assert_eq!(fate("{}", &child("PersistentVolumeClaim", &in_apply_set)), "left");
+}
+
+#[test]
+fn an_operator_that_selects_by_the_label_keeps_it() {
+    let managed = json!({"labels": {"app.kubernetes.io/managed-by": "kubeblocks"}});
+    assert_eq!(fate("{}", &child("Secret", &owned_by("jaegertracing.io"))), "left");
+    assert_eq!(fate("{}", &child("Secret", &managed)), "protected");
+    assert_eq!(fate("{operators: {managers: [my-operator]}}", &child("Secret", &managed)), "stripped");
+}
+
+#[test]
+fn an_owned_object_keeps_a_label_that_it_has_until_it_loses_its_owner() {
+    let (world, owned) = (World::new("").by(OPERATOR, "my-operator"), child("Secret", &owned_by("example.com")));
+    assert_eq!(world.update(&owned, &owned), KEPT);
+    assert_eq!(world.update(&owned, &secret("my-operator")), PATCHED);
+}
+
+#[test]
+fn velero_is_a_deployer_only_of_what_it_restores() {
+    let world = World::new("").by("system:serviceaccount:velero:velero", "velero-server");
+    assert_eq!(world.create(&secret("velero-server")), PATCHED);
+    let restored = child("Secret", &json!({"labels": {"velero.io/restore-name": "monday"}}));
+    assert_eq!(world.create(&restored), KEPT);
+    // It then puts the original managedFields back.
+    assert_eq!(World::new("").by("system:serviceaccount:velero:velero", "").update(&restored, &restored), KEPT);
+}
