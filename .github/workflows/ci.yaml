@@ -12,9 +12,12 @@ jobs:
     timeout-minutes: 60
     strategy:
       matrix:
-        kubernetes: ["1.30", "1.34"]
+        include:
+          - {kubernetes: "1.30", argocd: "2.12"}
+          - {kubernetes: "1.34", argocd: "3.4"}
     env:
       PRUNESAFE_KUBERNETES: ${{ matrix.kubernetes }}
+      PRUNESAFE_ARGOCD: ${{ matrix.argocd }}
       RUSTUP_TOOLCHAIN: "1.95"
     steps:
       - uses: actions/checkout@v4

@@ -43,19 +43,21 @@ fn the_chart_has_the_crates_version() {
 }
 
 #[test]
-#[ignore = "needs a control plane: run scripts/test"]
-fn the_tour_shows_both_stories_both_ways() {
+#[ignore = "needs a control plane and Argo CD: run scripts/test"]
+fn the_tour_shows_both_loops_and_their_end() {
     let tour = run(std::process::Command::new("scripts/tour").env("PRUNESAFE", prunesafe().get_program())).succeeded();
+    println!("{tour}");
     let (without, with) = tour.split_once("With prunesafe").unwrap();
-    assert_contains(without, &["vault-binding created", r#""app.kubernetes.io/instance":"shop""#]);
-    assert!(!without.contains("platform\""));
+    assert_eq!(["OutOfSync again", "Argo CD has deleted it"].map(|line| without.matches(line).count()), [3, 3]);
+    assert!(without.contains("serviceInstanceName") && !without.contains("platform\""));
     assert_contains(
         with,
         &[
+            "The sync has failed",
             "It exists in v1",
             r#""serviceInstanceNamespace":"platform""#,
-            "prunesafe.dev/removed-labels",
-            "1 deny, 1 patch",
+            r#"{"prunesafe.dev/removed-labels":"#,
+            " deny, 1 patch",
         ],
     );
 }

@@ -1,6 +1,7 @@
 //! Tests of the binary. Those that need a control plane or other programs are ignored unless asked
 //! for, which `scripts/test` does.
 
+mod argocd;
 mod audit;
 mod chart;
 mod check;

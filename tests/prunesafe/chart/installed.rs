@@ -129,7 +129,7 @@ fn works_with_its_own_rights_fails_open_and_leaves_nothing_behind() {
     assert_nothing_remains(&cluster);
 }
 
-fn assert_nothing_remains(cluster: &Cluster) {
+pub fn assert_nothing_remains(cluster: &Cluster) {
     let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles,clusterrolebindings,secrets,leases,configmaps,serviceaccounts,roles,jobs,flowschemas,prioritylevelconfigurations";
     eventually("nothing of prunesafe remains", || {
         !cluster.kubectl(&["get", kinds, "-n=prunesafe", "-o=name"]).succeeded().contains("prunesafe")
@@ -264,7 +264,7 @@ fn reloads_the_users_own_certificate_and_checks_the_api_servers() {
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
 fn restores_intercepted_crds_when_switched_off_and_when_uninstalled() {
-    let cluster = Cluster::with_crds(&[BINDING_CRD, WIDGET_CRD]);
+    let cluster = Cluster::with_flags(&[BINDING_CRD, WIDGET_CRD], &[ENFORCE_OWNER_PERMISSIONS]);
     let _collector = cluster.start_garbage_collector();
     let names = ["widgets.example.com", "servicebindings.services.cloud.sap.com"];
     let original = names.map(|name| cluster.crd(name));
@@ -286,20 +286,25 @@ fn restores_intercepted_crds_when_switched_off_and_when_uninstalled() {
         cluster.client("helm3").args(["uninstall", "prunesafe", "-n=prunesafe"]),
         &cluster.dir.path().join("helm.log"),
     );
-    let job = || node.get("apis/batch/v1", "jobs/prunesafe-restore-crds");
-    uninstall.wait_until("the hook's Job exists", || job()["kind"] == "Job");
-    eventually("the Job has succeeded", || node.run_to_completion(&job()["spec"]["template"]["spec"]).code == Some(0));
-    let complete = |conditions: &[&str]| {
-        let conditions: Vec<_> = conditions.iter().map(|kind| json!({"type": kind, "status": "True"})).collect();
-        let now = "2026-01-01T00:00:00Z";
-        let status = json!({"startTime": now, "completionTime": now, "succeeded": 1, "conditions": conditions});
-        cluster.patch(&job(), "/status", &json!({"status": status}))
-    };
-    // Kubernetes 1.30 refuses the condition that later versions require.
-    if complete(&["SuccessCriteriaMet", "Complete"]).status != 200 {
-        complete(&["Complete"]).accepted();
-    }
+    node.run_job("prunesafe-restore-crds");
     assert!(uninstall.wait().success());
     assert_nothing_remains(&cluster);
     assert_eq!(names.map(|name| cluster.crd(name)), original);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn the_right_to_update_crds_goes_with_an_uninstall_after_interception_has_ended() {
+    let cluster = Cluster::with_flags(&[WIDGET_CRD], &[ENFORCE_OWNER_PERMISSIONS]);
+    let _collector = cluster.start_garbage_collector();
+    let original = cluster.crd("widgets.example.com");
+    let node = Node::install(&cluster, "helm4", &json!({"config": {"intercept": {"groups": ["example.com"]}}}));
+    let [pod] = node.start_replicas();
+    eventually("the CRD is open", || cluster.crd("widgets.example.com") != original);
+    node.upgrade("helm4", &json!({"config": {}}));
+    node.refresh_volumes(&pod);
+    eventually("the CRD is restored", || cluster.crd("widgets.example.com") == original);
+
+    run(cluster.client("helm4").args(["uninstall", "prunesafe", "-n=prunesafe"])).succeeded();
+    assert_nothing_remains(&cluster);
 }

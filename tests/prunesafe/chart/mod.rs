@@ -1,6 +1,6 @@
 //! The Helm chart, rendered and really installed.
 
-mod installed;
+pub mod installed;
 mod load;
-mod node;
+pub mod node;
 pub mod rendered;

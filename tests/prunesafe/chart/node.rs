@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -44,8 +44,15 @@ impl Pod {
 }
 
 impl<'a> Node<'a> {
-    /// Installs the chart in the namespace `prunesafe`, which enforces the `restricted` level.
     pub fn install(cluster: &'a Cluster, helm: &'static str, values: &Value) -> Self {
+        let node = Self::new(cluster);
+        node.upgrade(helm, values);
+        node.route_service();
+        node
+    }
+
+    /// Makes the namespace `prunesafe`, which enforces the `restricted` level.
+    pub fn new(cluster: &'a Cluster) -> Self {
         cluster.create_namespace("prunesafe");
         cluster
             .kubectl(&[
@@ -56,15 +63,16 @@ impl<'a> Node<'a> {
                 "pod-security.kubernetes.io/warn=restricted",
             ])
             .succeeded();
-        let node = Self { cluster, link: cluster.link(), endpoints: Arc::default(), pods_started: AtomicU8::new(0) };
-        node.upgrade(helm, values);
-        let service = &node.get("api/v1", "services/prunesafe")["spec"];
+        Self { cluster, link: cluster.link(), endpoints: Arc::default(), pods_started: AtomicU8::new(0) }
+    }
+
+    pub fn route_service(&self) {
+        let service = &self.get("api/v1", "services/prunesafe")["spec"];
         let listener =
             TcpListener::bind(format!("{}:{}", service["clusterIP"].as_str().unwrap(), service["ports"][0]["port"]))
                 .unwrap();
-        let endpoints = node.endpoints.clone();
+        let endpoints = self.endpoints.clone();
         std::thread::spawn(move || forward(&listener, &endpoints));
-        node
     }
 
     pub fn upgrade(&self, helm: &'static str, values: &Value) {
@@ -117,8 +125,28 @@ impl<'a> Node<'a> {
         assert!(pod.process.wait().success());
     }
 
-    pub fn run_to_completion(&self, spec: &Value) -> Ran {
-        run(&mut self.prepare(spec).0)
+    /// Waits for the Job, runs its pod until that succeeds, and reports it complete.
+    pub fn run_job(&self, name: &str) {
+        let job = || self.get("apis/batch/v1", &format!("jobs/{name}"));
+        eventually("the Job and its ServiceAccount exist", || {
+            let account = job()["spec"]["template"]["spec"]["serviceAccountName"].take();
+            account
+                .as_str()
+                .is_some_and(|name| self.get("api/v1", &format!("serviceaccounts/{name}"))["code"].is_null())
+        });
+        eventually("the Job has succeeded", || {
+            run(&mut self.prepare(&job()["spec"]["template"]["spec"]).0).code == Some(0)
+        });
+        let complete = |conditions: &[&str]| {
+            let conditions: Vec<_> = conditions.iter().map(|kind| json!({"type": kind, "status": "True"})).collect();
+            let now = "2026-01-01T00:00:00Z";
+            let status = json!({"startTime": now, "completionTime": now, "succeeded": 1, "conditions": conditions});
+            self.cluster.patch(&job(), "/status", &json!({"status": status}))
+        };
+        // Kubernetes 1.30 refuses the condition that later versions require.
+        if complete(&["SuccessCriteriaMet", "Complete"]).status != 200 {
+            complete(&["Complete"]).accepted();
+        }
     }
 
     pub fn refresh_volumes(&self, pod: &Pod) {

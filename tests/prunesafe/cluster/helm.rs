@@ -123,3 +123,43 @@ fn runs_the_other_rules_inside_a_release() {
     assert!(!fine.stderr.contains("prunesafe"), "{fine:?}");
     fine.succeeded();
 }
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn judges_a_release_in_the_namespace_that_it_deploys_to() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let _server = Server::beside(&cluster, "exemptNamespaces: [legacy]");
+    // As Flux stores it: in `shop`, beside its HelmRelease, whatever the target is.
+    let store = |namespace: &str, manifests: &[&Value]| {
+        let manifest: Vec<_> = manifests.iter().map(ToString::to_string).collect();
+        cluster.dry_run(&pending_release("web", &json!({"namespace": namespace, "manifest": manifest.join("\n---\n")})))
+    };
+    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "web"}});
+    store("target", &[&account, &role_binding("ClusterRoleBinding", "b", "web", "target")]).untouched();
+    store("target", &[&account, &role_binding("ClusterRoleBinding", "b", "web", "shop")]).warned(&["is in \"target\""]);
+
+    let mut bad = binding("v1alpha1", "b");
+    bad["metadata"]["namespace"].take();
+    store("legacy", &[&bad]).untouched();
+    store("target", &[&bad]).denied(&[FIELD]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn helm_4_still_loses_a_field_in_helm_3s_release_and_a_dry_run_does_not_tell() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let upgrade = |release: &str, flags: &[&str]| {
+        let chart = chart(&cluster, &[("templates/b.yaml", &binding("v1alpha1", release))]);
+        run(cluster.client("helm4").args(["upgrade", release]).arg(chart).args(flags))
+    };
+    for release in ["bare", "guarded"] {
+        let without_field = object("services.cloud.sap.com/v1alpha1", "ServiceBinding", release, json!({}));
+        deploy(&cluster, release, &[("templates/b.yaml", &without_field)]).succeeded();
+    }
+    upgrade("bare", &[]).succeeded();
+    assert_eq!(cluster.fetch(&binding("v1", "bare"))["spec"][FIELD], Value::Null);
+
+    let _server = Server::beside(&cluster, "");
+    upgrade("guarded", &["--dry-run=server"]).succeeded();
+    upgrade("guarded", &[]).failed_with(&["It exists in v1"]);
+}

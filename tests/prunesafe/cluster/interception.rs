@@ -35,14 +35,6 @@ fn opens_crds_of_any_age_and_restores_them_exactly() {
     let later = crd("example.com", "Gadget", &json!({"options": {"type": "object", "title": "Options"}}));
     assert!(cluster.create(&later).quietly_patched().to_string().contains("prunesafe.dev/open: Options"));
 
-    let ignored = read("docs/interception.md")
-        .lines()
-        .find_map(|line| line.trim().strip_prefix("- .spec.versions").map(|rest| format!("del(.spec.versions{rest})")))
-        .unwrap();
-    let as_argo_cd_compares =
-        |crd: &Value| run_with_input(tool("jq").args(["-S", &ignored]), crd.to_string()).succeeded();
-    assert_eq!(as_argo_cd_compares(&cluster.crd(WIDGETS)), as_argo_cd_compares(&original));
-
     server.reconfigure("");
     eventually("the CRDs are restored", || !is_open(&cluster, WIDGETS) && !is_open(&cluster, "gadgets.example.com"));
     assert_eq!(cluster.crd(WIDGETS), original);

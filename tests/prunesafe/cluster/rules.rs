@@ -29,6 +29,33 @@ fn rejects_a_subject_that_cannot_work_and_warns_of_one_left_behind() {
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
+fn no_way_to_change_a_role_ref_costs_a_working_binding_and_a_plain_apply_is_refused() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let mixed = |name: &str, role: &str| {
+        let mut binding = role_binding("RoleBinding", name, "importer", "$(NS)");
+        binding["roleRef"]["name"] = role.into();
+        binding["subjects"].as_array_mut().unwrap().push(json!({"kind": "Group", "name": "developers"}));
+        binding
+    };
+    cluster.kubectl_with(&["apply"], &mixed("old", "view")).succeeded();
+    let _server = Server::beside(&cluster, "");
+    let role = || cluster.fetch(&mixed("old", ""))["roleRef"]["name"].take();
+
+    for way in [&["apply", "--force"][..], &["apply", "--server-side", "--force-conflicts"]] {
+        cluster.kubectl_with(way, &mixed("old", "edit")).failed_with(&["can never be a namespace"]);
+        assert_eq!(role(), "view");
+    }
+    for (way, new_role) in [(["auth", "reconcile"], "edit"), (["replace", "--force"], "admin")] {
+        assert_contains(&cluster.kubectl_with(&way, &mixed("old", new_role)).stderr, &["can never be a namespace"]);
+        assert_eq!(role(), new_role);
+    }
+    for way in [&["apply"][..], &["apply", "--server-side"], &["create"]] {
+        cluster.kubectl_with(way, &mixed("new", "view")).failed_with(&["can never be a namespace"]);
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
 fn never_takes_a_custom_kind_for_the_built_in_one_of_its_name() {
     let cluster = Cluster::with_crds(&[WIDGET_CRD]);
     for kind in ["Secret", "Namespace", "RoleBinding", "CustomResourceDefinition"] {

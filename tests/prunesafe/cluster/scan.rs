@@ -72,3 +72,21 @@ fn finds_planted_problems_changes_nothing_and_goes_on_where_it_may_not_read() {
         .env("KUBECONFIG", cluster.kubeconfig()));
     assert_eq!(findings(&checked.json()), ["unknown-field deny vault-binding spec.serviceInstanceNamespace"]);
 }
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn warns_of_terraforms_objects_in_a_group_that_is_to_be_intercepted() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    for (manager, name) in [("Terraform", "planned"), ("kubectl", "applied")] {
+        cluster.apply(manager, &widget("v1", name, json!({"size": "l"}))).accepted();
+    }
+    let scan = |config: &str| {
+        let mut scan = prunesafe();
+        scan.args(["scan", "-o=json", "--config"]).arg(write(&cluster.dir, "config.yaml", config));
+        run(scan.env("KUBECONFIG", cluster.kubeconfig())).json()
+    };
+    assert_eq!(findings(&scan("intercept: {groups: [example.org]}")), [""; 0]);
+    let report = scan("intercept: {groups: [example.com]}");
+    assert_eq!(findings(&report), ["unknown-field warn planned metadata.managedFields"]);
+    assert_contains(&report.to_string(), &["before 2.33 destroys and recreates it"]);
+}

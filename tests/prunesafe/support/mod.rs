@@ -1,6 +1,7 @@
 //! Real processes for tests and benchmarks to run against, all on loopback.
 
 mod answer;
+mod argocd;
 mod control_plane;
 mod link;
 pub mod process;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use answer::{Answer, with_retries};
+pub use argocd::{App, ArgoCd};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 pub use control_plane::{ADMIN, ARGO_CD, Cluster, NOBODY, OPERATOR, WEBHOOK, WRITER};
@@ -23,6 +25,8 @@ pub const BINDING_CRD: &str = "examples/crds/servicebindings.yaml";
 pub const WIDGET_CRD: &str = "tests/fixtures/widgets.yaml";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// As on OpenShift, only who may delete an object may change its owners.
+pub const ENFORCE_OWNER_PERMISSIONS: &str = "--enable-admission-plugins=OwnerReferencesPermissionEnforcement";
 /// In v1 of ServiceBinding, the storage version, and not in v1alpha1.
 pub const FIELD: &str = "serviceInstanceNamespace";
 
@@ -99,6 +103,22 @@ pub fn labelled_secret(name: &str) -> Value {
         "name": name, "namespace": "shop",
         "labels": {"app.kubernetes.io/instance": "shop", "app.kubernetes.io/managed-by": "strimzi-user-operator"},
     }})
+}
+
+/// An object of a core kind with the tracking label of the application `shop`, as an operator makes it.
+pub fn labelled(kind: &str, name: &str) -> Value {
+    let mut object = json!({"apiVersion": "v1", "kind": kind,
+                            "metadata": {"name": name, "namespace": "shop", "labels": {"app.kubernetes.io/instance": "shop"}}});
+    if kind == "PersistentVolumeClaim" {
+        object["spec"] = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    }
+    object
+}
+
+pub fn with_owner(mut object: Value, api_version: &str) -> Value {
+    object["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": api_version, "kind": "Parent", "name": "p", "uid": "1"}]);
+    object
 }
 
 pub fn role_binding(kind: &str, name: &str, account: &str, namespace: &str) -> Value {

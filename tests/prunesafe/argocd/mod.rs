@@ -1,0 +1,6 @@
+//! All that the manual says of Argo CD, with a real one.
+
+mod chart;
+mod interception;
+mod pruning;
+mod syncing;

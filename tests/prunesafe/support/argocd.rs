@@ -1,0 +1,221 @@
+//! A real Argo CD that tracks by label, and applications in local Git repositories.
+//!
+//! It is version 3.4, or the one that `PRUNESAFE_ARGOCD` names.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+use super::{ADMIN, ARGO_CD, Cluster, Process, eventually, free_port, read, run, tool, write};
+
+pub struct ArgoCd<'a> {
+    cluster: &'a Cluster,
+    _processes: [Process; 3],
+}
+
+/// An Application, with a repository of its own.
+pub struct App<'a> {
+    cluster: &'a Cluster,
+    object: Value,
+    pub repository: PathBuf,
+}
+
+/// How a sync has ended.
+#[derive(Debug)]
+pub struct Synced {
+    phase: String,
+    /// All that Argo CD shows of it.
+    result: String,
+}
+
+impl<'a> ArgoCd<'a> {
+    pub fn start(cluster: &'a Cluster) -> Self {
+        Self::tracking_by(cluster, "label")
+    }
+
+    pub fn tracking_by(cluster: &'a Cluster, method: &str) -> Self {
+        let dir = cluster.dir.path().join("argocd");
+        let setup = read("tests/fixtures/argocd.yaml").replace("Method: label", &format!("Method: {method}"));
+        cluster.kubectl(&["create", "-f", write(&dir, "setup.yaml", setup).to_str().unwrap()]).succeeded();
+        cluster.wait_for_crds();
+        cluster.kubectl(&["create", "-n=argocd", "-f", "tests/fixtures/argocd-project.yaml"]).succeeded();
+        let kubeconfig = read(cluster.kubeconfig_for(ARGO_CD, ARGO_CD)).replace(r#""shop""#, r#""argocd""#);
+        let kubeconfig = write(&dir, "kubeconfig", kubeconfig);
+
+        let [redis, repo_server, repo_metrics, controller_metrics] = [(); 4].map(|()| free_port());
+        let helm = tool("helm3").get_program().to_owned();
+        let path = format!("{}:{}", Path::new(&helm).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let start = |name: &str, flags: String| {
+            let mut command = tool("argocd");
+            command.args(flags.split(' ')).arg(format!("--redis=127.0.0.1:{redis}")).stdout(Stdio::null());
+            command.envs([
+                ("ARGOCD_BINARY_NAME", name),
+                ("ARGOCD_FAKE_IN_CLUSTER", "true"),
+                ("ARGOCD_GPG_ENABLED", "false"),
+            ]);
+            command.envs(["TMPDIR", "HOME", "ARGOCD_PLUGINSOCKFILEPATH"].map(|variable| (variable, &dir)));
+            Process::start(command.env("KUBECONFIG", &kubeconfig).env("PATH", &path), &dir.join(format!("{name}.log")))
+        };
+        let is_listening = |port| std::net::TcpStream::connect(("127.0.0.1", port)).is_ok();
+
+        let mut cache = tool("redis-server");
+        cache.args(["--bind", "127.0.0.1", "--save", "", "--port", &redis.to_string()]).stdout(Stdio::null());
+        let mut cache = Process::start(cache.current_dir(&dir), &dir.join("redis.log"));
+        cache.wait_until("Redis listens", || is_listening(redis));
+        let mut repos = start(
+            "argocd-repo-server",
+            format!(
+                "--address=127.0.0.1 --port={repo_server} --metrics-address=127.0.0.1 --metrics-port={repo_metrics} --disable-tls"
+            ),
+        );
+        repos.wait_until("the repo server listens", || is_listening(repo_server));
+        let controller = start(
+            "argocd-application-controller",
+            format!(
+                "--metrics-port={controller_metrics} --repo-server=127.0.0.1:{repo_server} --repo-server-plaintext --self-heal-timeout-seconds=1 --app-resync=5"
+            ),
+        );
+        Self { cluster, _processes: [controller, repos, cache] }
+    }
+
+    /// An Application that deploys these manifests to the namespace `shop`.
+    pub fn application(&self, name: &str, manifests: &[&Value]) -> App<'a> {
+        let app = self.empty_application(name);
+        app.create(&json!({}));
+        app.commit(manifests);
+        app
+    }
+
+    /// Its repository is empty, and it is not created yet.
+    pub fn empty_application(&self, name: &str) -> App<'a> {
+        let repository = self.cluster.dir.path().join("repositories").join(name);
+        std::fs::create_dir_all(&repository).unwrap();
+        let object = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application",
+            "metadata": {"name": name, "namespace": "argocd", "finalizers": ["resources-finalizer.argocd.argoproj.io/background"]},
+            "spec": {"project": "default",
+                     "source": {"repoURL": format!("file://{}", repository.display()), "path": ".", "targetRevision": "main"},
+                     "destination": {"server": "https://kubernetes.default.svc", "namespace": "shop"}}});
+        let app = App { cluster: self.cluster, object, repository };
+        app.git(&["init", "--initial-branch=main"]);
+        app.git(&["commit", "--allow-empty", "--message=Start"]);
+        app
+    }
+}
+
+impl App<'_> {
+    /// Creates the Application, with this merge patch applied to it.
+    pub fn create(&self, settings: &Value) {
+        let mut object = self.object.clone();
+        json_patch::merge(&mut object, settings);
+        self.cluster.create(&object).accepted();
+    }
+
+    /// Changes the Application by a merge patch.
+    pub fn change(&self, patch: &Value) {
+        self.cluster.patch(&self.object, "", patch).accepted();
+    }
+
+    /// Makes these the only manifests in Git.
+    pub fn commit(&self, manifests: &[&Value]) {
+        let documents: Vec<_> = manifests.iter().map(|manifest| format!("---\n{manifest:#}\n")).collect();
+        write(&self.repository, "manifests.yaml", documents.concat());
+        self.commit_files();
+    }
+
+    /// Commits whatever is in the repository, and waits until Argo CD has compared it.
+    pub fn commit_files(&self) {
+        self.git(&["add", "--all"]);
+        self.git(&["commit", "--allow-empty", "--message=Change"]);
+        self.compare();
+    }
+
+    /// Has Argo CD compare afresh, and gives `Synced` or `OutOfSync`.
+    pub fn compare(&self) -> String {
+        const REFRESH: &str = "argocd.argoproj.io/refresh";
+        let revision = self.revision();
+        let mut status = String::new();
+        eventually("Argo CD has compared the application", || {
+            self.change(&json!({"metadata": {"annotations": {REFRESH: "hard"}}}));
+            eventually("Argo CD has refreshed", || self.get()["metadata"]["annotations"][REFRESH].is_null());
+            let sync = &self.get()["status"]["sync"];
+            sync["status"].as_str().unwrap_or_default().clone_into(&mut status);
+            sync["revision"] == revision && matches!(&*status, "Synced" | "OutOfSync")
+        });
+        status
+    }
+
+    /// Its view of the cluster follows a watch, so it may take a moment to agree.
+    #[track_caller]
+    pub fn wait_until(&self, status: &str) {
+        eventually(&format!("the application is {status}"), || self.compare() == status);
+    }
+
+    /// Waits until Argo CD counts the object as the application's.
+    #[track_caller]
+    pub fn wait_until_it_claims(&self, object: &Value) {
+        eventually("Argo CD lists the object", || {
+            self.compare();
+            let is_it = |it: &Value| it["kind"] == object["kind"] && it["name"] == object["metadata"]["name"];
+            self.get()["status"]["resources"].as_array().is_some_and(|resources| resources.iter().any(is_it))
+        });
+    }
+
+    pub fn sync(&self) -> Synced {
+        self.sync_with(&[])
+    }
+
+    /// Syncs once, with pruning and these sync options.
+    pub fn sync_with(&self, options: &[&str]) -> Synced {
+        // Without a controller manager, a deletion in the foreground would never end.
+        let options = [options, &["PrunePropagationPolicy=background"]].concat();
+        let operation = json!({"sync": {"revision": self.revision(), "prune": true, "syncOptions": options}});
+        self.change(&json!({"operation": operation, "status": {"operationState": null}}));
+        let mut state = Value::Null;
+        eventually("the sync has ended", || {
+            let mut app = self.get();
+            state = app["status"]["operationState"].take();
+            app["operation"].is_null() && state["finishedAt"].is_string()
+        });
+        Synced { phase: state["phase"].as_str().unwrap().to_owned(), result: state.to_string().replace("\\\"", "\"") }
+    }
+
+    /// Starts deleting the Application, with its resources.
+    pub fn delete(&self) {
+        self.cluster.send(ADMIN, "DELETE", &Cluster::path_of(&self.object), "").accepted();
+    }
+
+    pub fn wait_until_gone(&self) {
+        eventually("the Application is gone", || self.cluster.get(&Cluster::path_of(&self.object)).status == 404);
+    }
+
+    pub fn get(&self) -> Value {
+        self.cluster.fetch(&self.object)
+    }
+
+    fn revision(&self) -> String {
+        self.git(&["rev-parse", "HEAD"]).trim().to_owned()
+    }
+
+    fn git(&self, arguments: &[&str]) -> String {
+        let mut git = Command::new("git");
+        git.current_dir(&self.repository).envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")]);
+        // A Git hook that runs the tests would otherwise have us commit to its own repository.
+        git.env_remove("GIT_DIR").env_remove("GIT_INDEX_FILE").env_remove("GIT_WORK_TREE");
+        run(git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(arguments)).succeeded()
+    }
+}
+
+impl Synced {
+    #[track_caller]
+    pub fn succeeded(self) -> String {
+        assert_eq!(self.phase, "Succeeded", "{}", self.result);
+        self.result
+    }
+
+    #[track_caller]
+    pub fn failed_with(&self, reasons: &[&str]) {
+        assert_eq!(self.phase, "Failed", "{}", self.result);
+        super::assert_contains(&self.result, reasons);
+    }
+}
