@@ -43,7 +43,8 @@ pub async fn maintain(
         sleep(SETTLING).await;
 
         let mut outcome = Ok(());
-        let is_intercepting = !groups.is_empty();
+        // The emergency switch empties the mandate, but an uninstall still runs the Job.
+        let is_intercepting = !cluster.state.config.load().intercepted_groups.is_empty();
         if let Some(installation) = &installation
             && grants_settled_for != Some(is_intercepting)
         {

@@ -39,6 +39,13 @@ fn install_and_delete(values: &Value, is_intercepting: bool) {
         (app.compare().as_str(), &cluster.registration("validating").body["webhooks"]),
         ("Synced", &Value::Null)
     );
+    if is_intercepting {
+        eventually("the switch has closed the CRD", || {
+            cluster.crd("servicebindings.services.cloud.sap.com") == original
+        });
+        let jobs_grant = cluster.kubectl(&["get", "clusterrole", "prunesafe-restore-crds", "-o=json"]).json();
+        assert_eq!(jobs_grant["metadata"]["ownerReferences"], Value::Null, "it must outlive an uninstall");
+    }
     documented("kubectl annotate validating");
     eventually("it is on again", || {
         (cluster.crd("servicebindings.services.cloud.sap.com") != original) == is_intercepting
