@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::{Effect, Phase, RETRY_SOON, Request, Verdict};
 use crate::rules::{Action, Finding};
 
-/// After two in quick succession, an object gets one write that changes nothing in this time.
+/// After two in quick succession, a writer gets one write that changes nothing in this time.
 const LOOP_INTERVAL: Duration = Duration::from_secs(5);
 /// If a repair has gone missing for this long, another webhook undoes it and no retry will help.
 const MISSED_REPAIR_PATIENCE: Duration = Duration::from_secs(30);
@@ -19,10 +19,10 @@ const MAX_TRACKED: usize = 10_000;
 
 #[derive(Default)]
 pub struct Pacer {
-    /// By object.
+    /// By object and user, so that one who loops does not use up the turns of the others.
     loops: Recent<Pace>,
-    /// By revision of an object: when its repair was first missed.
-    missed_repairs: Recent<Instant>,
+    /// By revision of an object: when its repair was first and last missed.
+    missed_repairs: Recent<(Instant, Instant)>,
 }
 
 struct Pace {
@@ -57,7 +57,7 @@ impl Pacer {
     /// How long this write must wait, in whole seconds. `None` admits it, and counts it.
     fn loop_delay(&self, request: &Request<'_>, now: Instant) -> Option<Duration> {
         let new = || Pace { busy_until: now, resource_version: String::new() };
-        self.loops.with(request, "", new, |pace| {
+        self.loops.with(request, request.write.user, new, |pace| {
             if pace.resource_version == request.old_resource_version() {
                 return None;
             }
@@ -72,8 +72,19 @@ impl Pacer {
     }
 
     fn may_still_be_repaired(&self, request: &Request<'_>, now: Instant) -> bool {
-        let first_missed = self.missed_repairs.with(request, request.old_resource_version(), || now, |first| *first);
-        now.saturating_duration_since(first_missed) < MISSED_REPAIR_PATIENCE
+        self.missed_repairs.with(
+            request,
+            request.old_resource_version(),
+            || (now, now),
+            |(first, last)| {
+                // After so long a pause this is no retry, but another write.
+                if now.saturating_duration_since(*last) >= MISSED_REPAIR_PATIENCE {
+                    *first = now;
+                }
+                *last = now;
+                now.saturating_duration_since(*first) < MISSED_REPAIR_PATIENCE
+            },
+        )
     }
 }
 
@@ -149,8 +160,8 @@ mod tests {
     #[test]
     fn a_missed_repair_is_retried_but_not_for_ever() {
         assert_eq!(
-            delays(Phase::Validate, [(0, "1", "l"), (29, "1", "l"), (30, "1", "l"), (30, "2", "l")]),
-            [1, 1, 0, 1]
+            delays(Phase::Validate, [(0, "1", "l"), (29, "1", "l"), (30, "1", "l"), (30, "2", "l"), (90, "1", "l")]),
+            [1, 1, 0, 1, 1]
         );
     }
 }

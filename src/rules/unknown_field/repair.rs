@@ -21,7 +21,9 @@ pub fn plan(found: &mut [Found<'_>], object: &Json<'_>, crd: &Crd, version: &Ver
         if *seen_in == SeenIn::EarlierManifest || field.value.is_null() || problem.gravity == Gravity::Undecided {
             continue;
         }
-        let is_storable = crd.accepts(version, &field.path, field.value);
+        // The API server discards what any write but a status write does to `status`.
+        let is_discarded = version.has_status && field.path.is_under("status");
+        let is_storable = !is_discarded && crd.accepts(version, &field.path, field.value);
         if is_storable && *seen_in == SeenIn::Object {
             continue;
         }
