@@ -27,8 +27,11 @@ pub fn measure() {
 
 fn added_latency(cluster: &Cluster) {
     let config_map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c", "namespace": "shop"}});
-    let writes: [(_, Value); 4] = [
-        ("a ConfigMap, which no rule selects", config_map),
+    let first_manifest = workloads::application(0).split("---").next().unwrap().to_owned();
+    let deployment = workloads::as_json(&write(&cluster.dir, "deployment.yaml", first_manifest));
+    let writes: [(_, Value); 5] = [
+        ("a ConfigMap that is not applied, which no rule selects", config_map),
+        ("an applied Deployment", applied(deployment)),
         ("a clean custom resource", applied(binding("v1", "b"))),
         ("an operator's Secret, patched", labelled_secret("s")),
         ("a denial", applied(binding("v1alpha1", "b"))),

@@ -34,6 +34,8 @@ pub const CLUSTER_ROLE_BINDINGS: Collection<'_> =
     Collection::new("rbac.authorization.k8s.io", "v1", "clusterrolebindings");
 pub const NAMESPACES: Collection<'_> = Collection::new("", "v1", "namespaces");
 pub const SERVICE_ACCOUNTS: Collection<'_> = Collection::new("", "v1", "serviceaccounts");
+/// Only a name for messages: see [`Api::openapi`].
+pub const OPENAPI: Collection<'_> = Collection::new("", "", "/openapi/v3");
 
 /// The objects of one resource, in one namespace or in all.
 #[derive(Debug, Clone, Copy)]
@@ -177,6 +179,14 @@ impl Api {
             View::Whole => request.get(&name, &params),
             View::Metadata => request.get_metadata(&name, &params),
         };
+        let api = self.clone();
+        async move { unless_absent(api.send(request).await) }
+    }
+
+    /// The OpenAPI document of one built-in API version, which every user may read.
+    pub fn openapi(&self, group: &str, version: &str) -> impl Future<Output = Result<Option<String>, Error>> + use<> {
+        let root = if group.is_empty() { "api".into() } else { format!("apis/{}", encode(group)) };
+        let request = Request::new(format!("/openapi/v3/{root}")).get(&encode(version), &GetParams::default());
         let api = self.clone();
         async move { unless_absent(api.send(request).await) }
     }

@@ -3,29 +3,33 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use kube::api::ListParams;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::api::{Api, CRDS, Collection, Error, NAMESPACES, SERVICE_ACCOUNTS, View};
+use super::api::{Api, CRDS, Collection, Error, NAMESPACES, OPENAPI, SERVICE_ACCOUNTS, View};
 use super::shared_reads::SharedReads;
 use super::{Cluster, schemas};
 use crate::admission::Request;
 use crate::json::Json;
 use crate::rules::{Lookup, Revision, Unavailable};
-use crate::schema::{Crd, Gvk, Version};
+use crate::schema::{Crd, Gvk, Kinds, Node, Version};
 
 /// Each blocks a thread. This is half of tokio's pool, so threads remain to drive the I/O.
 const MAX_CONCURRENT_LOOKUPS: usize = 256;
 /// For the objects that `/mutate` has read, and that `/validate` or a retry will ask for again.
 const MAX_RETAINED_BYTES: usize = 16 << 20;
+const OBJECT_RETENTION: Duration = Duration::from_secs(10);
+/// Built-in schemas change only when the cluster is upgraded.
+const SCHEMA_RETENTION: Duration = Duration::from_mins(10);
 const PAGE_SIZE: u32 = 100;
 
 /// What the look-ups of all requests share.
 pub struct Reads {
     crds: SharedReads<Option<Arc<Crd>>>,
+    builtins: SharedReads<Arc<Kinds>>,
     objects: SharedReads<Option<Arc<str>>>,
     namespaces: SharedReads<bool>,
     service_accounts: SharedReads<Vec<String>>,
@@ -37,6 +41,7 @@ impl Default for Reads {
     fn default() -> Self {
         Self {
             crds: SharedReads::default(),
+            builtins: SharedReads::default(),
             objects: SharedReads::default(),
             namespaces: SharedReads::default(),
             service_accounts: SharedReads::default(),
@@ -62,6 +67,7 @@ pub struct Live<'a> {
     request: &'a Request<'a>,
     deadline: Instant,
     crds: Memo<Option<Arc<Crd>>>,
+    builtins: Memo<Arc<Kinds>>,
     objects: Memo<Option<Arc<str>>>,
     namespaces: Memo<bool>,
     service_accounts: Memo<Vec<String>>,
@@ -69,8 +75,8 @@ pub struct Live<'a> {
 
 impl<'a> Live<'a> {
     pub fn new(cluster: &'a Cluster, request: &'a Request<'a>, deadline: Instant) -> Self {
-        let (crds, objects, namespaces, service_accounts) = Default::default();
-        Self { cluster, request, deadline, crds, objects, namespaces, service_accounts }
+        let (crds, builtins, objects, namespaces, service_accounts) = Default::default();
+        Self { cluster, request, deadline, crds, builtins, objects, namespaces, service_accounts }
     }
 
     /// Asks, waits until the deadline, and counts the outcome under `topic`. Few reviews need the
@@ -130,6 +136,21 @@ impl Lookup for Live<'_> {
         })
     }
 
+    fn builtin_schema(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Node>>, Unavailable> {
+        let kinds = self.builtins.get_or(gvk.api_version(), |key| {
+            let read = schemas::builtin(&self.cluster.api, gvk.group, gvk.version);
+            let read = async move { read.await.map(Arc::new) };
+            // An unknown version is not kept, so that made-up ones cannot fill the memory.
+            let reserve = |kinds: &Arc<Kinds>| (!kinds.is_empty()).then_some(());
+            let answer = self.cluster.reads.builtins.unchanging(key, SCHEMA_RETENTION, read, reserve);
+            match answer.peek() {
+                Some(Ok(kinds)) => Ok(kinds.clone()),
+                _ => self.ask("openapi", OPENAPI, || answer),
+            }
+        });
+        Ok(kinds?.get(gvk.kind).cloned())
+    }
+
     fn stored(&self, crd: &Crd, version: &Version, revision: Revision<'_>) -> Result<Option<Arc<str>>, Unavailable> {
         let Revision { namespace, name, resource_version } = revision;
         let Cluster { api, reads, rights, .. } = self.cluster;
@@ -142,7 +163,8 @@ impl Lookup for Live<'_> {
             let reserve = move |text: &Option<Arc<str>>| {
                 budget.try_acquire_many_owned(text.as_ref()?.len().try_into().ok()?).ok()
             };
-            let answer = self.ask("object", collection, || reads.objects.unchanging(key, read, reserve));
+            let answer =
+                self.ask("object", collection, || reads.objects.unchanging(key, OBJECT_RETENTION, read, reserve));
             match answer {
                 Err(Unavailable::Passing(_)) if !rights.may_get(collection) => return Err(forbidden(collection)),
                 Err(Unavailable::Passing(_)) => {}

@@ -1,13 +1,14 @@
 //! Judges the objects that a cluster already has. It only reads.
 
 use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
 
 use kube::api::ListParams;
 
 use super::api::{Api, CRDS, Collection, Error, NAMESPACES, SERVICE_ACCOUNTS, View};
 use crate::config::Config;
 use crate::json::{Json, Path};
-use crate::rules::{Action, Bundle, Finding, Origin, Problem, Subject, UNKNOWN_FIELD, managed_fields};
+use crate::rules::{Action, Bundle, Finding, Origin, Problem, Subject, UNKNOWN_FIELD, Unavailable, managed_fields};
 use crate::schema::{Gvk, builtin};
 
 const PAGE_SIZE: u32 = 100;
@@ -46,10 +47,16 @@ pub async fn scan(
     let interests = policy.interests(&world.catalog);
     let wanted: BTreeSet<_> =
         interests.iter().map(|interest| (interest.group.as_str(), interest.resource.as_str())).collect();
-    let builtins = wanted
-        .into_iter()
-        .filter_map(|(group, plural)| builtin::find_resource(group, plural))
-        .filter(|kind| !kind.gvk.is_crd());
+    let named: Vec<_> =
+        wanted.into_iter().filter_map(|(group, plural)| builtin::find_resource(group, plural)).collect();
+    let others = builtin::watched().filter(|kind| !named.iter().any(|it| it.gvk == kind.gvk));
+    let builtins = named.iter().copied().chain(others);
+    for Gvk { group, version, .. } in builtin::kinds().map(|kind| kind.gvk) {
+        if let Entry::Vacant(slot) = world.builtins.entry(Gvk { group, version, kind: "" }.api_version()) {
+            let kinds = super::schemas::builtin(api, group, version).await;
+            slot.insert(kinds.map_err(|_| Unavailable::Lasting("its OpenAPI document could not be read".into())));
+        }
+    }
     let custom = world.catalog.iter().filter_map(|crd| {
         let version = crd.complete_view().or_else(|| crd.served().next())?;
         Some((Gvk { group: &crd.group, version: &version.name, kind: &crd.kind }, crd.plural.as_str(), crd.namespaced))
@@ -60,8 +67,9 @@ pub async fn scan(
     for (done, &(gvk, plural, _)) in targets.iter().enumerate() {
         let collection = Collection::new(gvk.group, gvk.version, plural).within(namespace.unwrap_or_default());
         observer.starts(&collection.to_string(), done, targets.len());
-        // Of core kinds the rules need only labels, so a Secret's data never leaves the cluster.
-        let view = if gvk.group.is_empty() { View::Metadata } else { View::Whole };
+        // Of built-in kinds other than bindings the rules need only labels and annotations.
+        let is_whole = !builtin::is_group(gvk.group) || gvk.kind.ends_with("RoleBinding");
+        let view = if is_whole { View::Whole } else { View::Metadata };
         let judge = |object: &Json<'_>| {
             let metadata = &object["metadata"];
             let subject =
@@ -106,6 +114,8 @@ fn tolerate<T>(
     let Err(error) = outcome else { return Ok(()) };
     let reason = match error.code() {
         None | Some(401) => return Err(error),
+        // A built-in kind that is newer than the cluster.
+        Some(404) => return Ok(()),
         Some(403) => "listing it is forbidden".to_owned(),
         Some(code) => format!("the API server answered {code}"),
     };

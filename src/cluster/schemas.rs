@@ -1,4 +1,4 @@
-//! The cluster's CRDs, compiled, and kept up to date by a watch.
+//! The cluster's schemas, compiled: its CRDs, which a watch keeps up to date, and its built-in kinds.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use super::api::{Api, CRDS, Change, Error, View};
 use super::retry::Failures;
 use crate::json::Json;
-use crate::schema::{Catalog, Crd};
+use crate::schema::{Catalog, Crd, Kinds, compile_openapi};
 use crate::state::State;
 
 /// One CRD can be a megabyte of descriptions, so the page sets the peak of memory.
@@ -30,6 +30,16 @@ async fn list(api: &Api) -> Result<(Catalog, String), Error> {
     let visit = |object: &Json<'_>| compile(object).into_iter().for_each(|crd| catalog.insert(crd));
     let resource_version = api.list(CRDS, View::Whole, ListParams::default().limit(PAGE_SIZE), visit).await?;
     Ok((catalog, resource_version))
+}
+
+/// The cluster's schemas for the kinds of one built-in API version. There are none if it is not served.
+pub(super) fn builtin(api: &Api, group: &str, version: &str) -> impl Future<Output = Result<Kinds, Error>> + use<> {
+    let (read, group, version) = (api.openapi(group, version), group.to_owned(), version.to_owned());
+    async move {
+        let Some(text) = read.await? else { return Ok(Kinds::new()) };
+        let compile = move || Some(compile_openapi(&Json::parse(&text).ok()?, &group, &version));
+        tokio::task::spawn_blocking(compile).await.ok().flatten().ok_or(Error::Garbled)
+    }
 }
 
 /// One CRD as it is now, ahead of the watch. If it is as cached, only its metadata is fetched.

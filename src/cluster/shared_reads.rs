@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt, Shared};
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::api::Error;
@@ -16,8 +16,6 @@ use super::api::Error;
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a read waits for the one before it. Whoever asks meanwhile joins it.
 const GATHERING: Duration = Duration::from_millis(250);
-/// How long an answer that cannot change is kept.
-const RETENTION: Duration = Duration::from_secs(10);
 
 pub type Answer<T> = Shared<BoxFuture<'static, Result<T, Error>>>;
 
@@ -48,20 +46,21 @@ impl<T: Clone + Send + Sync + 'static> SharedReads<T> {
         })
     }
 
-    /// An answer that cannot change, from a read of any age. It is kept for a while if `reserve`
-    /// finds memory for it.
-    pub fn unchanging(
+    /// An answer that does not change, from a read of any age. It is kept for `retention` if
+    /// `reserve` finds memory for it.
+    pub fn unchanging<Memory: Send>(
         &self,
         key: &str,
+        retention: Duration,
         read: impl Future<Output = Result<T, Error>> + Send + 'static,
-        reserve: impl FnOnce(&T) -> Option<OwnedSemaphorePermit> + Send + 'static,
+        reserve: impl FnOnce(&T) -> Option<Memory> + Send + 'static,
     ) -> Answer<T> {
         self.join_or_start(key, async move |_entry: Entry<T>, _, reply: Reply<T>| {
             let answer = within_time(read).await;
             let memory = answer.as_ref().ok().and_then(reserve);
             _ = reply.send(answer);
             if memory.is_some() {
-                sleep(RETENTION).await;
+                sleep(retention).await;
             }
         })
     }
@@ -150,7 +149,7 @@ mod tests {
         let (reads, memory) = (SharedReads::default(), Arc::new(Semaphore::new(1)));
         let ask = |key, answer| {
             let memory = memory.clone();
-            reads.unchanging(key, async move { answer }, |_| memory.try_acquire_owned().ok())
+            reads.unchanging(key, Duration::from_mins(1), async move { answer }, |_| memory.try_acquire_owned().ok())
         };
         assert!(ask("kept", Err(Error::Garbled)).await.is_err());
         assert_eq!([ask("kept", Ok(1)).await.unwrap(), ask("kept", Ok(2)).await.unwrap()], [1, 1]);

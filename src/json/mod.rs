@@ -36,6 +36,8 @@ pub struct Member<'a> {
     pub offset: u32,
     /// The YAML mapping had this key more than once.
     pub duplicate: bool,
+    /// And an earlier one had another value.
+    pub overrides: bool,
     /// In YAML, no colon followed the key, as for `b` in `{name: a,b}`.
     pub bare: bool,
 }

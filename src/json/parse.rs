@@ -91,7 +91,7 @@ impl<'a> Visitor<'a> for &mut Builder<'a> {
         while let Some(Key(key)) = map.next_key()? {
             // The bulk of managedFields, which few requests need.
             let value = if key == "fieldsV1" { Json::Raw(map.next_value()?) } else { map.next_value_seed(&mut *self)? };
-            self.members.push(Member { key, value, offset: 0, duplicate: false, bare: false });
+            self.members.push(Member { key, value, offset: 0, duplicate: false, overrides: false, bare: false });
         }
         self.depth -= 1;
         Ok(Json::object(self.members.drain(start..).collect()))

@@ -65,6 +65,22 @@ impl Document {
             .map_err(|error| Unreadable { position: self.position(error.offset), reason: error.reason })
     }
 
+    /// If `---` is missing between manifests, those that the last one overwrites, as `Kind "name"`.
+    pub fn overwritten_objects(&self, tree: &Json<'_>) -> Vec<String> {
+        let is_repeated = |key| tree.member(key).is_some_and(|member| member.duplicate);
+        if !is_repeated("kind") || !is_repeated("metadata") {
+            return Vec::new();
+        }
+        let members = yaml::written_members(&self.text).unwrap_or_default();
+        let values = |key| members.iter().filter(move |member| member.key == key).map(|member| &member.value);
+        let mut objects: Vec<_> = values("kind")
+            .zip(values("metadata"))
+            .map(|(kind, metadata)| format!("{} \"{}\"", kind.text(), metadata["name"].text()))
+            .collect();
+        objects.pop();
+        objects
+    }
+
     /// The key at the pointer, or the nearest one around it that exists.
     pub fn spot(&self, tree: &Json<'_>, pointer: &Pointer) -> Spot {
         let (mut member, mut value) = (first_member(tree), tree);

@@ -23,19 +23,18 @@ pub struct Error {
 pub fn parse(text: &str) -> Result<Vec<Json<'_>>, Error> {
     let mut trees = Vec::new();
     for (base, part) in json_values(text).unwrap_or_else(|| vec![(0, text)]) {
-        let mut builder = Builder {
-            events: Parser::new_from_str(part),
-            text: part,
-            base,
-            anchors: HashMap::new(),
-            copied: 0,
-            event_end: 0,
-        };
-        builder.documents(&mut trees).map_err(|error| blame_template(text, error))?;
+        Builder::new(part, base).documents(&mut trees).map_err(|error| blame_template(text, error))?;
     }
     trees.retain(|tree| !tree.is_null());
     trees.iter_mut().for_each(super::name_list_items);
     Ok(trees)
+}
+
+/// The members of the document's first mapping as they were written, repeated keys and all.
+pub fn written_members(text: &str) -> Result<Vec<Member<'_>>, Error> {
+    let mut builder = Builder::new(text, 0);
+    while !matches!(builder.next()?.0, Event::MappingStart { .. }) {}
+    Ok(builder.members(0)?.into_iter().map(|(member, _)| member).collect())
 }
 
 /// JSON objects one after another, as `jq` prints them, are input for kubectl but are not YAML.
@@ -81,6 +80,10 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
+    fn new(text: &'a str, base: usize) -> Self {
+        Self { events: Parser::new_from_str(text), text, base, anchors: HashMap::new(), copied: 0, event_end: 0 }
+    }
+
     fn documents(&mut self, trees: &mut Vec<Json<'a>>) -> Result<(), Error> {
         loop {
             match self.next()? {
@@ -122,7 +125,7 @@ impl<'a> Builder<'a> {
                 if is_string { None } else { scalar::resolve(&value) }.unwrap_or(Json::String(value))
             }
             Event::SequenceStart { .. } => self.sequence(depth)?,
-            Event::MappingStart { .. } => self.mapping(depth)?,
+            Event::MappingStart { .. } => object(self.members(depth)?),
             Event::Alias { anchor_id, .. } => {
                 let target = self.anchors.get(&anchor_id);
                 let target =
@@ -149,13 +152,13 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn mapping(&mut self, depth: usize) -> Result<Json<'a>, Error> {
-        // Each with whether it was written here rather than merged in.
+    /// A mapping's members in their order, each with whether it was written here rather than merged in.
+    fn members(&mut self, depth: usize) -> Result<Vec<(Member<'a>, bool)>, Error> {
         let mut members = Vec::new();
         loop {
             let (event, offset) = self.next()?;
             if matches!(event, Event::MappingEnd { .. }) {
-                return Ok(object(members));
+                return Ok(members);
             }
             let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let key = key(self.node(event, offset, depth + 1)?, offset)?;
@@ -166,7 +169,7 @@ impl<'a> Builder<'a> {
                 members.extend(merged(value, offset)?.into_iter().map(|member| (member, false)));
             } else {
                 let (offset, bare) = (u32::try_from(offset).unwrap_or_default(), !has_colon && value.is_null());
-                members.push((Member { key, value, offset, duplicate: false, bare }, true));
+                members.push((Member { key, value, offset, duplicate: false, overrides: false, bare }, true));
             }
         }
     }
@@ -201,8 +204,9 @@ fn object(mut members: Vec<(Member<'_>, bool)>) -> Json<'_> {
     members.sort_by(|(a, _), (b, _)| a.key.cmp(&b.key));
     for same_key in members.chunk_by_mut(|(a, _), (b, _)| a.key == b.key) {
         let times_written = same_key.iter().filter(|(_, is_written)| *is_written).count();
-        if let Some((last, _)) = same_key.last_mut() {
+        if let Some(((last, _), earlier)) = same_key.split_last_mut() {
             last.duplicate |= times_written > 1;
+            last.overrides |= earlier.iter().any(|(member, is_written)| *is_written && member.value != last.value);
         }
     }
     Json::object(members.into_iter().map(|(member, _)| member).collect())

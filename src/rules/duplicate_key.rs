@@ -1,17 +1,23 @@
-//! A key that a YAML mapping has more than once. All but its last value are lost in the client, so
-//! only a file can show it.
+//! A key that a YAML mapping has more than once, or that several items of a list share.
+//!
+//! All but the last value of a mapping's key are lost in the client, so only a file or a Helm
+//! release can show it.
+
+use std::collections::HashMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Interest, Mode, Origin, Problem, Rule};
-use crate::json::Path;
+use super::{Case, Descriptor, Evidence, Interest, Mode, Origin, Problem, Rule, Subject, Unpruned};
+use crate::json::{Json, Path, Step};
 use crate::manifest::duplicate_keys;
-use crate::schema::Catalog;
+use crate::schema::{Catalog, Node};
 use crate::text::HIDDEN_KEY;
 
 pub const RULE: Descriptor =
-    Descriptor::new::<DuplicateKey>("duplicate-key", Mode::Deny, "A key that a file gives more than once");
+    Descriptor::new::<DuplicateKey>("duplicate-key", Mode::Deny, "A key that a manifest gives more than once");
+
+const MAX_REPEATED_ITEMS: usize = 1000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -19,20 +25,74 @@ struct DuplicateKey {}
 
 impl Rule for DuplicateKey {
     fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
-        if !matches!(case.subject.origin, Origin::File) {
-            return Vec::new();
+        let subject = case.subject;
+        if !subject.overwritten.is_empty() {
+            return vec![missing_separator(subject).advisory_if(subject.is_in_helm_upgrade())];
         }
-        let object = case.subject.object;
-        let problem = |path: Path<'_>| {
-            let is_bare = object.member_at(&path).is_some_and(|member| member.bare);
-            let shown = if is_bare { Path::from(path.parent()).key(HIDDEN_KEY) } else { path.clone() };
-            let message = format!("{shown} is given more than once, and only this last value would count.");
-            Problem { path: shown.to_string(), ..Problem::new(&path, message, "Merge them, or remove one.") }
+        let (mut problems, manifest) = match case.evidence {
+            Evidence::Unpruned(Unpruned::Manifest) => (repeated_keys(subject), Some(subject.object)),
+            _ => (Vec::new(), subject.new_manifest()),
         };
-        duplicate_keys(object).into_iter().map(problem).collect()
+        if let (Some(manifest), Some(schema)) = (manifest, case.schema()) {
+            repeated_items(schema, manifest, &mut Path::default(), &mut problems);
+        }
+        problems
     }
 
+    /// The API server itself refuses repeated items in a custom resource.
     fn interests(&self, _: &Catalog) -> Vec<Interest> {
-        Vec::new()
+        vec![Interest::in_builtin_applies()]
+    }
+}
+
+fn missing_separator(subject: &Subject<'_>) -> Problem {
+    let first_key = subject.object.members().iter().filter(|it| it.duplicate).min_by_key(|it| it.offset);
+    Problem::new(
+        &Path::of(&[first_key.map_or("apiVersion", |member| &member.key)]),
+        format!("no --- stands before it, so {} would never be made.", subject.overwritten.join(" and ")),
+        "Put a line with --- between the manifests.",
+    )
+}
+
+fn repeated_keys(subject: &Subject<'_>) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for path in duplicate_keys(subject.object) {
+        let Some(member) = subject.object.member_at(&path) else { continue };
+        // Charts' helpers often repeat a label with its value. Nothing is lost, and their users cannot mend it.
+        if !member.overrides && matches!(subject.origin, Origin::Release { .. }) {
+            continue;
+        }
+        let shown = if member.bare { Path::from(path.parent()).key(HIDDEN_KEY) } else { path.clone() };
+        let message = format!("{shown} is given more than once, and only this last value would count.");
+        let problem = Problem { path: shown.to_string(), ..Problem::new(&path, message, "Merge them, or remove one.") };
+        problems.push(problem.advisory_if(subject.is_in_helm_upgrade()));
+    }
+    problems
+}
+
+fn repeated_items<'a>(schema: &Node, value: &'a Json<'a>, path: &mut Path<'a>, problems: &mut Vec<Problem>) {
+    for member in value.members() {
+        if let Some(child) = schema.child(&member.key).filter(|child| !child.is_free_form()) {
+            path.push(Step::Key(&member.key));
+            repeated_items(child, &member.value, path, problems);
+            path.pop();
+        }
+    }
+    let mut first_indexes = HashMap::new();
+    for (index, item) in value.items().iter().enumerate() {
+        if value.items().len() > 1
+            && let Some(identity) = schema.identity_of(item)
+            && let first = *first_indexes.entry(identity).or_insert(index)
+            && first != index
+            && problems.len() < MAX_REPEATED_ITEMS
+        {
+            let (later, keys) = (path.index(index), schema.list_keys.join(" and "));
+            let message = format!("{later} has the same {keys} as {}, so one hides the other.", path.index(first));
+            let hint = "Remove one. A client-side apply that then changes or removes either may lose both.";
+            problems.push(Problem::new(&later, message, hint).advisory());
+        }
+        path.push(Step::Index(index));
+        repeated_items(schema.item(), item, path, problems);
+        path.pop();
     }
 }

@@ -1,6 +1,7 @@
 //! The rules, one to a file, and the engine that runs them. Nothing here does I/O: what a rule
 //! needs to know about the cluster comes through [`Lookup`].
 
+mod cleared_field;
 mod crd_drops_field;
 mod duplicate_key;
 mod engine;
@@ -14,6 +15,7 @@ mod version_loss;
 pub use engine::*;
 
 pub const UNKNOWN_FIELD: &str = unknown_field::RULE.id;
+const DUPLICATE_KEY: &str = duplicate_key::RULE.id;
 
 /// Findings are reported in this order, and of two repairs to one field the earlier wins.
 pub const RULES: &[Descriptor] = &[
@@ -25,4 +27,5 @@ pub const RULES: &[Descriptor] = &[
     kind_collision::RULE,
     inline_secret::RULE,
     duplicate_key::RULE,
+    cleared_field::RULE,
 ];

@@ -6,7 +6,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Interest, LAST_APPLIED, Mode, Operations, Problem, Rule, Subject, managed_fields};
+use super::{Case, Descriptor, Interest, Mode, Operations, Problem, Rule, Subject, managed_fields};
 use crate::json::{Json, Path, patch};
 use crate::schema::Catalog;
 use crate::text::{is_dns_label, shortened};
@@ -21,6 +21,8 @@ const GROUP: &str = "rbac.authorization.k8s.io";
 const RESOURCES: [&str; 2] = ["rolebindings", "clusterrolebindings"];
 const HAS_ACCOUNT: &str =
     "has(object.subjects) && object.subjects.exists(s, has(s.kind) && s.kind == 'ServiceAccount')";
+/// Each costs a look-up, and a prefix or suffix has few words.
+const MAX_AFFIXES: usize = 4;
 const MAX_NAMED_HOMES: usize = 3;
 
 #[derive(Deserialize, JsonSchema)]
@@ -42,7 +44,8 @@ impl Rule for RbacSubject {
         let mut problems = Vec::new();
         for (index, account) in subject.object["subjects"].items().iter().enumerate() {
             if is_core_account(account)
-                && let Some(problem) = judge_account(case, index, account)
+                && let Some(problem) =
+                    renamed_account(case, index, account).or_else(|| judge_account(case, index, account))
             {
                 problems.push(problem.advisory_if(must_exist || kept_subjects.contains(account)));
             }
@@ -84,13 +87,9 @@ fn changes_role(binding: &Subject<'_>) -> bool {
 fn may_replace_working_binding(binding: &Subject<'_>) -> bool {
     let Some(write) = binding.write() else { return false };
     let object = binding.object;
-    let is_apply = object["metadata"]["annotations"].get(LAST_APPLIED).is_some()
+    // The annotation is no sign of an apply, since a manifest may have been exported with it.
+    let deletes_nothing = matches!(write.field_manager, "kubectl-create" | "kubectl-client-side-apply")
         || managed_fields::entries(object).any(|entry| entry.is_apply_by(write.field_manager));
-    let deletes_nothing = match write.field_manager {
-        "kubectl-create" => true,
-        "kubectl-replace" => false,
-        _ => is_apply,
-    };
     let can_work = |subject: &Json<'_>| {
         let namespace = subject["namespace"].text();
         !is_core_account(subject) || namespace.is_empty() || is_dns_label(namespace)
@@ -143,6 +142,32 @@ fn judge_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Pr
     };
     let problem = Problem::new(&path, format!("{path} {cause}."), hint);
     Some(Problem { patch: patch.into_iter().collect(), ..problem }.advisory_if(!is_certain))
+}
+
+/// kustomize's `namePrefix` or `nameSuffix` has renamed the binding and the ServiceAccount, but not the subject.
+fn renamed_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Problem> {
+    let (binding, name) = (case.subject, account["name"].text());
+    let namespace = if account["namespace"].is_empty() { binding.namespace } else { account["namespace"].text() };
+    // A namespace that can never exist is the graver mistake.
+    if name == "default"
+        || !namespace.is_empty() && !is_dns_label(namespace)
+        || !case.lookup.service_account_homes(name, namespace).ok()?.is_empty()
+    {
+        return None;
+    }
+    let dashes = || binding.name.match_indices('-').map(|(at, _)| at);
+    let prefixed = dashes().take(MAX_AFFIXES).map(|at| [&binding.name[..=at], name].concat());
+    let suffixed = dashes().rev().take(MAX_AFFIXES).map(|at| [name, &binding.name[at..]].concat());
+    let is_subject = |name: &str| binding.object["subjects"].items().iter().any(|it| it["name"].text() == name);
+    let exists = |name: &str| case.lookup.service_account_homes(name, namespace).is_ok_and(|homes| !homes.is_empty());
+    let renamed = prefixed.chain(suffixed).find(|renamed| !is_subject(renamed) && exists(renamed))?;
+
+    let path = Path::of(&["subjects"]).index(index).key("name");
+    let message = format!("{path} is \"{}\", and there is no such ServiceAccount.", shortened(name, 253));
+    let hint = format!(
+        "There is \"{renamed}\", named like this binding. If kustomize has renamed both, set the name to that."
+    );
+    Some(Problem { patch: vec![patch::replace(&path, renamed)], ..Problem::new(&path, message, hint) }.advisory())
 }
 
 #[cfg(test)]

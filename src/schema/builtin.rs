@@ -10,7 +10,7 @@ use k8s_openapi::{NamespaceResourceScope, Resource, api};
 use super::{Gvk, Node, compile_json_schema};
 
 /// The groups that the API server serves without a CRD.
-pub const GROUPS: [&str; 23] = [
+pub const GROUPS: [&str; 25] = [
     "",
     "admissionregistration.k8s.io",
     "apiextensions.k8s.io",
@@ -27,6 +27,7 @@ pub const GROUPS: [&str; 23] = [
     "extensions",
     "flowcontrol.apiserver.k8s.io",
     "internal.apiserver.k8s.io",
+    "lifecycle.k8s.io",
     "networking.k8s.io",
     "node.k8s.io",
     "policy",
@@ -34,6 +35,25 @@ pub const GROUPS: [&str; 23] = [
     "resource.k8s.io",
     "scheduling.k8s.io",
     "storage.k8s.io",
+    "storagemigration.k8s.io",
+];
+
+/// Resources whose applied manifests the webhook never asks for. Secrets are private, the cluster
+/// must not depend on us for the next three, and the rest are written by programs.
+pub const UNWATCHED: [&str; 13] = [
+    "secrets",
+    "events",
+    "leases",
+    "nodes",
+    "bindings",
+    "componentstatuses",
+    "controllerrevisions",
+    "localsubjectaccessreviews",
+    "selfsubjectaccessreviews",
+    "selfsubjectreviews",
+    "selfsubjectrulesreviews",
+    "subjectaccessreviews",
+    "tokenreviews",
 ];
 
 pub fn is_group(group: &str) -> bool {
@@ -64,13 +84,46 @@ impl Builtin {
         }
     }
 
-    pub fn schema(&self) -> &Node {
+    pub fn schema(&self) -> &Arc<Node> {
         self.schema.get_or_init(self.compile)
     }
 }
 
 pub fn kinds() -> impl Iterator<Item = &'static Builtin> {
     KINDS.iter()
+}
+
+/// The kinds that people apply, each in its preferred version.
+pub fn watched() -> impl Iterator<Item = &'static Builtin> {
+    let is_preferred = |it: &Builtin| find_kind(it.gvk.group, it.gvk.kind).is_some_and(|first| first.gvk == it.gvk);
+    kinds().filter(move |it| !UNWATCHED.contains(&it.plural) && is_preferred(it))
+}
+
+/// The keys of a built-in list with this name and these items, which `k8s-openapi` does not publish.
+pub(super) fn list_keys(name: &str, item: &Node) -> &'static [&'static str] {
+    let keys: &[_] = match name {
+        "claims"
+        | "containers"
+        | "env"
+        | "ephemeralContainers"
+        | "imagePullSecrets"
+        | "initContainers"
+        | "matchConditions"
+        | "resourceClaims"
+        | "schedulingGates"
+        | "secrets"
+        | "variables"
+        | "volumes"
+        | "webhooks" => &["name"],
+        "hostAliases" => &["ip"],
+        "ports" if item.field("targetPort").is_some() => &["port", "protocol"],
+        "ports" => &["containerPort", "protocol"],
+        "topologySpreadConstraints" => &["topologyKey", "whenUnsatisfiable"],
+        "volumeDevices" => &["devicePath"],
+        "volumeMounts" => &["mountPath"],
+        _ => &[],
+    };
+    if keys.iter().all(|key| item.field(key).is_some()) { keys } else { &[] }
 }
 
 pub fn find(gvk: Gvk<'_>) -> Option<&'static Builtin> {
@@ -95,8 +148,8 @@ macro_rules! kinds {
 static KINDS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
     kinds! {
         api::core::v1 {
-            ConfigMap Endpoints LimitRange Namespace Node PersistentVolume PersistentVolumeClaim Pod
-            PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount
+            Binding ComponentStatus ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolume
+            PersistentVolumeClaim Pod PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount
         }
         api::apps::v1 { ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet }
         api::rbac::v1 { ClusterRole ClusterRoleBinding Role RoleBinding }
@@ -104,19 +157,25 @@ static KINDS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
             MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration
             ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration
         }
+        api::authentication::v1 { SelfSubjectReview TokenReview }
+        api::authorization::v1 {
+            LocalSubjectAccessReview SelfSubjectAccessReview SelfSubjectRulesReview SubjectAccessReview
+        }
         api::autoscaling::v2 { HorizontalPodAutoscaler }
         api::autoscaling::v1 { HorizontalPodAutoscaler }
         api::batch::v1 { CronJob Job }
-        api::certificates::v1 { CertificateSigningRequest ClusterTrustBundle }
+        api::certificates::v1 { CertificateSigningRequest ClusterTrustBundle PodCertificateRequest }
         api::coordination::v1 { Lease }
         api::discovery::v1 { EndpointSlice }
+        api::events::v1 { Event }
         api::flowcontrol::v1 { FlowSchema PriorityLevelConfiguration }
         api::networking::v1 { IPAddress Ingress IngressClass NetworkPolicy ServiceCIDR }
         api::node::v1 { RuntimeClass }
         api::policy::v1 { PodDisruptionBudget }
-        api::resource::v1 { DeviceClass ResourceClaim ResourceClaimTemplate ResourceSlice }
+        api::resource::v1 { DeviceClass DeviceTaintRule ResourceClaim ResourceClaimTemplate ResourceSlice }
         api::scheduling::v1 { PriorityClass }
         api::storage::v1 { CSIDriver CSINode CSIStorageCapacity StorageClass VolumeAttachment VolumeAttributesClass }
+        api::storagemigration::v1 { StorageVersionMigration }
         apiextensions::v1 { CustomResourceDefinition }
         apiregistration::v1 { APIService }
     }
@@ -125,6 +184,38 @@ static KINDS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// The source files of the newest Kubernetes release in `k8s-openapi`.
+    fn upstream_sources() -> Vec<String> {
+        let mut cargo = std::process::Command::new(env!("CARGO"));
+        let output =
+            cargo.args(["metadata", "--format-version=1", "--locked", "--filter-platform=host-tuple"]).output();
+        let metadata: serde_json::Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+        let package = metadata["packages"].as_array().unwrap().iter().find(|it| it["name"] == "k8s-openapi").unwrap();
+        let source = std::path::Path::new(package["manifest_path"].as_str().unwrap()).with_file_name("src");
+        let releases = std::fs::read_dir(source).unwrap().map(|entry| entry.unwrap().path()).filter(|it| it.is_dir());
+        let files = ignore::WalkBuilder::new(releases.max().unwrap()).standard_filters(false).build();
+        files.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok()).collect()
+    }
+
+    #[test]
+    fn every_group_and_stable_kind_of_k8s_openapi_is_listed() {
+        let mut stable_kinds = 0;
+        for source in upstream_sources() {
+            let constant = |name| source.split(&format!("const {name}: &'static str = \"")).nth(1)?.split('"').next();
+            let (Some(group), Some(version), Some(kind)) = (constant("GROUP"), constant("VERSION"), constant("KIND"))
+            else {
+                continue;
+            };
+            assert!(is_group(group), "{group}");
+            let is_resource = constant("URL_PATH_SEGMENT") != Some("") && !source.contains("SubResourceScope");
+            if is_resource && source.contains("v1::ObjectMeta") && !version.contains(['a', 'b']) {
+                assert!(find(Gvk { group, version, kind }).is_some(), "{group}/{version} {kind}");
+                stable_kinds += 1;
+            }
+        }
+        assert_eq!(stable_kinds, KINDS.len());
+    }
 
     #[test]
     fn every_kind_is_in_a_built_in_group_and_has_a_closed_schema() {

@@ -1,13 +1,13 @@
 //! Turns an OpenAPI or JSON schema into [`Node`]s.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 
-use super::{Node, Shape, intercept};
+use super::{Gvk, Node, Shape, builtin, intercept};
 use crate::json::Json;
 
 /// The API server checks a resource's `metadata` as ObjectMeta, whatever the CRD says of it.
@@ -17,20 +17,50 @@ pub(super) static OBJECT_META: LazyLock<Arc<Node>> = LazyLock::new(compile_json_
 pub fn compile_json_schema<T: JsonSchema>() -> Arc<Node> {
     let generator = SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
     let text = generator.into_root_schema_for::<T>().to_value().to_string();
-    let mut compiler = Compiler { is_crd: false, seen: HashSet::new() };
+    let mut compiler = Compiler::new(Dialect::RustType);
     compiler.node(&Json::parse(&text).unwrap_or_default(), false, false)
 }
 
-pub(super) struct Compiler {
-    is_crd: bool,
+/// The schemas of one built-in API version's kinds, by kind.
+pub type Kinds = HashMap<String, Arc<Node>>;
+
+/// Compiles what a cluster serves at `/openapi/v3/apis/GROUP/VERSION`.
+pub fn compile_openapi(document: &Json<'_>, group: &str, version: &str) -> Kinds {
+    let definitions = &document["components"]["schemas"];
+    let mut compiler = Compiler::new(Dialect::OpenApi(definitions));
+    let mut kinds = Kinds::new();
+    for definition in definitions.members() {
+        for named in definition.value["x-kubernetes-group-version-kind"].items() {
+            let gvk =
+                Gvk { group: named["group"].text(), version: named["version"].text(), kind: named["kind"].text() };
+            if (gvk.group, gvk.version) == (group, version) {
+                kinds.insert(gvk.kind.to_owned(), compiler.definition(definitions, &definition.key));
+            }
+        }
+    }
+    kinds
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Dialect<'a> {
+    Crd,
+    /// What `schemars` makes of a type.
+    RustType,
+    /// A built-in kind, with the definitions that its `$ref`s name.
+    OpenApi(&'a Json<'a>),
+}
+
+pub(super) struct Compiler<'a> {
+    dialect: Dialect<'a>,
+    definitions: HashMap<String, Arc<Node>>,
     /// Equal nodes are shared. Versions of a CRD are mostly alike, and each repeats its selectors
     /// and Secret references many times.
     seen: HashSet<Arc<Node>>,
 }
 
-impl Compiler {
-    pub fn for_crd() -> Self {
-        Self { is_crd: true, seen: HashSet::new() }
+impl<'a> Compiler<'a> {
+    pub fn new(dialect: Dialect<'a>) -> Self {
+        Self { dialect, definitions: HashMap::new(), seen: HashSet::new() }
     }
 
     pub fn resource(&mut self, schema: &Json<'_>) -> Arc<Node> {
@@ -38,9 +68,17 @@ impl Compiler {
     }
 
     fn node(&mut self, schema: &Json<'_>, is_root: bool, in_preserving_list: bool) -> Arc<Node> {
+        // A reference stands alone, or in an `allOf` beside a description.
+        if let Dialect::OpenApi(definitions) = self.dialect
+            && let Some(reference) = schema["allOf"].items().first().unwrap_or(schema)["$ref"].as_str()
+        {
+            return self.definition(definitions, reference.trim_start_matches("#/components/schemas/"));
+        }
+        let is_crd = matches!(self.dialect, Dialect::Crd);
         let mut fields = BTreeMap::new();
         for property in schema["properties"].members() {
-            fields.insert(&*property.key, self.node(&property.value, false, false));
+            let node = self.node(&property.value, false, false);
+            fields.insert(&*property.key, self.completed(&property.key, node));
         }
         if is_root || schema["x-kubernetes-embedded-resource"].is_true() {
             let string = self.share(Node { shape: Shape::String, ..Node::default() });
@@ -49,10 +87,10 @@ impl Compiler {
         let values = match &schema["additionalProperties"] {
             values @ (Json::Object(_) | Json::Raw(_)) => Some(self.node(values, false, false)),
             // The API server keeps such keys, yet prunes the keys of objects below them.
-            Json::Bool(_) if self.is_crd => Some(self.share(Node::default())),
+            Json::Bool(_) if is_crd => Some(self.share(Node::default())),
             _ => None,
         };
-        let keeps_unknown = if self.is_crd {
+        let keeps_unknown = if is_crd {
             in_preserving_list || !schema.is_object() || intercept::author_preserves(schema)
         } else {
             fields.is_empty()
@@ -70,6 +108,30 @@ impl Compiler {
             default: schema.get("default").map(|default| default.to_string().into()),
         };
         self.share(node)
+    }
+
+    fn definition(&mut self, definitions: &Json<'_>, name: &str) -> Arc<Node> {
+        if let Some(known) = self.definitions.get(name) {
+            return known.clone();
+        }
+        // Where a definition refers to itself, as a CRD's schema does, anything goes.
+        self.definitions.insert(name.to_owned(), Arc::new(Node::free_form()));
+        let node = self.node(&definitions[name], false, false);
+        self.definitions.insert(name.to_owned(), node.clone());
+        node
+    }
+
+    /// Adds what `k8s-openapi`'s types do not say of a field: the keys of a list, and the one
+    /// default that such a key has.
+    fn completed(&mut self, name: &str, node: Arc<Node>) -> Arc<Node> {
+        if !matches!(self.dialect, Dialect::RustType) {
+            return node;
+        }
+        match builtin::list_keys(name, node.item()) {
+            [] if name == "protocol" => self.share(Node { default: Some(r#""TCP""#.into()), ..Node::clone(&node) }),
+            [] => node,
+            keys => self.share(Node { list_keys: keys.iter().map(|&key| key.into()).collect(), ..Node::clone(&node) }),
+        }
     }
 
     fn share(&mut self, node: Node) -> Arc<Node> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::compile::Compiler;
+use super::compile::{Compiler, Dialect};
 use super::constraints::Constraints;
 use super::{Node, dropped_by, intercept};
 use crate::json::{Json, Path};
@@ -57,7 +57,7 @@ impl Crd {
         let spec = &crd["spec"];
         let required = |value: &Json<'_>, name| value.as_str().map(str::to_owned).ok_or(InvalidCrd::Missing(name));
         let converts = spec["conversion"]["strategy"].text() == "Webhook";
-        let mut compiler = Compiler::for_crd();
+        let mut compiler = Compiler::new(Dialect::Crd);
         let (mut storage, mut others) = (None, Vec::new());
         for version in spec["versions"].items() {
             let never_pruned = spec["preserveUnknownFields"].is_true();

@@ -9,15 +9,17 @@ mod crd;
 mod diff;
 pub mod hint;
 pub mod intercept;
+mod missing;
 mod prune;
 
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 pub use catalog::Catalog;
-pub use compile::compile_json_schema;
+pub use compile::{Kinds, compile_json_schema, compile_openapi};
 pub use crd::{Crd, InvalidCrd, Version};
 pub use diff::dropped_by;
+pub use missing::missing_fields;
 pub use prune::{Unknown, only_in, unknown_fields, unknown_fields_where};
 
 use crate::json::{Json, Path, Step};
@@ -51,7 +53,7 @@ impl<'a> Gvk<'a> {
 }
 
 /// One node of a schema, with only what pruning and hints need.
-#[derive(Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, Clone, PartialEq, Eq, Hash)]
 pub struct Node {
     pub shape: Shape,
     /// Sorted by name.
@@ -170,8 +172,17 @@ impl Node {
     }
 
     fn has_distinct_keys(&self, items: &[Json<'_>]) -> bool {
-        let keys = |item: &Json<'_>| self.list_keys.iter().map(|key| item[key].to_string()).collect::<Vec<_>>();
-        self.list_keys.is_empty() || items.iter().map(keys).collect::<HashSet<_>>().len() == items.len()
+        let mut seen = HashSet::new();
+        items.iter().filter_map(|item| self.identity_of(item)).all(|identity| seen.insert(identity))
+    }
+
+    /// The values of an item's keys in this list, as JSON. `None` if the list or the item has none.
+    pub fn identity_of(&self, item: &Json<'_>) -> Option<Vec<String>> {
+        let value = |key: &str| match &item[key] {
+            Json::Null => self.item().field(key)?.default.as_deref().map(String::from),
+            value => Some(value.to_string()),
+        };
+        if self.list_keys.is_empty() { None } else { self.list_keys.iter().map(|key| value(key)).collect() }
     }
 
     /// Whether the API server would fill in this very value if it were absent.
@@ -193,5 +204,5 @@ impl Node {
 
 #[cfg(test)]
 pub fn schema(yaml: &str) -> Arc<Node> {
-    compile::Compiler::for_crd().resource(&crate::manifest::yaml(yaml))
+    compile::Compiler::new(compile::Dialect::Crd).resource(&crate::manifest::yaml(yaml))
 }

@@ -8,7 +8,7 @@ use crate::json::{Json, Path, Step};
 const MAX_FIELDS: usize = 10_000;
 const MAX_PATH_BYTES: usize = 1 << 20;
 
-/// A field that a schema lacks.
+/// A field that a schema or an object lacks.
 #[derive(Debug)]
 pub struct Unknown<'a> {
     pub path: Path<'a>,

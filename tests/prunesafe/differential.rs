@@ -22,6 +22,40 @@ fn agrees_with_the_api_server_in_the_corners_of_pruning() {
     compare(&cluster, &[(Cluster::collection_of(&object), object)], 1000, check);
 }
 
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn the_webhook_denies_in_built_in_kinds_what_the_strict_decoder_does() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let examples = as_kubectl_reads(&cluster, Path::new("tests/fixtures/built-in.yaml"));
+    let mut server = Server::beside(&cluster, "registration: {failurePolicy: Fail, timeoutSeconds: 30}");
+    let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+    let (mut judged, mut expected) = (0, BTreeSet::new());
+    for example in examples.iter().flat_map(|example| std::iter::repeat_n(example, 150)) {
+        let (mut mutant, name) = (example.clone(), format!("m{judged}"));
+        mutant["metadata"]["name"] = name.clone().into();
+        // The webhook hides a key that has no value, since a typo may have fused one into it.
+        (0..random.random_range(1..4)).for_each(|_| mutate(&mut mutant, &"1".into(), &mut random));
+        let post = |validation: &str, object: &Value| {
+            let path = format!("{}?dryRun=All&fieldValidation={validation}", Cluster::collection_of(example));
+            cluster.send(ADMIN, "POST", &path, object.to_string())
+        };
+        // What is invalid even without its unknown fields never reaches a webhook.
+        if post("Ignore", &mutant).status != 201 {
+            continue;
+        }
+        let refused = refused_paths(&name, &post("Strict", &mutant));
+        assert_eq!(post("Ignore", &applied(mutant)).status, if refused.is_empty() { 201 } else { 400 }, "{refused:?}");
+        expected.extend(refused);
+        judged += 1;
+    }
+
+    let records = server.final_audit();
+    let ours = our_paths(records.iter().flat_map(|record| record["findings"].as_array().unwrap()));
+    println!("{judged} mutants, {} unknown fields", expected.len());
+    assert!(expected.len() > 500);
+    assert_same(&ours, &expected);
+}
+
 pub fn as_kubectl_reads(cluster: &Cluster, file: &Path) -> Vec<Value> {
     let text =
         cluster.kubectl(&["patch", "--local", "--type=merge", "-p={}", "-o=json", "-f", file.to_str().unwrap()]).stdout;
@@ -29,7 +63,7 @@ pub fn as_kubectl_reads(cluster: &Cluster, file: &Path) -> Vec<Value> {
 }
 
 /// Renames, adds or moves one key, somewhere below the root's own fields.
-fn mutate(manifest: &mut Value, random: &mut TestRng) {
+fn mutate(manifest: &mut Value, odd_value: &Value, random: &mut TestRng) {
     fn objects(value: &Value, pointer: &str, found: &mut Vec<String>) {
         let escaped = |key: &str| key.replace('~', "~0").replace('/', "~1");
         // Their values must be strings, or the API server fails before it looks for unknown fields.
@@ -59,7 +93,7 @@ fn mutate(manifest: &mut Value, random: &mut TestRng) {
             let value = source.remove(&key).unwrap();
             _ = manifest.pointer_mut(&to).and_then(Value::as_object_mut).map(|target| target.insert(key, value));
         }
-        2 => _ = source.insert("odd.key/with~signs".into(), Value::Null),
+        2 => _ = source.insert("odd.key/with~signs".into(), odd_value.clone()),
         _ => _ = source.insert(format!("{key}X"), json!({"nested": [{"deeper": 1}]})),
     }
 }
@@ -71,27 +105,34 @@ pub fn compare(cluster: &Cluster, examples: &[(String, Value)], mutants_each: us
     for (path, example) in examples.iter().flat_map(|example| std::iter::repeat_n(example, mutants_each)) {
         let (mut mutant, name) = (example.clone(), format!("m{}", stream.len()));
         mutant["metadata"]["name"] = name.clone().into();
-        (0..random.random_range(1..4)).for_each(|_| mutate(&mut mutant, &mut random));
+        (0..random.random_range(1..4)).for_each(|_| mutate(&mut mutant, &Value::Null, &mut random));
         let answer =
             cluster.send(ADMIN, "POST", &format!("{path}?dryRun=All&fieldValidation=Strict"), mutant.to_string());
         if answer.status != 400 || answer.message().contains("strict decoding error") {
-            expected.extend(
-                answer
-                    .message()
-                    .split("unknown field \"")
-                    .skip(1)
-                    .map(|rest| format!("{name} {}", rest.split('"').next().unwrap())),
-            );
+            expected.extend(refused_paths(&name, &answer));
             stream.push(mutant.to_string());
         }
     }
 
     let report = run_with_input(check.args(["-", "--require-schemas"]), stream.join("\n---\n")).json();
-    let ours = report["findings"].as_array().unwrap().iter().filter(|finding| finding["rule"] == "unknown-field");
-    let ours: BTreeSet<_> = ours
-        .map(|finding| format!("{} {}", finding["name"].as_str().unwrap(), finding["path"].as_str().unwrap()))
-        .collect();
     println!("{} mutants, {} unknown fields", stream.len(), expected.len());
     assert!(expected.len() > 1000 && report["summary"]["errors"] == json!([]));
-    assert_eq!(ours.symmetric_difference(&expected).map(|path| (path, ours.contains(path))).collect::<Vec<_>>(), []);
+    assert_same(&our_paths(report["findings"].as_array().unwrap().iter()), &expected);
+}
+
+fn refused_paths(name: &str, strict: &Answer) -> Vec<String> {
+    let quoted = strict.message().split("unknown field \"").skip(1);
+    quoted.map(|rest| format!("{name} {}", rest.split('"').next().unwrap())).collect()
+}
+
+fn our_paths<'a>(findings: impl Iterator<Item = &'a Value>) -> BTreeSet<String> {
+    findings
+        .filter(|finding| finding["rule"] == "unknown-field")
+        .map(|finding| format!("{} {}", finding["name"].as_str().unwrap(), finding["path"].as_str().unwrap()))
+        .collect()
+}
+
+#[track_caller]
+fn assert_same(ours: &BTreeSet<String>, expected: &BTreeSet<String>) {
+    assert_eq!(ours.symmetric_difference(expected).map(|path| (path, ours.contains(path))).collect::<Vec<_>>(), []);
 }

@@ -9,6 +9,7 @@ mod cluster;
 mod corpus;
 mod differential;
 mod docs;
+mod every_kind;
 mod standalone;
 mod support;
 mod writers;

@@ -16,11 +16,12 @@ use crate::rules::{
     Action, Bundle, Finding, Interest, Lookup, Mode, Operations, Origin, Outcome, Pipeline, Policy, Problem, Subject,
     Unavailable, cel,
 };
-use crate::schema::{Crd, Gvk, builtin};
+use crate::schema::{Crd, Gvk, Node, builtin};
 
 pub const SECRET_TYPE: &str = "helm.sh/release.v1";
 /// Not `pending-rollback`: the way back must stay open.
-const JUDGED_STATUSES: [&str; 2] = ["pending-install", "pending-upgrade"];
+const JUDGED_STATUSES: [&str; 2] = ["pending-install", UPGRADE];
+const UPGRADE: &str = "pending-upgrade";
 /// The API server refuses a larger object, and its tree would be many times that.
 const MAX_DOCUMENT_BYTES: usize = 4 << 20;
 const MAX_FINDINGS: usize = 10_000;
@@ -56,7 +57,7 @@ pub fn working_memory(request: &Request<'_>) -> Option<usize> {
 
 pub(super) fn judge(secret: &Subject<'_>, policy: &Policy, lookup: &dyn Lookup) -> Vec<Finding> {
     let (Some(write), Some(packed)) = (secret.write(), pending_release(secret)) else { return Vec::new() };
-    if secret.is_deleting_or_restored() || policy.exempts_namespace(secret.namespace) {
+    if secret.is_deleting_or_restored() {
         return Vec::new();
     }
     let unchecked = |what: String| {
@@ -75,12 +76,16 @@ pub(super) fn judge(secret: &Subject<'_>, policy: &Policy, lookup: &dyn Lookup) 
     };
 
     let namespace = release.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or(secret.namespace);
+    if policy.exempts_namespace(namespace) {
+        return Vec::new();
+    }
     let mut world = ReleaseLookup { bundle: Bundle::default(), cluster: lookup };
     for document in documents(&release).filter_map(|(_, document)| document) {
         // The API server will say what is wrong with a CRD that we cannot use.
         world.bundle.learn_from(&document, namespace);
     }
-    let pipeline = Pipeline { policy, lookup: &world, origin: Origin::Release(write), default_namespace: namespace };
+    let origin = Origin::Release { write, is_upgrade: secret.object["metadata"]["labels"]["status"].text() == UPGRADE };
+    let pipeline = Pipeline { policy, lookup: &world, origin, default_namespace: namespace };
     let mut findings = Vec::new();
     for (template, document) in documents(&release) {
         let found = match document.map(|document| pipeline.judge(&document)) {
@@ -156,6 +161,10 @@ impl Lookup for ReleaseLookup<'_> {
             Some(own) => Ok(Some(own)),
             None => self.cluster.current_crd(gvk),
         }
+    }
+
+    fn builtin_schema(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Node>>, Unavailable> {
+        self.cluster.builtin_schema(gvk)
     }
 
     fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {

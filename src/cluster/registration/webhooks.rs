@@ -63,13 +63,14 @@ pub fn derive(phase: Phase, config: &Config, catalog: &Catalog, client_config: &
     webhooks
 }
 
-/// The interests, with each wildcard group replaced by the installed groups.
+/// The interests, with each wildcard group replaced by the installed groups and the built-in kinds.
 fn in_named_groups(interests: &[Interest], catalog: &Catalog) -> Vec<Interest> {
     let groups: BTreeSet<_> = catalog.iter().map(|crd| &crd.group).collect();
     let mut named = Vec::new();
     for interest in interests {
         if interest.group == "*" {
             named.extend(groups.iter().map(|&group| Interest { group: group.clone(), ..interest.clone() }));
+            named.extend(builtin::watched().map(|kind| Interest::new(kind.gvk.group, kind.plural)));
         } else {
             named.push(interest.clone());
         }

@@ -8,12 +8,14 @@ use json_patch::jsonptr::Pointer;
 use super::{Lookup, Unavailable};
 use crate::json::Json;
 use crate::manifest::{self, Document, Unreadable};
-use crate::schema::{Catalog, Crd, Gvk, InvalidCrd};
+use crate::schema::{Catalog, Crd, Gvk, InvalidCrd, Kinds, Node};
 
 /// What the objects define, and so what each of them may count on.
 #[derive(Debug, Default)]
 pub struct Bundle {
     pub catalog: Catalog,
+    /// A cluster's built-in kinds by `apiVersion`, as far as they have been asked for.
+    pub builtins: BTreeMap<String, Result<Kinds, Unavailable>>,
     pub namespaces: BTreeSet<String>,
     /// Whether `namespaces` is all there are, as in a cluster, or just some, as in files.
     pub has_all_namespaces: bool,
@@ -72,6 +74,11 @@ impl Bundle {
 impl Lookup for Bundle {
     fn crd(&self, group: &str, kind: &str) -> Option<Arc<Crd>> {
         self.catalog.get(group, kind).cloned()
+    }
+
+    fn builtin_schema(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Node>>, Unavailable> {
+        let kinds = self.builtins.get(&gvk.api_version()).ok_or(Unavailable::NoCluster)?;
+        Ok(kinds.as_ref().map_err(Clone::clone)?.get(gvk.kind).cloned())
     }
 
     fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {

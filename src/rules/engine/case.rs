@@ -1,9 +1,11 @@
 //! All that a rule may look at.
 
+use std::sync::Arc;
+
 use super::{Evidence, Lookup, Mode, Revision, Subject, Unavailable};
 use crate::json::Json;
 use crate::schema::intercept::Openness;
-use crate::schema::{Crd, Version, unknown_fields};
+use crate::schema::{Crd, Gvk, Node, Version, builtin, unknown_fields};
 
 pub struct Case<'a> {
     pub subject: &'a Subject<'a>,
@@ -14,7 +16,32 @@ pub struct Case<'a> {
     pub mode: Mode,
 }
 
+/// The best schema that there is for a built-in kind.
+pub struct BuiltinSchema {
+    pub root: Arc<Node>,
+    /// Why it is the one that we carry, although there is a cluster which may be newer or older.
+    pub doubt: Option<Unavailable>,
+}
+
 impl Case<'_> {
+    /// The subject's schema as far as it is in memory: its CRD's, or the built-in one that we carry.
+    pub fn schema(&self) -> Option<&Node> {
+        match self.crd {
+            Some(crd) => crd.version(self.subject.gvk.version).map(|version| &*version.schema),
+            None => builtin::find(self.subject.gvk).map(|kind| &**kind.schema()),
+        }
+    }
+
+    /// Asks the cluster for a built-in kind's schema.
+    pub fn builtin_schema(&self, gvk: Gvk<'_>) -> Option<BuiltinSchema> {
+        let doubt = match self.lookup.builtin_schema(gvk) {
+            Ok(root) => return Some(BuiltinSchema { root: root?, doubt: None }),
+            Err(Unavailable::NoCluster) => None,
+            Err(reason) => Some(reason),
+        };
+        Some(BuiltinSchema { root: builtin::find(gvk)?.schema().clone(), doubt })
+    }
+
     /// Calls `inspect` with the object that this update replaces, including the stored fields that
     /// the request's version hides. `None` if another write has replaced it since: this one is then
     /// bound to conflict, and comes back with the newer object.

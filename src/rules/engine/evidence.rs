@@ -35,7 +35,7 @@ impl<'a> Evidence<'a> {
     pub fn of(subject: &'a Subject<'a>, crd: Option<&Crd>) -> Self {
         let applied = subject.applied.as_ref();
         match subject.origin {
-            Origin::File | Origin::Release(_) => Self::Unpruned(Unpruned::Manifest),
+            Origin::File | Origin::Release { .. } => Self::Unpruned(Unpruned::Manifest),
             Origin::Stored => Self::Stored { applied },
             Origin::Write(_) if crd.is_some_and(|crd| crd.openness.has_open_nodes()) => {
                 Self::Unpruned(Unpruned::Intercepted)

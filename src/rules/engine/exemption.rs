@@ -83,7 +83,7 @@ impl Exemption {
     /// With no `path`, whether it covers the subject as a whole.
     pub fn covers(&self, rule: &str, subject: &Subject<'_>, path: Option<&str>) -> bool {
         let user = match subject.origin {
-            Origin::Write(write) | Origin::Release(write) => Some(write.user),
+            Origin::Write(write) | Origin::Release { write, .. } => Some(write.user),
             Origin::File | Origin::Stored => None,
         };
         (self.rules.is_empty() || self.rules.iter().any(|id| id == rule))

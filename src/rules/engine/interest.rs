@@ -1,6 +1,7 @@
 //! The writes that a rule wants to see, from which the webhook configurations are derived.
 
-use crate::schema::Crd;
+use super::LAST_APPLIED;
+use crate::schema::{Crd, builtin};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Interest {
@@ -46,6 +47,27 @@ impl Interest {
 
     pub fn in_kind(crd: &Crd) -> Self {
         Self::new(&crd.group, &crd.plural)
+    }
+
+    /// Custom resources that have a last-applied annotation. Any group rather than the installed
+    /// ones: a resource may follow its new CRD sooner than a changed registration could take effect.
+    pub fn in_applied_custom_resources() -> Self {
+        let (groups, key) = (cel(builtin::GROUPS), cel(LAST_APPLIED));
+        Self::new("*", "*").when(format!(
+            "!(request.resource.group in {groups}) && has(object.metadata.annotations) && {key} in object.metadata.annotations"
+        ))
+    }
+
+    /// Built-in objects, only when a write brings a new or changed last-applied annotation. One that
+    /// a controller has copied from a parent does not name the child's kind.
+    pub fn in_builtin_applies() -> Self {
+        let (groups, unwatched, key) = (cel(builtin::GROUPS), cel(builtin::UNWATCHED), cel(LAST_APPLIED));
+        let [new, old] = ["object", "oldObject"].map(|object| format!("{object}.metadata.annotations"));
+        Self::new("*", "*").when(format!(
+            "request.resource.group in {groups} && !(request.resource.resource in {unwatched}) \
+             && has({new}) && {key} in {new} && {new}[{key}].contains('\"' + request.kind.kind + '\"') \
+             && (oldObject == null || !has({old}) || !({key} in {old}) || {old}[{key}] != {new}[{key}])"
+        ))
     }
 
     pub fn on(self, operations: Operations) -> Self {

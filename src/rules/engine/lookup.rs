@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::json::Json;
-use crate::schema::{Crd, Gvk, Version};
+use crate::schema::{Crd, Gvk, Node, Version};
 
 /// Why a question went unanswered, in words that follow "because".
 #[derive(Debug, Clone, thiserror::Error)]
@@ -33,6 +33,11 @@ pub trait Lookup {
 
     /// The CRD as the cluster has it at this moment.
     fn current_crd(&self, _: Gvk<'_>) -> Result<Option<Arc<Crd>>, Unavailable> {
+        Err(Unavailable::NoCluster)
+    }
+
+    /// A built-in kind's schema in the cluster, if that serves the kind.
+    fn builtin_schema(&self, _: Gvk<'_>) -> Result<Option<Arc<Node>>, Unavailable> {
         Err(Unavailable::NoCluster)
     }
 

@@ -18,7 +18,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 
 pub use bundle::Bundle;
-pub use case::Case;
+pub use case::{BuiltinSchema, Case};
 pub use evidence::{Applied, Delivery, Evidence, LAST_APPLIED, Unpruned};
 pub use exemption::{Exemption, Globs};
 pub use finding::{Action, Basis, Finding, Gravity, Problem, Repair};
@@ -36,6 +36,16 @@ pub trait Rule: Send + Sync {
 
     /// The writes that the API server must send for this rule.
     fn interests(&self, catalog: &Catalog) -> Vec<Interest>;
+
+    /// Those of them that it can repair.
+    fn repair_interests(&self, catalog: &Catalog) -> Vec<Interest> {
+        self.interests(catalog)
+    }
+
+    /// The mode for this subject, if an option weakens the rule's own.
+    fn mode_for(&self, _: &Subject<'_>, mode: Mode) -> Mode {
+        mode
+    }
 
     /// The writes that `/validate` would be too late to deny, and that `/mutate` must be sent.
     fn early_interests(&self) -> Vec<Interest> {

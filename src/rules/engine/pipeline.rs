@@ -8,6 +8,7 @@ use json_patch::jsonptr::Pointer;
 use super::{Finding, Lookup, Origin, Policy, Subject};
 use crate::json::Json;
 use crate::manifest::{self, Document, Position, Spot, Unreadable};
+use crate::rules::DUPLICATE_KEY;
 use crate::schema::{Gvk, builtin};
 
 pub struct Pipeline<'a> {
@@ -63,8 +64,14 @@ impl Pipeline<'_> {
             return Outcome::InExemptNamespace;
         }
 
+        subject.overwritten = document.overwritten_objects(object);
+        let mut found = self.policy.judge(&subject, self.lookup);
+        // What else is found in a blend of two manifests only follows from the missing `---`.
+        if !subject.overwritten.is_empty() && found.iter().any(|finding| finding.rule == DUPLICATE_KEY) {
+            found.retain(|finding| finding.rule == DUPLICATE_KEY);
+        }
         let mut findings = Vec::new();
-        for finding in self.policy.judge(&subject, self.lookup) {
+        for finding in found {
             let spot = document.spot(object, &finding.pointer);
             findings.push((finding, spot));
         }

@@ -61,6 +61,12 @@ pub struct ActiveRule {
     pub rule: Box<dyn Rule>,
 }
 
+impl ActiveRule {
+    fn mode_for(&self, subject: &Subject<'_>) -> Mode {
+        self.rule.mode_for(subject, self.mode)
+    }
+}
+
 pub struct Policy {
     /// Those that are not off.
     pub rules: Vec<ActiveRule>,
@@ -75,7 +81,7 @@ impl Policy {
 
     /// Only the findings that come with a repair to apply, or that ask for time to make one.
     pub fn repairs(&self, subject: &Subject<'_>, lookup: &dyn Lookup) -> Vec<Finding> {
-        let mut findings = self.judge_with(subject, lookup, |active| active.mode == Mode::Patch);
+        let mut findings = self.judge_with(subject, lookup, |active| active.mode_for(subject) == Mode::Patch);
         findings.retain(|finding| finding.action == Action::Patch || finding.asks_to_retry);
         findings
     }
@@ -91,7 +97,7 @@ impl Policy {
     /// The writes that `/mutate` must be sent, to repair them or to deny them early.
     pub fn mutating_interests(&self, catalog: &Catalog) -> Vec<Interest> {
         let interests = |active: &ActiveRule| match active.mode {
-            Mode::Patch => active.rule.interests(catalog),
+            Mode::Patch => active.rule.repair_interests(catalog),
             Mode::Deny => active.rule.early_interests(),
             Mode::Off | Mode::Audit | Mode::Warn => Vec::new(),
         };
@@ -125,7 +131,9 @@ impl Policy {
         }
         problems
             .into_iter()
-            .map(|(active, problem)| Finding::new(active.id, action(&problem, active.mode, subject), subject, problem))
+            .map(|(active, problem)| {
+                Finding::new(active.id, action(&problem, active.mode_for(subject), subject), subject, problem)
+            })
             .collect()
     }
 
@@ -140,10 +148,11 @@ impl Policy {
         let mut problems = Vec::new();
         for active in self.rules.iter().filter(|active| takes_part(active)) {
             let is_exempt = |path: Option<&str>| self.exemptions.iter().any(|it| it.covers(active.id, subject, path));
-            if is_exempt(None) {
+            let mode = active.mode_for(subject);
+            if mode == Mode::Off || is_exempt(None) {
                 continue;
             }
-            for problem in active.rule.judge(&Case { subject, evidence, crd, lookup, mode: active.mode }) {
+            for problem in active.rule.judge(&Case { subject, evidence, crd, lookup, mode }) {
                 if !is_exempt(Some(problem.verbatim_path.as_ref().unwrap_or(&problem.path))) {
                     problems.push((active, problem));
                 }
@@ -161,7 +170,7 @@ fn doubt(problem: &mut Problem, subject: &Subject<'_>) {
     // A stale schema may not know a good field, which a repair would then remove.
     problem.repair = None;
     // The schema may be stale, and a Helm release offers no other evidence, so only warn.
-    if problem.basis == Basis::CurrentSchema || matches!(subject.origin, Origin::Release(_)) {
+    if problem.basis == Basis::CurrentSchema || matches!(subject.origin, Origin::Release { .. }) {
         problem.gravity = Gravity::Advisory;
     }
 }

@@ -1,8 +1,8 @@
 //! The object under judgement, and where it comes from.
 
-use super::evidence::{self, Applied};
+use super::evidence::{self, Applied, Delivery};
 use crate::json::Json;
-use crate::schema::{Gvk, Unknown, builtin};
+use crate::schema::{Gvk, Unknown};
 
 pub struct Subject<'a> {
     pub object: &'a Json<'a>,
@@ -12,6 +12,8 @@ pub struct Subject<'a> {
     pub origin: Origin<'a>,
     /// The manifest as its author wrote it, before the API server pruned it.
     pub applied: Option<Applied<'a>>,
+    /// The manifests before it in its document, which it overwrites because a `---` is missing.
+    pub overwritten: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -19,7 +21,10 @@ pub enum Origin<'a> {
     /// An admission request.
     Write(&'a Write<'a>),
     /// A manifest inside the Helm release that this request stores.
-    Release(&'a Write<'a>),
+    Release {
+        write: &'a Write<'a>,
+        is_upgrade: bool,
+    },
     File,
     /// Read from the cluster.
     Stored,
@@ -59,8 +64,8 @@ impl<'a> Subject<'a> {
         name: &'a str,
         origin: Origin<'a>,
     ) -> Self {
-        let mut subject = Self { object, gvk, namespace, name, origin, applied: None };
-        if matches!(origin, Origin::Write(_) | Origin::Stored) && !builtin::is_group(gvk.group) {
+        let mut subject = Self { object, gvk, namespace, name, origin, applied: None, overwritten: Vec::new() };
+        if matches!(origin, Origin::Write(_) | Origin::Stored) {
             subject.applied = Applied::of(&subject);
         }
         subject
@@ -83,6 +88,17 @@ impl<'a> Subject<'a> {
     pub fn sent_manifest(&self) -> Option<&Json<'a>> {
         let applied = self.applied.as_ref()?;
         applied.is_sent().then_some(&applied.manifest)
+    }
+
+    /// The manifest, if this write applies a new or changed one through the request's own version.
+    pub fn new_manifest(&self) -> Option<&Json<'a>> {
+        let applied = self.applied.as_ref()?;
+        (applied.delivery == Delivery::New && Gvk::of(&applied.manifest) == self.gvk).then_some(&applied.manifest)
+    }
+
+    /// In such a manifest we cannot tell an old mistake from a new one.
+    pub fn is_in_helm_upgrade(&self) -> bool {
+        matches!(self.origin, Origin::Release { is_upgrade: true, .. })
     }
 
     pub fn has_owner(&self) -> bool {

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::is_protected;
 use crate::json::Path;
 use crate::rules::managed_fields::{self, Entry};
 use crate::rules::{Globs, Subject, Write};
@@ -32,13 +33,15 @@ pub struct Author<'a> {
 impl<'a> Author<'a> {
     /// `None` if the label is from somebody whom we cannot see.
     pub fn of(subject: &Subject<'a>, label: &str) -> Option<Self> {
+        let on_record = || {
+            let managers = owners(subject, label);
+            (!managers.is_empty()).then_some(Self { user: None, managers })
+        };
         match subject.write() {
-            Some(write) if is_unchanged(subject, label) => Self::of_unchanged(subject, write, label),
+            Some(write) if is_unchanged(subject, label) => Self::of_unchanged(subject, write, label)
+                .or_else(|| exposes_to_pruning(subject, write).then(on_record)?),
             Some(write) => Some(Self { user: Some(write.user), managers: writing_managers(subject, write, label) }),
-            None => {
-                let managers = owners(subject, label);
-                (!managers.is_empty()).then_some(Self { user: None, managers })
-            }
+            None => on_record(),
         }
     }
 
@@ -69,6 +72,14 @@ impl<'a> Author<'a> {
 /// Whether this update leaves the label as it was.
 pub fn is_unchanged(subject: &Subject<'_>, label: &str) -> bool {
     subject.old().is_some_and(|old| old["metadata"]["labels"][label] == subject.object["metadata"]["labels"][label])
+}
+
+/// Whether the update takes away what kept Argo CD off the object: its last owner, or our protection.
+/// Tools that people use name a manager, and a person may lift the protection on purpose.
+fn exposes_to_pruning(subject: &Subject<'_>, write: &Write<'_>) -> bool {
+    let Some(old) = write.old else { return false };
+    let loses_owner = !old["metadata"]["ownerReferences"].items().is_empty() && !subject.has_owner();
+    loses_owner || write.field_manager.is_empty() && is_protected(old) && !is_protected(subject.object)
 }
 
 /// If the client names no manager, the API server has recorded one from its user agent.

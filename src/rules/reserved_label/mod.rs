@@ -25,7 +25,7 @@ pub const RULE: Descriptor = Descriptor::new::<ReservedLabel>(
 
 /// A JSON object from label to value. It has no timestamp, so that writing the label again
 /// changes nothing and wakes no operator.
-const REMOVED_LABELS: &str = "prunesafe.dev/removed-labels";
+pub(super) const REMOVED_LABELS: &str = "prunesafe.dev/removed-labels";
 const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 const APPLYSET_LABEL: &str = "applyset.kubernetes.io/part-of";
 /// `Prune=false` holds in a sync, and only `Delete=false` when the Application is deleted.
@@ -89,7 +89,7 @@ impl Rule for ReservedLabel {
         let Some((.., treatment)) = self.kinds().find(|(group, kind, _)| subject.gvk.is(group, kind)) else {
             return Vec::new();
         };
-        if matches!(subject.origin, Origin::Release(_)) {
+        if matches!(subject.origin, Origin::Release { .. }) {
             return Vec::new();
         }
         self.labels.iter().filter_map(|label| self.judge_label(case, label, treatment)).collect()
@@ -131,9 +131,14 @@ impl ReservedLabel {
             return None;
         }
         let path = Path::of(&["metadata", "labels", label]);
-        let mut problem = match self.remedy(case, label, &author, treatment)? {
-            Remedy::Remove => removal(&path, label, value),
-            Remedy::Protect => protection(&path, subject.object)?,
+        let mut problem = match self.remedy(case, label, &author, treatment) {
+            Some(Remedy::Remove) => removal(&path, label, value),
+            Some(Remedy::Protect) => protection(&path, subject.object)?,
+            // Unlike Argo CD, kubectl prunes an object that has an owner too.
+            None if label == APPLYSET_LABEL && !is_unchanged(subject, label) => {
+                Problem::new(&path, String::new(), "Stop the operator from setting it.").advisory()
+            }
+            None => return None,
         };
         let pruner = if label == APPLYSET_LABEL { "ApplySet" } else { "application" };
         problem.message = [
@@ -199,6 +204,10 @@ fn removal(path: &Path<'_>, label: &str, value: &str) -> Problem {
     };
     let hint = "Stop the operator from setting it, or have Argo CD track by annotation.";
     Problem { patch, repair: Some(repair), ..Problem::new(path, String::new(), hint) }
+}
+
+fn is_protected(object: &Json<'_>) -> bool {
+    protection(&Path::of(&[]), object).is_none()
 }
 
 /// `None` if the object is protected already.

@@ -114,6 +114,9 @@ fn the_defaults_depend_on_the_kind_and_named_options_mean_what_they_say() {
     }
     let in_apply_set = json!({"labels": {"app.kubernetes.io/instance": null, "applyset.kubernetes.io/part-of": "a"}});
     assert_eq!(fate("{}", &child("PersistentVolumeClaim", &in_apply_set)), "left");
+    let mut claim = child("PersistentVolumeClaim", &in_apply_set);
+    claim["metadata"]["managedFields"][0]["fieldsV1"] = json!({});
+    assert_eq!(World::new("").by(OPERATOR, "").create(&claim), ["warn metadata.labels.applyset.kubernetes.io/part-of"]);
 }
 
 #[test]
@@ -129,6 +132,24 @@ fn an_owned_object_keeps_a_label_that_it_has_until_it_loses_its_owner() {
     let (world, owned) = (World::new("").by(OPERATOR, "my-operator"), child("Secret", &owned_by("example.com")));
     assert_eq!(world.update(&owned, &owned), KEPT);
     assert_eq!(world.update(&owned, &secret("my-operator")), PATCHED);
+}
+
+#[test]
+fn a_bound_claim_is_protected_by_the_update_that_would_expose_it() {
+    let bound = |metadata: Value| {
+        let mut claim = child("PersistentVolumeClaim", &metadata);
+        claim["metadata"]["managedFields"].as_array_mut().unwrap().push(json!({"manager": "kube-controller-manager"}));
+        claim
+    };
+    let protected = bound(json!({"annotations": {
+        "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+        "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+    }}));
+    let (owned, exposed) = (bound(owned_by("example.com")), bound(json!({})));
+    let (operator, person) = (World::new("").by(OPERATOR, ""), World::new("").by("admin", "kubectl-edit"));
+    assert_eq!([operator.update(&owned, &exposed), person.update(&owned, &exposed)], [PATCHED; 2]);
+    assert_eq!(operator.update(&protected, &exposed), PATCHED);
+    assert_eq!(person.update(&protected, &exposed), KEPT);
 }
 
 #[test]

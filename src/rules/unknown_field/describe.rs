@@ -1,23 +1,15 @@
 //! Puts unknown fields into words, without showing a value that a typo has put into a key.
 
 use crate::json::{Json, Member, Path};
-use crate::rules::{Basis, Gravity, Problem};
+use crate::rules::{Basis, Gravity, Origin, Problem};
 use crate::schema::hint::{Advisor, Hint, closest, is_same_word};
 use crate::schema::{Crd, Gvk, Node, Unknown, builtin, object_meta};
 use crate::text::{HIDDEN_KEY, split_fused, without_fused_value};
 
-/// The form in which a manifest has reached us.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Source {
-    /// As it was typed, so `{a}` can be told from `{a: null}`.
-    Yaml,
-    Json,
-}
-
 /// Describes the unknown fields of one manifest.
 pub struct Describer<'a> {
     manifest: &'a Json<'a>,
-    source: Source,
+    origin: Origin<'a>,
     gvk: Gvk<'a>,
     schema: &'a Node,
     crd: Option<&'a Crd>,
@@ -33,8 +25,14 @@ enum Slip {
 }
 
 impl<'a> Describer<'a> {
-    pub fn new(manifest: &'a Json<'a>, source: Source, gvk: Gvk<'a>, schema: &'a Node, crd: Option<&'a Crd>) -> Self {
-        Self { manifest, source, gvk, schema, crd, advisor: Advisor::new(manifest, schema, crd) }
+    pub fn new(
+        manifest: &'a Json<'a>,
+        origin: Origin<'a>,
+        gvk: Gvk<'a>,
+        schema: &'a Node,
+        crd: Option<&'a Crd>,
+    ) -> Self {
+        Self { manifest, origin, gvk, schema, crd, advisor: Advisor::new(manifest, schema, crd) }
     }
 
     /// `fate` completes "... is not in v1 and".
@@ -76,18 +74,30 @@ impl<'a> Describer<'a> {
     }
 
     fn hint(&self, field: &Unknown<'a>) -> Hint {
-        self.advisor.hint(field).unwrap_or_else(|| {
-            Hint::from(String::from(if builtin::is_group(self.gvk.group) {
-                "Remove it, unless your Kubernetes is newer than this prunesafe."
-            } else {
-                "The installed CRD may be older than this manifest: upgrade the CRD, or remove the field."
-            }))
-        })
+        self.advisor.hint(field).unwrap_or_else(|| self.last_resort(field).to_owned().into())
+    }
+
+    /// The hint for a field that fits nowhere.
+    fn last_resort(&self, field: &Unknown<'_>) -> &'static str {
+        match (builtin::find(self.gvk), self.origin) {
+            (Some(carried), _) if carried.schema().at(&field.path).is_some() => {
+                "A later Kubernetes has it: upgrade the cluster, or remove the field."
+            }
+            (Some(_), Origin::File) => "Remove it, unless your Kubernetes is newer than this prunesafe.",
+            _ if builtin::is_group(self.gvk.group) => "No place in this kind takes it: remove it.",
+            (_, Origin::Release { .. }) => {
+                "The installed CRD may be older than this manifest, as Helm never upgrades what is in a chart's crds/: \
+                 upgrade the CRD yourself, or remove the field."
+            }
+            _ => "The installed CRD may be older than this manifest: upgrade the CRD, or remove the field.",
+        }
     }
 
     fn slip(&self, field: &Unknown<'_>, member: &Member<'_>) -> Option<Slip> {
         let (parent, fused) = (field.path.parent(), split_fused(&member.key));
-        let may_lack_colon = member.bare || self.source == Source::Json && field.value.is_null();
+        // Only YAML as it was typed tells `{a}` from `{a: null}`.
+        let is_json = matches!(self.origin, Origin::Write(_) | Origin::Stored);
+        let may_lack_colon = member.bare || is_json && field.value.is_null();
         if fused.is_none() && !may_lack_colon {
             return None;
         }

@@ -4,17 +4,20 @@
 //! last-applied annotation. The object itself has it only where nothing has pruned it yet: in a
 //! file, in a Helm release, or under an intercepted CRD.
 
+mod built_in;
 mod describe;
+mod embedded;
 mod repair;
 mod write;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Basis, Case, Descriptor, Evidence, Interest, LAST_APPLIED, Mode, Origin, Problem, Rule, Unpruned, cel};
+use super::{Basis, Case, Descriptor, Evidence, Interest, Mode, Origin, Problem, Rule, Subject, Unpruned};
 use crate::json::{Json, Path, patch};
-use crate::schema::{Catalog, Crd, Gvk, Node, Version, builtin, unknown_fields, unknown_fields_where};
-use describe::{Describer, Source};
+use crate::schema::hint::make_compatible;
+use crate::schema::{Catalog, Crd, Gvk, Version, builtin, unknown_fields, unknown_fields_where};
+use describe::Describer;
 
 pub const RULE: Descriptor =
     Descriptor::new::<UnknownField>("unknown-field", Mode::Deny, "A field that the requested version's schema lacks")
@@ -24,49 +27,68 @@ pub const RULE: Descriptor =
 const DROPPED_FIELDS: &str = "prunesafe.dev/dropped-fields";
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct UnknownField {}
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct UnknownField {
+    /// The strongest mode for built-in kinds.
+    built_in_mode: Option<Mode>,
+}
 
 impl Rule for UnknownField {
     fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
-        let subject = case.subject;
-        let Some(crd) = case.crd else { return without_crd(case) };
-        match (case.evidence, crd.version(subject.gvk.version)) {
-            (Evidence::Stored { applied: None }, _) => Vec::new(),
-            (Evidence::Stored { applied: Some(applied) }, _) => already_dropped(case, crd, &applied.manifest),
-            (_, None) => vec![unserved_version(case, crd)],
-            (Evidence::Unpruned(Unpruned::Manifest), Some(version)) => {
-                in_manifest(subject.object, subject.gvk, &version.schema, Some(crd))
-            }
-            (Evidence::Unpruned(_) | Evidence::Pruned { .. }, Some(version)) => write::judge(case, crd, version),
+        let mut problems = match case.crd {
+            Some(crd) => in_custom_resource(case, crd),
+            None if builtin::is_group(case.subject.gvk.group) => built_in::judge(case),
+            None => without_crd(case),
+        };
+        if problems.len() > 1 {
+            make_compatible(&mut problems.iter_mut().map(|problem| &mut problem.patch).collect::<Vec<_>>());
         }
+        problems.extend(embedded::judge(case));
+        problems
     }
 
-    /// Any group rather than the installed ones: a resource may follow its new CRD within
-    /// milliseconds, sooner than a changed registration could take effect.
-    fn interests(&self, _: &Catalog) -> Vec<Interest> {
-        vec![Interest::new("*", "*").when(format!(
-            "!(request.resource.group in {}) && has(object.metadata.annotations) && {} in object.metadata.annotations",
-            cel(builtin::GROUPS),
-            cel(LAST_APPLIED)
-        ))]
+    fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
+        let mut interests = self.repair_interests(catalog);
+        if self.built_in_mode != Some(Mode::Off) {
+            interests.push(Interest::in_builtin_applies());
+        }
+        interests
+    }
+
+    fn repair_interests(&self, _: &Catalog) -> Vec<Interest> {
+        vec![Interest::in_applied_custom_resources()]
+    }
+
+    fn mode_for(&self, subject: &Subject<'_>, mode: Mode) -> Mode {
+        if !builtin::is_group(subject.gvk.group) {
+            return mode;
+        }
+        match mode.min(self.built_in_mode.unwrap_or(mode)) {
+            // A built-in kind has no other version to write a field through to.
+            Mode::Patch => Mode::Warn,
+            mode => mode,
+        }
+    }
+}
+
+fn in_custom_resource(case: &Case<'_>, crd: &Crd) -> Vec<Problem> {
+    match (case.evidence, crd.version(case.subject.gvk.version)) {
+        (Evidence::Stored { applied: None }, _) => Vec::new(),
+        (Evidence::Stored { applied: Some(applied) }, _) => already_dropped(case, crd, &applied.manifest),
+        (_, None) => vec![unserved_version(case, crd)],
+        (Evidence::Unpruned(Unpruned::Manifest), Some(version)) => in_manifest(case, crd, version),
+        (Evidence::Unpruned(_) | Evidence::Pruned { .. }, Some(version)) => write::judge(case, crd, version),
     }
 }
 
 fn without_crd(case: &Case<'_>) -> Vec<Problem> {
-    let gvk = case.subject.gvk;
-    match case.subject.origin {
-        // Only in files: a cluster may be newer than the schemas that we carry.
-        Origin::File => builtin::find(gvk)
-            .map(|kind| in_manifest(case.subject.object, gvk, kind.schema(), None))
-            .unwrap_or_default(),
-        Origin::Write(_) | Origin::Release(_) if !builtin::is_group(gvk.group) => {
-            let message = format!("it was not checked, because no schema is loaded for {}.", gvk.api_version());
-            let problem = Problem::new(&Path::default(), message, "Make sure that prunesafe can read its CRD.");
-            vec![problem.resting_on(Basis::CurrentSchema).advisory()]
-        }
-        _ => Vec::new(),
+    // `check` and `scan` count such objects instead.
+    if matches!(case.subject.origin, Origin::File | Origin::Stored) {
+        return Vec::new();
     }
+    let message = format!("it was not checked, because no schema is loaded for {}.", case.subject.gvk.api_version());
+    let problem = Problem::new(&Path::default(), message, "Make sure that prunesafe can read its CRD.");
+    vec![problem.resting_on(Basis::CurrentSchema).advisory()]
 }
 
 fn unserved_version(case: &Case<'_>, crd: &Crd) -> Problem {
@@ -86,9 +108,10 @@ fn unserved_version(case: &Case<'_>, crd: &Crd) -> Problem {
         .advisory_if(case.subject.write().is_some())
 }
 
-fn in_manifest<'a>(manifest: &'a Json<'a>, gvk: Gvk<'a>, schema: &'a Node, crd: Option<&'a Crd>) -> Vec<Problem> {
-    let describer = Describer::new(manifest, Source::Yaml, gvk, schema, crd);
-    unknown_fields(schema, manifest)
+fn in_manifest(case: &Case<'_>, crd: &Crd, version: &Version) -> Vec<Problem> {
+    let Subject { object, gvk, origin, .. } = *case.subject;
+    let describer = Describer::new(object, origin, gvk, &version.schema, Some(crd));
+    unknown_fields(&version.schema, object)
         .iter()
         .map(|field| describer.describe(field, "would be dropped").resting_on(Basis::CurrentSchema))
         .collect()
@@ -100,7 +123,7 @@ fn already_dropped(case: &Case<'_>, crd: &Crd, applied: &Json<'_>) -> Vec<Proble
     let kept = dropped_fields(case.subject.object);
     let is_lost =
         |path: &Path<'_>, value| case.subject.object.at(path).is_none() && kept.get(&path.verbatim()) != Some(value);
-    let describer = Describer::new(applied, Source::Json, gvk, schema, Some(crd));
+    let describer = Describer::new(applied, Origin::Stored, gvk, schema, Some(crd));
     unknown_fields_where(schema, applied, is_lost)
         .iter()
         .map(|field| describer.describe(field, "was dropped"))

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::describe::{Describer, Source};
+use super::describe::Describer;
 use super::{dropped_fields, repair};
 use crate::json::{Json, Path};
 use crate::rules::{Applied, Basis, Case, Evidence, Gravity, Mode, Problem, Unavailable, Unpruned};
@@ -68,13 +68,14 @@ impl<'a> InWrite<'a> {
 
         let are_old = self.were_applied_before(&fields);
         let describer =
-            Describer::new(&applied.manifest, Source::Json, subject.gvk, &self.version.schema, Some(self.crd));
+            Describer::new(&applied.manifest, subject.origin, subject.gvk, &self.version.schema, Some(self.crd));
         let seen_in = if applied.is_sent() { SeenIn::SentManifest } else { SeenIn::EarlierManifest };
         let mut found = Vec::new();
         for (field, is_old) in fields.into_iter().zip(are_old) {
             let fate = if is_old || subject.is_deleting_or_restored() { "is dropped" } else { "would be dropped" };
-            // What the API server has pruned is proven. What it has not may be in a newer CRD.
-            let basis = if subject.object.at(&field.path).is_none() { Basis::Observed } else { Basis::CurrentSchema };
+            // A value that did not arrive is proof. One that did may be in a newer CRD.
+            let has_arrived = subject.object.at(&field.path) == Some(field.value);
+            let basis = if has_arrived { Basis::CurrentSchema } else { Basis::Observed };
             let problem = describer.describe(&field, fate).resting_on(basis).advisory_if(is_old);
             found.push(Found { field, problem, seen_in });
         }
@@ -93,27 +94,14 @@ impl<'a> InWrite<'a> {
         !can_come_through || present != value
     }
 
-    /// Which of the fields the previous manifest had too. List items may have moved since, so a
-    /// field is also old if its list has no more of it than before.
+    /// Which of the fields the previous manifest had too.
     fn were_applied_before(&self, fields: &[Unknown<'_>]) -> Vec<bool> {
         let old_manifest = self.case.subject.old_applied().unwrap_or_default();
         let Some(old_version) = self.crd.versions().find(|version| version.name == Gvk::of(&old_manifest).version)
         else {
             return vec![false; fields.len()];
         };
-        let old_fields = unknown_fields(&old_version.schema, &old_manifest);
-        let mut growth = HashMap::<_, isize>::new();
-        for field in fields {
-            *growth.entry(field.path.without_indexes()).or_default() += 1;
-        }
-        for field in &old_fields {
-            *growth.entry(field.path.without_indexes()).or_default() -= 1;
-        }
-        let old_paths: HashSet<_> = old_fields.iter().map(|field| &field.path).collect();
-        fields
-            .iter()
-            .map(|field| old_paths.contains(&field.path) || growth.get(&field.path.without_indexes()) <= Some(&0))
-            .collect()
+        are_among(fields, &unknown_fields(&old_version.schema, &old_manifest))
     }
 
     /// After pruning, only a webhook can add an unknown field. The author can do nothing about
@@ -188,7 +176,8 @@ impl<'a> InWrite<'a> {
         gravity_of: impl Fn(&Unknown<'a>) -> Gravity,
     ) -> Vec<Found<'a>> {
         let subject = self.case.subject;
-        let describer = Describer::new(subject.object, Source::Json, subject.gvk, &self.version.schema, Some(self.crd));
+        let describer =
+            Describer::new(subject.object, subject.origin, subject.gvk, &self.version.schema, Some(self.crd));
         let mut found = Vec::new();
         for field in fields {
             let mut problem = describer.describe(&field, fate).resting_on(Basis::Schema);
@@ -199,4 +188,21 @@ impl<'a> InWrite<'a> {
         }
         found
     }
+}
+
+/// Which of the fields are among the old ones. List items may have moved since, so a field also is
+/// if its list has no more of it than before.
+pub fn are_among(fields: &[Unknown<'_>], old_fields: &[Unknown<'_>]) -> Vec<bool> {
+    let mut growth = HashMap::<_, isize>::new();
+    for field in fields {
+        *growth.entry(field.path.without_indexes()).or_default() += 1;
+    }
+    for field in old_fields {
+        *growth.entry(field.path.without_indexes()).or_default() -= 1;
+    }
+    let old_paths: HashSet<_> = old_fields.iter().map(|field| &field.path).collect();
+    fields
+        .iter()
+        .map(|field| old_paths.contains(&field.path) || growth.get(&field.path.without_indexes()) <= Some(&0))
+        .collect()
 }

@@ -5,8 +5,10 @@ use super::{Field, Hint, fits};
 use crate::json::{Json, Path, Step, patch};
 use crate::schema::{Node, Shape};
 
-/// Levels up plus levels down. Further away, a field of the same name is a coincidence.
-const MAX_DISTANCE: usize = 3;
+/// Levels up plus levels down, for each [`Reach`].
+const NEAR_DISTANCE: usize = 3;
+const FAR_DISTANCE: usize = 7;
+const MAX_NAMED_PLACES: usize = 3;
 
 /// Names that mean something else in every object that has them.
 const COMMON_NAMES: [&str; 16] = [
@@ -28,36 +30,49 @@ const COMMON_NAMES: [&str; 16] = [
     "version",
 ];
 
-pub(super) fn hint<'a>(field: &Field<'a>, manifest: &'a Json<'a>, schema: &'a Node) -> Option<Hint> {
-    let mut search =
-        Search { field, words: words(field.key), is_common: COMMON_NAMES.contains(&field.key), candidates: Vec::new() };
+/// How far to look for the field's place.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    /// Close enough that a single fitting place must be the one.
+    Near,
+    /// Far enough that it may be a coincidence, which is still better than "remove it".
+    Far,
+}
+
+pub(super) fn hint<'a>(field: &Field<'a>, manifest: &'a Json<'a>, schema: &'a Node, reach: Reach) -> Option<Hint> {
+    let is_common = COMMON_NAMES.contains(&field.key);
+    let parent_name =
+        field.path.parent().iter().rev().find_map(|step| if let Step::Key(key) = step { Some(*key) } else { None });
+    let mut search = Search { field, parent_name, words: words(field.key), is_common, reach, candidates: Vec::new() };
     // The objects around the field, innermost first, each with the key that leads towards it.
     let ancestors = field.path.iter().enumerate().rev().filter_map(|(depth, step)| match step {
         Step::Key(key) => Some((field.path.get(..depth)?, *key)),
         _ => None,
     });
-    for (up, (path, came_from)) in ancestors.take(MAX_DISTANCE + 1).enumerate() {
+    for (up, (path, came_from)) in ancestors.take(search.max_distance() + 1).enumerate() {
         // What a reference says is about another object, so it never belongs further out.
         if up > 0 && search.is_common && (came_from.ends_with("Ref") || came_from.ends_with("Refs")) {
             break;
         }
-        let place =
-            Place { path: path.into(), schema: schema.at(path)?, value: manifest.at(path), up, down: 0, missing: 0 };
-        search.visit(&place, came_from);
+        let (schema, value) = (schema.at(path)?, manifest.at(path));
+        search
+            .visit(&Place { path: path.into(), schema, value, up, down: 0, missing: 0, is_namesake: false }, came_from);
     }
 
     let best = search.candidates.iter().map(|candidate| candidate.cost).min()?;
     search.candidates.retain(|candidate| candidate.cost == best);
+    let paths: Vec<_> = search.candidates.iter().take(MAX_NAMED_PLACES).map(|it| it.path.to_string()).collect();
+    let (paths, more) =
+        (paths.join(" or at "), if search.candidates.len() > MAX_NAMED_PLACES { ", among others" } else { "" });
     match &search.candidates[..] {
-        taken if taken.iter().any(|candidate| candidate.is_set) => None,
-        [only] => Some(Hint {
-            text: format!("It belongs at {}: move it there.", only.path),
+        [only] if reach == Reach::Near && !only.is_set => Some(Hint {
+            text: format!("It belongs at {paths}: move it there."),
             patch: relocation(field, &only.path, manifest),
         }),
-        [first, second] if !search.is_common => {
-            Some(format!("It belongs at {} or at {}.", first.path, second.path).into())
-        }
-        _ => None,
+        _ if is_common => None,
+        [only] if only.is_set => Some(format!("It may belong at {paths}, which is set too: merge the two.").into()),
+        [_, _] if reach == Reach::Near => Some(format!("It belongs at {paths}.").into()),
+        _ => Some(format!("It may belong at {paths}{more}.").into()),
     }
 }
 
@@ -70,6 +85,8 @@ struct Place<'a> {
     down: usize,
     /// Parents that the manifest lacks. A place that it already has is likelier.
     missing: usize,
+    /// It has the name of the field's own parent, as a pod's and a container's `securityContext` do.
+    is_namesake: bool,
 }
 
 struct Candidate<'a> {
@@ -80,24 +97,33 @@ struct Candidate<'a> {
 
 struct Search<'s, 'a> {
     field: &'s Field<'a>,
+    parent_name: Option<&'a str>,
     words: Vec<String>,
     is_common: bool,
+    reach: Reach,
     candidates: Vec<Candidate<'a>>,
 }
 
 impl<'a> Search<'_, 'a> {
+    fn max_distance(&self) -> usize {
+        if self.reach == Reach::Far && !self.is_common { FAR_DISTANCE } else { NEAR_DISTANCE }
+    }
+
     fn visit(&mut self, place: &Place<'a>, came_from: &str) {
         let distance = place.up + place.down;
         let is_sideways = place.up > 0 && place.down > 0;
-        if (is_sideways || self.is_common) && place.missing > 0 || self.is_common && distance > 1 {
+        let may_be_missing = !self.is_common && (!is_sideways || place.is_namesake || self.reach == Reach::Far);
+        if place.missing > 0 && !may_be_missing || self.is_common && distance > 1 {
             return;
         }
+        // Its author began this object, and wrote its fields one level off.
+        let is_left_empty = place.down > 0 && place.value.is_some_and(|value| value.members().is_empty());
         for (name, schema) in place.schema.fields() {
             if let Some(penalty) = self.likeness(name, place).filter(|_| distance > 0 && fits(self.field.value, schema))
             {
                 self.candidates.push(Candidate {
                     path: place.path.key(name),
-                    cost: distance + place.missing + penalty,
+                    cost: (distance + place.missing + penalty).saturating_sub(usize::from(is_left_empty)),
                     is_set: place.value.is_some_and(|value| value.get(name).is_some()),
                 });
             }
@@ -105,11 +131,12 @@ impl<'a> Search<'_, 'a> {
             let is_off_limits = name == came_from || matches!(name, "status" | "managedFields" | "ownerReferences")
                 // Labels deep in a spec are meant for something else than the object around them.
                 || name == "metadata" && place.up > 1;
-            if distance < MAX_DISTANCE
+            let is_namesake = place.up > 0 && self.parent_name == Some(name);
+            if distance < self.max_distance() + usize::from(is_namesake)
                 && !is_off_limits
                 && let Some(inner) = place.enter(name, schema)
             {
-                self.visit(&inner, "");
+                self.visit(&Place { is_namesake, ..inner }, "");
             }
         }
     }
@@ -143,7 +170,7 @@ impl<'a> Place<'a> {
         let is_list = schema.shape == Shape::List;
         let schema = if is_list { schema.item() } else { schema };
         schema.fields().next()?;
-        let given = self.value.and_then(|value| value.get(name)).filter(|value| !value.is_null());
+        let given = self.value.and_then(|value| value.get(name));
         let mut path = self.path.key(name);
         let (value, missing) = match (is_list, given.map_or(&[][..], Json::items)) {
             (false, _) => (given, usize::from(given.is_none())),
@@ -156,7 +183,15 @@ impl<'a> Place<'a> {
                 (items.first(), if items.is_empty() { 2 } else { 0 })
             }
         };
-        Some(Self { path, schema, value, up: self.up, down: self.down + 1, missing: self.missing + missing })
+        Some(Self {
+            path,
+            schema,
+            value,
+            up: self.up,
+            down: self.down + 1,
+            missing: self.missing + missing,
+            is_namesake: false,
+        })
     }
 }
 

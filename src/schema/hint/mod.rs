@@ -2,18 +2,25 @@
 //! guess gives up when it is not clearly the best.
 
 mod level;
+mod patches;
 mod spelling;
 #[cfg(test)]
 mod tests;
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
+use std::collections::HashSet;
 
 use json_patch::PatchOperation;
 
-use super::{Crd, Node, Shape, Unknown, Version, object_meta, unknown_fields_where};
+use super::{Crd, Gvk, Node, Shape, Unknown, Version, object_meta, unknown_fields_where};
 use crate::json::{Json, Path, Step, patch};
 
+use level::Reach;
+pub use patches::make_compatible;
 pub use spelling::{closest, is_same_word, words};
+
+/// Each may walk the whole schema, and a manifest may have thousands of unknown fields.
+const MAX_FAR_SEARCHES: usize = 100;
 
 #[derive(Debug, Default)]
 pub struct Hint {
@@ -35,11 +42,14 @@ pub struct Advisor<'a> {
     crd: Option<&'a Crd>,
     /// For each served version, a field of this manifest that switching to it would lose.
     casualties: OnceCell<Vec<Option<Path<'a>>>>,
+    /// The name of every field anywhere in the schema.
+    names: OnceCell<HashSet<&'a str>>,
+    far_searches: Cell<usize>,
 }
 
 impl<'a> Advisor<'a> {
     pub fn new(manifest: &'a Json<'a>, schema: &'a Node, crd: Option<&'a Crd>) -> Self {
-        Self { manifest, schema, crd, casualties: OnceCell::new() }
+        Self { manifest, schema, crd, casualties: OnceCell::new(), names: OnceCell::new(), far_searches: Cell::new(0) }
     }
 
     pub fn hint(&self, unknown: &Unknown<'a>) -> Option<Hint> {
@@ -54,8 +64,37 @@ impl<'a> Advisor<'a> {
         self.other_version(&field)
             .or_else(|| spelling::hint(&field))
             .or_else(|| self.crd.and_then(|_| crd_at_fault(&field)))
-            .or_else(|| level::hint(&field, self.manifest, self.schema))
+            .or_else(|| level::hint(&field, self.manifest, self.schema, Reach::Near))
             .or_else(|| misplaced_label(&field))
+            .or_else(|| self.unusable_version(&field))
+            .or_else(|| self.far_place(&field))
+    }
+
+    /// Another version has the field, but switching to that would not keep it.
+    fn unusable_version(&self, field: &Field<'_>) -> Option<Hint> {
+        let crd = self.crd?;
+        let age = |name: &str| kube::core::Version::parse(name).generation();
+        let declares =
+            |it: &&Version| it.schema.at(field.path.parent()).is_some_and(|it| it.field(field.key).is_some());
+        let other = &crd.versions().filter(declares).max_by_key(|version| age(&version.name))?.name;
+        let own = Gvk::of(self.manifest).version;
+        Some(Hint::from(if age(other) < age(own) {
+            format!("Only the older {other} has it, so {own} has retired it: look for its successor, or remove it.")
+        } else {
+            format!("It exists in {other}, but this CRD does not serve that version or would not store the field.")
+        }))
+    }
+
+    fn far_place(&self, field: &Field<'_>) -> Option<Hint> {
+        let names = self.names.get_or_init(|| {
+            let mut names = HashSet::new();
+            collect_names(self.schema, &mut HashSet::new(), &mut names);
+            names
+        });
+        if !names.contains(field.key) || self.far_searches.replace(self.far_searches.get() + 1) >= MAX_FAR_SEARCHES {
+            return None;
+        }
+        level::hint(field, self.manifest, self.schema, Reach::Far)
     }
 
     fn other_version(&self, field: &Field<'_>) -> Option<Hint> {
@@ -88,6 +127,17 @@ impl<'a> Advisor<'a> {
         let lost = unknown_fields_where(&version.schema, self.manifest, |path, _| self.schema.at(path).is_some());
         lost.into_iter().next().map(|field| field.path)
     }
+}
+
+fn collect_names<'a>(node: &'a Node, seen: &mut HashSet<*const Node>, names: &mut HashSet<&'a str>) {
+    if !seen.insert(node) {
+        return;
+    }
+    for (name, field) in node.fields() {
+        names.insert(name);
+        collect_names(field, seen, names);
+    }
+    collect_names(node.item(), seen, names);
 }
 
 /// An unknown field and its surroundings.
@@ -124,7 +174,7 @@ fn crd_at_fault(field: &Field<'_>) -> Option<Hint> {
 
 /// In `metadata` and in a label selector, which no CRD upgrade changes.
 fn misplaced_label(field: &Field<'_>) -> Option<Hint> {
-    let is_metadata = std::ptr::eq(field.parent, object_meta());
+    let is_metadata = ["generateName", "ownerReferences"].iter().all(|name| field.parent.field(name).is_some());
     let is_selector = field.parent.fields().map(|(name, _)| name).eq(["matchExpressions", "matchLabels"]);
     let labels = Path::from(field.path.parent()).key(if is_metadata { "labels" } else { "matchLabels" });
     match field.value {

@@ -96,6 +96,9 @@ fn fixes_that_need_a_decision_come_without() {
         ("spec: {options: {a: b}}", "x-kubernetes-preserve-unknown-fields"),
         ("spec: {selector: {app: shop}}", "it belongs under spec.selector.matchLabels"),
         ("metadata: {release: shop}", "it belongs under metadata.labels"),
+        ("spec: {region: a, syncPolicy: {region: b}}", "It may belong at spec.region, which is set too"),
+        ("spec: {zone: a}", "Only the older v1alpha1 has it"),
+        ("spec: {issuerRef: {limit: a}}", "It may belong at spec.syncPolicy.retry.limit."),
         ("spec: {on: push}", "write the key as \"on\""),
     ] {
         let (text, has_patch) = hint_in("v1", manifest).unwrap();
@@ -114,9 +117,6 @@ fn a_coincidence_gets_no_hint() {
         "spec: {retentionTime: a}",
         "spec: {syncPolicy: {labels: {a: b}}}\nmetadata: {}",
         "spec: {issuerRef: {namespace: a}}\nmetadata: {}",
-        "spec: {region: a, syncPolicy: {region: b}}",
-        // Only v1alpha1 has it, and the storage version would drop it.
-        "spec: {zone: a}",
     ] {
         assert_eq!(hint_in("v1", manifest), None, "{manifest}");
     }

@@ -8,7 +8,7 @@ const FIX: &str = "set apiVersion to services.cloud.sap.com/v1.";
 #[ignore = "needs a control plane and Argo CD: run scripts/test"]
 fn the_old_version_fails_its_sync_with_the_fix_unless_argo_cd_leaves_no_annotation() {
     let cluster = Cluster::with_crds(&[BINDING_CRD]);
-    let (argo, _server) = (ArgoCd::start(&cluster), Server::beside(&cluster, ""));
+    let (argo, server) = (ArgoCd::start(&cluster), Server::beside(&cluster, ""));
 
     let app = argo.application("shop", &[&binding("v1alpha1", "vault")]);
     app.sync().failed_with(&["spec.serviceInstanceNamespace is not in services.cloud.sap.com/v1alpha1", FIX]);
@@ -22,6 +22,11 @@ fn the_old_version_fails_its_sync_with_the_fix_unless_argo_cd_leaves_no_annotati
     replaced.sync_with(&["Replace=true"]).succeeded();
     assert_eq!(cluster.fetch(&binding("v1", "replaced"))["spec"][FIELD], Value::Null);
     assert_eq!(replaced.compare(), "OutOfSync");
+
+    server.reconfigure("intercept: {groups: [services.cloud.sap.com]}");
+    eventually("it intercepts", || cluster.dry_run(&binding("v1alpha1", "probe")).status == 400);
+    let intercepted = argo.application("intercepted", &[&binding("v1alpha1", "intercepted")]);
+    intercepted.sync_with(&["Replace=true"]).failed_with(&[FIX]);
 }
 
 /// Waits until Argo CD has healed the application again and again.
@@ -47,7 +52,9 @@ fn a_warning_shows_only_as_an_event_and_patch_mode_keeps_the_value_but_not_argo_
     let warned = argo.application("warned", &[&binding("v1alpha1", "warned")]);
     warned.sync().succeeded();
     assert!(!warned.get().to_string().contains(FIX));
-    let uid = cluster.fetch(&binding("v1", "warned"))["metadata"]["uid"].take();
+    let mut stored = cluster.fetch(&binding("v1", "warned"));
+    assert_eq!(stored["spec"][FIELD], Value::Null);
+    let uid = stored["metadata"]["uid"].take();
     eventually("an Event on the object has the fix", || {
         let has_fix =
             |event: &Value| event["involvedObject"]["uid"] == uid && event["message"].to_string().contains(FIX);
@@ -87,4 +94,25 @@ fn a_new_role_ref_never_costs_a_binding_that_has_an_old_bad_subject() {
 
     let useless = argo.application("useless", &[&role_binding("RoleBinding", "useless", "importer", "$(NS)")]);
     useless.sync().failed_with(&["can never be a namespace"]);
+}
+
+#[test]
+#[ignore = "needs a control plane and Argo CD: run scripts/test"]
+fn a_mistake_in_a_built_in_kind_fails_its_sync_with_the_hint_and_zero_values_do_not() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let (argo, mut server) = (ArgoCd::start(&cluster), Server::beside(&cluster, ""));
+    let sync = |case: &str| {
+        let app = argo.empty_application(case);
+        write(&app.repository, "manifest.yaml", read(format!("tests/every-kind/{case}.yaml")));
+        app.create(&json!({}));
+        app.commit_files();
+        app.sync()
+    };
+    sync("networkpolicy-typo").failed_with(&["Did you mean spec.ingress[0].from?"]);
+    sync("pod-securitycontext-level").failed_with(&["containers[0].securityContext.allowPrivilegeEscalation"]);
+    sync("limits-beside-resources").failed_with(&["containers[0].resources.limits"]);
+    sync("builtin-zero-values").succeeded();
+
+    let records = Value::from(server.final_audit()).to_string();
+    assert!(records.contains("only-web") && !records.contains("zeros"), "{records}");
 }

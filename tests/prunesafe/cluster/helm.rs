@@ -16,7 +16,7 @@ pub fn chart(cluster: &Cluster, files: &[(&str, &Value)]) -> PathBuf {
     folder
 }
 
-fn deploy(cluster: &Cluster, release: &str, files: &[(&str, &Value)]) -> Ran {
+pub fn deploy(cluster: &Cluster, release: &str, files: &[(&str, &Value)]) -> Ran {
     run(cluster.client("helm3").args(["upgrade", "--install", release]).arg(chart(cluster, files)))
 }
 

@@ -1,5 +1,6 @@
 //! The webhook beside a real API server.
 
+mod built_in;
 mod helm;
 mod interception;
 mod lookups;

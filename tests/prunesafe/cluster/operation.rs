@@ -66,8 +66,8 @@ fn is_not_called_for_writes_that_no_rule_can_act_on() {
             json!({"apiVersion": "v1", "kind": "Event", "metadata": named, "involvedObject": {"namespace": "shop"}}),
         ),
         applied(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "quiet"}})),
-        applied(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": named})),
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": named}),
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": named}),
+        applied(json!({"apiVersion": "v1", "kind": "Secret", "metadata": named})),
         widget("v1", "quiet", json!({})),
         object("example.org/v2", "Twin", "quiet", json!({"a": "b"})),
     ] {

@@ -46,7 +46,7 @@ fn finds_planted_problems_changes_nothing_and_goes_on_where_it_may_not_read() {
         &["Could not read secrets: listing it is forbidden.", "--> namespace shop"],
     );
 
-    grant("rest", "secrets,serviceaccounts,namespaces,rolebindings,clusterrolebindings,namespaces.bus.example.org");
+    grant("rest", "*.*");
     eventually("the grant has taken effect", || {
         scan(NOBODY, &["-o=json"]).json()["summary"]["unreadable"] == json!({})
     });

@@ -137,9 +137,13 @@ impl Cluster {
     }
 
     pub fn start_garbage_collector(&self) -> Process {
+        self.start_controllers("garbagecollector")
+    }
+
+    pub fn start_controllers(&self, names: &str) -> Process {
         let mut command = tool("kube-controller-manager");
         command
-            .args(["--controllers=garbagecollector", "--leader-elect=false", "--secure-port=0", "--kubeconfig"])
+            .args([&format!("--controllers={names}"), "--leader-elect=false", "--secure-port=0", "--kubeconfig"])
             .arg(self.kubeconfig());
         Process::start(&mut command, &self.dir.path().join("kube-controller-manager.log"))
     }
@@ -217,11 +221,8 @@ impl Cluster {
         let (api_version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
         let root = if api_version.contains('/') { "apis" } else { "api" };
         let namespace = object["metadata"]["namespace"].as_str().filter(|_| !kind.starts_with("Cluster"));
-        format!(
-            "/{root}/{api_version}{}/{}s",
-            namespace.map(|it| format!("/namespaces/{it}")).unwrap_or_default(),
-            kind.to_lowercase()
-        )
+        let plural = format!("{}s", kind.to_lowercase()).replace("cys", "cies").replace("sss", "sses");
+        format!("/{root}/{api_version}{}/{plural}", namespace.map(|it| format!("/namespaces/{it}")).unwrap_or_default())
     }
 
     pub fn path_of(object: &Value) -> String {

@@ -23,6 +23,7 @@ pub use server::{Server, metric_at};
 
 pub const BINDING_CRD: &str = "examples/crds/servicebindings.yaml";
 pub const WIDGET_CRD: &str = "tests/fixtures/widgets.yaml";
+pub const EVERY_KIND_CRDS: &str = "tests/fixtures/every-kind-crds.yaml";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// As on OpenShift, only who may delete an object may change its owners.

@@ -1,0 +1,78 @@
+//! A field that the schema has and the manifest sets, but that did not survive the write.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::reserved_label::REMOVED_LABELS;
+use super::{Case, Descriptor, Interest, Mode, Problem, Rule, Subject};
+use crate::json::{Json, Path, Step};
+use crate::schema::{Catalog, Node, Unknown, builtin, missing_fields};
+
+pub const RULE: Descriptor = Descriptor::new::<ClearedField>(
+    "cleared-field",
+    Mode::Warn,
+    "A field that the schema has, but that did not survive the write",
+);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ClearedField {}
+
+impl Rule for ClearedField {
+    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+        let subject = case.subject;
+        let (Some(manifest), Some(schema)) = (subject.new_manifest(), case.schema()) else { return Vec::new() };
+        let mut fields = cleared(subject, schema, manifest);
+        // What this cluster does not know at all is for unknown-field to report.
+        if !fields.is_empty()
+            && builtin::is_group(subject.gvk.group)
+            && let Some(current) = case.builtin_schema(subject.gvk)
+        {
+            fields = cleared(subject, &current.root, manifest);
+        }
+        let old_manifest = subject.old_applied().unwrap_or_default();
+        let was_cleared_before = |field: &Unknown<'_>| {
+            old_manifest.at(&field.path).is_some() && subject.old().is_some_and(|old| old.at(&field.path).is_none())
+        };
+        fields.iter().map(|field| problem(subject, field).advisory_if(was_cleared_before(field))).collect()
+    }
+
+    fn interests(&self, _: &Catalog) -> Vec<Interest> {
+        vec![Interest::in_applied_custom_resources(), Interest::in_builtin_applies()]
+    }
+}
+
+/// The manifest's known fields that are missing from the object, less those that are meant to be.
+pub(super) fn cleared<'a>(subject: &Subject<'_>, schema: &Node, manifest: &'a Json<'a>) -> Vec<Unknown<'a>> {
+    let mut fields = missing_fields(schema, manifest, subject.object);
+    fields.retain(|field| !is_meant_to_go(subject, &field.path));
+    fields
+}
+
+fn is_meant_to_go(subject: &Subject<'_>, path: &Path<'_>) -> bool {
+    let removed_labels = subject.object["metadata"]["annotations"][REMOVED_LABELS].text();
+    match path[..] {
+        [Step::Key("status"), ..] => true,
+        // It has been moved to `data`.
+        [Step::Key("stringData"), ..] => subject.gvk.is("", "Secret"),
+        [Step::Key("metadata"), Step::Key("labels")] => !removed_labels.is_empty(),
+        [Step::Key("metadata"), Step::Key("labels"), Step::Key(label)] => removed_labels.contains(label),
+        // The rest of it is the API server's own, and comes along with an exported manifest.
+        [Step::Key("metadata"), Step::Key(key), ..] => !matches!(key, "annotations" | "finalizers" | "ownerReferences"),
+        _ => false,
+    }
+}
+
+fn problem(subject: &Subject<'_>, field: &Unknown<'_>) -> Problem {
+    let is_item = matches!(field.path.last(), Some(Step::Index(_)));
+    let hint = if !builtin::is_group(subject.gvk.group) {
+        "Another webhook has removed it, as the operator's own does if it is older than its CRD: upgrade the operator."
+    } else if is_item && subject.old().is_some() {
+        "A client-side apply merges items that share a name or a port number: use server-side apply. Otherwise another \
+         webhook has removed it."
+    } else {
+        "Its feature gate is off, the cluster is too old for it, another field rules it out, or another webhook has \
+         removed it. Until that changes, it has no effect."
+    };
+    Problem::new(&field.path, format!("{} is in the manifest, but not in what would be stored.", field.path), hint)
+}

@@ -1,0 +1,52 @@
+//! Unknown fields in Kubernetes' own kinds.
+//!
+//! A cluster may be newer or older than the schemas that we carry, so only its own schema can prove
+//! a field unknown. Ours spares a clean write the question.
+
+use super::describe::Describer;
+use super::write::are_among;
+use crate::json::Json;
+use crate::rules::cleared_field::cleared;
+use crate::rules::{BuiltinSchema, Case, Evidence, Gravity, Problem, Unavailable, Unpruned};
+use crate::schema::{Gvk, unknown_fields, unknown_fields_where};
+
+pub fn judge(case: &Case<'_>) -> Vec<Problem> {
+    let subject = case.subject;
+    let (manifest, fate) = match (case.evidence, subject.new_manifest()) {
+        (Evidence::Stored { applied: Some(applied) }, _) => (&applied.manifest, "was dropped"),
+        (Evidence::Unpruned(Unpruned::Manifest), _) => (subject.object, "would be dropped"),
+        (_, Some(manifest)) if !is_clean(case, manifest) => (manifest, "would be dropped"),
+        _ => return Vec::new(),
+    };
+    let gvk = Gvk::of(manifest);
+    let Some(BuiltinSchema { root, doubt }) = case.builtin_schema(gvk) else { return Vec::new() };
+    // A field that has arrived is one that this cluster knows.
+    let has_arrived = |path: &_| matches!(case.evidence, Evidence::Pruned { .. }) && subject.object.at(path).is_some();
+    let fields = unknown_fields_where(&root, manifest, |path, _| !has_arrived(path));
+    if fields.is_empty() {
+        return Vec::new();
+    }
+
+    let old_manifest = subject.old_applied().unwrap_or_default();
+    let are_old = are_among(&fields, &unknown_fields(&root, &old_manifest));
+    let describer = Describer::new(manifest, subject.origin, gvk, &root, None);
+    let mut problems = Vec::new();
+    for (field, is_old) in fields.iter().zip(are_old) {
+        let fate = if is_old || subject.is_deleting_or_restored() { "is dropped" } else { fate };
+        let mut problem = describer.describe(field, fate).advisory_if(is_old || subject.is_in_helm_upgrade());
+        if let Some(reason) = &doubt {
+            problem.message = format!("{} This cluster may know it all the same: {reason}.", problem.message);
+            let can_wait = matches!(reason, Unavailable::Passing(_)) && problem.gravity != Gravity::Advisory;
+            problem.gravity = if can_wait { Gravity::Undecided } else { Gravity::Advisory };
+        }
+        problems.push(problem);
+    }
+    problems
+}
+
+/// Whether our schema has every field of the manifest, and the object has kept them.
+fn is_clean(case: &Case<'_>, manifest: &Json<'_>) -> bool {
+    case.schema().is_some_and(|schema| {
+        unknown_fields(schema, manifest).is_empty() && cleared(case.subject, schema, manifest).is_empty()
+    })
+}

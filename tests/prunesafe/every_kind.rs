@@ -1,0 +1,89 @@
+//! The cases of `tests/every-kind`, offline. `cluster::built_in` has those that need a cluster.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn check(input: &str) -> Vec<Value> {
+    let report = run_with_input(prunesafe().args(["check", "-", "-o=json", "--crds", EVERY_KIND_CRDS]), input).json();
+    assert_eq!(report["summary"]["errors"], json!([]));
+    report["findings"].as_array().unwrap().clone()
+}
+
+#[test]
+fn each_case_has_the_findings_of_its_rows_and_no_others() {
+    let table = read("tests/every-kind/expected.tsv");
+    let rows: Vec<Vec<_>> = table.lines().skip(1).map(|row| row.split('\t').collect()).collect();
+    let fits = |finding: &Value, row: &[&str]| {
+        let text = |key: &str| finding[key].as_str().unwrap();
+        let [_, rule, action, path, words] = row[..] else { panic!("{row:?}") };
+        [text("rule"), text("action")] == [rule, action]
+            && text("path").starts_with(path)
+            && (words == "-" || text("message").contains(words) || text("hint").contains(words))
+    };
+    let files: Vec<_> = rows.chunk_by(|a, b| a[0] == b[0]).collect();
+    assert_eq!(files.len() + 1, std::fs::read_dir("tests/every-kind").unwrap().count());
+    for rows in files {
+        let findings = check(&read(format!("tests/every-kind/{}", rows[0][0])));
+        for row in rows.iter().filter(|row| row[1] != "-") {
+            assert!(findings.iter().any(|finding| fits(finding, row)), "{row:?}: {findings:#?}");
+        }
+        for finding in &findings {
+            assert!(rows.iter().any(|row| fits(finding, row)), "{finding:#}");
+        }
+    }
+}
+
+/// The manifest once the suggested patches are applied, and the findings that are then left.
+fn fixed(mut manifest: Value) -> (Value, Vec<Value>) {
+    for finding in check(&manifest.to_string()) {
+        let patch: json_patch::Patch = serde_json::from_value(finding["patch"].clone()).unwrap_or_default();
+        json_patch::patch(&mut manifest, &patch).unwrap();
+    }
+    let left = check(&manifest.to_string());
+    (manifest, left)
+}
+
+fn pod(spec: Value) -> Value {
+    object("v1", "Pod", "p", spec)
+}
+
+#[test]
+fn the_patches_of_one_object_work_together() {
+    let amounts = json!({"limits": {"memory": "1Gi"}, "requests": {"cpu": "1"}});
+    let mut beside = amounts.clone();
+    beside["name"] = "app".into();
+    let mut above = amounts.clone();
+    above["containers"] = json!([{"name": "app", "resources": null}]);
+    let right = pod(json!({"containers": [{"name": "app", "resources": amounts}]}));
+    assert_eq!(fixed(pod(json!({"containers": [beside]}))), (right.clone(), vec![]));
+    assert_eq!(fixed(pod(above)), (right, vec![]));
+
+    let (manifest, left) = fixed(pod(json!({"hostnam": "first", "hostnamee": "second"})));
+    assert_eq!(manifest["spec"], json!({"hostname": "first", "hostnamee": "second"}));
+    assert_eq!(left.len(), 1);
+}
+
+#[test]
+fn a_security_setting_is_sent_up_or_down_to_where_it_belongs() {
+    let spec = json!({"securityContext": {"privileged": false},
+                      "containers": [{"name": "app", "securityContext": {"fsGroup": 1}}]});
+    let right = json!({"securityContext": {"fsGroup": 1},
+                       "containers": [{"name": "app", "securityContext": {"privileged": false}}]});
+    assert_eq!(fixed(pod(spec)), (pod(right), vec![]));
+}
+
+#[test]
+fn a_missing_separator_is_one_finding_that_names_the_lost_object() {
+    let [finding] = check(&read("tests/every-kind/missing-separator.yaml")).try_into().unwrap();
+    assert_contains(finding["message"].as_str().unwrap(), &["ConfigMap", "north"]);
+}
+
+#[test]
+fn an_embedded_object_is_judged_at_any_depth_even_in_a_kind_without_a_schema() {
+    let inner = pod(json!({"hostnam": "a"}));
+    let policy = object("example.org/v1", "Stranger", "s", json!({"templates": [{"definition": {"wrapped": inner}}]}));
+    let [finding] = check(&policy.to_string()).try_into().unwrap();
+    assert_eq!([&finding["action"], &finding["path"]], ["warn", "spec.templates[0].definition.wrapped.spec.hostnam"]);
+    assert_contains(finding["hint"].as_str().unwrap(), &["Did you mean spec.hostname?"]);
+}
