@@ -22,8 +22,8 @@ const MAX_CONCURRENT_LOOKUPS: usize = 256;
 /// For the objects that `/mutate` has read, and that `/validate` or a retry will ask for again.
 const MAX_RETAINED_BYTES: usize = 16 << 20;
 const OBJECT_RETENTION: Duration = Duration::from_secs(10);
-/// Built-in schemas change only when the cluster is upgraded.
-const SCHEMA_RETENTION: Duration = Duration::from_mins(10);
+/// Built-in schemas change only when the cluster is upgraded. A new field is refused for this long after.
+const SCHEMA_RETENTION: Duration = Duration::from_mins(1);
 const PAGE_SIZE: u32 = 100;
 
 /// What the look-ups of all requests share.

@@ -115,7 +115,7 @@ fn tolerate<T>(
     let reason = match error.code() {
         None | Some(401) => return Err(error),
         // A built-in kind that is newer than the cluster.
-        Some(404) => return Ok(()),
+        Some(404) if builtin::is_group(collection.group) => return Ok(()),
         Some(403) => "listing it is forbidden".to_owned(),
         Some(code) => format!("the API server answered {code}"),
     };

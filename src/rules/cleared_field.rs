@@ -67,6 +67,8 @@ fn problem(subject: &Subject<'_>, field: &Unknown<'_>) -> Problem {
     let is_item = matches!(field.path.last(), Some(Step::Index(_)));
     let hint = if !builtin::is_group(subject.gvk.group) {
         "Another webhook has removed it, as the operator's own does if it is older than its CRD: upgrade the operator."
+    } else if subject.gvk.is_crd() && field.path.contains(&Step::Key("openAPIV3Schema")) {
+        "A CRD's schema has no such keyword: check its spelling and its indentation."
     } else if is_item && subject.old().is_some() {
         "A client-side apply merges items that share a name or a port number: use server-side apply. Otherwise another \
          webhook has removed it."

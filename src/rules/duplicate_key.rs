@@ -87,8 +87,9 @@ fn repeated_items<'a>(schema: &Node, value: &'a Json<'a>, path: &mut Path<'a>, p
             && problems.len() < MAX_REPEATED_ITEMS
         {
             let (later, keys) = (path.index(index), schema.list_keys.join(" and "));
-            let message = format!("{later} has the same {keys} as {}, so one hides the other.", path.index(first));
-            let hint = "Remove one. A client-side apply that then changes or removes either may lose both.";
+            let message =
+                format!("{later} has the same {keys} as {}, so a merge takes them for one.", path.index(first));
+            let hint = "Make them one if you can: a client-side apply that changes or removes either may lose both.";
             problems.push(Problem::new(&later, message, hint).advisory());
         }
         path.push(Step::Index(index));

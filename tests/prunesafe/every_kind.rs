@@ -65,6 +65,14 @@ fn the_patches_of_one_object_work_together() {
 }
 
 #[test]
+fn limits_that_may_be_the_pods_or_the_containers_get_both_places_and_no_patch() {
+    let manifest = pod(json!({"limits": {"cpu": "1"}, "containers": [{"name": "app"}]}));
+    let [finding] = check(&manifest.to_string()).try_into().unwrap();
+    assert_eq!(finding["hint"], "It belongs at spec.containers[0].resources.limits or at spec.resources.limits.");
+    assert_eq!(finding["patch"], Value::Null);
+}
+
+#[test]
 fn a_security_setting_is_sent_up_or_down_to_where_it_belongs() {
     let spec = json!({"securityContext": {"privileged": false},
                       "containers": [{"name": "app", "securityContext": {"fsGroup": 1}}]});

@@ -5,7 +5,7 @@
 
 use super::describe::Describer;
 use super::write::are_among;
-use crate::json::Json;
+use crate::json::{Json, Path, Step};
 use crate::rules::cleared_field::cleared;
 use crate::rules::{BuiltinSchema, Case, Evidence, Gravity, Problem, Unavailable, Unpruned};
 use crate::schema::{Gvk, unknown_fields, unknown_fields_where};
@@ -22,13 +22,19 @@ pub fn judge(case: &Case<'_>) -> Vec<Problem> {
     let Some(BuiltinSchema { root, doubt }) = case.builtin_schema(gvk) else { return Vec::new() };
     // A field that has arrived is one that this cluster knows.
     let has_arrived = |path: &_| matches!(case.evidence, Evidence::Pruned { .. }) && subject.object.at(path).is_some();
-    let fields = unknown_fields_where(&root, manifest, |path, _| !has_arrived(path));
+    // In an update, the API server has obeyed a key such as `$retainKeys` as part of the patch.
+    let is_directive = |path: &Path<'_>| {
+        subject.old().is_some() && matches!(path.last(), Some(Step::Key(key)) if key.starts_with('$'))
+    };
+    let fields = unknown_fields_where(&root, manifest, |path, _| !has_arrived(path) && !is_directive(path));
     if fields.is_empty() {
         return Vec::new();
     }
 
     let old_manifest = subject.old_applied().unwrap_or_default();
-    let are_old = are_among(&fields, &unknown_fields(&root, &old_manifest));
+    // By its own version's schema: what a change of apiVersion loses is a new mistake.
+    let old_schema = if old_manifest.is_null() { None } else { case.builtin_schema(Gvk::of(&old_manifest)) };
+    let are_old = are_among(&fields, &old_schema.map(|it| unknown_fields(&it.root, &old_manifest)).unwrap_or_default());
     let describer = Describer::new(manifest, subject.origin, gvk, &root, None);
     let mut problems = Vec::new();
     for (field, is_old) in fields.iter().zip(are_old) {

@@ -60,7 +60,12 @@ pub(super) fn hint<'a>(field: &Field<'a>, manifest: &'a Json<'a>, schema: &'a No
     }
 
     let best = search.candidates.iter().map(|candidate| candidate.cost).min()?;
-    search.candidates.retain(|candidate| candidate.cost == best);
+    // A parent that is yet to be written is no evidence against the next one of its name, as with a
+    // pod's and a container's `resources`.
+    let parent_of = |candidate: &Candidate<'a>| candidate.path.parent().last().copied();
+    let is_unwritten = |it: &&Candidate<'a>| it.cost == best && manifest.at(it.path.parent()).is_none();
+    let unwritten: Vec<_> = search.candidates.iter().filter(is_unwritten).map(parent_of).collect();
+    search.candidates.retain(|it| it.cost == best || it.cost == best + 1 && unwritten.contains(&parent_of(it)));
     let paths: Vec<_> = search.candidates.iter().take(MAX_NAMED_PLACES).map(|it| it.path.to_string()).collect();
     let (paths, more) =
         (paths.join(" or at "), if search.candidates.len() > MAX_NAMED_PLACES { ", among others" } else { "" });

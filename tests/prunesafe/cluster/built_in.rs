@@ -50,6 +50,27 @@ fn a_new_mistake_is_denied_an_old_one_warns_and_scan_finds_it() {
     cluster.create(&applied(mistyped("new"))).untouched();
 }
 
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn an_update_may_have_a_patch_directive_but_not_the_fields_of_its_former_version() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let _server = Server::beside(&cluster, "");
+    let mut web = deployment("web", &json!({}));
+    cluster.kubectl_with(&["apply"], &web).succeeded();
+    web["spec"]["strategy"] = json!({"$retainKeys": ["type"], "type": "Recreate"});
+    let directed = cluster.kubectl_with(&["apply", "--validate=false"], &web);
+    assert_eq!((directed.code, directed.stderr.as_str()), (Some(0), ""));
+
+    let spec = json!({"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
+                      "maxReplicas": 3, "targetCPUUtilizationPercentage": 50});
+    let [v1, v2] =
+        ["autoscaling/v1", "autoscaling/v2"].map(|it| object(it, "HorizontalPodAutoscaler", "web", spec.clone()));
+    cluster.create(&applied(v1)).untouched();
+    cluster
+        .kubectl_with(&["apply", "--validate=false"], &v2)
+        .failed_with(&["targetCPUUtilizationPercentage is not in"]);
+}
+
 /// The field is in the schemas that prunesafe carries, and in Kubernetes since 1.34.
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
@@ -85,6 +106,9 @@ fn a_cleared_field_warns_whoever_cleared_it() {
     let merged = apply(&cluster, "same-port-tcp-udp");
     assert_contains(&merged.stderr, &["spec.ports[1] is in the manifest, but not", "server-side apply"]);
     assert_eq!(cluster.fetch(&service)["spec"]["ports"].as_array().unwrap().len(), 1);
+
+    let typo = crd("example.org", "Gadget", &json!({"colour": {"type": "string", "descripton": "Of the lid."}}));
+    cluster.create(&applied(typo)).warned(&["colour.descripton is in the manifest", "no such keyword"]);
 
     // What arrives is all that prunesafe can see of other webhooks.
     let as_mutated = |name, mutate: fn(&mut Vec<Value>)| {
