@@ -53,7 +53,7 @@ pub fn printable_json(json: &[u8]) -> Cow<'_, [u8]> {
 /// The name and the separator of a key that a typo may have fused with its value, as in
 /// `password=hunter2`. What follows them must never be shown.
 pub fn split_fused(key: &str) -> Option<(&str, char)> {
-    let (end, separator) = key.char_indices().find(|(_, c)| SEPARATORS.contains(*c))?;
+    let (end, separator) = key.char_indices().find(|&(_, c)| !c.is_ascii_alphanumeric() && SEPARATORS.contains(c))?;
     let starts_with_name = key.starts_with(|c: char| c.is_alphanumeric() || "_-.$".contains(c));
     (starts_with_name && end + separator.len_utf8() < key.len()).then(|| (&key[..end], separator))
 }

@@ -12,6 +12,15 @@ use crate::schema::Gvk;
 
 static KNOWN: LazyLock<Known> = LazyLock::new(|| parse(include_str!("known.yaml")).unwrap_or_default());
 
+/// All deployers as one, which rules out an operator in two matches instead of dozens.
+static ANY_DEPLOYER: LazyLock<Deployer> = LazyLock::new(|| {
+    let union = |globs: fn(&Deployer) -> &Globs| {
+        let patterns = KNOWN.deployers.iter().flat_map(|deployer| globs(deployer).patterns());
+        Globs::of(&patterns.map(String::as_str).collect::<Vec<_>>())
+    };
+    Deployer { users: union(|it| &it.users), managers: union(|it| &it.managers), only_with_label: None }
+});
+
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Known {
@@ -40,10 +49,11 @@ fn parse(yaml: &str) -> Option<Known> {
 }
 
 pub fn is_deployer(author: &Author<'_>, object: &Json<'_>) -> bool {
-    KNOWN.deployers.iter().any(|deployer| {
+    let fits = |deployer: &Deployer| {
         author.matches(&deployer.users, &deployer.managers)
             && deployer.only_with_label.as_ref().is_none_or(|label| object["metadata"]["labels"].get(label).is_some())
-    })
+    };
+    fits(&ANY_DEPLOYER) && KNOWN.deployers.iter().any(fits)
 }
 
 /// Whether the object is the child of an operator that finds it by `app.kubernetes.io/instance`.
