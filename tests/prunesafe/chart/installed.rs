@@ -131,8 +131,15 @@ fn works_with_its_own_rights_fails_open_and_leaves_nothing_behind() {
 
 pub fn assert_nothing_remains(cluster: &Cluster) {
     let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles,clusterrolebindings,secrets,leases,configmaps,serviceaccounts,roles,jobs,flowschemas,prioritylevelconfigurations";
+    let mut shown = Vec::new();
     eventually("nothing of prunesafe remains", || {
-        !cluster.kubectl(&["get", kinds, "-n=prunesafe", "-o=name"]).succeeded().contains("prunesafe")
+        let all = cluster.kubectl(&["get", kinds, "-n=prunesafe", "-o=name"]).succeeded();
+        let remains: Vec<_> = all.lines().filter(|name| name.contains("prunesafe")).map(str::to_owned).collect();
+        if remains != shown {
+            println!("still there: {remains:?}");
+        }
+        shown = remains;
+        shown.is_empty()
     });
 }
 
