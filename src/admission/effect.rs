@@ -26,6 +26,9 @@ impl Effect {
         let differs = |object: &Json<'_>| {
             if is_status_write { object["status"] != old["status"] } else { differs(old, object, has_status) }
         };
+        if verdict.findings.iter().any(Finding::changes_hidden_field) {
+            return Self::Changes;
+        }
         if verdict.findings.iter().any(Finding::stores_field) && !differs(request.object) {
             return if is_status_write { Self::None } else { Self::RaisesGenerationOnly };
         }

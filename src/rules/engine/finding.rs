@@ -62,6 +62,8 @@ pub struct Repair {
     pub is_quiet: bool,
     /// It stores a field that the writer's version lacks.
     pub stores_field: bool,
+    /// The write changes or removes a stored field that the writer's version does not show.
+    pub changes_hidden_field: bool,
     /// What to tell people if the writer creates the repaired object again and again.
     pub advice_if_recreated: Option<&'static str>,
     /// They may add to `metadata.annotations` whether or not that exists.
@@ -179,6 +181,11 @@ impl Finding {
     /// Whether its repair stores a field that the writer's version lacks.
     pub fn stores_field(&self) -> bool {
         self.repair.as_ref().is_some_and(|repair| repair.stores_field)
+    }
+
+    /// Whether the repaired write changes what is stored in a way that the request does not show.
+    pub fn changes_hidden_field(&self) -> bool {
+        self.repair.as_ref().is_some_and(|repair| repair.changes_hidden_field)
     }
 
     /// `Kind "name": cause`, safe to print.

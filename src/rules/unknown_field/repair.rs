@@ -3,14 +3,15 @@
 use super::write::{Found, SeenIn};
 use super::{DROPPED_FIELDS, dropped_fields};
 use crate::json::{Json, patch};
-use crate::rules::{Gravity, Repair, cel};
-use crate::schema::{Crd, Version};
+use crate::rules::{Case, Gravity, Repair, cel};
+use crate::schema::{Crd, Unknown, Version};
 
 /// The API server's limit on an object's annotations, keys and values together.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 /// Gives each problem its repair, if it needs and has one.
-pub fn plan(found: &mut [Found<'_>], object: &Json<'_>, crd: &Crd, version: &Version) {
+pub fn plan(found: &mut [Found<'_>], case: &Case<'_>, crd: &Crd, version: &Version) {
+    let object = case.subject.object;
     let annotations = object["metadata"]["annotations"].members();
     let mut annotation_bytes =
         DROPPED_FIELDS.len() + annotations.iter().map(|it| it.key.len() + it.value.text().len()).sum::<usize>();
@@ -37,6 +38,7 @@ pub fn plan(found: &mut [Found<'_>], object: &Json<'_>, crd: &Crd, version: &Ver
                 problem.repair = Some(Repair {
                     summary: "It was written through to the storage version.",
                     stores_field: true,
+                    changes_hidden_field: !is_stored_already(case, (crd, version), field),
                     operations: vec![patch::add(&field.path, value)],
                     ..Repair::default()
                 });
@@ -58,4 +60,10 @@ pub fn plan(found: &mut [Found<'_>], object: &Json<'_>, crd: &Crd, version: &Ver
             }
         }
     }
+}
+
+/// Whether the object that this write replaces is known to have the field with this very value.
+fn is_stored_already(case: &Case<'_>, through: (&Crd, &Version), field: &Unknown<'_>) -> bool {
+    let Some(old) = case.subject.old() else { return false };
+    matches!(case.with_stored(through, old, |stored| stored.at(&field.path) == Some(field.value)), Ok(Some(true)))
 }

@@ -38,7 +38,7 @@ pub fn judge<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version) -> Vec<
     found.sort_by(|a, b| a.field.path.cmp(&b.field.path));
     found.dedup_by(|a, b| a.field.path == b.field.path);
     if case.mode == Mode::Patch && !case.subject.is_status_write() {
-        repair::plan(&mut found, case.subject.object, crd, version);
+        repair::plan(&mut found, case, crd, version);
     }
     found.into_iter().map(|found| found.problem).collect()
 }

@@ -50,6 +50,9 @@ impl Update<'_> {
                 }
             }
         }
+        for repair in problems.iter_mut().filter_map(|problem| problem.repair.as_mut()) {
+            repair.changes_hidden_field = given_up.is_some();
+        }
         // A repair that stores a field mends managedFields in any case.
         if problems.iter().all(|problem| problem.repair.is_none()) {
             problems.extend(given_up.and_then(|path| self.owner_moved_to_old_version(&path)));
@@ -76,6 +79,7 @@ impl Update<'_> {
         let repair = Repair {
             summary: "The entries were moved to a version that has it.",
             is_quiet: true,
+            changes_hidden_field: true,
             operations: vec![managed_fields::at_complete_version(self.case.subject.object, self.crd)?],
             ..Repair::default()
         };

@@ -41,6 +41,35 @@ fn an_operator_that_each_repair_wakes_is_paced_and_a_real_change_is_not() {
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
+fn a_write_that_changes_only_a_field_which_its_version_hides_is_not_paced() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let _server = Server::beside(&cluster, "rules: {unknown-field: {mode: patch}}");
+    let use_up_turns = |write: &dyn Fn() -> Answer| {
+        let mut answers = std::iter::repeat_with(write).take(10);
+        answers.find(|answer| answer.status != 200).unwrap().postponed(&["changes nothing"]);
+    };
+
+    // The apply gives up `tier`, while `region`, which has another owner, is restored.
+    let given_up = cluster.apply("git", &widget("v1", "given-up", json!({"size": "l", "tier": "gold"}))).accepted();
+    cluster.patch(&given_up, "", &json!({"spec": {"region": "eu"}})).accepted();
+    let through_old = widget("v1alpha1", "given-up", json!({"size": "l"}));
+    use_up_turns(&|| cluster.patch(&through_old, "", &json!({})));
+    cluster.apply("git", &through_old).accepted();
+    assert_eq!(cluster.fetch(&given_up)["spec"], json!({"size": "l", "region": "eu", "tier": "basic"}));
+
+    // The same manifest again, after somebody has changed the field that it writes through.
+    let manifest = applied(widget("v1alpha1", "drifted", json!({"region": "eu"})));
+    let apply = || cluster.patch(&manifest, "?fieldManager=argocd-controller", &manifest);
+    cluster.create(&manifest).warned(&["written through"]);
+    use_up_turns(&apply);
+    let current = widget("v1", "drifted", json!({}));
+    cluster.patch(&current, "", &json!({"spec": {"region": "us"}})).accepted();
+    apply().warned(&["written through"]);
+    assert_eq!(cluster.fetch(&current)["spec"]["region"], "eu");
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
 fn the_audit_summary_counts_a_write_once_however_often_it_was_tried() {
     let cluster = Cluster::with_crds(&[BINDING_CRD]);
     let mut server = Server::beside(&cluster, "");
