@@ -83,13 +83,18 @@ fn changes_role(binding: &Subject<'_>) -> bool {
 
 /// Whether this create may follow the deletion of a binding that somebody needs. Argo CD and
 /// `kubectl auth reconcile` change a roleRef that way, as do `kubectl replace --force` and Terraform.
-/// An apply tries an update first, and `kubectl create` deletes nothing.
+/// So it may, unless the writer is known to delete nothing or to try an update first.
 fn may_replace_working_binding(binding: &Subject<'_>) -> bool {
     let Some(write) = binding.write() else { return false };
     let object = binding.object;
     // The annotation is no sign of an apply, since a manifest may have been exported with it.
-    let deletes_nothing = matches!(write.field_manager, "kubectl-create" | "kubectl-client-side-apply")
-        || managed_fields::entries(object).any(|entry| entry.is_apply_by(write.field_manager));
+    let deletes_nothing = match write.field_manager {
+        "kubectl-create" | "kubectl-client-side-apply" => true,
+        manager @ ("kubectl" | "kustomize-controller") => {
+            managed_fields::entries(object).any(|entry| entry.is_apply_by(manager))
+        }
+        _ => false,
+    };
     let can_work = |subject: &Json<'_>| {
         let namespace = subject["namespace"].text();
         !is_core_account(subject) || namespace.is_empty() || is_dns_label(namespace)

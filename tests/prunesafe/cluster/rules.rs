@@ -19,6 +19,10 @@ fn rejects_a_subject_that_cannot_work_and_warns_of_one_left_behind() {
     let left_behind = create("RoleBinding", "importer", "system").warned(&["That ServiceAccount is in \"shop\""]);
     assert_eq!(left_behind["subjects"][0]["namespace"], "system");
     create("RoleBinding", "unheard-of", "system").warned(&["\"system\", which does not exist"]);
+    cluster.kubectl(&["create", "serviceaccount", "prod-exporter"]).succeeded();
+    cluster
+        .dry_run(&role_binding("RoleBinding", "prod-export", "exporter", "shop"))
+        .warned(&["subjects[0].name is \"exporter\"", "There is \"prod-exporter\""]);
     for (account, namespace) in
         [("importer", "shop"), ("importer", ""), ("comes-later", "shop"), ("default", "kube-public")]
     {
@@ -49,6 +53,8 @@ fn no_way_to_change_a_role_ref_costs_a_working_binding_and_a_plain_apply_is_refu
         assert_contains(&cluster.kubectl_with(&way, &mixed("old", new_role)).stderr, &["can never be a namespace"]);
         assert_eq!(role(), new_role);
     }
+    cluster.kubectl(&["delete", "rolebinding", "old"]).succeeded();
+    cluster.apply("deletes-first", &mixed("old", "view")).warned(&["can never be a namespace"]);
     for way in [&["apply"][..], &["apply", "--server-side"], &["create"]] {
         cluster.kubectl_with(way, &mixed("new", "view")).failed_with(&["can never be a namespace"]);
     }
