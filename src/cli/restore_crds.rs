@@ -12,7 +12,7 @@ use crate::cluster::interception::{grants, restore_all};
 pub struct RestoreCrds {
     #[command(flatten)]
     connection: Connection,
-    /// Afterwards, delete this ClusterRole and the ClusterRoleBinding of the same name, as the chart's Job does
+    /// Afterwards, delete this ClusterRole, with the binding and the ServiceAccount of the same name, as the chart's Job does
     #[arg(long, value_name = "NAME")]
     give_up_role: Option<String>,
 }

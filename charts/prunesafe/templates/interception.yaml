@@ -20,6 +20,10 @@ rules:
     resources: [clusterroles, clusterrolebindings]
     resourceNames: [{{ $name }}-intercept, {{ $name }}-restore-crds]
     verbs: [get, update, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [{{ $name }}-restore-crds]
+    verbs: [get, update, delete]
 ---
 {{ include "prunesafe.binding" $servers }}
 ---
@@ -34,19 +38,25 @@ rules:
     resources: [clusterroles, clusterrolebindings]
     resourceNames: [{{ $name }}-restore-crds]
     verbs: [get, update, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [{{ $name }}-restore-crds]
+    verbs: [get, update, delete]
 ---
 {{ include "prunesafe.binding" $jobs }}
 ---
-{{- /* After an uninstall, when the replicas have lost their rights and cannot open the CRDs again. */}}
-{{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 apiVersion: v1
 kind: ServiceAccount
-{{ include "prunesafe.metadata" (dict "root" . "suffix" "-restore-crds" "annotations" $hook) }}
+{{ include "prunesafe.metadata" (dict "root" . "suffix" "-restore-crds" "annotations" $keep) }}
 ---
+{{- /* After an uninstall, when the replicas have lost their rights and cannot open the CRDs again. */}}
+{{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 apiVersion: batch/v1
 kind: Job
-{{ include "prunesafe.metadata" (dict "root" . "suffix" "-restore-crds" "annotations" (merge (dict "helm.sh/hook-weight" "1") $hook)) }}
+{{ include "prunesafe.metadata" (dict "root" . "suffix" "-restore-crds" "annotations" $hook) }}
 spec:
+  # Argo CD loses track of a hook if its cache lags, and then never deletes it.
+  ttlSecondsAfterFinished: 3600
   template:
     spec:
       serviceAccountName: {{ $name }}-restore-crds

@@ -59,12 +59,8 @@ fn install_and_delete(values: &Value, is_intercepting: bool) {
         node.run_job("prunesafe-restore-crds");
     }
     app.wait_until_gone();
-    // Argo CD sometimes loses track of the hook that it has just created.
-    if argo.controller_log().contains("already exists, skipping") {
-        cluster
-            .shell(read("docs/argocd.md").lines().find(|line| line.starts_with("kubectl delete job")).unwrap())
-            .succeeded();
-    }
+    // For a Job that Argo CD has lost track of. Its hour has passed, since it is reported as long complete.
+    let _sweeper = cluster.start_controllers("ttl-after-finished");
     assert_nothing_remains(&cluster);
     assert_eq!(cluster.crd("servicebindings.services.cloud.sap.com"), original);
 }

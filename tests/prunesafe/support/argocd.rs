@@ -101,10 +101,6 @@ impl<'a> ArgoCd<'a> {
         app.git(&["commit", "--allow-empty", "--message=Start"]);
         app
     }
-
-    pub fn controller_log(&self) -> String {
-        super::read(self.cluster.dir.path().join("argocd/argocd-application-controller.log"))
-    }
 }
 
 impl App<'_> {

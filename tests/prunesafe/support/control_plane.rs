@@ -145,7 +145,7 @@ impl Cluster {
         command
             .args([&format!("--controllers={names}"), "--leader-elect=false", "--secure-port=0", "--kubeconfig"])
             .arg(self.kubeconfig());
-        Process::start(&mut command, &self.dir.path().join("kube-controller-manager.log"))
+        Process::start(&mut command, &self.dir.path().join(format!("{names}.log")))
     }
 
     pub fn kubeconfig(&self) -> PathBuf {
