@@ -110,14 +110,15 @@ fn a_cleared_field_warns_whoever_cleared_it() {
     let typo = crd("example.org", "Gadget", &json!({"colour": {"type": "string", "descripton": "Of the lid."}}));
     cluster.create(&applied(typo)).warned(&["colour.descripton is in the manifest", "no such keyword"]);
 
-    // What arrives is all that prunesafe can see of other webhooks.
-    let as_mutated = |name, mutate: fn(&mut Vec<Value>)| {
-        let mut object = applied(deployment(name, &json!({"args": ["--fast"]})));
-        mutate(object["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap());
-        cluster.create(&object)
-    };
-    as_mutated("injected", |containers| containers.insert(0, json!({"name": "proxy", "image": "p"}))).untouched();
-    as_mutated("stripped", |containers| _ = containers[0]["args"].take()).warned(&["containers[0].args is in the"]);
+    let containers = "/spec/template/spec/containers";
+    let inject = json!([{"op": "add", "path": format!("{containers}/0"), "value": {"name": "proxy", "image": "p"}}]);
+    let strip = json!([{"op": "remove", "path": format!("{containers}/0/args")}]);
+    let manifest = |name| deployment(name, &json!({"args": ["--fast"]}));
+    register_other_webhook(&cluster, &manifest("injected"), inject);
+    register_other_webhook(&cluster, &manifest("stripped"), strip);
+    let injected = cluster.create(&applied(manifest("injected"))).quietly_patched();
+    assert_eq!(injected.pointer(containers).unwrap()[0]["name"], "proxy");
+    cluster.create(&applied(manifest("stripped"))).warned(&["containers[0].args is in the", "another webhook"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod answer;
 mod argocd;
 mod control_plane;
 mod link;
+mod other_webhook;
 pub mod process;
 mod server;
 
@@ -17,6 +18,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 pub use control_plane::{ADMIN, ARGO_CD, Cluster, NOBODY, OPERATOR, WEBHOOK, WRITER};
 pub use link::Link;
+pub use other_webhook::register_other_webhook;
 pub use process::{Process, Ran, free_port, prunesafe, run, run_with_input, tool};
 use serde_json::{Value, json};
 pub use server::{Server, metric_at};

@@ -1,0 +1,53 @@
+//! Somebody else's mutating webhook.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use serde_json::{Value, json};
+
+use super::{Cluster, eventually};
+
+/// Has the API server apply this JSON patch whenever an object of the example's name is written.
+pub fn register_other_webhook(cluster: &Cluster, example: &Value, patch: Value) {
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
+    let tls = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let tls = Arc::new(tls.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for connection in listener.incoming().flatten() {
+            _ = answer(StreamOwned::new(ServerConnection::new(tls.clone()).unwrap(), connection), &patch);
+        }
+    });
+
+    let before = cluster.dry_run(example).accepted();
+    let name = &example["metadata"]["name"];
+    let webhook = json!({"name": "other.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"url": url, "caBundle": STANDARD.encode(identity.cert.pem())},
+        "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["CREATE", "UPDATE"]}],
+        "matchConditions": [{"name": "example", "expression": format!("has(request.name) && request.name == {name}")}]});
+    let configuration = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
+        "metadata": {"name": format!("for-{}", name.as_str().unwrap())}, "webhooks": [webhook]});
+    cluster.create(&configuration).accepted();
+    eventually("the other webhook is called", || cluster.dry_run(example).accepted()["spec"] != before["spec"]);
+}
+
+fn answer(connection: impl Read + Write, patch: &Value) -> std::io::Result<()> {
+    let mut connection = BufReader::new(connection);
+    connection.by_ref().lines().map_while(Result::ok).find(String::is_empty);
+    let review = serde_json::Deserializer::from_reader(&mut connection).into_iter::<Value>().next();
+    let mut review = review.ok_or(std::io::ErrorKind::UnexpectedEof)??;
+    review["response"] = json!({"uid": review["request"].take()["uid"], "allowed": true,
+        "patchType": "JSONPatch", "patch": STANDARD.encode(patch.to_string())});
+    let body = review.to_string();
+    let head = "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: application/json";
+    write!(connection.get_mut(), "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len())?;
+    connection.get_mut().flush()
+}
