@@ -138,8 +138,9 @@ impl<'a> Node<'a> {
             run(&mut self.prepare(&job()["spec"]["template"]["spec"]).0).code == Some(0)
         });
         let complete = |conditions: &[&str]| {
-            let conditions: Vec<_> = conditions.iter().map(|kind| json!({"type": kind, "status": "True"})).collect();
             let now = "2026-01-01T00:00:00Z";
+            let condition = |kind| json!({"type": kind, "status": "True", "lastTransitionTime": now});
+            let conditions: Vec<_> = conditions.iter().map(condition).collect();
             let status = json!({"startTime": now, "completionTime": now, "succeeded": 1, "conditions": conditions});
             self.cluster.patch(&job(), "/status", &json!({"status": status}))
         };
