@@ -7,6 +7,7 @@ mod audit;
 mod cli;
 mod cluster;
 mod config;
+mod explain;
 #[doc(hidden)]
 pub mod harness;
 mod json;

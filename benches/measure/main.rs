@@ -8,6 +8,7 @@ mod load;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 mod support;
 mod webhook;
+mod why;
 mod workloads;
 
 #[global_allocator]
@@ -20,10 +21,11 @@ fn main() {
     {
         return prunesafe::harness::serve_floor(address.parse().unwrap()).unwrap();
     }
-    let parts: [(_, fn()); 4] = [
+    let parts: [(_, fn()); 5] = [
         ("webhook", webhook::compare),
         ("scaling", webhook::scale),
         ("check", check::measure),
+        ("why", why::measure),
         ("cluster", cluster::measure),
     ];
     for (name, part) in parts {

@@ -73,7 +73,7 @@ fn review(phase: Phase, world: &World, old: &Value, object: &Value) -> (Vec<Patc
             .take()
             .as_str()
             .map(|text| serde_json::from_slice(&STANDARD.decode(text).unwrap()).unwrap());
-        let record = serde_json::to_string(&Record::of(request, &verdict, 0)).unwrap();
+        let record = serde_json::to_string(&Record::of(request, &verdict, 0, "")).unwrap();
         (patch.unwrap_or_default(), format!("{response}{record}"))
     })
 }

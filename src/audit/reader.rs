@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::record::FORMAT_VERSION;
-use crate::rules::Action;
+use crate::rules::{Action, DeployedBy};
 
 /// A hundred findings of the greatest size take a tenth of this.
 const MAX_LINE_BYTES: u64 = 8 << 20;
@@ -24,9 +24,12 @@ struct Versioned {
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     pub time: Timestamp,
+    #[serde(default)]
+    pub cluster: String,
     pub user: String,
     pub dry_run: bool,
     pub object: Object,
+    pub deployed_by: Option<DeployedBy>,
     pub decision: Action,
     pub findings: Vec<Finding>,
     pub retry_after_seconds: Option<u64>,

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::admission::{Effect, Request, Verdict};
 use crate::json::Json;
-use crate::rules::{Action, Finding};
+use crate::rules::{Action, DeployedBy, Finding};
 
 /// Raised only by a change that an older reader would misread.
 pub const FORMAT_VERSION: u32 = 1;
@@ -15,6 +15,8 @@ pub const FORMAT_VERSION: u32 = 1;
 pub struct Record<'a> {
     format_version: u32,
     time: Timestamp,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    cluster: &'a str,
     uid: &'a str,
     user: &'a str,
     groups: &'a [Json<'a>],
@@ -22,6 +24,8 @@ pub struct Record<'a> {
     operation: &'a str,
     dry_run: bool,
     object: Object<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deployed_by: Option<&'a DeployedBy>,
     decision: Option<Action>,
     findings: &'a [Finding],
     #[serde(skip_serializing_if = "is_zero")]
@@ -53,10 +57,11 @@ pub(super) fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
 }
 
 impl<'a> Record<'a> {
-    pub fn of(request: &Request<'a>, verdict: &'a Verdict, repeat: usize) -> Self {
+    pub fn of(request: &Request<'a>, verdict: &'a Verdict, repeat: usize, cluster: &'a str) -> Self {
         Self {
             format_version: FORMAT_VERSION,
             time: Timestamp::now(),
+            cluster,
             uid: request.uid,
             user: request.write.user,
             groups: request.groups,
@@ -70,6 +75,7 @@ impl<'a> Record<'a> {
                 name: request.name,
                 subresource: request.write.subresource,
             },
+            deployed_by: verdict.findings.iter().find_map(|finding| finding.deployed_by.as_ref()),
             decision: verdict.decision(),
             findings: &verdict.findings,
             omitted_findings: verdict.omitted,

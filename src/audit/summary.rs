@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::reader::{Entry, Skipped};
 use super::record::is_zero;
-use crate::rules::Action;
+use crate::rules::{Action, DeployedBy};
 
 /// Beyond this many distinct causes or writes, new ones are no longer told apart.
 const MAX_DISTINCT: usize = 100_000;
@@ -17,6 +17,7 @@ const TOP: usize = 10;
 pub struct Tally {
     decisions: BTreeMap<Action, usize>,
     causes: HashMap<Cause, usize>,
+    deployed_by: HashMap<DeployedBy, usize>,
     /// By write and by a hash of its findings.
     writes: HashMap<(Write, u64), usize>,
     /// Hashes of the revisions that admitted updates have set out to replace.
@@ -36,6 +37,9 @@ pub struct Summary {
     pub postponed: usize,
     pub decisions: BTreeMap<Action, usize>,
     pub causes: Vec<Counted<Cause>>,
+    /// The Applications, Flux objects and Helm releases that have the most records.
+    #[serde(rename = "deployedBy", skip_serializing_if = "Vec::is_empty")]
+    pub deployed_by: Vec<Counted<DeployedBy>>,
     pub repeated: Vec<Counted<Write>>,
     pub skipped: Skipped,
 }
@@ -70,13 +74,16 @@ impl Tally {
         }
         self.postponed += usize::from(entry.retry_after_seconds.is_some());
         *self.decisions.entry(entry.decision).or_default() += 1;
+        if let Some(deployer) = &entry.deployed_by {
+            count(&mut self.deployed_by, deployer.clone());
+        }
         for finding in &entry.findings {
             count(
                 &mut self.causes,
                 Cause { rule: finding.rule.clone(), kind: finding.kind.clone(), path: finding.path.clone() },
             );
         }
-        let findings = self.writes.hasher().hash_one((entry.dry_run, &entry.findings));
+        let findings = self.writes.hasher().hash_one((&entry.cluster, entry.dry_run, &entry.findings));
         count(
             &mut self.writes,
             (Write { user: entry.user.clone(), object: entry.object.to_string(), decision: entry.decision }, findings),
@@ -91,7 +98,12 @@ impl Tally {
         }
         // One update may have a record from each of the two webhooks.
         let is_from_mutate = entry.decision == Action::Patch;
-        !self.replaced.insert(self.replaced.hasher().hash_one((&entry.object, revision, is_from_mutate)))
+        !self.replaced.insert(self.replaced.hasher().hash_one((
+            &entry.cluster,
+            &entry.object,
+            revision,
+            is_from_mutate,
+        )))
     }
 
     pub fn summary(self, skipped: Skipped) -> Summary {
@@ -101,6 +113,7 @@ impl Tally {
             postponed: self.postponed,
             decisions: self.decisions,
             causes: top(self.causes.into_iter()),
+            deployed_by: top(self.deployed_by.into_iter()),
             repeated: top(self
                 .writes
                 .into_iter()

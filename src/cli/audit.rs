@@ -11,7 +11,7 @@ use jiff::{Span, Timestamp, civil, tz::TimeZone};
 
 use crate::audit::reader::{self, Entry, Skipped};
 use crate::audit::summary::{Counted, Summary, Tally};
-use crate::rules::{Action, Globs, RULES};
+use crate::rules::{Action, DeployedBy, Globs, RULES};
 use crate::text::{counted, printable, printable_json};
 
 #[derive(Args)]
@@ -31,6 +31,13 @@ pub struct Audit {
     /// Only this user; a glob, and may be repeated
     #[arg(long)]
     user: Vec<String>,
+    /// Only what this Application, Flux object or Helm release deploys, as NAME, NAMESPACE/NAME or KIND/NAME; a
+    /// glob, and may be repeated
+    #[arg(long, value_name = "NAME")]
+    deployed_by: Vec<String>,
+    /// Only records with this clusterName; a glob, and may be repeated
+    #[arg(long, value_name = "NAME")]
+    cluster: Vec<String>,
     /// Only records with a finding of this rule; may be repeated
     #[arg(long, value_parser = PossibleValuesParser::new(RULES.iter().map(|rule| rule.id)))]
     rule: Vec<String>,
@@ -63,11 +70,15 @@ impl Audit {
     pub fn run(self) -> anyhow::Result<()> {
         let namespaces = Globs::try_from(self.namespace.clone()).context("bad --namespace")?;
         let users = Globs::try_from(self.user.clone()).context("bad --user")?;
+        let deployers = Globs::try_from(self.deployed_by.clone()).context("bad --deployed-by")?;
+        let clusters = Globs::try_from(self.cluster.clone()).context("bad --cluster")?;
         let is_wanted = |entry: &Entry| {
             self.since.is_none_or(|since| entry.time >= since)
                 && self.until.is_none_or(|until| entry.time < until)
                 // A Helm release may put objects in other namespaces than its own.
                 && (namespaces.is_empty() || namespaces.matches(&entry.object.namespace) || entry.findings.iter().any(|it| namespaces.matches(&it.namespace)))
+                && (deployers.is_empty() || entry.deployed_by.as_ref().is_some_and(|it| is_among(it, &deployers)))
+                && (clusters.is_empty() || clusters.matches(&entry.cluster))
                 && (users.is_empty() || users.matches(&entry.user))
                 && (self.rule.is_empty() || entry.findings.iter().any(|finding| self.rule.contains(&finding.rule)))
                 && (self.decision.is_empty() || self.decision.iter().any(|name| name == entry.decision.name()))
@@ -111,6 +122,11 @@ impl Audit {
     }
 }
 
+fn is_among(DeployedBy { kind, namespace, name }: &DeployedBy, globs: &Globs) -> bool {
+    globs.matches(name)
+        || [namespace, kind, &kind.to_lowercase()].iter().any(|it| globs.matches(&format!("{it}/{name}")))
+}
+
 fn open(path: &Path) -> anyhow::Result<Box<dyn Read>> {
     ensure!(!path.is_dir(), "it is a folder: name the files in it");
     Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
@@ -124,7 +140,12 @@ fn write_entry(entry: &Entry, out: &mut impl Write) -> io::Result<()> {
     let dry_run = if entry.dry_run { " (dry run)" } else { "" };
     let postponed = if entry.retry_after_seconds.is_some() { " (asked to retry)" } else { "" };
     let Entry { time, decision, object, user, .. } = entry;
-    write_line(out, &format!("{time:.0} {} {object} by {user}{dry_run}{postponed}", decision.name()))?;
+    let cluster = if entry.cluster.is_empty() { String::new() } else { format!(" in {}", entry.cluster) };
+    let deployer = entry.deployed_by.as_ref().map(|deployer| format!(" of {deployer}")).unwrap_or_default();
+    write_line(
+        out,
+        &format!("{time:.0} {} {object}{deployer}{cluster} by {user}{dry_run}{postponed}", decision.name()),
+    )?;
     for finding in &entry.findings {
         let inner = if finding.kind == entry.object.kind {
             String::new()
@@ -161,6 +182,12 @@ fn write_summary(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     }
     for Counted { count, item } in &summary.causes {
         write_line(out, &format!("{count:>8}  {}  {} {}", item.rule, item.kind, item.path))?;
+    }
+    if !summary.deployed_by.is_empty() {
+        writeln!(out, "\nDeployed by:")?;
+    }
+    for Counted { count, item } in &summary.deployed_by {
+        write_line(out, &format!("{count:>8}  {item}"))?;
     }
     if !summary.repeated.is_empty() {
         writeln!(out, "\nRepeated writes:")?;

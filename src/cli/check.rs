@@ -7,13 +7,14 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use rayon::prelude::*;
 
-use super::{Connection, Reporting, crd_files};
-use crate::cluster::schemas;
+use super::documents::documents;
+use super::{Reporting, connected, crd_files};
+use crate::cluster::{Connection, schemas};
 use crate::config::Config;
+use crate::manifest::Document;
 use crate::manifest::files::{self, Input};
-use crate::manifest::{self, Document, Position, Unreadable};
 use crate::report::{InputError, Report};
-use crate::rules::{Bundle, Finding, Origin, Outcome, Pipeline, Policy};
+use crate::rules::{Bundle, Origin, Outcome, Pipeline, Policy};
 
 /// Documents are judged in parallel, this much text at a time.
 const BATCH_BYTES: usize = 1 << 20;
@@ -29,18 +30,21 @@ pub struct Check {
     /// Read CRDs from a cluster as well
     #[arg(long)]
     cluster: bool,
-    #[command(flatten)]
-    connection: Connection,
     /// Treat a kind that has no schema as an error
     #[arg(long)]
     require_schemas: bool,
+    #[command(flatten)]
+    connection: Connection,
     #[command(flatten)]
     reporting: Reporting,
 }
 
 impl Check {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        ensure!(self.cluster || self.connection.kubeconfig.is_none(), "--kubeconfig is used only with --cluster");
+        ensure!(
+            self.cluster || !self.connection.is_given(),
+            "--kubeconfig, --context and --as are used only with --cluster"
+        );
         let is_stdin = |path: &PathBuf| path.as_os_str() == "-";
         ensure!(
             !self.paths.iter().any(is_stdin) || !self.crds.iter().any(is_stdin),
@@ -49,8 +53,9 @@ impl Check {
         let config = Config::load(self.reporting.config.as_deref())?;
         let mut bundle = Bundle::default();
         if self.cluster {
-            bundle.catalog =
-                self.connection.run(async |api| schemas::load(api).await.context("cannot read the cluster's CRDs"))?;
+            bundle.catalog = connected(&self.connection, async |api| {
+                schemas::load(api).await.context("cannot read the cluster's CRDs")
+            })?;
         }
         crd_files::load(&self.crds, &mut bundle.catalog)?;
         let inputs = files::find(&self.paths);
@@ -82,32 +87,9 @@ fn learn(inputs: &[Input], bundle: &mut Bundle) -> Vec<InputError> {
     let mut errors = Vec::new();
     for (input, document) in documents(inputs) {
         let Ok(document) = document else { continue };
-        errors.extend(bundle.learn_from(&document, "").into_iter().map(|it| unreadable(input, it)));
+        errors.extend(bundle.learn_from(&document, "").into_iter().map(|it| InputError::unreadable(&input.name, it)));
     }
     errors
-}
-
-fn documents(inputs: &[Input]) -> impl Iterator<Item = (&Input, Result<Document, InputError>)> {
-    inputs.iter().flat_map(|input| {
-        let file = input.open().map_err(|reason| error(input, None, format!("cannot read this: {reason}")));
-        let (file, failure) = file.map_or_else(|failure| (None, Some(Err(failure))), |file| (Some(file), None));
-        let documents =
-            file.into_iter().flat_map(manifest::split).map(|document| document.map_err(|it| unreadable(input, it)));
-        documents.chain(failure).map(move |document| (input, document))
-    })
-}
-
-fn error(input: &Input, position: Option<Position>, message: String) -> InputError {
-    InputError {
-        file: input.name.clone(),
-        line: position.map(|it| it.line),
-        column: position.map(|it| it.column),
-        message,
-    }
-}
-
-fn unreadable(input: &Input, Unreadable { position, reason }: Unreadable) -> InputError {
-    error(input, Some(position), reason)
 }
 
 struct Checker<'a> {
@@ -134,7 +116,7 @@ impl Checker<'_> {
             Err(_) if input.discovered && input.name.ends_with("json") && !document.text.contains("apiVersion") => {
                 Ok(vec![Outcome::NoManifest])
             }
-            outcomes => outcomes.map_err(|it| unreadable(input, it)),
+            outcomes => outcomes.map_err(|it| InputError::unreadable(&input.name, it)),
         }
     }
 
@@ -142,20 +124,19 @@ impl Checker<'_> {
         let summary = &mut report.summary;
         match outcome {
             Outcome::NoManifest => summary.skipped += 1,
-            Outcome::Malformed(mistake) => summary.errors.push(unreadable(input, mistake)),
+            Outcome::Malformed(mistake) => summary.errors.push(InputError::unreadable(&input.name, mistake)),
             Outcome::InExemptNamespace => summary.exempt += 1,
             Outcome::Judged { findings, without_schema } => {
                 summary.objects += 1;
                 if let Some((kind, position)) = without_schema {
                     if self.require_schemas {
                         let message = format!("there is no schema for {kind}: give its CRD with --crds or --cluster");
-                        summary.errors.push(error(input, Some(position), message));
+                        summary.errors.push(InputError::new(&input.name, Some(position), message));
                     }
                     *summary.without_schema.entry(kind).or_default() += 1;
                 }
                 for (finding, spot) in findings {
-                    let (file, Position { line, column }) = (Some(input.name.clone()), spot.position);
-                    report.add(Finding { file, line: Some(line), column: Some(column), ..finding }, Some(spot));
+                    report.add_at(finding, &input.name, spot);
                 }
             }
         }

@@ -3,9 +3,11 @@
 mod audit;
 mod check;
 mod crd_files;
+mod documents;
 mod restore_crds;
 mod scan;
 mod serve;
+mod why;
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -13,7 +15,7 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
-use crate::cluster::Api;
+use crate::cluster::{Api, Connection};
 use crate::report::{Format, Report};
 use crate::rules::Action;
 use crate::text::printable;
@@ -40,6 +42,9 @@ enum Command {
     /// Judge what a cluster already holds, changing nothing
     #[command(after_help = EXIT_CODES)]
     Scan(scan::Scan),
+    /// Say why an object or an Argo CD Application is not what was applied, changing nothing
+    #[command(after_help = EXIT_CODES)]
+    Why(why::Why),
     /// Show what was rejected, for whom, and why
     Audit(audit::Audit),
     /// Give intercepted CRDs back the schemas that their authors wrote
@@ -48,21 +53,14 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Args)]
-struct Connection {
-    /// The cluster to use [default: as kubectl finds it]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-}
-
-impl Connection {
-    fn run<T>(&self, work: impl AsyncFnOnce(&Api) -> anyhow::Result<T>) -> anyhow::Result<T> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async { work(&Api::new(self.kubeconfig.as_deref()).await?).await })
-    }
+/// Does a command's work in the cluster.
+fn connected<T>(connection: &Connection, work: impl AsyncFnOnce(&Api) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async { work(&Api::new(connection).await?).await })
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Report")]
 struct Reporting {
     /// The webhook's configuration, for the same modes and exemptions
     #[arg(long, value_name = "FILE")]
@@ -118,6 +116,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Check(check) => return check.run(),
         Command::Scan(scan) => return scan.run(),
+        Command::Why(why) => return why.run(),
         Command::Serve(serve) => serve.run()?,
         Command::Audit(audit) => audit.run()?,
         Command::RestoreCrds(restore) => restore.run()?,

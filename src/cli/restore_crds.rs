@@ -5,21 +5,21 @@ use std::io::Write;
 use anyhow::Context;
 use clap::Args;
 
-use super::Connection;
+use crate::cluster::Connection;
 use crate::cluster::interception::{grants, restore_all};
 
 #[derive(Args)]
 pub struct RestoreCrds {
-    #[command(flatten)]
-    connection: Connection,
     /// Afterwards, delete this ClusterRole, with the binding and the ServiceAccount of the same name, as the chart's Job does
     #[arg(long, value_name = "NAME")]
     give_up_role: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
 }
 
 impl RestoreCrds {
     pub fn run(self) -> anyhow::Result<()> {
-        self.connection.run(async |api| {
+        super::connected(&self.connection, async |api| {
             let names = restore_all(api).await?;
             super::print(|out| match &names[..] {
                 [] => writeln!(out, "No CRD is intercepted."),

@@ -1,23 +1,38 @@
 //! `prunesafe scan`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Connection, Reporting};
-use crate::cluster::scan::{Observer, scan};
+use super::{Reporting, connected, crd_files};
+use crate::cluster::Connection;
+use crate::cluster::scan::{Observer, Scanner};
 use crate::config::Config;
-use crate::report::Report;
+use crate::report::{InputError, Report};
 use crate::rules::{Finding, Policy, Subject};
+use crate::schema::Catalog;
 
 #[derive(Args)]
 pub struct Scan {
+    /// Scan only this namespace, and no cluster-scoped object; may be repeated
+    #[arg(long, short, value_name = "NS")]
+    namespace: Vec<String>,
+    /// Scan every namespace, as is the default, whatever --namespace says
+    #[arg(long, short = 'A')]
+    all_namespaces: bool,
+    /// Scan only the objects that this label selector matches
+    #[arg(long, short = 'l', value_name = "SELECTOR")]
+    selector: Option<String>,
+    /// Also judge the deployed Helm releases, as their next upgrade would be. It reads their Secrets
+    #[arg(long)]
+    helm: bool,
+    /// Report instead what would break if the CRDs in this file or folder were installed; may be repeated
+    #[arg(long, value_name = "PATH", conflicts_with = "helm")]
+    crds: Vec<PathBuf>,
     #[command(flatten)]
     connection: Connection,
-    /// Scan only this namespace, and no cluster-scoped object
-    #[arg(long, short, value_name = "NS")]
-    namespace: Option<String>,
     #[command(flatten)]
     reporting: Reporting,
 }
@@ -25,12 +40,18 @@ pub struct Scan {
 impl Scan {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let config = &Config::load(self.reporting.config.as_deref())?;
+        let mut new_crds = Catalog::default();
+        crd_files::load(&self.crds, &mut new_crds)?;
         // It draws on standard error, and only if that is a terminal.
         let bar = ProgressBar::new(0).with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?);
         bar.set_message("reading CRDs");
         let mut progress = Progress { policy: &config.policy, report: Report::default(), bar };
-        let outcome =
-            self.connection.run(async |api| scan(api, self.namespace.as_deref(), config, &mut progress).await);
+        let outcome = connected(&self.connection, async |api| {
+            let namespaces = if self.all_namespaces { &[] } else { &self.namespace[..] };
+            let selector = self.selector.as_deref().unwrap_or_default();
+            let mut scanner = Scanner { api, config, namespaces, selector, observer: &mut progress };
+            if self.crds.is_empty() { scanner.scan(self.helm).await } else { scanner.scan_upgrade(&new_crds).await }
+        });
         progress.bar.finish_and_clear();
         outcome?;
         self.reporting.conclude(&progress.report)
@@ -60,5 +81,9 @@ impl Observer for Progress<'_> {
 
     fn could_not_read(&mut self, resource: &str, reason: String) {
         self.report.summary.unreadable.insert(resource.to_owned(), reason);
+    }
+
+    fn falls_short(&mut self, reason: &str) {
+        self.report.summary.errors.push(InputError::in_cluster(reason.into()));
     }
 }

@@ -1,17 +1,16 @@
 //! A thin client. It can give an object as text, with the keys that typed structs would drop, and
 //! unlike kube's typed calls it never logs or quotes a body that it cannot parse.
 
-use std::path::Path as FilePath;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use futures_util::FutureExt;
 use futures_util::stream::{BoxStream, StreamExt};
 use kube::api::{
     ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams, PostParams, WatchEvent,
     WatchParams,
 };
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::discovery::v2::APIGroupDiscovery;
 use kube::core::{GroupVersionKind, PartialObjectMeta, Request};
 use kube::runtime::{WatchStreamExt, watcher};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -19,6 +18,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use super::Connection;
 use crate::json::Json;
 use crate::schema::intercept::FIELD_MANAGER;
 use crate::schema::{Crd, Version};
@@ -147,29 +147,39 @@ pub enum Change {
 }
 
 #[derive(Clone)]
-pub struct Api(kube::Client);
+pub struct Api {
+    client: kube::Client,
+    url: Arc<str>,
+}
 
 type Built = Result<hyper::Request<Vec<u8>>, kube::core::request::Error>;
 
 impl Api {
-    /// With no file, as kubectl would: `KUBECONFIG`, the home directory, then the pod's own token.
-    pub async fn new(kubeconfig: Option<&FilePath>) -> anyhow::Result<Self> {
-        let config = match kubeconfig {
-            Some(path) => {
-                // The parser's error would quote lines of the file, which holds credentials.
-                let file = Kubeconfig::read_from(path).map_err(|error| match error {
-                    kube::config::KubeconfigError::ReadConfig(error, _) => anyhow::Error::new(error),
-                    _ => anyhow::anyhow!("it is not a valid kubeconfig"),
-                });
-                let file = file.with_context(|| format!("cannot read {}", path.display()))?;
-                kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?
-            }
-            None => kube::Config::infer()
-                .await
-                .ok()
-                .context("no usable kubeconfig was found, and this is not a pod: give --kubeconfig")?,
-        };
-        Ok(Self(config.try_into()?))
+    pub async fn new(connection: &Connection) -> anyhow::Result<Self> {
+        let config = connection.config().await?;
+        Ok(Self { url: config.cluster_url.to_string().into(), client: config.try_into()? })
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The namespace of the kubeconfig's context.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// Every API group with its resources, the core group first.
+    pub async fn discover(&self) -> Result<Vec<APIGroupDiscovery>, Error> {
+        let core = within_time(self.client.list_core_api_versions_aggregated()).await?;
+        let named = within_time(self.client.list_api_groups_aggregated()).await?;
+        Ok([core.items, named.items].concat())
+    }
+
+    /// What a forced server-side apply would store, as JSON text. Nothing is changed.
+    pub async fn dry_run(&self, object: &Object<'_>, manifest: &serde_json::Value) -> Result<String, Error> {
+        let (name, params) = (encode(object.name), PatchParams::apply("prunesafe-why").force().dry_run());
+        self.send(object.collection.request().patch(&name, &params, &Patch::Apply(manifest))).await
     }
 
     /// The object as JSON text, if it exists. The future borrows nothing, so it can be spawned.
@@ -250,7 +260,7 @@ impl Api {
         mut visit: impl FnMut(Change, &Json<'_>),
     ) -> Result<(), Error> {
         let request = collection.request().watch(&WatchParams::default().timeout(WATCH_SECONDS), resource_version)?;
-        let events = within_time(self.0.request_events::<Box<RawValue>>(request)).await?;
+        let events = within_time(self.client.request_events::<Box<RawValue>>(request)).await?;
         let mut events = std::pin::pin!(events);
         while let Some(event) = within_time(events.next().map(Option::transpose)).await? {
             let (change, text) = match event {
@@ -275,9 +285,9 @@ impl Api {
         let Collection { group, version, plural, namespace } = object.collection;
         let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, ""), plural);
         let api: kube::Api<PartialObjectMeta<DynamicObject>> = if namespace.is_empty() {
-            kube::Api::all_with(self.0.clone(), &resource)
+            kube::Api::all_with(self.client.clone(), &resource)
         } else {
-            kube::Api::namespaced_with(self.0.clone(), namespace, &resource)
+            kube::Api::namespaced_with(self.client.clone(), namespace, &resource)
         };
         let events = watcher(
             api,
@@ -287,7 +297,7 @@ impl Api {
     }
 
     async fn send(&self, request: Built) -> Result<String, Error> {
-        within_time(self.0.request_text(request?)).await
+        within_time(self.client.request_text(request?)).await
     }
 }
 

@@ -3,11 +3,15 @@
 mod api;
 mod attached;
 pub mod certificate;
+mod connection;
+pub mod discovery;
 mod events;
+pub mod inspection;
 pub mod interception;
 mod lease;
 mod lookup;
 pub mod registration;
+mod releases;
 mod retry;
 mod rights;
 pub mod scan;
@@ -19,8 +23,9 @@ use k8s_openapi::Resource;
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
-pub use api::Api;
+pub use api::{Api, Error};
 pub use attached::Cluster;
+pub use connection::Connection;
 
 /// Where the chart put us. The Service, the Lease and the ClusterRole all have this name.
 #[derive(Debug, Clone)]

@@ -1,22 +1,26 @@
 //! The cluster's schemas, compiled: its CRDs, which a watch keeps up to date, and its built-in kinds.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use futures_util::stream::{self, StreamExt};
 use kube::api::ListParams;
 use tokio::sync::oneshot;
 
 use super::api::{Api, CRDS, Change, Error, View};
 use super::retry::Failures;
 use crate::json::Json;
-use crate::schema::{Catalog, Crd, Kinds, compile_openapi};
+use crate::rules::Unavailable;
+use crate::schema::{Catalog, Crd, Gvk, Kinds, builtin, compile_openapi};
 use crate::state::State;
 
 /// One CRD can be a megabyte of descriptions, so the page sets the peak of memory.
 const PAGE_SIZE: u32 = 10;
 /// Between two watches, in case something on the way ends each one at once.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const CONCURRENT_READS: usize = 4;
 const GONE: u16 = 410;
 
 /// All CRDs, once.
@@ -40,6 +44,17 @@ pub(super) fn builtin(api: &Api, group: &str, version: &str) -> impl Future<Outp
         let compile = move || Some(compile_openapi(&Json::parse(&text).ok()?, &group, &version));
         tokio::task::spawn_blocking(compile).await.ok().flatten().ok_or(Error::Garbled)
     }
+}
+
+/// The cluster's schemas for each built-in API version that we know, by `apiVersion`.
+pub async fn all_builtin(api: &Api) -> BTreeMap<String, Result<Kinds, Unavailable>> {
+    let versions: BTreeSet<_> = builtin::kinds().map(|kind| (kind.gvk.group, kind.gvk.version)).collect();
+    let read = async |(group, version)| {
+        let kinds = builtin(api, group, version).await;
+        let kinds = kinds.map_err(|_| Unavailable::Lasting("its OpenAPI document could not be read".into()));
+        (Gvk { group, version, kind: "" }.api_version(), kinds)
+    };
+    stream::iter(versions).map(read).buffered(CONCURRENT_READS).collect().await
 }
 
 /// One CRD as it is now, ahead of the watch. If it is as cached, only its metadata is fetched.

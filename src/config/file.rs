@@ -13,6 +13,8 @@ use crate::rules::{Exemption, Mode, RULES};
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(title = "prunesafe configuration")]
 pub struct File {
+    /// A name for this cluster, which every audit record carries.
+    pub cluster_name: Option<String>,
     /// The strongest mode for rules that have none of their own.
     pub mode: Option<Mode>,
     /// Each rule's mode and options.

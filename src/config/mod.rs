@@ -22,8 +22,14 @@ use crate::schema::intercept::{Interception, Openness};
 use crate::schema::{Crd, Node, builtin, compile_json_schema, unknown_fields};
 use file::File;
 
+const MAX_CLUSTER_NAME_BYTES: usize = 253;
+
 pub struct Config {
     pub policy: Policy,
+    /// Empty if it has none.
+    pub cluster_name: String,
+    /// Whether `kube-system` is exempt only because the file says nothing of it.
+    has_default_exemption: bool,
     pub judges_helm_releases: bool,
     pub intercepted_groups: Vec<String>,
     pub registration: Registration,
@@ -94,10 +100,13 @@ impl Config {
             rules.push(configure(descriptor, options, file.mode.unwrap_or(Mode::Deny))?);
         }
         rules.retain(|rule| rule.mode != Mode::Off);
+        let has_default_exemption = file.exempt_namespaces.is_none();
         let exempt_namespaces =
             Globs::try_from(file.exempt_namespaces.unwrap_or_else(|| vec!["kube-system".into()]))
                 .map_err(|error| Mistake::new(&Path::of(&["exemptNamespaces"]), &format!("is invalid: {error}")))?;
         Ok(Self {
+            cluster_name: file.cluster_name.unwrap_or_default(),
+            has_default_exemption,
             judges_helm_releases: file.helm.enabled && !rules.is_empty(),
             policy: Policy { rules, exempt_namespaces, exemptions: file.exemptions },
             intercepted_groups: file.intercept.groups,
@@ -112,6 +121,15 @@ impl Config {
     /// The state of interception for a kind of this group, whose CRD may not be known yet.
     pub fn interception(&self, group: &str, crd: Option<&Crd>) -> Interception {
         Interception::of(crd.map_or(Openness::Closed, |crd| crd.openness), self.intercepts(group))
+    }
+
+    /// Takes away the default exemption of `kube-system`, which keeps a webhook out of a cluster's
+    /// way and means nothing to a command that only reports. A configured one stays.
+    pub fn without_default_exemption(mut self) -> Self {
+        if self.has_default_exemption {
+            self.policy.exempt_namespaces = Globs::default();
+        }
+        self
     }
 
     /// For prunesafe's own namespace, in which it must never stand in its own way.
@@ -160,6 +178,12 @@ fn drop_nulls(value: &mut Value) {
 fn check_values(file: &File) -> Result<(), Mistake> {
     if !(1..=30).contains(&file.registration.timeout_seconds) {
         return Err(Mistake::new(&Path::of(&["registration", "timeoutSeconds"]), "must be from 1 to 30"));
+    }
+    if file.cluster_name.as_ref().is_some_and(|name| name.len() > MAX_CLUSTER_NAME_BYTES) {
+        return Err(Mistake::new(
+            &Path::of(&["clusterName"]),
+            &format!("is longer than {MAX_CLUSTER_NAME_BYTES} bytes"),
+        ));
     }
     if let Some(index) = file.intercept.groups.iter().position(|group| !builtin::is_custom_group(group)) {
         return Err(Mistake::new(

@@ -5,7 +5,7 @@ use std::fmt;
 
 use json_patch::jsonptr::{PointerBuf, Token};
 
-use crate::text::without_fused_value;
+use crate::text::{split_fused, without_fused_value};
 
 const USUAL_BYTES: usize = 64;
 
@@ -43,9 +43,23 @@ impl<'a> Path<'a> {
         self.first() == Some(&Step::Key(top_level_key))
     }
 
+    /// Whether it ends in a key such as `$patch`, which tells a strategic merge what to do.
+    pub fn is_directive(&self) -> bool {
+        let Some(Step::Key(key)) = self.last() else { return false };
+        matches!(
+            key.split('/').next(),
+            Some("$patch" | "$retainKeys" | "$setElementOrder" | "$deleteFromPrimitiveList")
+        )
+    }
+
     /// The same field in any item of its lists: `spec.endpoints[].port`.
     pub fn without_indexes(&self) -> Self {
         self.iter().map(|step| if let Step::Index(_) = step { Step::Each } else { *step }).collect()
+    }
+
+    /// The part before the first key that a typo may have fused with its value.
+    pub fn before_fused_key(&self) -> Self {
+        self.iter().take_while(|step| !matches!(step, Step::Key(key) if split_fused(key).is_some())).copied().collect()
     }
 
     pub fn pointer(&self) -> PointerBuf {

@@ -1,16 +1,16 @@
-//! What `check` and `scan` print.
+//! What `check`, `scan` and `why` print.
 
 mod github;
 mod junit;
 mod sarif;
 mod text;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::manifest::Spot;
+use crate::manifest::{Position, Spot, Unreadable};
 use crate::rules::{Action, Finding};
 use crate::text::{counted, printable, printable_json};
 
@@ -59,6 +59,9 @@ pub struct Summary {
     pub without_schema: BTreeMap<String, usize>,
     /// Resources that a scan could not list, with the reason.
     pub unreadable: BTreeMap<String, String>,
+    /// What else the reader should know of the run, a sentence each.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub notices: BTreeSet<String>,
     /// Input that could not be checked.
     pub errors: Vec<InputError>,
 }
@@ -73,7 +76,27 @@ pub struct InputError {
     pub message: String,
 }
 
+impl InputError {
+    pub fn new(file: &str, position: Option<Position>, message: String) -> Self {
+        Self { file: file.into(), line: position.map(|it| it.line), column: position.map(|it| it.column), message }
+    }
+
+    pub fn unreadable(file: &str, Unreadable { position, reason }: Unreadable) -> Self {
+        Self::new(file, Some(position), reason)
+    }
+
+    pub fn in_cluster(message: String) -> Self {
+        Self::new("the cluster", None, message)
+    }
+}
+
 impl Report {
+    /// Adds a finding that is at this spot in this file.
+    pub fn add_at(&mut self, finding: Finding, file: &str, spot: Spot) {
+        let Position { line, column } = spot.position;
+        self.add(Finding { file: Some(file.into()), line: Some(line), column: Some(column), ..finding }, Some(spot));
+    }
+
     pub fn add(&mut self, finding: Finding, spot: Option<Spot>) {
         let summary = &mut self.summary;
         *match finding.action {
@@ -94,6 +117,7 @@ impl Report {
         summary.skipped += other.skipped;
         summary.exempt += other.exempt;
         summary.errors.extend(other.errors);
+        summary.notices.extend(other.notices);
         for (kind, count) in other.without_schema {
             *summary.without_schema.entry(kind).or_default() += count;
         }
@@ -135,7 +159,13 @@ impl Summary {
             (self.skipped > 0).then(|| format!("Skipped {} with no manifest.", counted(self.skipped, "document")));
         let exempt =
             (self.exempt > 0).then(|| format!("Skipped {} in exempt namespaces.", counted(self.exempt, "object")));
-        kinds.chain(resources).chain(skipped).chain(exempt).map(|line| printable(&line).into_owned()).collect()
+        kinds
+            .chain(resources)
+            .chain(self.notices.iter().cloned())
+            .chain(skipped)
+            .chain(exempt)
+            .map(|line| printable(&line).into_owned())
+            .collect()
     }
 
     fn conclusion(&self) -> String {
@@ -164,9 +194,15 @@ fn place(file: &str, line: Option<usize>, column: Option<usize>) -> String {
 
 /// Where a finding is: in a file, or in a cluster.
 fn place_of(finding: &Finding) -> String {
-    match &finding.file {
+    let place = match &finding.file {
         Some(file) => place(file, finding.line, finding.column),
         None if finding.namespace.is_empty() => "the cluster".into(),
         None => format!("namespace {}", printable(&finding.namespace)),
+    };
+    match &finding.deployed_by {
+        Some(deployer) if finding.line.is_none() => {
+            format!("{place}, deployed by {}", printable(&deployer.to_string()))
+        }
+        _ => place,
     }
 }

@@ -43,12 +43,21 @@ fn result(finding: &Finding) -> Value {
         Action::Patch | Action::Warn => "warning",
         Action::Audit => "note",
     };
-    let mut location =
-        finding.file.as_ref().map_or_else(|| json!({}), |file| location(file, finding.line, finding.column));
+    // GitHub refuses a result without a file and a line, so an object in a cluster gets made-up ones.
+    let file = finding.file.clone().unwrap_or_else(|| {
+        let parts = ["cluster", &finding.namespace, &finding.kind, &finding.name];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
+    });
+    let mut location = location(&file, finding.line.or(Some(1)), finding.column.or(Some(1)));
     let object = [&finding.api_version, &finding.kind, &finding.namespace, &finding.name].map(String::as_str).join("/");
     location["logicalLocations"] = json!([{"fullyQualifiedName": object, "kind": "resource"}]);
     let text = format!("{} {}", finding.headline(), crate::text::printable(&finding.hint));
-    json!({"ruleId": finding.rule, "level": level, "message": message(&text), "locations": [location]})
+    let mut result =
+        json!({"ruleId": finding.rule, "level": level, "message": message(&text), "locations": [location]});
+    if let Some(deployer) = &finding.deployed_by {
+        result["properties"] = json!({"deployedBy": deployer});
+    }
+    result
 }
 
 /// Braces would be placeholders, and `[text](target)` a link.

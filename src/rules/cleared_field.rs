@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::reserved_label::REMOVED_LABELS;
+use super::reserved_label::was_removed_by_us;
 use super::{Case, Descriptor, Interest, Mode, Problem, Rule, Subject};
 use crate::json::{Json, Path, Step};
 use crate::schema::{Catalog, Node, Unknown, builtin, missing_fields};
@@ -50,13 +50,11 @@ pub(super) fn cleared<'a>(subject: &Subject<'_>, schema: &Node, manifest: &'a Js
 }
 
 fn is_meant_to_go(subject: &Subject<'_>, path: &Path<'_>) -> bool {
-    let removed_labels = subject.object["metadata"]["annotations"][REMOVED_LABELS].text();
     match path[..] {
         [Step::Key("status"), ..] => true,
         // It has been moved to `data`.
         [Step::Key("stringData"), ..] => subject.gvk.is("", "Secret"),
-        [Step::Key("metadata"), Step::Key("labels")] => !removed_labels.is_empty(),
-        [Step::Key("metadata"), Step::Key("labels"), Step::Key(label)] => removed_labels.contains(label),
+        [Step::Key("metadata"), Step::Key("labels"), ..] => was_removed_by_us(subject, path),
         // The rest of it is the API server's own, and comes along with an exported manifest.
         [Step::Key("metadata"), Step::Key(key), ..] => !matches!(key, "annotations" | "finalizers" | "ownerReferences"),
         _ => false,

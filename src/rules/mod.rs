@@ -5,6 +5,7 @@ mod cleared_field;
 mod crd_drops_field;
 mod duplicate_key;
 mod engine;
+pub mod field_fight;
 mod inline_secret;
 mod kind_collision;
 mod rbac_subject;
@@ -12,9 +13,16 @@ mod reserved_label;
 mod unknown_field;
 mod version_loss;
 
+pub use crd_drops_field::CrdUpgrade;
 pub use engine::*;
+pub use unknown_field::Describer;
 
 pub const UNKNOWN_FIELD: &str = unknown_field::RULE.id;
+pub const CLEARED_FIELD: &str = cleared_field::RULE.id;
+pub const CRD_DROPS_FIELD: &str = crd_drops_field::RULE.id;
+pub const FIELD_FIGHT: &str = field_fight::RULE.id;
+pub const RESERVED_LABEL: &str = reserved_label::RULE.id;
+pub const VERSION_LOSS: &str = version_loss::RULE.id;
 const DUPLICATE_KEY: &str = duplicate_key::RULE.id;
 
 /// Findings are reported in this order, and of two repairs to one field the earlier wins.
@@ -28,4 +36,5 @@ pub const RULES: &[Descriptor] = &[
     inline_secret::RULE,
     duplicate_key::RULE,
     cleared_field::RULE,
+    field_fight::RULE,
 ];

@@ -93,10 +93,9 @@ impl<'a> Compiler<'a> {
         let keeps_unknown = if is_crd {
             in_preserving_list || !schema.is_object() || intercept::author_preserves(schema)
         } else {
-            fields.is_empty()
-                && values.is_none()
-                && schema["items"].is_null()
-                && schema["additionalProperties"].is_null()
+            let declares_nothing =
+                fields.is_empty() && schema["items"].is_null() && schema["additionalProperties"].is_null();
+            declares_nothing || schema["x-kubernetes-preserve-unknown-fields"].is_true()
         };
         let node = Node {
             shape: shape(schema),

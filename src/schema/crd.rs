@@ -20,6 +20,8 @@ pub struct Crd {
     pub is_managed_by_us: bool,
     pub uid: String,
     pub generation: u64,
+    /// The versions that objects may be stored in, as the cluster reports them.
+    pub stored_versions: Vec<String>,
     storage: Version,
     others: Vec<Version>,
 }
@@ -99,6 +101,7 @@ impl Crd {
             is_managed_by_us: intercept::is_managed_by_us(crd),
             uid: crd["metadata"]["uid"].text().to_owned(),
             generation: generation(crd),
+            stored_versions: crd["status"]["storedVersions"].items().iter().map(|it| it.text().to_owned()).collect(),
             storage,
             others,
         })

@@ -1,18 +1,15 @@
 //! The walk that finds the known fields which a manifest sets and an object lacks.
 
-use std::collections::HashMap;
-
+use super::partners::Matcher;
 use super::{Node, Unknown};
 use crate::json::{Json, Path, Step};
 
 const MAX_FIELDS: usize = 1000;
-/// Matching the items of lists without keys is quadratic, so it stops after this many comparisons.
-const MAX_COMPARISONS: usize = 1_000_000;
 
 /// Only absence counts: a value may have been normalised, a list reordered or added to, and an
 /// empty value dropped. In path order.
 pub fn missing_fields<'a>(schema: &Node, manifest: &'a Json<'a>, object: &Json<'_>) -> Vec<Unknown<'a>> {
-    let mut walk = Walk { path: Path::default(), found: Vec::new(), comparisons: 0 };
+    let mut walk = Walk { path: Path::default(), found: Vec::new(), matcher: Matcher::default() };
     walk.visit(schema, manifest, object);
     walk.found
 }
@@ -20,7 +17,7 @@ pub fn missing_fields<'a>(schema: &Node, manifest: &'a Json<'a>, object: &Json<'
 struct Walk<'a> {
     path: Path<'a>,
     found: Vec<Unknown<'a>>,
-    comparisons: usize,
+    matcher: Matcher,
 }
 
 impl<'a> Walk<'a> {
@@ -46,51 +43,11 @@ impl<'a> Walk<'a> {
         if items.is_empty() {
             return;
         }
-        let Some(partners) = self.partners(schema, items, arrived) else { return };
+        let Some(partners) = self.matcher.partners(schema, items, arrived) else { return };
         for (index, (item, partner)) in items.iter().zip(partners).enumerate() {
             self.path.push(Step::Index(index));
             self.visit(schema.item(), item, partner.and_then(|it| arrived.get(it)).unwrap_or(&Json::Null));
             self.path.pop();
-        }
-    }
-
-    /// For each written item, the index of the one that it has become. `None` if we cannot tell.
-    fn partners(&mut self, list: &Node, written: &[Json<'_>], arrived: &[Json<'_>]) -> Option<Vec<Option<usize>>> {
-        if let Some(identities) = written.iter().map(|item| list.identity_of(item)).collect::<Option<Vec<_>>>() {
-            let mut by_identity = HashMap::<_, Vec<_>>::new();
-            for (index, item) in arrived.iter().enumerate().rev() {
-                by_identity.entry(list.identity_of(item)).or_default().push(index);
-            }
-            return Some(identities.into_iter().map(|identity| by_identity.get_mut(&Some(identity))?.pop()).collect());
-        }
-
-        let mut unclaimed: Vec<_> = (0..arrived.len()).collect();
-        let mut partners = Vec::new();
-        for item in written {
-            let position = unclaimed.iter().position(|&it| arrived.get(it).is_some_and(|it| self.agrees(item, it)));
-            // A set keeps a repeated value once.
-            let repeated = || arrived.iter().position(|it| !it.is_object() && it == item);
-            partners.push(position.map(|position| unclaimed.remove(position)).or_else(repeated));
-            if self.comparisons > MAX_COMPARISONS {
-                return None;
-            }
-        }
-        // What is left has been edited, most likely in its place.
-        let mut unclaimed = unclaimed.into_iter();
-        Some(partners.into_iter().map(|partner| partner.or_else(|| unclaimed.next())).collect())
-    }
-
-    /// Whether the arrived value has all that the written one says.
-    fn agrees(&mut self, written: &Json<'_>, arrived: &Json<'_>) -> bool {
-        self.comparisons += 1;
-        match written {
-            _ if written.is_empty() && arrived.is_null() => true,
-            Json::Object(members) => members.iter().all(|member| self.agrees(&member.value, &arrived[&member.key])),
-            Json::Array(items) => {
-                items.len() <= arrived.items().len()
-                    && items.iter().zip(arrived.items()).all(|(a, b)| self.agrees(a, b))
-            }
-            _ => written == arrived,
         }
     }
 }

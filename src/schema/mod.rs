@@ -7,9 +7,11 @@ mod compile;
 mod constraints;
 mod crd;
 mod diff;
+mod differences;
 pub mod hint;
 pub mod intercept;
 mod missing;
+mod partners;
 mod prune;
 
 use std::collections::HashSet;
@@ -19,6 +21,7 @@ pub use catalog::Catalog;
 pub use compile::{Kinds, compile_json_schema, compile_openapi};
 pub use crd::{Crd, InvalidCrd, Version};
 pub use diff::dropped_by;
+pub use differences::{Change, Difference, differences};
 pub use missing::missing_fields;
 pub use prune::{Unknown, only_in, unknown_fields, unknown_fields_where};
 
@@ -88,7 +91,8 @@ static KEEPS_ALL: LazyLock<Node> = LazyLock::new(Node::free_form);
 static KEEPS_NO_KEY: LazyLock<Node> = LazyLock::new(Node::default);
 
 impl Node {
-    fn free_form() -> Self {
+    /// A schema that prunes nothing.
+    pub fn free_form() -> Self {
         Self { keeps_unknown: true, ..Self::default() }
     }
 

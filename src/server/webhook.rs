@@ -14,7 +14,7 @@ use super::intake::{Intake, Refusal};
 use super::repeats::Repeats;
 use crate::admission::{self, Phase, Request, Setting, Verdict, helm};
 use crate::audit::{Record, Sink};
-use crate::config::FailurePolicy;
+use crate::config::{Config, FailurePolicy};
 use crate::rules::Action;
 use crate::state::State;
 use crate::text::printable;
@@ -90,7 +90,7 @@ impl Webhook {
             let verdict = self.setting.admit(phase, request, &config, started);
             let response = verdict.response(request).ok()?;
             if !verdict.findings.is_empty() {
-                self.report(request, &verdict, started);
+                self.report(request, &verdict, &config, started);
             }
             let decision =
                 if verdict.retry_after.is_some() { "retry" } else { verdict.decision().map_or("allow", Action::name) };
@@ -111,9 +111,9 @@ impl Webhook {
         response.map_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response(), json_response)
     }
 
-    fn report(&self, request: &Request<'_>, verdict: &Verdict, now: Instant) {
+    fn report(&self, request: &Request<'_>, verdict: &Verdict, config: &Config, now: Instant) {
         let repeat = if request.dry_run { 0 } else { self.repeats.count(request, verdict, now) };
-        self.audit.record(&Record::of(request, verdict, repeat));
+        self.audit.record(&Record::of(request, verdict, repeat, &config.cluster_name));
         let metrics = &self.state.metrics;
         for finding in &verdict.findings {
             metrics.findings.get_or_create(&[("rule", finding.rule), ("action", finding.action.name())]).inc();

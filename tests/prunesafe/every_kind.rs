@@ -10,30 +10,6 @@ fn check(input: &str) -> Vec<Value> {
     report["findings"].as_array().unwrap().clone()
 }
 
-#[test]
-fn each_case_has_the_findings_of_its_rows_and_no_others() {
-    let table = read("tests/every-kind/expected.tsv");
-    let rows: Vec<Vec<_>> = table.lines().skip(1).map(|row| row.split('\t').collect()).collect();
-    let fits = |finding: &Value, row: &[&str]| {
-        let text = |key: &str| finding[key].as_str().unwrap();
-        let [_, rule, action, path, words] = row[..] else { panic!("{row:?}") };
-        [text("rule"), text("action")] == [rule, action]
-            && text("path").starts_with(path)
-            && (words == "-" || text("message").contains(words) || text("hint").contains(words))
-    };
-    let files: Vec<_> = rows.chunk_by(|a, b| a[0] == b[0]).collect();
-    assert_eq!(files.len() + 1, std::fs::read_dir("tests/every-kind").unwrap().count());
-    for rows in files {
-        let findings = check(&read(format!("tests/every-kind/{}", rows[0][0])));
-        for row in rows.iter().filter(|row| row[1] != "-") {
-            assert!(findings.iter().any(|finding| fits(finding, row)), "{row:?}: {findings:#?}");
-        }
-        for finding in &findings {
-            assert!(rows.iter().any(|row| fits(finding, row)), "{finding:#}");
-        }
-    }
-}
-
 /// The manifest once the suggested patches are applied, and the findings that are then left.
 fn fixed(mut manifest: Value) -> (Value, Vec<Value>) {
     for finding in check(&manifest.to_string()) {

@@ -12,4 +12,5 @@ mod docs;
 mod every_kind;
 mod standalone;
 mod support;
+mod tables;
 mod writers;

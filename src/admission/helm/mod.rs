@@ -10,11 +10,11 @@ use std::sync::Arc;
 pub use release::Release;
 
 use super::Request;
-use crate::json::Path;
+use crate::json::{Json, Path};
 use crate::manifest::{self, Document};
 use crate::rules::{
     Action, Bundle, Finding, Interest, Lookup, Mode, Operations, Origin, Outcome, Pipeline, Policy, Problem, Subject,
-    Unavailable, cel,
+    Unavailable, Write, cel,
 };
 use crate::schema::{Crd, Gvk, Node, builtin};
 
@@ -56,10 +56,26 @@ pub fn working_memory(request: &Request<'_>) -> Option<usize> {
 }
 
 pub(super) fn judge(secret: &Subject<'_>, policy: &Policy, lookup: &dyn Lookup) -> Vec<Finding> {
-    let (Some(write), Some(packed)) = (secret.write(), pending_release(secret)) else { return Vec::new() };
+    let (Some(write), Some(_)) = (secret.write(), pending_release(secret)) else { return Vec::new() };
     if secret.is_deleting_or_restored() {
         return Vec::new();
     }
+    let is_upgrade = secret.object["metadata"]["labels"]["status"].text() == UPGRADE;
+    judge_release(secret, write, is_upgrade, policy, lookup)
+}
+
+/// What an upgrade that changes nothing would be told, given the Secret of a deployed release.
+pub fn judge_deployed(secret: &Subject<'_>, policy: &Policy, lookup: &dyn Lookup) -> Vec<Finding> {
+    judge_release(secret, &Write::default(), true, policy, lookup)
+}
+
+fn judge_release(
+    secret: &Subject<'_>,
+    write: &Write<'_>,
+    is_upgrade: bool,
+    policy: &Policy,
+    lookup: &dyn Lookup,
+) -> Vec<Finding> {
     let unchecked = |what: String| {
         let problem = Problem::new(
             &Path::of(&["data", "release"]),
@@ -70,7 +86,7 @@ pub(super) fn judge(secret: &Subject<'_>, policy: &Policy, lookup: &dyn Lookup) 
             if policy.rules.iter().all(|rule| rule.mode == Mode::Audit) { Action::Audit } else { Action::Warn };
         Finding::new(crate::rules::UNKNOWN_FIELD, action, secret, problem)
     };
-    let release = match Release::decode(packed) {
+    let release = match Release::decode(secret.object["data"]["release"].text()) {
         Ok(release) => release,
         Err(reason) => return vec![unchecked(format!("the Helm release was not checked, because {reason}."))],
     };
@@ -84,7 +100,8 @@ pub(super) fn judge(secret: &Subject<'_>, policy: &Policy, lookup: &dyn Lookup) 
         // The API server will say what is wrong with a CRD that we cannot use.
         world.bundle.learn_from(&document, namespace);
     }
-    let origin = Origin::Release { write, is_upgrade: secret.object["metadata"]["labels"]["status"].text() == UPGRADE };
+    let name = secret.object["metadata"]["labels"]["name"].text();
+    let origin = Origin::Release { write, name, namespace, is_upgrade };
     let pipeline = Pipeline { policy, lookup: &world, origin, default_namespace: namespace };
     let mut findings = Vec::new();
     for (template, document) in documents(&release) {
@@ -106,6 +123,23 @@ pub(super) fn judge(secret: &Subject<'_>, policy: &Policy, lookup: &dyn Lookup) 
         }
     }
     findings
+}
+
+/// Calls `inspect` with the object's manifest in the release that the Secret holds, if it has one.
+pub fn with_manifest_of<T>(secret: &Json<'_>, object: &Json<'_>, inspect: impl FnOnce(&Json<'_>) -> T) -> Option<T> {
+    let release = Release::decode(secret["data"]["release"].text()).ok()?;
+    let (gvk, metadata) = (Gvk::of(object), &object["metadata"]);
+    let is_its = |manifest: &&Json<'_>| {
+        Gvk::of(manifest).is(gvk.group, gvk.kind)
+            && manifest["metadata"]["name"] == metadata["name"]
+            && ["", metadata["namespace"].text()].contains(&manifest["metadata"]["namespace"].text())
+    };
+    for document in documents(&release).filter_map(|(_, document)| document) {
+        if let Some(manifest) = document.parse().iter().flatten().flat_map(manifest::objects).find(is_its) {
+            return Some(inspect(manifest));
+        }
+    }
+    None
 }
 
 /// Each document with the template that it came from. `None` for one that cannot be read.

@@ -7,6 +7,8 @@ use std::time::Duration;
 use axum::http::Uri;
 use clap::{ArgGroup, Args, ValueEnum};
 
+use crate::cluster::Connection;
+
 #[derive(Args)]
 #[command(group = ArgGroup::new("setting").required(true).args(["crds", "register_url", "namespace"]))]
 pub struct Serve {
@@ -21,7 +23,7 @@ pub struct Serve {
     pub config: Option<PathBuf>,
 
     /// Standalone: judge by the CRDs in this file or folder, with no cluster; may be repeated
-    #[arg(long, value_name = "PATH", help_heading = "Setting (give one)")]
+    #[arg(long, value_name = "PATH", conflicts_with = Connection::FLAGS, help_heading = "Setting (give one)")]
     pub crds: Vec<PathBuf>,
     /// Beside a cluster: register at this https:// URL, until a clean exit
     #[arg(long, value_name = "URL", value_parser = parse_url, help_heading = "Setting (give one)")]
@@ -30,9 +32,8 @@ pub struct Serve {
     #[arg(long, value_name = "NS", help_heading = "Setting (give one)")]
     pub namespace: Option<String>,
 
-    /// The cluster to use [default: as kubectl finds it]
-    #[arg(long, value_name = "FILE", conflicts_with = "crds", help_heading = "Cluster")]
-    pub kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    pub connection: Connection,
     /// The name of the webhook configurations and, in a cluster, of the Service, Lease and ClusterRole
     #[arg(long, default_value = "prunesafe", help_heading = "Cluster")]
     pub name: String,

@@ -65,7 +65,7 @@ impl Serve {
         self.load_certificate(&state)?;
 
         let (setting, registration, _ca_file): (Arc<dyn Setting>, _, _) = if let Some(endpoint) = self.endpoint() {
-            let api = Api::new(self.kubeconfig.as_deref()).await?;
+            let api = Api::new(&self.connection).await?;
             self.share_certificate(&endpoint, &api, &state);
             let cluster = tokio::select! {
                 cluster = Cluster::connect(api, state.clone()) => cluster,

@@ -21,6 +21,8 @@ pub struct Bundle {
     pub has_all_namespaces: bool,
     /// Namespaces by ServiceAccount name. An empty one is decided at apply time.
     service_accounts: BTreeMap<String, BTreeSet<String>>,
+    /// Autoscalers as `Kind "name"`, by the group, kind, namespace and name of their target.
+    autoscalers: BTreeMap<[String; 4], String>,
 }
 
 impl Bundle {
@@ -47,7 +49,9 @@ impl Bundle {
         text.contains("CustomResourceDefinition")
             || text.match_indices("kind").any(|(at, _)| {
                 let value = text[at + 4..].trim_start_matches(['"', '\'', ':', ' ', '\t']);
-                value.starts_with("ServiceAccount") || value.starts_with("Namespace")
+                ["ServiceAccount", "Namespace", "HorizontalPodAutoscaler", "ScaledObject"]
+                    .iter()
+                    .any(|kind| value.starts_with(kind))
             })
     }
 
@@ -62,8 +66,19 @@ impl Bundle {
                 metadata["name"].text(),
                 metadata["namespace"].as_str().unwrap_or(default_namespace),
             );
+        } else if gvk.is("autoscaling", "HorizontalPodAutoscaler") || gvk.is("keda.sh", "ScaledObject") {
+            self.add_autoscaler(gvk.kind, object, default_namespace);
         }
         Ok(())
+    }
+
+    pub fn add_autoscaler(&mut self, kind: &str, autoscaler: &Json<'_>, default_namespace: &str) {
+        let (metadata, target) = (&autoscaler["metadata"], &autoscaler["spec"]["scaleTargetRef"]);
+        // KEDA lets a reference to a Deployment leave out its apiVersion and its kind.
+        let group = if target["apiVersion"].is_null() { "apps" } else { Gvk::of(target).group };
+        let namespace = metadata["namespace"].as_str().unwrap_or(default_namespace);
+        let key = [group, target["kind"].as_str().unwrap_or("Deployment"), namespace, target["name"].text()];
+        self.autoscalers.insert(key.map(String::from), format!("{kind} \"{}\"", metadata["name"].text()));
     }
 
     pub fn add_service_account(&mut self, name: &str, namespace: &str) {
@@ -79,6 +94,10 @@ impl Lookup for Bundle {
     fn builtin_schema(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Node>>, Unavailable> {
         let kinds = self.builtins.get(&gvk.api_version()).ok_or(Unavailable::NoCluster)?;
         Ok(kinds.as_ref().map_err(Clone::clone)?.get(gvk.kind).cloned())
+    }
+
+    fn autoscaler_of(&self, gvk: Gvk<'_>, namespace: &str, name: &str) -> Option<String> {
+        self.autoscalers.get(&[gvk.group, gvk.kind, namespace, name].map(String::from)).cloned()
     }
 
     fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {

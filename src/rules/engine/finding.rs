@@ -6,7 +6,7 @@ use json_patch::PatchOperation;
 use json_patch::jsonptr::PointerBuf;
 use serde::{Deserialize, Serialize};
 
-use super::Subject;
+use super::{DeployedBy, Subject};
 use crate::json::{Path, Step};
 use crate::text::{printable, shortened, split_fused};
 
@@ -143,6 +143,11 @@ pub struct Finding {
     pub line: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub column: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deployed_by: Option<DeployedBy>,
+    /// Which of the causes of a difference `why` has found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<&'static str>,
     #[serde(skip)]
     pub pointer: PointerBuf,
     #[serde(skip)]
@@ -172,6 +177,8 @@ impl Finding {
             file: None,
             line: None,
             column: None,
+            deployed_by: DeployedBy::of(subject),
+            cause: None,
             pointer: problem.pointer,
             repair: problem.repair.filter(|_| action == Action::Patch),
             asks_to_retry: action == Action::Deny && problem.gravity == Gravity::Undecided,

@@ -51,6 +51,11 @@ pub trait Lookup {
         Err(Unavailable::NoCluster)
     }
 
+    /// The autoscaler that targets this workload, as `Kind "name"`.
+    fn autoscaler_of(&self, _: Gvk<'_>, _namespace: &str, _name: &str) -> Option<String> {
+        None
+    }
+
     fn has_namespace(&self, _name: &str) -> Result<bool, Unavailable> {
         Err(Unavailable::NoCluster)
     }

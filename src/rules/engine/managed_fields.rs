@@ -17,17 +17,38 @@ pub fn entries<'a>(object: &'a Json<'a>) -> impl Iterator<Item = Entry<'a>> + Cl
     object["metadata"]["managedFields"].items().iter().map(Entry)
 }
 
+/// The entries that list the field at this path.
+pub fn owners<'a>(object: &'a Json<'a>, path: &[Step<'_>]) -> impl Iterator<Item = Entry<'a>> {
+    entries(object).filter(move |entry| entry.owns(path, object))
+}
+
 impl<'a> Entry<'a> {
+    /// When the manager last changed one of its fields. Such times sort as text.
+    pub fn time(self) -> &'a str {
+        self.0["time"].text()
+    }
+
+    /// Empty for a write to the object itself.
+    pub fn subresource(self) -> &'a str {
+        self.0["subresource"].text()
+    }
+
+    /// Whether it records a server-side apply.
+    pub fn is_apply(self) -> bool {
+        self.0["operation"].text() == "Apply"
+    }
+
     pub fn manager(self) -> &'a str {
         self.0["manager"].text()
     }
 
     /// Whether it records a server-side apply by this manager.
     pub fn is_apply_by(self, manager: &str) -> bool {
-        self.manager() == manager && self.0["operation"].text() == "Apply"
+        self.manager() == manager && self.is_apply()
     }
 
-    /// Whether it lists the field at this path. The object supplies the keys of list items.
+    /// Whether it lists the field at this path, or an atomic list around it. The object supplies the
+    /// keys of list items, and need not have the field itself.
     pub fn owns(self, path: &[Step<'_>], object: &Json<'_>) -> bool {
         lists(&self.0["fieldsV1"].expanded(), path, object)
     }
@@ -35,7 +56,10 @@ impl<'a> Entry<'a> {
 
 fn lists(set: &Json<'_>, path: &[Step<'_>], value: &Json<'_>) -> bool {
     let Some((step, rest)) = path.split_first() else { return true };
-    let Some(child) = value.at(&[*step]) else { return false };
+    if matches!(step, Step::Index(_)) && set.members().is_empty() {
+        return true;
+    }
+    let child = value.at(&[*step]).unwrap_or(&Json::Null);
     let subset = match step {
         Step::Key(key) => set.get(&["f:", key].concat()),
         Step::Index(_) | Step::Each => {

@@ -2,10 +2,12 @@
 
 mod bundle;
 mod case;
+mod deployed_by;
 mod evidence;
 mod exemption;
 mod finding;
 mod interest;
+pub mod known_writers;
 mod lookup;
 pub mod managed_fields;
 mod pipeline;
@@ -13,12 +15,14 @@ mod policy;
 mod subject;
 #[cfg(test)]
 pub mod testing;
+mod writer;
 
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 
 pub use bundle::Bundle;
 pub use case::{BuiltinSchema, Case};
+pub use deployed_by::DeployedBy;
 pub use evidence::{Applied, Delivery, Evidence, LAST_APPLIED, Unpruned};
 pub use exemption::{Exemption, Globs};
 pub use finding::{Action, Basis, Finding, Gravity, Problem, Repair};
@@ -27,6 +31,7 @@ pub use lookup::{Lookup, Revision, Unavailable};
 pub use pipeline::{Outcome, Pipeline};
 pub use policy::{ActiveRule, Mode, Policy};
 pub use subject::{Caller, Origin, Subject, Write};
+pub use writer::Writer;
 
 use crate::schema::Catalog;
 

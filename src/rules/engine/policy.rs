@@ -86,6 +86,21 @@ impl Policy {
         findings
     }
 
+    /// Makes a finding of a problem that was found outside its rule, by that rule's mode and exemptions.
+    /// Nothing is repaired there, so `patch` mode warns.
+    pub fn finding(&self, rule: &'static str, subject: &Subject<'_>, problem: Problem) -> Option<Finding> {
+        let mode = self.rules.iter().find(|active| active.id == rule)?.mode_for(subject);
+        if mode == Mode::Off || self.exempts_namespace(subject.namespace) || self.exempts(rule, subject, &problem) {
+            return None;
+        }
+        Some(Finding::new(rule, action(&problem, mode, subject), subject, problem))
+    }
+
+    fn exempts(&self, rule: &str, subject: &Subject<'_>, problem: &Problem) -> bool {
+        let path = problem.verbatim_path.as_ref().unwrap_or(&problem.path);
+        self.exemptions.iter().any(|exemption| exemption.covers(rule, subject, Some(path)))
+    }
+
     pub fn exempts_namespace(&self, namespace: &str) -> bool {
         !namespace.is_empty() && self.exempt_namespaces.matches(namespace)
     }
@@ -147,13 +162,12 @@ impl Policy {
         let evidence = Evidence::of(subject, crd);
         let mut problems = Vec::new();
         for active in self.rules.iter().filter(|active| takes_part(active)) {
-            let is_exempt = |path: Option<&str>| self.exemptions.iter().any(|it| it.covers(active.id, subject, path));
             let mode = active.mode_for(subject);
-            if mode == Mode::Off || is_exempt(None) {
+            if mode == Mode::Off || self.exemptions.iter().any(|it| it.covers(active.id, subject, None)) {
                 continue;
             }
             for problem in active.rule.judge(&Case { subject, evidence, crd, lookup, mode }) {
-                if !is_exempt(Some(problem.verbatim_path.as_ref().unwrap_or(&problem.path))) {
+                if !self.exempts(active.id, subject, &problem) {
                     problems.push((active, problem));
                 }
             }

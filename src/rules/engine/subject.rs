@@ -23,6 +23,8 @@ pub enum Origin<'a> {
     /// A manifest inside the Helm release that this request stores.
     Release {
         write: &'a Write<'a>,
+        name: &'a str,
+        namespace: &'a str,
         is_upgrade: bool,
     },
     File,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::is_protected;
 use crate::json::Path;
 use crate::rules::managed_fields::{self, Entry};
-use crate::rules::{Globs, Subject, Write};
+use crate::rules::{Globs, Subject, Write, Writer};
 
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -18,55 +18,41 @@ pub struct Writers {
 }
 
 impl Writers {
-    pub fn include(&self, author: &Author<'_>) -> bool {
+    pub fn include(&self, author: &Writer<'_>) -> bool {
         author.matches(&self.users, &self.managers)
     }
 }
 
-/// Who put a label on an object, as far as we can tell.
-pub struct Author<'a> {
-    /// Known only for the write at hand.
-    pub user: Option<&'a str>,
-    pub managers: Vec<&'a str>,
+/// Who put the label on the subject. `None` if it is from somebody whom we cannot see.
+pub fn author_of<'a>(subject: &Subject<'a>, label: &str) -> Option<Writer<'a>> {
+    let Some(write) = subject.write() else { return recorded_author(subject, label) };
+    if !is_unchanged(subject, label) {
+        return Some(Writer { user: Some(write.user), managers: writing_managers(subject, write, label) });
+    }
+    match author_of_unchanged(subject, write, label) {
+        None if exposes_to_pruning(subject, write) => recorded_author(subject, label),
+        author => author,
+    }
 }
 
-impl<'a> Author<'a> {
-    /// `None` if the label is from somebody whom we cannot see.
-    pub fn of(subject: &Subject<'a>, label: &str) -> Option<Self> {
-        let on_record = || {
-            let managers = owners(subject, label);
-            (!managers.is_empty()).then_some(Self { user: None, managers })
-        };
-        match subject.write() {
-            Some(write) if is_unchanged(subject, label) => Self::of_unchanged(subject, write, label)
-                .or_else(|| exposes_to_pruning(subject, write).then(on_record)?),
-            Some(write) => Some(Self { user: Some(write.user), managers: writing_managers(subject, write, label) }),
-            None => on_record(),
-        }
-    }
+/// The label's owners in `managedFields`, if it has any.
+fn recorded_author<'a>(subject: &Subject<'a>, label: &str) -> Option<Writer<'a>> {
+    let managers = owners(subject, label);
+    (!managers.is_empty()).then_some(Writer { user: None, managers })
+}
 
-    /// The label was there before, and is this writer's only if the writer can be its owner.
-    fn of_unchanged(subject: &Subject<'a>, write: &Write<'a>, label: &str) -> Option<Self> {
-        let (mut managers, mut entries) = (owners(subject, label), managed_fields::entries(subject.object));
-        let is_writers = if write.field_manager.is_empty() {
-            entries.all(|entry| managers.contains(&entry.manager())) || !managers.is_empty() && subject.has_owner()
-        } else {
-            entries.next().is_none() || managers.contains(&write.field_manager)
-        };
-        if !write.field_manager.is_empty() {
-            managers.insert(0, write.field_manager);
-        }
-        is_writers.then_some(Self { user: Some(write.user), managers })
+/// The writer at hand, if it can be the owner of a label that was there before.
+fn author_of_unchanged<'a>(subject: &Subject<'a>, write: &Write<'a>, label: &str) -> Option<Writer<'a>> {
+    let (mut managers, mut entries) = (owners(subject, label), managed_fields::entries(subject.object));
+    let is_writers = if write.field_manager.is_empty() {
+        entries.all(|entry| managers.contains(&entry.manager())) || !managers.is_empty() && subject.has_owner()
+    } else {
+        entries.next().is_none() || managers.contains(&write.field_manager)
+    };
+    if !write.field_manager.is_empty() {
+        managers.insert(0, write.field_manager);
     }
-
-    pub fn matches(&self, users: &Globs, managers: &Globs) -> bool {
-        self.user.is_some_and(|user| users.matches(user)) || self.managers.iter().any(|name| managers.matches(name))
-    }
-
-    /// What to call it in a message: its field manager, or else its user.
-    pub fn name(&self) -> &'a str {
-        self.managers.first().copied().or(self.user).unwrap_or_default()
-    }
+    is_writers.then_some(Writer { user: Some(write.user), managers })
 }
 
 /// Whether this update leaves the label as it was.
@@ -93,8 +79,5 @@ fn writing_managers<'a>(subject: &Subject<'a>, write: &Write<'a>, label: &str) -
 
 fn owners<'a>(subject: &Subject<'a>, label: &str) -> Vec<&'a str> {
     let path = Path::of(&["metadata", "labels", label]);
-    managed_fields::entries(subject.object)
-        .filter(|entry| entry.owns(&path, subject.object))
-        .map(Entry::manager)
-        .collect()
+    managed_fields::owners(subject.object, &path).map(Entry::manager).collect()
 }

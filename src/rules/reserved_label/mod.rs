@@ -3,17 +3,18 @@
 
 mod author;
 mod kinds;
-mod known;
 #[cfg(test)]
 mod tests;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Case, Descriptor, Evidence, Interest, Mode, Origin, Problem, Repair, Rule, Subject, cel};
-use crate::json::{Json, Path, patch};
+use super::{
+    Case, Descriptor, Evidence, Interest, Mode, Origin, Problem, Repair, Rule, Subject, Writer, cel, known_writers,
+};
+use crate::json::{Json, Path, Step, patch};
 use crate::schema::{Catalog, builtin};
-use author::{Author, Writers, is_unchanged};
+use author::{Writers, author_of, is_unchanged};
 use kinds::Kind;
 
 pub const RULE: Descriptor = Descriptor::new::<ReservedLabel>(
@@ -25,7 +26,7 @@ pub const RULE: Descriptor = Descriptor::new::<ReservedLabel>(
 
 /// A JSON object from label to value. It has no timestamp, so that writing the label again
 /// changes nothing and wakes no operator.
-pub(super) const REMOVED_LABELS: &str = "prunesafe.dev/removed-labels";
+const REMOVED_LABELS: &str = "prunesafe.dev/removed-labels";
 const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 const APPLYSET_LABEL: &str = "applyset.kubernetes.io/part-of";
 /// `Prune=false` holds in a sync, and only `Delete=false` when the Application is deleted.
@@ -126,7 +127,7 @@ impl ReservedLabel {
     fn judge_label(&self, case: &Case<'_>, label: &str, treatment: Treatment) -> Option<Problem> {
         let subject = case.subject;
         let value = subject.object["metadata"]["labels"][label].as_str()?;
-        let author = Author::of(subject, label)?;
+        let author = author_of(subject, label)?;
         if !self.is_operator(&author, subject) {
             return None;
         }
@@ -155,25 +156,24 @@ impl ReservedLabel {
         Some(problem.advisory_if(is_unchanged(subject, label)))
     }
 
-    fn is_operator(&self, author: &Author<'_>, subject: &Subject<'_>) -> bool {
+    fn is_operator(&self, author: &Writer<'_>, subject: &Subject<'_>) -> bool {
         if self.operators.include(author) {
             return true;
         }
-        if self.deployers.include(author) || known::is_deployer(author, subject.object) {
+        if self.deployers.include(author) || author.is_known_deployer(subject.object) {
             return false;
         }
-        let is_program =
-            |user: &str| user.starts_with("system:serviceaccount:") || user == "system:kube-controller-manager";
-        subject.has_owner() || author.user.is_none_or(is_program)
+        subject.has_owner() || !author.is_person()
     }
 
     /// `None` if the object is best left as it is.
-    fn remedy(&self, case: &Case<'_>, label: &str, author: &Author<'_>, treatment: Treatment) -> Option<Remedy> {
+    fn remedy(&self, case: &Case<'_>, label: &str, author: &Writer<'_>, treatment: Treatment) -> Option<Remedy> {
         let subject = case.subject;
         // Argo CD's annotations mean nothing to kubectl.
         let can_protect = label != APPLYSET_LABEL;
-        let is_needed_by_operator =
-            label == INSTANCE_LABEL && known::is_selected_by_label(subject.object) && !self.operators.include(author);
+        let is_needed_by_operator = label == INSTANCE_LABEL
+            && known_writers::is_selected_by_label(subject.object)
+            && !self.operators.include(author);
         let wants_protection = self.repair == Some(Remedy::Protect) || self.protect_for.include(author);
         if treatment == Treatment::AsConfigured && wants_protection && can_protect {
             return Some(Remedy::Protect);
@@ -186,6 +186,16 @@ impl ReservedLabel {
         let has_label_already = matches!(case.evidence, Evidence::Stored { .. })
             || subject.old().is_some_and(|old| old["metadata"]["labels"].get(label).is_some());
         if subject.has_owner() && has_label_already { None } else { Some(Remedy::Remove) }
+    }
+}
+
+/// Whether the path is that of a label which this rule has taken off, or of the map that held it.
+pub(super) fn was_removed_by_us(subject: &Subject<'_>, path: &Path<'_>) -> bool {
+    let removed_labels = subject.object["metadata"]["annotations"][REMOVED_LABELS].text();
+    match path[..] {
+        [Step::Key("metadata"), Step::Key("labels")] => !removed_labels.is_empty(),
+        [Step::Key("metadata"), Step::Key("labels"), Step::Key(label)] => removed_labels.contains(label),
+        _ => false,
     }
 }
 

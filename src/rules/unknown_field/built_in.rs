@@ -5,7 +5,7 @@
 
 use super::describe::Describer;
 use super::write::are_among;
-use crate::json::{Json, Path, Step};
+use crate::json::{Json, Path};
 use crate::rules::cleared_field::cleared;
 use crate::rules::{BuiltinSchema, Case, Evidence, Gravity, Problem, Unavailable, Unpruned};
 use crate::schema::{Gvk, unknown_fields, unknown_fields_where};
@@ -23,9 +23,7 @@ pub fn judge(case: &Case<'_>) -> Vec<Problem> {
     // A field that has arrived is one that this cluster knows.
     let has_arrived = |path: &_| matches!(case.evidence, Evidence::Pruned { .. }) && subject.object.at(path).is_some();
     // In an update, the API server has obeyed a key such as `$retainKeys` as part of the patch.
-    let is_directive = |path: &Path<'_>| {
-        subject.old().is_some() && matches!(path.last(), Some(Step::Key(key)) if key.starts_with('$'))
-    };
+    let is_directive = |path: &Path<'_>| subject.old().is_some() && path.is_directive();
     let fields = unknown_fields_where(&root, manifest, |path, _| !has_arrived(path) && !is_directive(path));
     if fields.is_empty() {
         return Vec::new();

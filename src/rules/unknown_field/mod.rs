@@ -17,7 +17,7 @@ use super::{Basis, Case, Descriptor, Evidence, Interest, Mode, Origin, Problem, 
 use crate::json::{Json, Path, patch};
 use crate::schema::hint::make_compatible;
 use crate::schema::{Catalog, Crd, Gvk, Version, builtin, unknown_fields, unknown_fields_where};
-use describe::Describer;
+pub use describe::Describer;
 
 pub const RULE: Descriptor =
     Descriptor::new::<UnknownField>("unknown-field", Mode::Deny, "A field that the requested version's schema lacks")

@@ -4,3 +4,4 @@ mod chart;
 mod interception;
 mod pruning;
 mod syncing;
+mod why;

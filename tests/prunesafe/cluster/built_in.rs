@@ -12,13 +12,6 @@ fn apply(cluster: &Cluster, case: &str) -> Ran {
     cluster.kubectl(&["apply", "--validate=false", "-n=default", "-f", &format!("tests/every-kind/{case}.yaml")])
 }
 
-fn deployment(name: &str, container: &Value) -> Value {
-    let mut template =
-        json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "app", "image": "a"}]}});
-    json_patch::merge(&mut template["spec"]["containers"][0], container);
-    object("apps/v1", "Deployment", name, json!({"selector": {"matchLabels": {"app": name}}, "template": template}))
-}
-
 fn mistyped(name: &str) -> Value {
     deployment(name, &json!({"securityContext": {"readOnlyRootFileSystem": true}}))
 }

@@ -72,7 +72,8 @@ fn counts_the_crds_that_a_release_brings() {
     )
     .failed_with(&["Did you mean spec.colour?"]);
 
-    deploy(&cluster, "gizmos", &[("templates/crd.yaml", &crd("example.org", "Gizmo", &json!({"size": string})))]).succeeded();
+    deploy(&cluster, "gizmos", &[("templates/crd.yaml", &crd("example.org", "Gizmo", &json!({"size": string})))])
+        .succeeded();
     cluster.wait_for_crds();
     let (wider, coloured) =
         (crd("example.org", "Gizmo", &json!({"colour": string})), thing("Gizmo", json!({"colour": "red"})));

@@ -1,6 +1,7 @@
 //! The webhook beside a real API server.
 
 mod built_in;
+mod field_fight;
 mod helm;
 mod interception;
 mod lookups;
@@ -14,3 +15,5 @@ mod scan;
 mod twelve_ways;
 mod unknown_field;
 mod version_loss;
+mod whose;
+mod why;

@@ -5,9 +5,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn findings(report: &Value) -> Vec<String> {
-    let brief =
-        |finding: &Value| ["rule", "action", "name", "path"].map(|key| finding[key].as_str().unwrap()).join(" ");
-    report["findings"].as_array().unwrap().iter().map(brief).collect()
+    findings_as(report, &["rule", "action", "name", "path"])
 }
 
 #[test]
@@ -89,4 +87,93 @@ fn warns_of_terraforms_objects_in_a_group_that_is_to_be_intercepted() {
     let report = scan("intercept: {groups: [example.com]}");
     assert_eq!(findings(&report), ["unknown-field warn planned metadata.managedFields"]);
     assert_contains(&report.to_string(), &["before 2.33 destroys and recreates it"]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn says_what_new_crds_would_break() {
+    let file = |name: &str| format!("tests/fights/crd-upgrade/{name}.yaml");
+    let cluster = Cluster::with_crds(&[file("old")]);
+    cluster.kubectl(&["apply", "-n=default", "-f", &file("widget")]).succeeded();
+    cluster.create(&widget("v1", "plain", json!({"region": "us", "tier": "gold"}))).accepted();
+    let messages = |file: &str| {
+        findings_as(&run(cluster.prunesafe().args(["scan", "-o=json", "--crds", file])).json(), &["action", "message"])
+    };
+
+    assert_eq!(messages(&file("old")), [""; 0]);
+    assert_eq!(messages(BINDING_CRD), [""; 0]);
+    assert_eq!(
+        messages(&file("new-drops-field")),
+        ["warn this update removes spec.region, which is set in 2 stored objects (default/w, shop/plain)."]
+    );
+    let unserved =
+        "warn this update stops serving v1beta1, which was used to apply or write 1 stored object (default/w).";
+    assert_eq!(messages(&file("new-unserves-version")), [unserved]);
+
+    let crd = cluster.crd("widgets.example.com");
+    cluster.patch(&crd, "/status", &json!({"status": {"storedVersions": ["v1beta1", "v1"]}})).accepted();
+    assert_contains(
+        &messages(&file("new-unserves-version"))[1],
+        &["stops serving v1beta1, which is in status.storedVersions"],
+    );
+    let only_v1 = merged(crd.clone(), &json!({"spec": {"versions": [crd["spec"]["versions"][1]]}}));
+    let path = write(&cluster.dir, "only-v1.json", only_v1.to_string());
+    assert_contains(&messages(path.to_str().unwrap())[1], &["removes v1beta1", "the API server will refuse it"]);
+    assert_contains(&cluster.kubectl_with(&["apply", "--dry-run=server"], &only_v1).stderr, &["storedVersions"]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn foresees_the_refusal_of_an_unchanged_helm_upgrade() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let upgrade = || super::helm::deploy(&cluster, "shop", &[("templates/b.yaml", &binding("v1alpha1", "b"))]);
+    upgrade().succeeded();
+    let scan = |flags: &[&str]| run(cluster.prunesafe().arg("scan").args(flags));
+    assert_contains(&scan(&[]).succeeded(), &["no findings"]);
+
+    let found = scan(&["--helm"]);
+    assert_eq!(found.code, Some(1));
+    assert_contains(&found.stdout, &[FIELD, "shop/templates/b.yaml, deployed by Release shop/shop"]);
+    let _server = Server::beside(&cluster, "");
+    upgrade().failed_with(&[FIELD]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn selects_as_kubectl_does_finds_fights_and_fails_without_rights() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let scan = |flags: &[&str]| run(cluster.prunesafe().arg("scan").args(flags));
+    for case in ["replicas-and-hpa", "aggregated-role-rules"] {
+        cluster.kubectl(&["apply", "-n=default", "-f", &format!("tests/fights/{case}.yaml")]).succeeded();
+    }
+    let typo = merged(widget("v1", "typo", json!({"sizee": "l"})), &json!({"metadata": {"labels": {"team": "a"}}}));
+    cluster.create(&applied(typo)).accepted();
+    let [replicas, rules, typo] =
+        ["field-fight warn web spec.replicas", "field-fight warn shop-all rules", "unknown-field deny typo spec.sizee"];
+    for (flags, expected) in [
+        (&["-A", "-n=shop"][..], &[replicas, rules, typo][..]),
+        (&["-n=shop", "-n=default", "-n=shop"], &[replicas, typo]),
+        (&["-l", "team in (a, b)"], &[typo]),
+    ] {
+        let mut found = findings(&scan(&[flags, &["-o=json"]].concat()).json());
+        found.sort_by_key(|finding| expected.iter().position(|it| it == finding));
+        assert_eq!(found, expected, "{flags:?}");
+    }
+    scan(&["-l", "team in"]).failed_with(&["bad --selector"]);
+
+    let sarif = scan(&["-n=shop", "-o=sarif"]).json();
+    assert_eq!(
+        sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"],
+        json!({"artifactLocation": {"uri": "cluster/shop/Widget/typo"}, "region": {"startLine": 1, "startColumn": 1}})
+    );
+
+    let assert_falls_short = |flags: &[&str], reason: &str| {
+        let ran = scan(&[&["--as", NOBODY], flags].concat());
+        assert!(ran.code == Some(2) && ran.stdout.contains(reason), "{ran:?}");
+    };
+    assert_falls_short(&[], "the CRDs could not be listed");
+    cluster.grant(NOBODY, &["crds"]);
+    assert_falls_short(&["-n=shop"], "no kind of object could be listed");
+    assert_falls_short(&["--helm"], "Helm's releases could not be listed");
+    assert_falls_short(&["--crds", WIDGET_CRD], "widgets.example.com could not be listed");
 }

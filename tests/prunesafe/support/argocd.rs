@@ -148,7 +148,16 @@ impl App<'_> {
     /// Its view of the cluster follows a watch, so it may take a moment to agree.
     #[track_caller]
     pub fn wait_until(&self, status: &str) {
-        eventually(&format!("the application is {status}"), || self.compare() == status);
+        let mut shown = Value::Null;
+        eventually(&format!("the application is {status}"), || {
+            let is_reached = self.compare() == status;
+            let resources = self.get()["status"]["resources"].take();
+            if !is_reached && resources != shown {
+                println!("not yet {status}: {resources}");
+            }
+            shown = resources;
+            is_reached
+        });
     }
 
     /// Waits until Argo CD counts the object as the application's.
@@ -187,6 +196,10 @@ impl App<'_> {
 
     pub fn wait_until_gone(&self) {
         eventually("the Application is gone", || self.cluster.get(&Cluster::path_of(&self.object)).status == 404);
+    }
+
+    pub fn name(&self) -> &str {
+        self.object["metadata"]["name"].as_str().unwrap()
     }
 
     pub fn get(&self) -> Value {

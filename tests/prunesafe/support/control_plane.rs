@@ -176,6 +176,13 @@ impl Cluster {
         command
     }
 
+    /// prunesafe's command line, for this cluster.
+    pub fn prunesafe(&self) -> Command {
+        let mut command = super::prunesafe();
+        command.env("KUBECONFIG", self.kubeconfig());
+        command
+    }
+
     pub fn kubectl(&self, arguments: &[&str]) -> Ran {
         run(self.client("kubectl").args(arguments))
     }
@@ -258,6 +265,11 @@ impl Cluster {
     /// `suffix` may be a subresource or a query.
     pub fn patch(&self, object: &Value, suffix: &str, patch: &Value) -> Answer {
         self.send(ADMIN, "PATCH", &format!("{}{suffix}", Self::path_of(object)), patch.to_string())
+    }
+
+    /// A merge patch by an operator.
+    pub fn operator_patches(&self, object: &Value, patch: &Value) -> Answer {
+        self.send(OPERATOR, "PATCH", &Self::path_of(object), patch.to_string())
     }
 
     /// A server-side apply.

@@ -26,6 +26,7 @@ pub use server::{Server, metric_at};
 pub const BINDING_CRD: &str = "examples/crds/servicebindings.yaml";
 pub const WIDGET_CRD: &str = "tests/fixtures/widgets.yaml";
 pub const EVERY_KIND_CRDS: &str = "tests/fixtures/every-kind-crds.yaml";
+pub const FIGHT_CRDS: &str = "tests/fixtures/fight-crds.yaml";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// As on OpenShift, only who may delete an object may change its owners.
@@ -83,6 +84,26 @@ pub fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
     let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "shop"}});
     object["spec"] = spec;
     object
+}
+
+/// With one container, to which this merge patch is applied.
+pub fn deployment(name: &str, container: &Value) -> Value {
+    let mut template =
+        json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "app", "image": "a"}]}});
+    json_patch::merge(&mut template["spec"]["containers"][0], container);
+    object("apps/v1", "Deployment", name, json!({"selector": {"matchLabels": {"app": name}}, "template": template}))
+}
+
+/// The object with this merge patch applied.
+pub fn merged(mut object: Value, patch: &Value) -> Value {
+    json_patch::merge(&mut object, patch);
+    object
+}
+
+/// Each finding of a JSON report as the values of these keys, joined by spaces.
+pub fn findings_as(report: &Value, keys: &[&str]) -> Vec<String> {
+    let brief = |finding: &Value| keys.iter().map(|key| finding[key].as_str().unwrap()).collect::<Vec<_>>().join(" ");
+    report["findings"].as_array().unwrap().iter().map(brief).collect()
 }
 
 pub fn widget(version: &str, name: &str, spec: Value) -> Value {

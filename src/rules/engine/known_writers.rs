@@ -1,16 +1,15 @@
-//! The deployers and operators that we know, which `known.yaml` lists with their sources.
+//! The deployers and operators that we know, which `known_writers.yaml` lists with their sources.
 
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::author::Author;
+use super::{Globs, Writer};
 use crate::json::Json;
 use crate::manifest::Document;
-use crate::rules::Globs;
 use crate::schema::Gvk;
 
-static KNOWN: LazyLock<Known> = LazyLock::new(|| parse(include_str!("known.yaml")).unwrap_or_default());
+static KNOWN: LazyLock<Known> = LazyLock::new(|| parse(include_str!("known_writers.yaml")).unwrap_or_default());
 
 /// All deployers as one, which rules out an operator in two matches instead of dozens.
 static ANY_DEPLOYER: LazyLock<Deployer> = LazyLock::new(|| {
@@ -48,9 +47,9 @@ fn parse(yaml: &str) -> Option<Known> {
     serde_json::from_value(Document::new(yaml).parse().ok()?.first()?.to_value()?).ok()
 }
 
-pub fn is_deployer(author: &Author<'_>, object: &Json<'_>) -> bool {
+pub fn is_deployer(writer: &Writer<'_>, object: &Json<'_>) -> bool {
     let fits = |deployer: &Deployer| {
-        author.matches(&deployer.users, &deployer.managers)
+        writer.matches(&deployer.users, &deployer.managers)
             && deployer.only_with_label.as_ref().is_none_or(|label| object["metadata"]["labels"].get(label).is_some())
     };
     fits(&ANY_DEPLOYER) && KNOWN.deployers.iter().any(fits)
@@ -73,7 +72,7 @@ mod tests {
 
     #[test]
     fn every_entry_is_read_has_a_source_and_only_known_keys() {
-        let file = yaml(include_str!("known.yaml"));
+        let file = yaml(include_str!("known_writers.yaml"));
         let manual = std::fs::read_to_string("docs/operators.md").unwrap();
         for (list, read, keys) in [
             ("deployers", KNOWN.deployers.len(), ["users", "managers", "onlyWithLabel"]),

@@ -1,4 +1,4 @@
-# The writers that reserved-label knows. `users` and `managers` are globs, as in the configuration.
+# The writers that prunesafe knows. `users` and `managers` are globs, as in the configuration.
 # A source names a repository on GitHub and a file in it. Where it is a Dockerfile or a build file, the
 # tool names no field manager, and the API server takes the name of its program.
 

@@ -1,0 +1,36 @@
+//! `prunesafe why` on a large Application that a real Argo CD has synced.
+
+use std::time::Instant;
+
+use serde_json::json;
+
+use crate::load::median;
+use crate::support::*;
+use crate::workloads::application;
+
+const RESOURCES: usize = 500;
+
+pub fn measure() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let argo = ArgoCd::start(&cluster);
+    let app = argo.empty_application("shop");
+    write(&app.repository, "manifests.yaml", (0..RESOURCES / 5).map(application).collect::<Vec<_>>().join("---\n"));
+    app.create(&json!({}));
+    app.commit_files();
+    app.sync().succeeded();
+    app.wait_until("Synced");
+
+    println!("| command | resources | time |\n{}|", "| --- ".repeat(3));
+    let repository = format!("-f={}", app.repository.display());
+    for (name, arguments) in
+        [("why application/NAME", &["application/shop", "-n=argocd"][..]), ("why -f", &[&repository])]
+    {
+        let seconds = median((0..5).map(|_| {
+            let started = Instant::now();
+            let report = run(cluster.prunesafe().arg("why").args(arguments)).succeeded();
+            assert_contains(&report, &[&format!("Checked {RESOURCES} objects"), "no findings"]);
+            started.elapsed().as_secs_f64()
+        }));
+        println!("| `{name}` | {RESOURCES} | {seconds:.2} s |");
+    }
+}

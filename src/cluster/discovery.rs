@@ -1,0 +1,81 @@
+//! The kinds that a cluster serves, and the names by which kubectl knows them.
+
+use super::api::{Api, Collection, Error};
+use crate::schema::Gvk;
+use crate::schema::hint::closest;
+
+/// In the API server's order of preference.
+pub struct Discovery(Vec<Served>);
+
+/// One kind in one version.
+pub struct Served {
+    group: String,
+    version: String,
+    kind: String,
+    pub plural: String,
+    short_names: Vec<String>,
+    pub namespaced: bool,
+}
+
+impl Discovery {
+    pub async fn load(api: &Api) -> Result<Self, Error> {
+        let mut served = Vec::new();
+        for group in api.discover().await? {
+            let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+            for version in group.versions {
+                served.extend(version.resources.into_iter().map(|resource| Served {
+                    group: name.clone(),
+                    version: version.version.clone().unwrap_or_default(),
+                    kind: resource.response_kind.and_then(|it| it.kind).unwrap_or_default(),
+                    plural: resource.resource.unwrap_or_default(),
+                    short_names: resource.short_names,
+                    namespaced: resource.scope.as_deref() == Some("Namespaced"),
+                }));
+            }
+        }
+        Ok(Self(served))
+    }
+
+    /// The versions of a kind, the preferred one first.
+    pub fn versions(&self, group: &str, kind: &str) -> impl Iterator<Item = &Served> {
+        self.0.iter().filter(move |served| served.gvk().is(group, kind))
+    }
+
+    /// The kind in this version if that is served, else in its preferred one.
+    pub fn find(&self, gvk: Gvk<'_>) -> Option<&Served> {
+        self.0.iter().find(|served| served.gvk() == gvk).or_else(|| self.versions(gvk.group, gvk.kind).next())
+    }
+
+    /// The kinds that kubectl would take this for, best first: `deploy`, `Deployment`,
+    /// `deployments.apps` or `deployments.v1.apps`.
+    pub fn resolve(&self, typed: &str) -> Vec<&Served> {
+        let typed = typed.to_lowercase();
+        let (name, qualifier) = typed.split_once('.').unwrap_or((&typed, ""));
+        let is_meant = |served: &&Served| {
+            let is_named = served.plural == name
+                || served.kind.eq_ignore_ascii_case(name)
+                || served.short_names.iter().any(|short| short == name);
+            is_named
+                && (served.group.starts_with(qualifier)
+                    || qualifier.split_once('.') == Some((&served.version, &served.group)))
+        };
+        self.0.iter().filter(is_meant).collect()
+    }
+
+    /// The resource that this may be a slip for.
+    pub fn suggestion(&self, typed: &str) -> Option<String> {
+        let kinds: std::collections::BTreeSet<_> = self.0.iter().map(|served| served.kind.as_str()).collect();
+        closest(typed, kinds.into_iter()).map(str::to_lowercase)
+    }
+}
+
+impl Served {
+    pub fn gvk(&self) -> Gvk<'_> {
+        Gvk { group: &self.group, version: &self.version, kind: &self.kind }
+    }
+
+    /// The namespace is passed over for a kind that has none.
+    pub(super) fn within<'a>(&'a self, namespace: &'a str) -> Collection<'a> {
+        Collection::new(&self.group, &self.version, &self.plural).within(if self.namespaced { namespace } else { "" })
+    }
+}

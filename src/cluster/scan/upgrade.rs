@@ -1,0 +1,41 @@
+//! Tries new CRDs on the objects that a cluster has.
+
+use anyhow::Context;
+
+use super::{Listed, Observer, Scanner};
+use crate::cluster::api::View;
+use crate::cluster::schemas;
+use crate::json::Json;
+use crate::rules::{CrdUpgrade, Origin, Subject};
+use crate::schema::{Catalog, Gvk};
+
+const CRD: Gvk<'_> = Gvk { group: "apiextensions.k8s.io", version: "v1", kind: "CustomResourceDefinition" };
+
+impl<O: Observer> Scanner<'_, O> {
+    /// Reports what would break if these CRDs were installed. One that the cluster lacks breaks nothing.
+    pub async fn scan_upgrade(&mut self, new_crds: &Catalog) -> anyhow::Result<()> {
+        for (done, new) in new_crds.iter().enumerate() {
+            let name = new.name();
+            self.observer.starts(&name, done, new_crds.iter().count());
+            let installed = schemas::current(self.api, &name, None).await;
+            let Some(installed) = installed.with_context(|| format!("cannot read the CRD {name}"))? else { continue };
+            let mut upgrade = CrdUpgrade::new(&installed, new);
+            let mut caveat = None;
+            if let Some(kind) = Listed::custom(&installed) {
+                let consider = |stored: &Subject<'_>| {
+                    upgrade.consider(stored);
+                    Vec::new()
+                };
+                if self.judge_each(kind, View::Whole, consider).await? < self.scopes(kind.namespaced).len() {
+                    self.observer.falls_short(&format!("{name} could not be listed"));
+                    caveat = Some("Not all of them could be listed.");
+                }
+            }
+            let subject = Subject::identified(&Json::Null, CRD, "", &name, Origin::Stored);
+            let problems = upgrade.problems(caveat).into_iter();
+            let findings = problems.filter_map(|(rule, problem)| self.config.policy.finding(rule, &subject, problem));
+            self.observer.judged(&subject, findings.collect());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+//! Finds the manifest behind an object, and puts it into the form in which it would be stored.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+
+use crate::json::{Json, Path, patch};
+use crate::rules::managed_fields::{self, Entry};
+use crate::rules::{LAST_APPLIED, Origin, Subject, Writer};
+use crate::schema::{Gvk, Node, unknown_fields};
+
+/// The entry of the manager that applies the object's manifest.
+pub(super) fn applier<'a>(live: &'a Json<'a>) -> Option<Entry<'a>> {
+    let annotation = Path::of(&["metadata", "annotations", LAST_APPLIED]);
+    let is_deployer = |entry: &Entry<'_>| Writer::of_manager(entry.manager()).is_known_deployer(live);
+    let entries = managed_fields::entries(live).filter(|entry| entry.subresource().is_empty());
+    let applies =
+        entries.clone().filter(|entry| entry.is_apply() && is_deployer(entry) || entry.owns(&annotation, live));
+    // Helm 3 and `kubectl create` leave neither sign, but they come before whoever edits the object.
+    applies
+        .max_by_key(|entry| (entry.time(), entry.is_apply()))
+        .or_else(|| {
+            entries.clone().filter(is_deployer).min_by_key(|it| (it.manager().starts_with("kubectl"), it.time()))
+        })
+        .or_else(|| entries.clone().find(|entry| entry.is_apply()))
+}
+
+/// The manifest in the last-applied annotation, unless a server-side apply has outdated it.
+pub fn recorded_manifest<'a>(live: &'a Json<'a>) -> Option<Json<'a>> {
+    // The API server keeps the annotation up to date for kubectl alone.
+    if applier(live).is_some_and(|entry| entry.is_apply() && entry.manager() != "kubectl") {
+        return None;
+    }
+    Subject::new(live, Origin::Stored).applied.map(|applied| applied.manifest)
+}
+
+/// The manifest as JSON that can be compared with an object. `None` if it is nested too deeply.
+pub fn comparable(manifest: &Json<'_>) -> Option<String> {
+    let mut value = manifest.to_value()?;
+    if let Some(annotations) = value.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+        annotations.remove(LAST_APPLIED);
+    }
+    if Gvk::of(manifest).is("", "Secret") {
+        // `argocd app manifests` prints plus signs in place of each value.
+        let is_masked = |text: &str| text.len() >= 8 && text.bytes().all(|byte| byte == b'+');
+        let encoded = manifest["data"].members().iter().filter(|member| !is_masked(member.value.text()));
+        let encoded = encoded.map(|member| (&member.key, member.value.text().replace(['\r', '\n'], "")));
+        let plain =
+            manifest["stringData"].members().iter().map(|member| (&member.key, STANDARD.encode(member.value.text())));
+        let secret = value.as_object_mut()?;
+        secret.remove("stringData");
+        secret.insert("data".into(), encoded.chain(plain).map(|(key, text)| (key.to_string(), text)).collect());
+    }
+    Some(value.to_string())
+}
+
+/// What to apply server-side in a dry run, which would refuse an unknown field or a stale resourceVersion.
+pub fn dry_run_body(manifest: &Json<'_>, schema: &Node) -> Option<Value> {
+    let mut body = manifest.to_value()?;
+    let removals: Vec<_> = unknown_fields(schema, manifest).iter().map(|field| patch::remove(&field.path)).collect();
+    json_patch::patch(&mut body, &removals).ok()?;
+    let set_by_server = json!({"resourceVersion": null, "uid": null, "managedFields": null, "namespace": null});
+    json_patch::merge(&mut body, &json!({"metadata": set_by_server}));
+    Some(body)
+}

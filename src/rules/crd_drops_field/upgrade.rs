@@ -1,0 +1,80 @@
+//! What would break if a CRD were replaced by another: the answer of `scan --crds`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::dropped::DroppedFields;
+use super::usage::{self, Usage};
+use crate::json::Path;
+use crate::rules::{CRD_DROPS_FIELD, Problem, Subject, managed_fields};
+use crate::schema::{Crd, Gvk};
+
+pub struct CrdUpgrade<'a> {
+    installed: &'a Crd,
+    new: &'a Crd,
+    dropped: DroppedFields<'a>,
+    /// By the version that they were written through, if the new CRD does not serve it.
+    written_through_unserved: BTreeMap<String, Usage>,
+}
+
+impl<'a> CrdUpgrade<'a> {
+    pub fn new(installed: &'a Crd, new: &'a Crd) -> Self {
+        Self {
+            installed,
+            new,
+            dropped: DroppedFields::between(installed, new),
+            written_through_unserved: BTreeMap::new(),
+        }
+    }
+
+    pub fn consider(&mut self, stored: &Subject<'_>) {
+        self.dropped.look_for_them_in(stored.object);
+        let applied = stored.applied.as_ref().map(|applied| &applied.manifest);
+        let writes = managed_fields::entries(stored.object).map(|entry| entry.0).chain(applied);
+        for version in writes.map(|write| Gvk::of(write).version).collect::<BTreeSet<_>>() {
+            if self.stops_serving(version) {
+                usage::count(&mut self.written_through_unserved, version.to_owned(), stored.object);
+            }
+        }
+    }
+
+    fn stops_serving(&self, version: &str) -> bool {
+        self.installed.version(version).is_some() && self.new.version(version).is_none()
+    }
+
+    /// Each with the id of its rule. A caveat says that not all objects were seen.
+    pub fn problems(&self, caveat: Option<&str>) -> Vec<(&'static str, Problem)> {
+        let mut problems = self.dropped.problems(caveat);
+        problems.extend(self.written_through_unserved.iter().map(|(version, usage)| self.unserved(version, usage)));
+        problems.extend(self.installed.stored_versions.iter().filter_map(|version| self.still_stored(version)));
+        problems.into_iter().map(|problem| (CRD_DROPS_FIELD, problem)).collect()
+    }
+
+    fn unserved(&self, version: &str, usage: &Usage) -> Problem {
+        let message = format!("this update stops serving {version}, which was used to apply or write {usage}.");
+        let served = self.new.served().next().unwrap_or(self.new.storage());
+        let hint = format!(
+            "First set apiVersion to {} in their manifests and in their writers.",
+            self.new.api_version(served)
+        );
+        Problem::new(&Path::of(&["spec", "versions"]), message, hint)
+    }
+
+    fn still_stored(&self, version: &str) -> Option<Problem> {
+        let message = if self.new.versions().all(|kept| kept.name != version) {
+            format!(
+                "this update removes {version}, which is in status.storedVersions, so the API server will refuse it."
+            )
+        } else if self.stops_serving(version) {
+            format!(
+                "this update stops serving {version}, which is in status.storedVersions: objects may still be stored in it."
+            )
+        } else {
+            return None;
+        };
+        let hint = format!(
+            "Under a CRD that has {version} and stores another version, write each object once. Then take {version} out of \
+             status.storedVersions."
+        );
+        Some(Problem::new(&Path::of(&["status", "storedVersions"]), message, hint))
+    }
+}

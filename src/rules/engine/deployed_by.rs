@@ -1,0 +1,98 @@
+//! Finds the Argo CD Application, Flux object or Helm release that deploys an object.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Origin, Subject, managed_fields};
+use crate::json::{Json, Path};
+use crate::text::shortened;
+
+/// No object has a longer name.
+const MAX_NAME_BYTES: usize = 253;
+const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
+
+/// What deploys an object. The serialized form is public.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct DeployedBy {
+    /// Argo CD's `Application`, Flux's `Kustomization` or `HelmRelease`, or Helm's `Release`.
+    pub kind: String,
+    /// Empty for an Application in Argo CD's own namespace, which its objects do not name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+}
+
+impl DeployedBy {
+    pub const APPLICATION: &str = "Application";
+
+    /// `None` if the name is empty.
+    pub fn new(kind: &str, namespace: &str, name: &str) -> Option<Self> {
+        let [namespace, name] = [namespace, name].map(|text| shortened(text, MAX_NAME_BYTES).into_owned());
+        (!name.is_empty()).then(|| Self { kind: kind.into(), namespace, name })
+    }
+
+    /// By the marks that each tool leaves. The outermost tool wins, as Flux runs Helm.
+    pub fn of(subject: &Subject<'_>) -> Option<Self> {
+        let (labels, annotations) = (&subject.object["metadata"]["labels"], &subject.object["metadata"]["annotations"]);
+        let marked = |kind, marks: &Json<'_>, namespace_key, name_key| {
+            Self::new(kind, marks[namespace_key].text(), marks[name_key].text())
+        };
+        Self::application(tracking_application(subject))
+            .or_else(|| {
+                marked("HelmRelease", labels, "helm.toolkit.fluxcd.io/namespace", "helm.toolkit.fluxcd.io/name")
+            })
+            .or_else(|| {
+                marked(
+                    "Kustomization",
+                    labels,
+                    "kustomize.toolkit.fluxcd.io/namespace",
+                    "kustomize.toolkit.fluxcd.io/name",
+                )
+            })
+            .or_else(|| marked("Release", annotations, "meta.helm.sh/release-namespace", "meta.helm.sh/release-name"))
+            .or_else(|| match subject.origin {
+                Origin::Release { name, namespace, .. } => Self::new("Release", namespace, name),
+                _ => None,
+            })
+    }
+
+    /// Argo CD writes `NAMESPACE_NAME` for an Application outside its own namespace.
+    fn application(instance: &str) -> Option<Self> {
+        let (namespace, name) = instance.split_once('_').unwrap_or(("", instance));
+        Self::new(Self::APPLICATION, namespace, name)
+    }
+}
+
+/// `Application shop`, `HelmRelease flux-system/shop`.
+impl fmt::Display for DeployedBy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// The Application that Argo CD's tracking annotation or label names. Empty if there is none.
+fn tracking_application<'a>(subject: &Subject<'a>) -> &'a str {
+    let metadata = &subject.object["metadata"];
+    // `APPLICATION:GROUP/KIND:NAMESPACE/NAME`. A copy on an operator's child names the parent.
+    let mut id = metadata["annotations"]["argocd.argoproj.io/tracking-id"].text().splitn(3, ':');
+    if let (Some(application), Some(kind), Some(name)) = (id.next(), id.next(), id.next())
+        && kind.split_once('/') == Some((subject.gvk.group, subject.gvk.kind))
+        && name.split_once('/').is_some_and(|(_, name)| name == subject.name)
+    {
+        return application;
+    }
+    // Charts and operators set these labels too, so they count only if Argo CD has written them.
+    for label in ["argocd.argoproj.io/instance", INSTANCE_LABEL] {
+        if let Some(application) = metadata["labels"][label].as_str() {
+            let path = Path::of(&["metadata", "labels", label]);
+            let mut by_argo_cd =
+                managed_fields::entries(subject.object).filter(|it| it.manager().starts_with("argocd"));
+            if by_argo_cd.any(|entry| entry.owns(&path, subject.object)) {
+                return application;
+            }
+        }
+    }
+    ""
+}

@@ -1,0 +1,60 @@
+//! A controller that undoes what the manifest declares. The deployer puts it back, and so on for ever.
+
+mod foreseen;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Case, Descriptor, Interest, Mode, Origin, Problem, Rule, Subject};
+use crate::json::Path;
+use crate::schema::Catalog;
+
+pub const RULE: Descriptor =
+    Descriptor::new::<FieldFight>("field-fight", Mode::Warn, "A controller that undoes what the manifest declares")
+        .with_repair();
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct FieldFight {}
+
+impl Rule for FieldFight {
+    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+        let subject = case.subject;
+        match (subject.origin, &subject.applied) {
+            (Origin::Write(write), Some(applied)) => write::judge(case, write, applied),
+            (Origin::Stored, Some(applied)) => foreseen::judge(case, &applied.manifest),
+            (Origin::File, _) => foreseen::judge(case, subject.object),
+            _ => Vec::new(),
+        }
+    }
+
+    fn interests(&self, _: &Catalog) -> Vec<Interest> {
+        vec![Interest::in_applied_custom_resources()]
+    }
+}
+
+/// The ways to end a fight over the field at this path.
+pub fn remedy(subject: &Subject<'_>, path: &Path<'_>) -> String {
+    format!("Take it out of Git, or upgrade the operator if it should keep it. Or {}", how_to_ignore(subject, path))
+}
+
+/// The way to end the fight over a `false`, `0`, `""`, `[]` or `{}` that has vanished.
+pub fn remedy_for_empty(subject: &Subject<'_>, path: &Path<'_>) -> String {
+    format!(
+        "Its value is empty or false, which a typed client leaves out: take it out of Git, where that is the default. Or {}",
+        how_to_ignore(subject, path)
+    )
+}
+
+/// The end of a sentence that gives Argo CD's `ignoreDifferences` entry for the field.
+pub fn how_to_ignore(subject: &Subject<'_>, path: &Path<'_>) -> String {
+    let pointer = path.before_fused_key().pointer();
+    let [group, name, pointer] = [subject.gvk.group, subject.name, pointer.as_str()].map(super::cel);
+    format!(
+        "give the Argo CD Application ignoreDifferences: [{{group: {group}, kind: {}, name: {name}, jsonPointers: [{pointer}]}}].",
+        subject.gvk.kind
+    )
+}

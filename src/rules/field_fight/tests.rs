@@ -1,0 +1,56 @@
+use serde_json::{Value, json};
+
+use crate::rules::testing::{World, applied};
+
+const OPERATOR: &str = "system:serviceaccount:ops:operator";
+
+/// A Widget as it was applied, and after an update that gives it this spec.
+fn update(declared: Value, spec: Value) -> (Value, Value) {
+    let old = applied("v1", declared);
+    let mut new = old.clone();
+    new["spec"] = spec;
+    (old, new)
+}
+
+#[test]
+fn removing_or_changing_a_declared_field_is_a_fight_and_adding_is_none() {
+    let world = World::new("").live().by(OPERATOR, "operator");
+    let declared = json!({"size": "l", "parts": [{"name": "a", "weight": 1}], "steps": [{"run": "x"}]});
+    for (change, expected) in [
+        (json!({"size": null}), &["warn spec.size"][..]),
+        (json!({"size": "s"}), &["warn spec.size"]),
+        (json!({"parts": [{"name": "b"}, {"name": "a", "weight": 2}]}), &["warn spec.parts[0].weight"]),
+        (json!({"parts": []}), &["warn spec.parts[0]"]),
+        (json!({"region": "eu", "steps": [{"run": "first"}, {"run": "x", "retries": 1}]}), &[]),
+    ] {
+        let mut spec = declared.clone();
+        json_patch::merge(&mut spec, &change);
+        let (old, new) = update(declared.clone(), spec);
+        assert_eq!(world.update(&old, &new), expected, "{change}");
+        assert_eq!(world.update(&new, &new), [""; 0], "a later write is not to blame for {change}");
+    }
+    assert_eq!(*world.asked.borrow(), [""; 0]);
+}
+
+#[test]
+fn deployers_and_people_may_change_what_they_like() {
+    let (old, new) = update(json!({"size": "l"}), json!({}));
+    for (user, manager) in [("admin", "a-script"), (OPERATOR, "helm"), (OPERATOR, "kubectl-edit")] {
+        assert_eq!(World::new("").live().by(user, manager).update(&old, &new), [""; 0], "{user} {manager}");
+    }
+}
+
+#[test]
+fn patch_mode_puts_back_only_a_field_that_was_plainly_removed() {
+    let world = World::new("rules: {field-fight: {mode: patch}}").live().by(OPERATOR, "operator");
+    let (old, new) =
+        update(json!({"size": "l", "steps": [{"run": "x", "retries": 0}]}), json!({"steps": [{"run": "x"}]}));
+    assert_eq!(world.repaired(&old, &new), old);
+
+    for spec in [json!({"size": "s"}), json!({"region": "moved here"})] {
+        let (old, new) = update(json!({"size": "l"}), spec);
+        assert_eq!(world.update(&old, &new), ["warn spec.size"]);
+    }
+    let (old, new) = update(json!({"steps": [{"run": "x", "retries": 1}]}), json!({"steps": [{"run": "another"}]}));
+    assert_eq!(world.repaired(&old, &new), new);
+}

@@ -1,0 +1,135 @@
+//! The walk that finds every way in which an object departs from its manifest.
+
+use super::Node;
+use super::partners::Matcher;
+use crate::json::{Json, Path, Step};
+
+const MAX_DIFFERENCES: usize = 1000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    /// The object lacks a field or a list item of the manifest.
+    Missing,
+    /// The object has another value.
+    Changed,
+    /// The object's list has the manifest's items in another order.
+    Reordered,
+    /// The object's list has an item that the manifest's lacks.
+    AddedItem,
+    /// An item of a list without keys has a field that the manifest's lacks.
+    AddedField,
+}
+
+#[derive(Debug)]
+pub struct Difference<'a> {
+    pub change: Change,
+    /// The place in the manifest. For an added item, that of its list.
+    pub path: Path<'a>,
+    /// The place in the object, whose list items may have other indexes.
+    pub place: Path<'a>,
+    /// The manifest's value, and the object's. Null where there is none.
+    pub declared: &'a Json<'a>,
+    pub found: &'a Json<'a>,
+}
+
+/// Passes over what the schema prunes, nulls in the manifest, `status`, and all of `metadata` but
+/// labels and annotations.
+pub fn differences<'a>(schema: &Node, manifest: &'a Json<'a>, object: &'a Json<'a>) -> Vec<Difference<'a>> {
+    let mut walk = Walk::default();
+    walk.visit(schema, manifest, object, false);
+    walk.differences
+}
+
+#[derive(Default)]
+struct Walk<'a> {
+    path: Path<'a>,
+    place: Path<'a>,
+    matcher: Matcher,
+    differences: Vec<Difference<'a>>,
+}
+
+impl<'a> Walk<'a> {
+    fn visit(&mut self, schema: &Node, declared: &'a Json<'a>, found: &'a Json<'a>, in_keyless_list: bool) {
+        match (declared, found) {
+            // Of a value that is nested too deeply to be parsed, we see nothing.
+            (Json::Null | Json::Raw(_), _) | (_, Json::Raw(_)) => {}
+            _ if !self.is_compared() => {}
+            (Json::Object(_), Json::Object(_)) => self.visit_object(schema, declared, found, in_keyless_list),
+            // The API server drops an empty map of labels, and so does Argo CD.
+            (Json::Object(_), Json::Null) if self.path.is_under("metadata") => {
+                self.visit_object(schema, declared, found, in_keyless_list);
+            }
+            (_, Json::Null) => self.record(Change::Missing, declared, found),
+            (Json::Array(_), Json::Array(_)) => self.visit_list(schema, declared, found, in_keyless_list),
+            (Json::Number(a), Json::Number(b)) if (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64() => {}
+            _ if declared == found => {}
+            _ => self.record(Change::Changed, declared, found),
+        }
+    }
+
+    fn is_compared(&self) -> bool {
+        match self.path[..] {
+            [Step::Key("apiVersion" | "kind" | "status")] => false,
+            [Step::Key("metadata"), Step::Key(key)] => matches!(key, "labels" | "annotations"),
+            _ => true,
+        }
+    }
+
+    fn visit_object(&mut self, schema: &Node, declared: &'a Json<'a>, found: &'a Json<'a>, in_keyless_list: bool) {
+        for member in declared.members() {
+            if let Some(child) = schema.child(&member.key) {
+                self.enter(Step::Key(&member.key), Step::Key(&member.key));
+                self.visit(child, &member.value, &found[&member.key], in_keyless_list);
+                self.leave();
+            }
+        }
+        if !in_keyless_list {
+            return;
+        }
+        for member in found.members().iter().filter(|member| declared[&member.key].is_null()) {
+            self.enter(Step::Key(&member.key), Step::Key(&member.key));
+            self.record(Change::AddedField, &Json::Null, &member.value);
+            self.leave();
+        }
+    }
+
+    fn visit_list(&mut self, schema: &Node, declared: &'a Json<'a>, found: &'a Json<'a>, in_keyless_list: bool) {
+        let Some(partners) = self.matcher.partners(schema, declared.items(), found.items()) else { return };
+        if !partners.iter().flatten().is_sorted() {
+            self.record(Change::Reordered, declared, found);
+        }
+        let mut is_claimed = vec![false; found.items().len()];
+        for (index, (item, partner)) in declared.items().iter().zip(partners).enumerate() {
+            let found_item = partner.and_then(|partner| found.items().get(partner)).unwrap_or(&Json::Null);
+            if let Some(claimed) = partner.and_then(|partner| is_claimed.get_mut(partner)) {
+                *claimed = true;
+            }
+            // A missing item has no place, so it gets the one after the last.
+            self.enter(Step::Index(index), Step::Index(partner.unwrap_or(found.items().len())));
+            self.visit(schema.item(), item, found_item, in_keyless_list || schema.list_keys.is_empty());
+            self.leave();
+        }
+        if let Some((index, item)) = found.items().iter().enumerate().zip(is_claimed).find(|it| !it.1).map(|it| it.0) {
+            self.place.push(Step::Index(index));
+            self.record(Change::AddedItem, declared, item);
+            self.place.pop();
+        }
+    }
+
+    fn enter(&mut self, in_manifest: Step<'a>, in_object: Step<'a>) {
+        self.path.push(in_manifest);
+        self.place.push(in_object);
+    }
+
+    fn leave(&mut self) {
+        self.path.pop();
+        self.place.pop();
+    }
+
+    fn record(&mut self, change: Change, declared: &'a Json<'a>, found: &'a Json<'a>) {
+        if self.differences.len() < MAX_DIFFERENCES {
+            let (path, place) = (self.path.clone(), self.place.clone());
+            self.differences.push(Difference { change, path, place, declared, found });
+        }
+    }
+}

@@ -1,0 +1,68 @@
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn declared() -> Value {
+    applied(widget("v1", "w", json!({"size": "hunter2", "region": "eu", "extra": {"path": "a", "recurse": false}})))
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn an_operator_that_undoes_the_manifest_is_named_without_a_look_up() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let mut server = Server::beside(&cluster, "");
+    let widget = cluster.create_as(ARGO_CD, &declared()).untouched();
+    let patch = |spec: Value| cluster.operator_patches(&widget, &json!({"spec": spec}));
+
+    patch(json!({"tier": "late"})).untouched();
+    patch(json!({"size": "hunter3"})).warned(&[
+        "\"strimzi-user-operator\" changes spec.size, which \"argocd-controller\" has applied",
+        r#"ignoreDifferences: [{group: "example.com", kind: Widget, name: "w", jsonPointers: ["/spec/size"]}]"#,
+    ]);
+    patch(json!({"tier": "later"})).untouched();
+    patch(json!({"extra": {"recurse": null}})).warned(&["removes spec.extra.recurse", "a typed client leaves out"]);
+    cluster.patch(&widget, "", &json!({"spec": {"region": "by hand"}})).untouched();
+    cluster
+        .send(ARGO_CD, "PATCH", &Cluster::path_of(&widget), json!({"spec": {"region": null}}).to_string())
+        .untouched();
+
+    assert_eq!(server.metric(&["lookups_total"]), 0);
+    assert!(!Value::from(server.final_audit()).to_string().contains("hunter"));
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn patch_mode_puts_a_field_back_and_wakes_no_operator_even_with_other_writers_and_a_slow_link() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let link = cluster.link();
+    let _server = Server::linked(&cluster, &link, WEBHOOK, "rules: {field-fight: {mode: patch}}");
+    link.delay(std::time::Duration::from_secs(4));
+    let widget = cluster.create_as(ARGO_CD, &declared()).untouched();
+    // As a typed client that knows neither field does, on every change that it sees.
+    let reconcile = || {
+        let unknown_to_it = json!({"spec": {"region": null, "extra": {"recurse": null}}});
+        cluster.send(
+            OPERATOR,
+            "PUT",
+            &Cluster::path_of(&widget),
+            merged(cluster.fetch(&widget), &unknown_to_it).to_string(),
+        )
+    };
+
+    let first = reconcile().quietly_patched();
+    assert_eq!((&first["spec"], &first["metadata"]["generation"]), (&widget["spec"], &json!(1)));
+    assert_eq!(reconcile().quietly_patched()["metadata"]["resourceVersion"], first["metadata"]["resourceVersion"]);
+
+    at_once(8, |writer| {
+        for round in 0..5 {
+            assert!([200, 409].contains(&reconcile().status));
+            let label = json!({"metadata": {"labels": {format!("writer{writer}"): round.to_string()}}});
+            cluster.operator_patches(&widget, &label).accepted();
+        }
+    });
+    let last = cluster.fetch(&widget);
+    assert_eq!((&last["spec"], &last["metadata"]["generation"]), (&widget["spec"], &json!(1)));
+
+    let changed = cluster.operator_patches(&widget, &json!({"spec": {"size": "s"}})).warned(&["changes spec.size"]);
+    assert_eq!(changed["spec"]["size"], "s");
+}

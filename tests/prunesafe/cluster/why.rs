@@ -1,0 +1,124 @@
+//! `why` without Argo CD, and the flags that every command shares with kubectl.
+
+use serde_json::{Value, json};
+
+use super::helm::deploy;
+use crate::support::*;
+
+fn causes(ran: &Ran) -> Vec<String> {
+    findings_as(&ran.json(), &["cause", "path"])
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn takes_kubectls_names_and_needs_only_the_right_to_get_the_object() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let why = |arguments: &[&str]| run(cluster.prunesafe().arg("why").args(arguments));
+    let web = deployment("web", &json!({"image": "hunter1", "resource": {"limits": {"cpu": "1"}}}));
+    cluster.kubectl_with(&["apply", "--validate=false"], &web).succeeded();
+    cluster.kubectl(&["set", "image", "deployment/web", "app=hunter2"]).succeeded();
+
+    let container = "spec.template.spec.containers[0]";
+    for name in ["deployment/web", "deploy/web", "Deployment/web", "deployments.apps/web", "deployments.v1.apps/web"] {
+        let ran = why(&[name, "-o=json"]);
+        assert_eq!(
+            causes(&ran),
+            [format!("unknown-field {container}.resource"), format!("other-manager {container}.image")]
+        );
+        assert!(ran.code == Some(1) && ran.stdout.contains("kubectl-set") && !ran.stdout.contains("hunter"), "{ran:?}");
+    }
+    why(&["deploymnet/web"]).failed_with(&["no resource type deploymnet: did you mean deployment?"]);
+    why(&["deploy/web", "-n=default"]).failed_with(&["there is no Deployment web in the namespace default"]);
+    why(&["web"]).failed_with(&["TYPE/NAME"]);
+
+    cluster.create(&applied(widget("v1", "w", json!({"regoin": "eu"})))).accepted();
+    why(&["widget/w", "--as", NOBODY]).failed_with(&["forbidden"]);
+    cluster.grant(NOBODY, &["widgets"]);
+    eventually("the published schema stands in for the CRD", || {
+        why(&["widget/w", "--as", NOBODY]).stdout.contains("Did you mean spec.region?")
+    });
+
+    cluster.apply("kustomize-controller", &widget("v1", "server-side", json!({}))).accepted();
+    let unrecorded = why(&["widget/server-side"]);
+    assert!(unrecorded.code == Some(2) && unrecorded.stdout.contains("give it with -f"), "{unrecorded:?}");
+
+    let released = widget("v1", "released", json!({"size": "l"}));
+    deploy(&cluster, "shop", &[("templates/w.yaml", &released)]).succeeded();
+    assert_contains(&why(&["widget/released"]).succeeded(), &["no findings"]);
+    cluster.operator_patches(&released, &json!({"spec": {"size": "s"}})).accepted();
+    assert_contains(
+        &why(&["widget/released"]).succeeded(),
+        &["spec.size was changed by", "deployed by Release shop/shop"],
+    );
+    assert_eq!(why(&["widget/released", "--fail-on=warn"]).code, Some(1));
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn compares_given_manifests_with_a_dry_run_and_changes_nothing() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let manifest = |name| widget("v1", name, json!({"size": "l", "region": "eu"}));
+    register_other_webhook(&cluster, &manifest("cleared"), json!([{"op": "remove", "path": "/spec/size"}]));
+    register_other_webhook(&cluster, &manifest("mutated"), json!([{"op": "add", "path": "/spec/size", "value": "s"}]));
+    let secret = |data: Value| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s", "namespace": "shop"}, "data": data});
+    let stored = ["cleared", "mutated", "taken", "edited"].map(manifest);
+    let stored = [&stored[..], &[secret(json!({"a": "aHVudGVyMg=="}))]].concat();
+    for object in &stored {
+        cluster.apply("kustomize-controller", object).accepted();
+    }
+    cluster.operator_patches(&stored[2], &json!({"spec": {"size": "s"}})).accepted();
+    let all = || cluster.kubectl(&["get", "widgets,secrets", "-o=yaml", "--show-managed-fields"]).succeeded();
+    let before = all();
+
+    let why = |manifest: Value| {
+        let ran =
+            run_with_input(cluster.prunesafe().args(["why", "-f=-", "-o=json"]), format!("null\n---\n{manifest:#}"));
+        assert!(!ran.stdout.contains("hunter2") && !ran.stdout.contains("aHVudGVy"));
+        causes(&ran)
+    };
+    assert_eq!(why(manifest("cleared")), ["cleared-field spec.size"]);
+    assert_eq!(why(manifest("mutated")), ["changed-on-admission spec.size"]);
+    assert_eq!(why(manifest("taken")), ["other-manager spec.size"]);
+    assert_eq!(why(manifest("edited")), [""; 0]);
+    assert_eq!(why(widget("v1", "edited", json!({"size": "xl"}))), ["not-applied spec.size"]);
+    assert_eq!(why(widget("v1", "new", json!({"sizee": "l"}))), ["unknown-field spec.sizee", "not-applied "]);
+    assert_eq!(why(widget("v2", "edited", json!({}))), ["old-version apiVersion"]);
+    assert_eq!(why(secret(json!({"a": "++++++++"}))), [""; 0]);
+    assert_eq!(why(secret(json!({"a": "b3RoZXI="}))), ["not-applied data.a"]);
+    assert_eq!(all(), before);
+    run(cluster.prunesafe().args(["why", "-f=-"])).failed_with(&["the input has no manifest"]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn an_application_for_another_cluster_says_what_to_run_there() {
+    let cluster = Cluster::with_crds(&["tests/fixtures/argocd.yaml"]);
+    let application =
+        |name, destination| object("argoproj.io/v1alpha1", "Application", name, json!({"destination": destination}));
+    cluster.create(&application("far", json!({"name": "production"}))).accepted();
+    cluster.create(&application("new", json!({"name": "in-cluster"}))).accepted();
+    let why = |name| run(cluster.prunesafe().args(["why", name]));
+    why("application/far")
+        .failed_with(&["another cluster, production", "argocd app manifests far | prunesafe why -f -"]);
+    why("application/new").failed_with(&["has not compared"]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn every_command_takes_a_context_a_user_and_a_list_of_kubeconfigs() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    cluster.create(&applied(widget("v1", "w", json!({})))).accepted();
+    let elsewhere = write(&cluster.dir, "elsewhere", "{apiVersion: v1, kind: Config, current-context: gone}");
+    let list = std::env::join_paths([cluster.dir.path().join("absent"), elsewhere, cluster.kubeconfig()]).unwrap();
+    for command in [&["scan"][..], &["why", "widget/w"], &["check", "--cluster", WIDGET_CRD], &["restore-crds"]] {
+        let with = |flags: &[&str]| run(prunesafe().env("KUBECONFIG", &list).args(command).args(flags));
+        with(&["--context=test"]).succeeded();
+        with(&["--context=tset"]).failed_with(&["there is no context tset among [test]"]);
+        let nobody = with(&["--context=test", "--as=stranger"]);
+        assert!(nobody.code == Some(2) && format!("{nobody:?}").contains("forbidden"), "{nobody:?}");
+        with(&["--context=test", "--as=stranger", "--as-group=system:masters"]).succeeded();
+    }
+    let mut serve = prunesafe();
+    serve.args(["serve", "--register-url=https://127.0.0.1:1", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]);
+    run(serve.env("KUBECONFIG", &list).arg("--context=tset")).failed_with(&["there is no context tset"]);
+}
