@@ -3,6 +3,6 @@
   description: Finds the fields that Kubernetes would drop
   entry: prunesafe check
   language: rust
-  types: [yaml]
+  types_or: [yaml, json]
   # One run, so that CRDs and ServiceAccounts among the files count for all of them.
   require_serial: true

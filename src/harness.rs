@@ -12,7 +12,8 @@ use tokio_util::sync::CancellationToken;
 use crate::admission::{self, Phase, Request, Setting, helm};
 use crate::config::Config;
 use crate::manifest;
-use crate::rules::{Bundle, Origin, Pipeline};
+use crate::rules::{Bundle, Origin, Pipeline, Placement};
+use crate::schema::Detail;
 use crate::server::{Limits, Listener, json_response};
 use crate::state::State;
 use crate::tls::{Lifetimes, Material};
@@ -23,9 +24,9 @@ static CONFIGS: LazyLock<Vec<Config>> = LazyLock::new(|| {
 });
 
 static EXAMPLES: LazyLock<Bundle> = LazyLock::new(|| {
-    let mut bundle = Bundle::default();
+    let mut bundle = Bundle::new(Detail::Values);
     let document = manifest::Document::new(include_str!("../examples/crds/servicebindings.yaml"));
-    bundle.learn_from(&document, "");
+    bundle.learn_from(&document, Placement::within(""));
     bundle
 });
 
@@ -53,9 +54,10 @@ pub fn release(data: &str) -> anyhow::Result<()> {
 /// Reads and judges the file as `check` does.
 pub fn manifests(file: &[u8]) {
     for document in manifest::split(file).flatten() {
-        Bundle::default().learn_from(&document, "");
+        Bundle::default().learn_from(&document, Placement::within(""));
         for Config { policy, .. } in CONFIGS.iter() {
-            _ = Pipeline { policy, lookup: &*EXAMPLES, origin: Origin::File, default_namespace: "" }.judge(&document);
+            _ = Pipeline { policy, lookup: &*EXAMPLES, origin: Origin::File, placement: Placement::within("") }
+                .judge(&document);
         }
     }
 }

@@ -8,12 +8,14 @@ mod cli;
 mod cluster;
 mod config;
 mod explain;
+mod fix;
 #[doc(hidden)]
 pub mod harness;
 mod json;
 mod manifest;
 mod metrics;
 mod report;
+mod repository;
 mod rules;
 mod schema;
 mod server;

@@ -76,6 +76,16 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Whether a tool replaces the text before it is applied: SOPS decrypts `ENC[...]`, Flux
+/// substitutes `${VAR}`, and kustomize `$(VAR)`.
+pub fn is_placeholder(text: &str) -> bool {
+    is_encrypted(text) || text.contains("${") || text.contains("$(")
+}
+
+pub fn is_encrypted(text: &str) -> bool {
+    text.starts_with("ENC[")
+}
+
 /// As a namespace must be, by RFC 1123.
 pub fn is_dns_label(name: &str) -> bool {
     (1..=63).contains(&name.len())

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::admission::{Effect, Request, Verdict};
-use crate::json::Json;
+use crate::json::{Json, is_zero};
 use crate::rules::{Action, DeployedBy, Finding};
 
 /// Raised only by a change that an older reader would misread.
@@ -50,10 +50,6 @@ struct Object<'a> {
     name: &'a str,
     #[serde(skip_serializing_if = "str::is_empty")]
     subresource: &'a str,
-}
-
-pub(super) fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
-    *count == T::default()
 }
 
 impl<'a> Record<'a> {

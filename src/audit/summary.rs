@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, Hash};
 use serde::Serialize;
 
 use super::reader::{Entry, Skipped};
-use super::record::is_zero;
+use crate::json::is_zero;
 use crate::rules::{Action, DeployedBy};
 
 /// Beyond this many distinct causes or writes, new ones are no longer told apart.

@@ -1,27 +1,27 @@
-//! `--crds`, which `serve` and `check` share.
+//! `--crds`, which `serve`, `check` and `scan` share.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
 
 use crate::manifest::{self, files};
-use crate::schema::{Catalog, Crd, Gvk};
+use crate::rules::Bundle;
+use crate::schema::{Crd, Gvk};
 
 /// Other kinds are passed over, so an operator's whole install manifest will do. Of two CRDs for
 /// one kind the later wins.
-pub fn load(paths: &[PathBuf], catalog: &mut Catalog) -> anyhow::Result<()> {
+pub fn load(paths: &[PathBuf], bundle: &mut Bundle) -> anyhow::Result<()> {
     for path in paths {
         let mut found = 0;
         for input in files::find(std::slice::from_ref(path)) {
-            found += read(&input, catalog).with_context(|| format!("cannot read CRDs from {}", input.name))?;
+            found += read(&input, bundle).with_context(|| format!("cannot read CRDs from {}", input.name))?;
         }
         ensure!(found > 0, "there is no CustomResourceDefinition in {}", path.display());
     }
     Ok(())
 }
 
-fn read(input: &files::Input, catalog: &mut Catalog) -> anyhow::Result<usize> {
+fn read(input: &files::Input, bundle: &mut Bundle) -> anyhow::Result<usize> {
     let mut found = 0;
     for document in manifest::split(input.open().map_err(|reason| anyhow!(reason))?) {
         let document = document?;
@@ -33,9 +33,7 @@ fn read(input: &files::Input, catalog: &mut Catalog) -> anyhow::Result<usize> {
                 continue;
             }
             let name = object["metadata"]["name"].text();
-            catalog.insert(Arc::new(
-                Crd::compile(object).with_context(|| format!("the CRD {name} at line {}", document.first_line))?,
-            ));
+            bundle.add_crd(object).with_context(|| format!("the CRD {name} at line {}", document.first_line))?;
             found += 1;
         }
     }

@@ -80,17 +80,27 @@ enum Threshold {
 }
 
 impl Reporting {
+    /// Prints the report.
     fn conclude(&self, report: &Report) -> anyhow::Result<ExitCode> {
-        let threshold = match self.fail_on {
+        print(|out| report.write(self.output, self.threshold(), out))?;
+        Ok(self.exit_code(report))
+    }
+
+    fn exit_code(&self, report: &Report) -> ExitCode {
+        if !report.summary.errors.is_empty() {
+            COULD_NOT_DO_THE_JOB.into()
+        } else if report.fails(self.threshold()) {
+            FOUND_SOMETHING.into()
+        } else {
+            ExitCode::SUCCESS
+        }
+    }
+
+    fn threshold(&self) -> Action {
+        match self.fail_on {
             Threshold::Deny => Action::Deny,
             Threshold::Warn => Action::Warn,
-        };
-        print(|out| report.write(self.output, threshold, out))?;
-        Ok(match () {
-            () if !report.summary.errors.is_empty() => COULD_NOT_DO_THE_JOB.into(),
-            () if report.fails(threshold) => FOUND_SOMETHING.into(),
-            () => ExitCode::SUCCESS,
-        })
+        }
     }
 }
 

@@ -11,8 +11,8 @@ use crate::cluster::Connection;
 use crate::cluster::scan::{Observer, Scanner};
 use crate::config::Config;
 use crate::report::{InputError, Report};
-use crate::rules::{Finding, Policy, Subject};
-use crate::schema::Catalog;
+use crate::rules::{Bundle, Finding, Policy, Subject};
+use crate::schema::Detail;
 
 #[derive(Args)]
 pub struct Scan {
@@ -40,7 +40,7 @@ pub struct Scan {
 impl Scan {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let config = &Config::load(self.reporting.config.as_deref())?;
-        let mut new_crds = Catalog::default();
+        let mut new_crds = Bundle::new(Detail::Values);
         crd_files::load(&self.crds, &mut new_crds)?;
         // It draws on standard error, and only if that is a terminal.
         let bar = ProgressBar::new(0).with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?);
@@ -50,7 +50,11 @@ impl Scan {
             let namespaces = if self.all_namespaces { &[] } else { &self.namespace[..] };
             let selector = self.selector.as_deref().unwrap_or_default();
             let mut scanner = Scanner { api, config, namespaces, selector, observer: &mut progress };
-            if self.crds.is_empty() { scanner.scan(self.helm).await } else { scanner.scan_upgrade(&new_crds).await }
+            if self.crds.is_empty() {
+                scanner.scan(self.helm).await
+            } else {
+                scanner.scan_upgrade(&new_crds.catalog).await
+            }
         });
         progress.bar.finish_and_clear();
         outcome?;

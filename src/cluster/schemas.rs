@@ -13,7 +13,7 @@ use super::api::{Api, CRDS, Change, Error, View};
 use super::retry::Failures;
 use crate::json::Json;
 use crate::rules::Unavailable;
-use crate::schema::{Catalog, Crd, Gvk, Kinds, builtin, compile_openapi};
+use crate::schema::{Catalog, Crd, Detail, Gvk, Kinds, builtin, compile_openapi};
 use crate::state::State;
 
 /// One CRD can be a megabyte of descriptions, so the page sets the peak of memory.
@@ -24,14 +24,14 @@ const CONCURRENT_READS: usize = 4;
 const GONE: u16 = 410;
 
 /// All CRDs, once.
-pub async fn load(api: &Api) -> Result<Catalog, Error> {
-    Ok(list(api).await?.0)
+pub async fn load(api: &Api, detail: Detail) -> Result<Catalog, Error> {
+    Ok(list(api, detail).await?.0)
 }
 
 /// All CRDs, and the resourceVersion from which to watch them.
-async fn list(api: &Api) -> Result<(Catalog, String), Error> {
+async fn list(api: &Api, detail: Detail) -> Result<(Catalog, String), Error> {
     let mut catalog = Catalog::default();
-    let visit = |object: &Json<'_>| compile(object).into_iter().for_each(|crd| catalog.insert(crd));
+    let visit = |object: &Json<'_>| compile(object, detail).into_iter().for_each(|crd| catalog.insert(crd));
     let resource_version = api.list(CRDS, View::Whole, ListParams::default().limit(PAGE_SIZE), visit).await?;
     Ok((catalog, resource_version))
 }
@@ -66,15 +66,15 @@ pub(super) async fn current(api: &Api, name: &str, cached: Option<Arc<Crd>>) -> 
             return Ok(Some(cached));
         }
     }
-    Ok(api.read(&object, View::Whole).await?.and_then(|text| compile(&Json::parse(&text).ok()?)))
+    Ok(api.read(&object, View::Whole).await?.and_then(|text| compile(&Json::parse(&text).ok()?, Detail::Fields)))
 }
 
-fn compile(object: &Json<'_>) -> Option<Arc<Crd>> {
+fn compile(object: &Json<'_>, detail: Detail) -> Option<Arc<Crd>> {
     // Of two CRDs that claim one kind, only the one whose names were accepted is served.
     if object["status"]["acceptedNames"]["kind"] != object["spec"]["names"]["kind"] {
         return None;
     }
-    Crd::compile(object).ok().map(Arc::new)
+    Crd::compile(object, detail).ok().map(Arc::new)
 }
 
 pub struct Schemas {
@@ -116,14 +116,14 @@ impl Schemas {
     }
 
     async fn reload(&self, api: &Api) -> Result<String, Error> {
-        let (catalog, resource_version) = list(api).await?;
+        let (catalog, resource_version) = list(api, Detail::Fields).await?;
         tracing::info!(crds = catalog.iter().count(), "loaded the schemas");
         self.publish(catalog);
         Ok(resource_version)
     }
 
     fn apply(&self, change: Change, object: &Json<'_>) {
-        let Some(crd) = compile(object) else { return };
+        let Some(crd) = compile(object, Detail::Fields) else { return };
         let mut catalog = Catalog::clone(&self.catalog.load());
         match change {
             Change::Written => catalog.insert(crd),

@@ -14,7 +14,7 @@ use serde_path_to_error::Segment;
 
 pub use file::{FailurePolicy, Registration};
 
-use crate::json::{Json, Path};
+use crate::json::{Json, Path, drop_nulls};
 use crate::manifest::{self, Unreadable};
 use crate::rules::{ActiveRule, Descriptor, Globs, Mode, Policy, RULES};
 use crate::schema::hint::{Advisor, closest};
@@ -159,20 +159,9 @@ fn deserialize(tree: &Json<'_>) -> Result<File, Mistake> {
         return Err(Mistake::new(&unknown.path, &format!("is not a configuration key. {hint}")));
     }
     let mut value = tree.to_value().unwrap_or_default();
+    // A key whose entries are all commented out is null, and means nothing.
     drop_nulls(&mut value);
     serde_path_to_error::deserialize(value).map_err(|error| Mistake::from_serde(&Path::default(), &error))
-}
-
-/// A key whose entries are all commented out is null, and means nothing.
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(members) => {
-            members.retain(|_, value| !value.is_null());
-            members.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
 }
 
 fn check_values(file: &File) -> Result<(), Mistake> {

@@ -197,8 +197,13 @@ impl<'a> Inquiry<'a> {
             let is_quantity = self.resource.schema.at(path).is_some_and(|field| field.shape == Shape::Any);
             // An empty value asks for the default, except for a number such as `replicas: 0` that somebody has changed.
             let asks_for_default = declared.is_empty() && (declared.as_str().is_some() || owner.is_none());
-            if asks_for_default || is_quantity && is_same_quantity(declared, found) {
+            if is_quantity && is_same_quantity(declared, found) || asks_for_default && !self.resource.is_out_of_sync() {
                 return None;
+            }
+            // Argo CD foresees a plain default, but not a value that is allotted, such as a clusterIP.
+            if asks_for_default && owner.is_none() {
+                let message = format!("{path} is empty in the manifest, and the API server fills it in.");
+                return Some(Explanation::new(Cause::EmptyValue, path, message, "Take it out of Git."));
             }
         }
         if has_same_meaning(declared, found) && (owner.is_some() || self.is_in_dry_run(difference) != Some(false)) {

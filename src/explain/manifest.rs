@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use crate::json::{Json, Path, patch};
+use crate::json::{Json, Path, drop_nulls, patch};
 use crate::rules::managed_fields::{self, Entry};
 use crate::rules::{LAST_APPLIED, Origin, Subject, Writer};
 use crate::schema::{Gvk, Node, unknown_fields};
@@ -54,12 +54,13 @@ pub fn comparable(manifest: &Json<'_>) -> Option<String> {
     Some(value.to_string())
 }
 
-/// What to apply server-side in a dry run, which would refuse an unknown field or a stale resourceVersion.
+/// What to apply server-side in a dry run, which would refuse an unknown field, a null or a stale resourceVersion.
 pub fn dry_run_body(manifest: &Json<'_>, schema: &Node) -> Option<Value> {
     let mut body = manifest.to_value()?;
     let removals: Vec<_> = unknown_fields(schema, manifest).iter().map(|field| patch::remove(&field.path)).collect();
     json_patch::patch(&mut body, &removals).ok()?;
     let set_by_server = json!({"resourceVersion": null, "uid": null, "managedFields": null, "namespace": null});
     json_patch::merge(&mut body, &json!({"metadata": set_by_server}));
+    drop_nulls(&mut body);
     Some(body)
 }

@@ -9,10 +9,11 @@ mod path;
 
 use std::borrow::Cow;
 
+use json_patch::jsonptr::Pointer;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
-pub use path::{Path, Step};
+pub use path::{Path, Step, is_directive};
 
 #[derive(Debug, Clone, Default)]
 pub enum Json<'a> {
@@ -82,6 +83,13 @@ impl<'a> Json<'a> {
             Step::Key(key) => value.get(key),
             Step::Index(index) => value.items().get(index),
             Step::Each => None,
+        })
+    }
+
+    pub fn pointed_at(&self, pointer: &Pointer) -> Option<&Self> {
+        pointer.tokens().try_fold(self, |value, token| {
+            let key = token.decoded();
+            value.get(&key).or_else(|| value.items().get(key.parse::<usize>().ok()?))
         })
     }
 
@@ -205,4 +213,18 @@ impl std::fmt::Display for Json<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&serde_json::to_string(self).map_err(|_| std::fmt::Error)?)
     }
+}
+
+/// For counts that serde is to leave out of our own JSON.
+pub fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
+    *count == T::default()
+}
+
+/// Removes every key whose value is null, at any depth.
+pub fn drop_nulls(value: &mut serde_json::Value) {
+    if let Some(members) = value.as_object_mut() {
+        members.retain(|_, member| !member.is_null());
+        members.values_mut().for_each(drop_nulls);
+    }
+    value.as_array_mut().into_iter().flatten().for_each(drop_nulls);
 }

@@ -1,5 +1,6 @@
 //! Short ways to write RFC 6902 operations.
 
+use json_patch::jsonptr::Pointer;
 use json_patch::{AddOperation, MoveOperation, PatchOperation, RemoveOperation, ReplaceOperation};
 use serde_json::Value;
 
@@ -19,4 +20,9 @@ pub fn remove(path: &Path<'_>) -> PatchOperation {
 
 pub fn relocate(from: &Path<'_>, to: &Path<'_>) -> PatchOperation {
     PatchOperation::Move(MoveOperation { from: from.pointer(), path: to.pointer() })
+}
+
+/// The places around this one, from its parent to the root.
+pub fn ancestors(pointer: &Pointer) -> impl Iterator<Item = &Pointer> {
+    std::iter::successors(pointer.parent(), |place| place.parent())
 }

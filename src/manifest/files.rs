@@ -14,6 +14,8 @@ pub struct Input {
     pub name: String,
     /// It was found in a folder, rather than named.
     pub discovered: bool,
+    /// It is the output of Helm or kustomize, whose lines are not those of the file that `name` gives.
+    pub is_rendered: bool,
     content: io::Result<Content>,
 }
 
@@ -33,8 +35,18 @@ impl Input {
         .map_err(|error| error.to_string())
     }
 
+    /// `None` for a pipe, or for what a program has printed.
+    pub fn path(&self) -> Option<&Path> {
+        if let Ok(Content::File(path)) = &self.content { Some(path) } else { None }
+    }
+
+    /// What a program has printed into a temporary file, under the name of the file that it was run on.
+    pub fn printed(name: &Path, output: File) -> Self {
+        Self { is_rendered: true, ..Self::at(name, false, Ok(Content::Spooled(output))) }
+    }
+
     fn at(path: &Path, discovered: bool, content: io::Result<Content>) -> Self {
-        Self { name: path.strip_prefix(".").unwrap_or(path).display().to_string(), discovered, content }
+        Self { name: shown(path), discovered, is_rendered: false, content }
     }
 }
 
@@ -58,6 +70,14 @@ pub fn find(paths: &[PathBuf]) -> Vec<Input> {
     inputs
 }
 
+/// The path as it is shown to the user, without a leading `./`.
+pub fn shown(path: &Path) -> String {
+    match path.strip_prefix(".") {
+        Ok(rest) if !rest.as_os_str().is_empty() => rest.display().to_string(),
+        _ => path.display().to_string(),
+    }
+}
+
 /// A configuration, a certificate or a key.
 pub fn read_small(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -79,7 +99,9 @@ fn walk(folder: &Path) -> impl Iterator<Item = Input> {
     entries.filter_map(move |entry| match entry {
         Ok(entry) => {
             let extension = entry.path().extension()?.to_ascii_lowercase();
-            let is_wanted = matches!(extension.to_str()?, "yaml" | "yml" | "json") && !entry.path().is_dir();
+            // Opening a FIFO would wait for a writer. A link that leads nowhere fails to open, and is reported.
+            let is_file = entry.path().is_file() || !entry.path().exists();
+            let is_wanted = matches!(extension.to_str()?, "yaml" | "yml" | "json") && is_file;
             is_wanted.then(|| Input::at(entry.path(), true, Ok(Content::File(entry.path().to_owned()))))
         }
         Err(error) => Some(Input::at(folder, true, Err(io::Error::other(error)))),

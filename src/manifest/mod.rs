@@ -19,6 +19,10 @@ use crate::text::{HIDDEN_KEY, split_fused, without_fused_value};
 
 pub const UNRENDERED: &str = "this looks like an unrendered template: check the output of `helm template` instead";
 const MAX_DUPLICATES: usize = 1000;
+/// A node takes about ten times the bytes of its text, so this allows for a few aliases to all of it.
+const COPIED_BYTES_PER_EMBEDDED_BYTE: usize = 64;
+/// Counting characters from the start of a long line, for each finding in it, would be quadratic.
+const BYTES_PER_CHECKPOINT: usize = 1024;
 
 /// The text between two `---` lines.
 #[derive(Debug)]
@@ -28,6 +32,8 @@ pub struct Document {
     pub first_line: usize,
     /// Of all lines but the first. Only a document with findings needs them.
     line_starts: OnceLock<Vec<usize>>,
+    /// The number of characters before each multiple of [`BYTES_PER_CHECKPOINT`].
+    checkpoints: OnceLock<Vec<usize>>,
 }
 
 /// Counted from 1, the column in characters.
@@ -56,13 +62,19 @@ pub struct Spot {
 
 impl Document {
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), first_line: 1, line_starts: OnceLock::new() }
+        Self { text: text.into(), first_line: 1, line_starts: OnceLock::new(), checkpoints: OnceLock::new() }
     }
 
     /// One tree for YAML, several for a stream of JSON objects, none if there are only comments.
     pub fn parse(&self) -> Result<Vec<Json<'_>>, Unreadable> {
         yaml::parse(&self.text)
             .map_err(|error| Unreadable { position: self.position(error.offset), reason: error.reason })
+    }
+
+    /// The template that Helm has rendered it from, and the line of the comment which says so.
+    pub fn helm_source(&self) -> Option<(&str, usize)> {
+        let mut lines = self.text.lines().take(3).zip(self.first_line..);
+        lines.find_map(|(line, number)| Some((line.strip_prefix("# Source: ")?.trim_end(), number)))
     }
 
     /// If `---` is missing between manifests, those that the last one overwrites, as `Kind "name"`.
@@ -83,7 +95,7 @@ impl Document {
 
     /// The key at the pointer, or the nearest one around it that exists.
     pub fn spot(&self, tree: &Json<'_>, pointer: &Pointer) -> Spot {
-        let (mut member, mut value) = (first_member(tree), tree);
+        let (mut member, mut value) = (None, tree);
         for token in pointer {
             let key = token.decoded();
             if let Some(found) = value.member(&key) {
@@ -94,6 +106,7 @@ impl Document {
                 break;
             }
         }
+        let member = member.or_else(|| first_member(tree));
         let offset = member.map_or(0, |member| member.offset as usize);
         let key = match member {
             Some(member) if member.bare => HIDDEN_KEY.into(),
@@ -120,7 +133,24 @@ impl Document {
         let breaks = starts.partition_point(|&start| start <= offset);
         let start = breaks.checked_sub(1).and_then(|index| starts.get(index)).map_or(0, |start| *start);
         let before = self.text.get(start..offset).unwrap_or_default();
-        (Position { line: self.first_line + breaks, column: before.chars().count() + 1 }, before)
+        let column = self.characters_before(offset) - self.characters_before(start) + 1;
+        (Position { line: self.first_line + breaks, column }, before)
+    }
+
+    fn characters_before(&self, offset: usize) -> usize {
+        // Every character has one byte that does not continue another.
+        let count = |bytes: &[u8]| bytes.iter().filter(|byte| **byte & 0b1100_0000 != 0b1000_0000).count();
+        let bytes = self.text.as_bytes();
+        let checkpoints = self.checkpoints.get_or_init(|| {
+            let mut totals = vec![0];
+            for chunk in bytes.chunks(BYTES_PER_CHECKPOINT) {
+                totals.push(totals.last().unwrap_or(&0) + count(chunk));
+            }
+            totals
+        });
+        let index = offset.min(bytes.len()) / BYTES_PER_CHECKPOINT;
+        checkpoints.get(index).unwrap_or(&0)
+            + count(bytes.get(index * BYTES_PER_CHECKPOINT..offset).unwrap_or_default())
     }
 }
 
@@ -135,6 +165,17 @@ fn written_key(text: &str) -> &str {
         _ => text.find([':', ',', '}', '#', '\n', '\r']),
     };
     text.get(..end.unwrap_or_default()).unwrap_or_default().trim_end()
+}
+
+/// The YAML or JSON in a string field, or nothing if it is neither. An object may have many such
+/// strings, so aliases may copy only a multiple of each one's length.
+pub fn parse_embedded(text: &str) -> Vec<Json<'_>> {
+    yaml::parse_within(text, COPIED_BYTES_PER_EMBEDDED_BYTE * text.len()).unwrap_or_default()
+}
+
+/// Whether SOPS has encrypted it.
+pub fn is_sops_file(tree: &Json<'_>) -> bool {
+    tree["sops"].get("mac").is_some()
 }
 
 /// As `kubectl get -o yaml` prints it.

@@ -21,9 +21,16 @@ pub struct Error {
 }
 
 pub fn parse(text: &str) -> Result<Vec<Json<'_>>, Error> {
+    parse_within(text, MAX_COPIED_BYTES)
+}
+
+/// With this limit on what anchors and aliases may copy.
+pub fn parse_within(text: &str, max_copied_bytes: usize) -> Result<Vec<Json<'_>>, Error> {
     let mut trees = Vec::new();
     for (base, part) in json_values(text).unwrap_or_else(|| vec![(0, text)]) {
-        Builder::new(part, base).documents(&mut trees).map_err(|error| blame_template(text, error))?;
+        Builder::new(part, base, max_copied_bytes)
+            .documents(&mut trees)
+            .map_err(|error| blame_template(text, error))?;
     }
     trees.retain(|tree| !tree.is_null());
     trees.iter_mut().for_each(super::name_list_items);
@@ -32,7 +39,7 @@ pub fn parse(text: &str) -> Result<Vec<Json<'_>>, Error> {
 
 /// The members of the document's first mapping as they were written, repeated keys and all.
 pub fn written_members(text: &str) -> Result<Vec<Member<'_>>, Error> {
-    let mut builder = Builder::new(text, 0);
+    let mut builder = Builder::new(text, 0, MAX_COPIED_BYTES);
     while !matches!(builder.next()?.0, Event::MappingStart { .. }) {}
     Ok(builder.members(0)?.into_iter().map(|(member, _)| member).collect())
 }
@@ -74,14 +81,15 @@ struct Builder<'a> {
     /// Where `text` starts in the document.
     base: usize,
     anchors: HashMap<usize, Json<'a>>,
-    copied: usize,
+    /// How many more bytes anchors and aliases may copy.
+    budget: usize,
     /// Where the last event ended in `text`.
     event_end: usize,
 }
 
 impl<'a> Builder<'a> {
-    fn new(text: &'a str, base: usize) -> Self {
-        Self { events: Parser::new_from_str(text), text, base, anchors: HashMap::new(), copied: 0, event_end: 0 }
+    fn new(text: &'a str, base: usize, budget: usize) -> Self {
+        Self { events: Parser::new_from_str(text), text, base, anchors: HashMap::new(), budget, event_end: 0 }
     }
 
     fn documents(&mut self, trees: &mut Vec<Json<'a>>) -> Result<(), Error> {
@@ -130,13 +138,13 @@ impl<'a> Builder<'a> {
                 let target = self.anchors.get(&anchor_id);
                 let target =
                     target.ok_or_else(|| Error { offset, reason: "an alias stands inside its own anchor".into() })?;
-                charge(target, depth, offset, &mut self.copied)?;
+                charge(target, depth, offset, &mut self.budget)?;
                 target.clone()
             }
             _ => return Err(Error { offset, reason: "expected a value".into() }),
         };
         if let Some(anchor) = anchor {
-            charge(&node, depth, offset, &mut self.copied)?;
+            charge(&node, depth, offset, &mut self.budget)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
@@ -213,19 +221,19 @@ fn object(mut members: Vec<(Member<'_>, bool)>) -> Json<'_> {
 }
 
 /// Accounts for a copy of `node` that will stand at `depth`.
-fn charge(node: &Json<'_>, depth: usize, offset: usize, copied: &mut usize) -> Result<(), Error> {
-    *copied += size_of::<Member<'_>>() + node.text().len();
-    if *copied > MAX_COPIED_BYTES {
-        return Err(Error { offset, reason: format!("aliases expand to more than {} MiB", MAX_COPIED_BYTES >> 20) });
-    }
+fn charge(node: &Json<'_>, depth: usize, offset: usize, budget: &mut usize) -> Result<(), Error> {
+    let key_bytes: usize = node.members().iter().map(|member| member.key.len()).sum();
+    *budget = budget.checked_sub(size_of::<Member<'_>>() + node.text().len() + key_bytes).ok_or_else(|| Error {
+        offset,
+        reason: format!("aliases expand to more than {} MiB", MAX_COPIED_BYTES >> 20),
+    })?;
     if depth > MAX_DEPTH {
         return Err(too_deep(offset));
     }
     for member in node.members() {
-        *copied += member.key.len();
-        charge(&member.value, depth + 1, offset, copied)?;
+        charge(&member.value, depth + 1, offset, budget)?;
     }
-    node.items().iter().try_for_each(|item| charge(item, depth + 1, offset, copied))
+    node.items().iter().try_for_each(|item| charge(item, depth + 1, offset, budget))
 }
 
 fn too_deep(offset: usize) -> Error {

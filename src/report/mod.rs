@@ -10,6 +10,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use crate::json::is_zero;
 use crate::manifest::{Position, Spot, Unreadable};
 use crate::rules::{Action, Finding};
 use crate::text::{counted, printable, printable_json};
@@ -55,6 +56,9 @@ pub struct Summary {
     pub skipped: usize,
     /// Objects in exempt namespaces.
     pub exempt: usize,
+    /// Patterns and CEL rules that could not be evaluated.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub unevaluated: usize,
     /// Objects by `apiVersion Kind`.
     pub without_schema: BTreeMap<String, usize>,
     /// Resources that a scan could not list, with the reason.
@@ -116,6 +120,7 @@ impl Report {
         summary.objects += other.objects;
         summary.skipped += other.skipped;
         summary.exempt += other.exempt;
+        summary.unevaluated += other.unevaluated;
         summary.errors.extend(other.errors);
         summary.notices.extend(other.notices);
         for (kind, count) in other.without_schema {
@@ -123,12 +128,17 @@ impl Report {
         }
     }
 
-    fn findings(&self) -> impl Iterator<Item = &Finding> {
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().map(|located| &located.finding)
     }
 
     pub fn fails(&self, threshold: Action) -> bool {
         self.findings().any(|finding| finding.action >= threshold)
+    }
+
+    /// Prints the end of the text report: all but the findings.
+    pub fn write_summary(&self, out: &mut impl Write) -> io::Result<()> {
+        text::write_summary(&self.summary, out)
     }
 
     pub fn write(&self, format: Format, threshold: Action, out: &mut impl Write) -> io::Result<()> {
@@ -150,22 +160,25 @@ fn write_json(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
 impl Summary {
     /// What was not looked at, a sentence each.
     fn caveats(&self) -> Vec<String> {
-        let kinds = self.without_schema.iter().map(|(kind, count)| {
-            format!("No schema for {kind} ({}): unknown fields were not looked for.", counted(*count, "object"))
-        });
-        let resources =
-            self.unreadable.iter().map(|(resource, reason)| format!("Could not read {resource}: {reason}."));
-        let skipped =
-            (self.skipped > 0).then(|| format!("Skipped {} with no manifest.", counted(self.skipped, "document")));
-        let exempt =
-            (self.exempt > 0).then(|| format!("Skipped {} in exempt namespaces.", counted(self.exempt, "object")));
-        kinds
-            .chain(resources)
-            .chain(self.notices.iter().cloned())
-            .chain(skipped)
-            .chain(exempt)
-            .map(|line| printable(&line).into_owned())
-            .collect()
+        let mut lines = Vec::new();
+        for (kind, count) in &self.without_schema {
+            lines.push(format!(
+                "No schema for {kind} ({}): fields and values were not checked.",
+                counted(*count, "object")
+            ));
+        }
+        lines.extend(self.unreadable.iter().map(|(resource, reason)| format!("Could not read {resource}: {reason}.")));
+        if self.unevaluated > 0 {
+            lines.push(format!("Could not evaluate {} of the CRDs' patterns and CEL rules.", self.unevaluated));
+        }
+        lines.extend(self.notices.iter().cloned());
+        if self.skipped > 0 {
+            lines.push(format!("Skipped {} with no manifest.", counted(self.skipped, "document")));
+        }
+        if self.exempt > 0 {
+            lines.push(format!("Skipped {} in exempt namespaces.", counted(self.exempt, "object")));
+        }
+        lines.iter().map(|line| printable(line).into_owned()).collect()
     }
 
     fn conclusion(&self) -> String {
@@ -179,8 +192,12 @@ impl Summary {
         let found: Vec<_> =
             counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count, noun)).collect();
         let place = if self.files > 0 { format!(" in {}", counted(self.files, "file")) } else { String::new() };
+        let without_schema = match self.without_schema.values().sum() {
+            0_usize => String::new(),
+            count => format!(", {count} of them with no schema"),
+        };
         format!(
-            "Checked {}{place}: {}.",
+            "Checked {}{place}{without_schema}: {}.",
             counted(self.objects, "object"),
             if found.is_empty() { "no findings".into() } else { found.join(", ") }
         )

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::{Located, Report, place, place_of};
+use super::{Located, Report, Summary, place, place_of};
 use crate::manifest::Spot;
 use crate::rules::Action;
 use crate::text::{printable, shortened};
@@ -29,7 +29,12 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         let group = group.element(Level::HELP.message(printable(&finding.hint)));
         writeln!(out, "{}\n", renderer.render(&[group]))?;
     }
-    for error in &report.summary.errors {
+    write_summary(&report.summary, out)
+}
+
+pub fn write_summary(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
+    let renderer = Renderer::styled();
+    for error in &summary.errors {
         let group = Level::ERROR.primary_title(printable(&error.message)).element(Origin::path(place(
             &error.file,
             error.line,
@@ -37,10 +42,10 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         )));
         writeln!(out, "{}\n", renderer.render(&[group]))?;
     }
-    for caveat in report.summary.caveats() {
+    for caveat in summary.caveats() {
         writeln!(out, "{caveat}")?;
     }
-    writeln!(out, "{}", report.summary.conclusion())
+    writeln!(out, "{}", summary.conclusion())
 }
 
 /// The key's line, rebuilt from the key alone so that no value can show.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{Case, Descriptor, Interest, Mode, Problem, Rule};
 use crate::json::{Json, Path, Step};
-use crate::manifest::Document;
+use crate::manifest;
 use crate::schema::hint::words;
 use crate::schema::{Catalog, Node, Shape, builtin};
 
@@ -168,8 +168,8 @@ struct Search<'p> {
 impl Search<'_> {
     /// Parameters may be an object, or JSON or YAML in a string.
     fn parameters(&mut self, value: &Json<'_>, path: &Path<'_>) {
-        match value.as_str().map(Document::new) {
-            Some(document) => document.parse().iter().flatten().for_each(|tree| self.visit(tree, &mut path.clone())),
+        match value.as_str() {
+            Some(text) => manifest::parse_embedded(text).iter().for_each(|tree| self.visit(tree, &mut path.clone())),
             None => self.visit(value, &mut path.clone()),
         }
     }
@@ -262,6 +262,14 @@ mod tests {
     fn findings(parameters: &Value) -> Vec<String> {
         let spec = json!({"forProvider": {"parameters": parameters}});
         World::new("").file(&json!({"apiVersion": "example.org/v1", "kind": "ServiceInstance", "spec": spec}))
+    }
+
+    #[test]
+    fn aliases_in_text_may_copy_only_a_multiple_of_its_length() {
+        let repeated =
+            |times| format!("a: &a [{}]\nb: [{}]\npassword: hunter2", "1, ".repeat(100), "*a, ".repeat(times));
+        assert_eq!(findings(&repeated(1).into()).len(), 1);
+        assert_eq!(findings(&repeated(100).into()).len(), 0);
     }
 
     #[test]

@@ -7,6 +7,7 @@ mod duplicate_key;
 mod engine;
 pub mod field_fight;
 mod inline_secret;
+mod invalid_value;
 mod kind_collision;
 mod rbac_subject;
 mod reserved_label;
@@ -21,6 +22,9 @@ pub const UNKNOWN_FIELD: &str = unknown_field::RULE.id;
 pub const CLEARED_FIELD: &str = cleared_field::RULE.id;
 pub const CRD_DROPS_FIELD: &str = crd_drops_field::RULE.id;
 pub const FIELD_FIGHT: &str = field_fight::RULE.id;
+pub const INLINE_SECRET: &str = inline_secret::RULE.id;
+const INVALID_VALUE: &str = invalid_value::RULE.id;
+const RBAC_SUBJECT: &str = rbac_subject::RULE.id;
 pub const RESERVED_LABEL: &str = reserved_label::RULE.id;
 pub const VERSION_LOSS: &str = version_loss::RULE.id;
 const DUPLICATE_KEY: &str = duplicate_key::RULE.id;
@@ -37,4 +41,5 @@ pub const RULES: &[Descriptor] = &[
     duplicate_key::RULE,
     cleared_field::RULE,
     field_fight::RULE,
+    invalid_value::RULE,
 ];

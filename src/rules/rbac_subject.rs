@@ -6,7 +6,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Interest, Mode, Operations, Problem, Rule, Subject, managed_fields};
+use super::{Case, Descriptor, Interest, Mode, Operations, Origin, Problem, Rule, Subject, managed_fields};
 use crate::json::{Json, Path, patch};
 use crate::schema::Catalog;
 use crate::text::{is_dns_label, shortened};
@@ -111,6 +111,9 @@ fn judge_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Pr
     // Every namespace has a `default`, so where else it is says nothing.
     let homes = if name == "default" { Ok(Vec::new()) } else { case.lookup.service_account_homes(name, namespace) };
     let is_certain = !is_dns_label(namespace);
+    if matches!(case.subject.origin, Origin::File) && namespace.contains("${") {
+        return Some(unsubstituted(index, namespace));
+    }
     let homes = if is_certain { homes.unwrap_or_default() } else { homes.ok()? };
     let shown = shortened(namespace, 80);
     let cause = if namespace.is_empty() {
@@ -149,6 +152,14 @@ fn judge_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Pr
     Some(Problem { patch: patch.into_iter().collect(), ..problem }.advisory_if(!is_certain))
 }
 
+/// Only a warning, since Flux may substitute the variable before it applies the file.
+fn unsubstituted(index: usize, namespace: &str) -> Problem {
+    let path = Path::of(&["subjects"]).index(index).key("namespace");
+    let message =
+        format!("{path} is \"{}\", which is a namespace only once it is substituted.", shortened(namespace, 80));
+    Problem::new(&path, message, "Make sure that the variable is set, as by Flux's postBuild.").advisory()
+}
+
 /// kustomize's `namePrefix` or `nameSuffix` has renamed the binding and the ServiceAccount, but not the subject.
 fn renamed_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Problem> {
     let (binding, name) = (case.subject, account["name"].text());
@@ -183,6 +194,7 @@ mod tests {
 
     fn binding(kind: &str, name: &str, namespace: &str) -> Value {
         json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": "b"},
+               "roleRef": {"kind": "ClusterRole", "name": "view"},
                "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}]})
     }
 
@@ -201,6 +213,16 @@ mod tests {
     fn only_a_cluster_role_binding_needs_a_namespace() {
         assert_eq!(World::new("").file(&binding("ClusterRoleBinding", "a", "")), ["deny subjects[0].namespace"]);
         assert_eq!(World::new("").file(&binding("RoleBinding", "a", "")), [""; 0]);
+    }
+
+    #[test]
+    fn an_account_without_a_namespace_is_no_home_to_suggest() {
+        let mut world = World::new("");
+        world.bundle.add_service_account("a", "");
+        let text = binding("ClusterRoleBinding", "a", "").to_string();
+        let object = crate::json::Json::parse(&text).unwrap();
+        let findings = world.config.policy.judge(&super::Subject::new(&object, super::Origin::File), &world);
+        assert_eq!(findings[0].hint, "Set it to the namespace of the ServiceAccount \"a\".");
     }
 
     #[test]

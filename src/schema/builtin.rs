@@ -7,7 +7,10 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration;
 use k8s_openapi::{NamespaceResourceScope, Resource, api};
 
-use super::{Gvk, Node, compile_json_schema};
+use super::compile::{compile_rust_type, json_schema};
+use super::values::{Source, ValueRules};
+use super::{Gvk, Node};
+use crate::json::Json;
 
 /// The groups that the API server serves without a CRD.
 pub const GROUPS: [&str; 25] = [
@@ -69,8 +72,9 @@ pub struct Builtin {
     pub gvk: Gvk<'static>,
     pub plural: &'static str,
     pub namespaced: bool,
-    compile: fn() -> Arc<Node>,
+    json_schema: fn() -> String,
     schema: OnceLock<Arc<Node>>,
+    values: OnceLock<ValueRules>,
 }
 
 impl Builtin {
@@ -79,13 +83,19 @@ impl Builtin {
             gvk: Gvk { group: K::GROUP, version: K::VERSION, kind: K::KIND },
             plural: K::URL_PATH_SEGMENT,
             namespaced: TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>(),
-            compile: compile_json_schema::<K>,
+            json_schema: json_schema::<K>,
             schema: OnceLock::new(),
+            values: OnceLock::new(),
         }
     }
 
     pub fn schema(&self) -> &Arc<Node> {
-        self.schema.get_or_init(self.compile)
+        self.schema.get_or_init(|| compile_rust_type(&(self.json_schema)()))
+    }
+
+    pub fn values(&self) -> &ValueRules {
+        self.values
+            .get_or_init(|| ValueRules::new(&Json::parse(&(self.json_schema)()).unwrap_or_default(), Source::BuiltIn))
     }
 }
 

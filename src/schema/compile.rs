@@ -15,10 +15,17 @@ pub(super) static OBJECT_META: LazyLock<Arc<Node>> = LazyLock::new(compile_json_
 
 /// The schema of a Rust type.
 pub fn compile_json_schema<T: JsonSchema>() -> Arc<Node> {
+    compile_rust_type(&json_schema::<T>())
+}
+
+/// The JSON Schema of a Rust type, as text.
+pub(super) fn json_schema<T: JsonSchema>() -> String {
     let generator = SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
-    let text = generator.into_root_schema_for::<T>().to_value().to_string();
-    let mut compiler = Compiler::new(Dialect::RustType);
-    compiler.node(&Json::parse(&text).unwrap_or_default(), false, false)
+    generator.into_root_schema_for::<T>().to_value().to_string()
+}
+
+pub(super) fn compile_rust_type(json_schema: &str) -> Arc<Node> {
+    Compiler::new(Dialect::RustType).node(&Json::parse(json_schema).unwrap_or_default(), false, false)
 }
 
 /// The schemas of one built-in API version's kinds, by kind.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::compile::{Compiler, Dialect};
 use super::constraints::Constraints;
+use super::values::{Source, ValueRules};
 use super::{Node, dropped_by, intercept};
 use crate::json::{Json, Path};
 
@@ -40,6 +41,19 @@ pub struct Version {
     pub overflows: bool,
     /// What the storage version demands of the fields that this version lacks.
     lacked_fields: Option<Constraints>,
+    pub deprecated: bool,
+    /// Only with [`Detail::Values`].
+    pub values: Option<Box<ValueRules>>,
+}
+
+/// How much of a CRD to keep.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    /// Which fields there are. That is all the webhook needs, since the API server judges values.
+    #[default]
+    Fields,
+    /// Also which values they may have, which takes several times the memory.
+    Values,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -51,7 +65,7 @@ pub enum InvalidCrd {
 }
 
 impl Crd {
-    pub fn compile(crd: &Json<'_>) -> Result<Self, InvalidCrd> {
+    pub fn compile(crd: &Json<'_>, detail: Detail) -> Result<Self, InvalidCrd> {
         // Items of a list response carry no apiVersion.
         if !matches!(crd["apiVersion"].text(), "apiextensions.k8s.io/v1" | "") {
             return Err(InvalidCrd::NotV1);
@@ -63,10 +77,12 @@ impl Crd {
         let (mut storage, mut others) = (None, Vec::new());
         for version in spec["versions"].items() {
             let never_pruned = spec["preserveUnknownFields"].is_true();
+            let has_status = version["subresources"]["status"].is_object();
+            let value_rules = || ValueRules::new(&version["schema"]["openAPIV3Schema"], Source::Crd { has_status });
             let compiled = Version {
                 name: required(&version["name"], "spec.versions[].name")?,
                 served: version["served"].is_true(),
-                has_status: version["subresources"]["status"].is_object(),
+                has_status,
                 schema: compiler.resource(if never_pruned {
                     &Json::Null
                 } else {
@@ -75,6 +91,8 @@ impl Crd {
                 erases: false,
                 overflows: false,
                 lacked_fields: None,
+                deprecated: version["deprecated"].is_true(),
+                values: (detail == Detail::Values).then(value_rules).map(Box::new),
             };
             if version["storage"].is_true() {
                 storage = Some((compiled, &version["schema"]["openAPIV3Schema"]));

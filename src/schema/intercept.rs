@@ -153,7 +153,7 @@ mod tests {
 
     use super::*;
     use crate::manifest::yaml;
-    use crate::schema::Crd;
+    use crate::schema::{Crd, Detail};
 
     const CRD: &str = "
 spec:
@@ -188,7 +188,10 @@ spec:
 
         assert_eq!(open(&opened), []);
         assert_eq!([&original, &opened].map(Openness::of), [Openness::Closed, Openness::Open]);
-        assert_eq!(Crd::compile(&opened).unwrap().storage().schema, Crd::compile(&original).unwrap().storage().schema);
+        assert_eq!(
+            Crd::compile(&opened, Detail::Fields).unwrap().storage().schema,
+            Crd::compile(&original, Detail::Fields).unwrap().storage().schema
+        );
         assert_eq!(patched(&opened, &close(&opened)), original.to_value().unwrap());
     }
 }

@@ -13,13 +13,15 @@ pub mod intercept;
 mod missing;
 mod partners;
 mod prune;
+pub mod values;
+pub mod versions;
 
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 pub use catalog::Catalog;
 pub use compile::{Kinds, compile_json_schema, compile_openapi};
-pub use crd::{Crd, InvalidCrd, Version};
+pub use crd::{Crd, Detail, InvalidCrd, Version};
 pub use diff::dropped_by;
 pub use differences::{Change, Difference, differences};
 pub use missing::missing_fields;

@@ -121,3 +121,10 @@ fn our_paths_are_those_of_the_api_servers_strict_decoder() {
     let Examples { cluster, objects } = Examples::load();
     differential::compare(&cluster, &objects, 12, check());
 }
+
+#[test]
+#[ignore = "needs PRUNESAFE_CORPUS: see scripts/test"]
+fn we_refuse_the_values_that_the_api_server_does() {
+    let Examples { cluster, objects } = Examples::load();
+    crate::differential_values::compare(&cluster, &objects, 25, check());
+}

@@ -114,6 +114,8 @@ pub fn compare(cluster: &Cluster, examples: &[(String, Value)], mutants_each: us
         }
     }
 
+    // A value of the wrong type would be one finding, in place of one for each of its keys.
+    check.arg("--config").arg(write(&cluster.dir, "config.yaml", "rules: {invalid-value: {mode: 'off'}}"));
     let report = run_with_input(check.args(["-", "--require-schemas"]), stream.join("\n---\n")).json();
     println!("{} mutants, {} unknown fields", stream.len(), expected.len());
     assert!(expected.len() > 1000 && report["summary"]["errors"] == json!([]));

@@ -35,8 +35,8 @@ fn the_patches_of_one_object_work_together() {
     assert_eq!(fixed(pod(json!({"containers": [beside]}))), (right.clone(), vec![]));
     assert_eq!(fixed(pod(above)), (right, vec![]));
 
-    let (manifest, left) = fixed(pod(json!({"hostnam": "first", "hostnamee": "second"})));
-    assert_eq!(manifest["spec"], json!({"hostname": "first", "hostnamee": "second"}));
+    let (manifest, left) = fixed(pod(json!({"hostnam": "first", "hostnamee": "second", "containers": []})));
+    assert_eq!(manifest["spec"], json!({"hostname": "first", "hostnamee": "second", "containers": []}));
     assert_eq!(left.len(), 1);
 }
 

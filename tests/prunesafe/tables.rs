@@ -42,3 +42,8 @@ fn every_kind() {
 fn fights() {
     assert_table("tests/fights", &[FIGHT_CRDS]);
 }
+
+#[test]
+fn repos() {
+    assert_table("tests/repos", &[FIGHT_CRDS]);
+}

@@ -13,8 +13,8 @@ use super::Request;
 use crate::json::{Json, Path};
 use crate::manifest::{self, Document};
 use crate::rules::{
-    Action, Bundle, Finding, Interest, Lookup, Mode, Operations, Origin, Outcome, Pipeline, Policy, Problem, Subject,
-    Unavailable, Write, cel,
+    Action, Bundle, Finding, Interest, Lookup, Mode, Operations, Origin, Outcome, Pipeline, Placement, Policy, Problem,
+    Subject, Unavailable, Write, cel,
 };
 use crate::schema::{Crd, Gvk, Node, builtin};
 
@@ -98,11 +98,11 @@ fn judge_release(
     let mut world = ReleaseLookup { bundle: Bundle::default(), cluster: lookup };
     for document in documents(&release).filter_map(|(_, document)| document) {
         // The API server will say what is wrong with a CRD that we cannot use.
-        world.bundle.learn_from(&document, namespace);
+        world.bundle.learn_from(&document, Placement::within(namespace));
     }
     let name = secret.object["metadata"]["labels"]["name"].text();
     let origin = Origin::Release { write, name, namespace, is_upgrade };
-    let pipeline = Pipeline { policy, lookup: &world, origin, default_namespace: namespace };
+    let pipeline = Pipeline { policy, lookup: &world, origin, placement: Placement::within(namespace) };
     let mut findings = Vec::new();
     for (template, document) in documents(&release) {
         let found = match document.map(|document| pipeline.judge(&document)) {
@@ -149,7 +149,7 @@ fn documents(release: &Release) -> impl Iterator<Item = (Option<String>, Option<
     sources.flat_map(|(path, text)| {
         manifest::split(text.as_bytes()).map(move |document| {
             let document = document.ok();
-            let comment = || document.as_ref()?.text.lines().take(3).find_map(|line| line.strip_prefix("# Source: "));
+            let comment = || Some(document.as_ref()?.helm_source()?.0);
             let template =
                 path.map(String::as_str).or_else(comment).map(|name| crate::text::shortened(name, 512).into_owned());
             (template, document.filter(|document| document.text.len() <= MAX_DOCUMENT_BYTES))

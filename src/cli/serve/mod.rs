@@ -75,7 +75,7 @@ impl Serve {
             (cluster, Some(state.tasks.spawn("registration", registration.maintain(signalled.clone()))), None)
         } else {
             let mut bundle = Bundle::default();
-            crd_files::load(&self.crds, &mut bundle.catalog)?;
+            crd_files::load(&self.crds, &mut bundle)?;
             state.metrics.schemas_loaded.set(bundle.catalog.iter().count().try_into()?);
             state.registered.reach();
             let ca_file = self.print_sample(&bundle, &https, &state);

@@ -16,7 +16,7 @@ use super::retry::Failures;
 use super::{Cluster, Installation};
 use crate::json::Json;
 use crate::schema::intercept::{self, Interception};
-use crate::schema::{Catalog, Crd};
+use crate::schema::{Catalog, Crd, Detail};
 
 /// For the API server to notice the webhook entries that guard the CRDs opened next.
 const SETTLING: Duration = Duration::from_millis(100);
@@ -78,7 +78,7 @@ pub(super) fn due<'a>(catalog: &'a Catalog, groups: &[String]) -> Vec<(&'a Crd, 
 
 /// Closes every open CRD and hands it back to its owner. Gives the names of those that needed it.
 pub async fn restore_all(api: &Api) -> anyhow::Result<Vec<String>> {
-    let catalog = super::schemas::load(api).await.context("cannot list the CRDs")?;
+    let catalog = super::schemas::load(api, Detail::Fields).await.context("cannot list the CRDs")?;
     let (mut names, mut outcome) = (Vec::new(), Ok(()));
     for (crd, open) in due(&catalog, &[]) {
         outcome = outcome.and(set(api, crd, open).await);

@@ -5,13 +5,14 @@ use crate::cluster::api::{Api, CRDS, Collection, Error, NAMESPACES, SERVICE_ACCO
 use crate::cluster::schemas;
 use crate::json::Json;
 use crate::rules::Bundle;
+use crate::schema::Detail;
 
 const AUTOSCALERS: Collection<'_> = Collection::new("autoscaling", "v2", "horizontalpodautoscalers");
 
 /// Autoscalers are read only in these namespaces, or in all if there are none.
 pub(super) async fn load(api: &Api, namespaces: &[String], observer: &mut impl Observer) -> Result<Bundle, Error> {
     let mut world = Bundle::default();
-    if !tolerate(schemas::load(api).await.map(|catalog| world.catalog = catalog), CRDS, observer)? {
+    if !tolerate(schemas::load(api, Detail::Fields).await.map(|catalog| world.catalog = catalog), CRDS, observer)? {
         observer.falls_short("the CRDs could not be listed, so no custom resource was looked at");
     }
     world.builtins = schemas::all_builtin(api).await;
@@ -25,7 +26,8 @@ pub(super) async fn load(api: &Api, namespaces: &[String], observer: &mut impl O
     tolerate(api.list(SERVICE_ACCOUNTS, View::Metadata, page(), add_account).await, SERVICE_ACCOUNTS, observer)?;
 
     for namespace in namespaces.iter().map(String::as_str).chain(namespaces.is_empty().then_some("")) {
-        let add_autoscaler = |it: &Json<'_>| world.add_autoscaler("HorizontalPodAutoscaler", it, "");
+        let add_autoscaler =
+            |it: &Json<'_>| world.add_autoscaler("HorizontalPodAutoscaler", it, it["metadata"]["namespace"].text());
         tolerate(
             api.list(AUTOSCALERS.within(namespace), View::Whole, page(), add_autoscaler).await,
             AUTOSCALERS,

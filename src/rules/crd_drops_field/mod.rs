@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Case, Descriptor, Interest, Mode, Operations, Problem, Rule};
-use crate::schema::{Catalog, Crd};
+use crate::schema::{Catalog, Crd, Detail};
 use crate::text::counted;
 use dropped::DroppedFields;
 pub use upgrade::CrdUpgrade;
@@ -31,7 +31,9 @@ impl Rule for CrdDropsField {
         if !subject.gvk.is_crd() || old["spec"] == subject.object["spec"] {
             return Vec::new();
         }
-        let (Ok(old), Ok(new)) = (Crd::compile(old), Crd::compile(subject.object)) else { return Vec::new() };
+        let [Ok(old), Ok(new)] = [old, subject.object].map(|crd| Crd::compile(crd, Detail::Fields)) else {
+            return Vec::new();
+        };
         let mut dropped = DroppedFields::between(&old, &new);
         if dropped.is_empty() {
             return Vec::new();

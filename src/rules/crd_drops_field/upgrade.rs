@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::dropped::DroppedFields;
 use super::usage::{self, Usage};
 use crate::json::Path;
-use crate::rules::{CRD_DROPS_FIELD, Problem, Subject, managed_fields};
+use crate::rules::{CRD_DROPS_FIELD, INVALID_VALUE, Problem, Subject, invalid_value, managed_fields};
 use crate::schema::{Crd, Gvk};
 
 pub struct CrdUpgrade<'a> {
@@ -14,6 +14,8 @@ pub struct CrdUpgrade<'a> {
     dropped: DroppedFields<'a>,
     /// By the version that they were written through, if the new CRD does not serve it.
     written_through_unserved: BTreeMap<String, Usage>,
+    /// By path and by what the new CRD demands there.
+    invalid: BTreeMap<(String, String), Usage>,
 }
 
 impl<'a> CrdUpgrade<'a> {
@@ -23,17 +25,33 @@ impl<'a> CrdUpgrade<'a> {
             new,
             dropped: DroppedFields::between(installed, new),
             written_through_unserved: BTreeMap::new(),
+            invalid: BTreeMap::new(),
         }
     }
 
     pub fn consider(&mut self, stored: &Subject<'_>) {
         self.dropped.look_for_them_in(stored.object);
+        self.judge_values(stored);
         let applied = stored.applied.as_ref().map(|applied| &applied.manifest);
         let writes = managed_fields::entries(stored.object).map(|entry| entry.0).chain(applied);
         for version in writes.map(|write| Gvk::of(write).version).collect::<BTreeSet<_>>() {
             if self.stops_serving(version) {
                 usage::count(&mut self.written_through_unserved, version.to_owned(), stored.object);
             }
+        }
+    }
+
+    fn judge_values(&mut self, stored: &Subject<'_>) {
+        // Unless a webhook converts, an object reads the same in every version.
+        let same_version = self.new.versions().find(|version| version.name == stored.gvk.version);
+        let version = same_version.or_else(|| (!self.new.converts).then(|| self.new.storage()));
+        let Some(rules) = version.and_then(|version| version.values.as_ref()) else { return };
+        let mut violated = BTreeSet::new();
+        rules.judge(stored.object, |violation| {
+            violated.insert((violation.path.without_indexes().to_string(), invalid_value::demanded(&violation.demand)));
+        });
+        for topic in violated {
+            usage::count(&mut self.invalid, topic, stored.object);
         }
     }
 
@@ -46,7 +64,12 @@ impl<'a> CrdUpgrade<'a> {
         let mut problems = self.dropped.problems(caveat);
         problems.extend(self.written_through_unserved.iter().map(|(version, usage)| self.unserved(version, usage)));
         problems.extend(self.installed.stored_versions.iter().filter_map(|version| self.still_stored(version)));
-        problems.into_iter().map(|problem| (CRD_DROPS_FIELD, problem)).collect()
+        let invalid = self.invalid.iter().map(|((path, demand), usage)| {
+            let message = format!("after this update {path} {demand}, which does not hold for {usage}.");
+            let hint = "Change those objects and their manifests first: they could not be created again, and updates may fail.";
+            (INVALID_VALUE, Problem { path: path.clone(), ..Problem::new(&Path::default(), message, hint) })
+        });
+        problems.into_iter().map(|problem| (CRD_DROPS_FIELD, problem)).chain(invalid).collect()
     }
 
     fn unserved(&self, version: &str, usage: &Usage) -> Problem {

@@ -1,19 +1,24 @@
 //! Objects that arrive together, such as the inputs of `check` or a Helm release.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use json_patch::jsonptr::Pointer;
 
-use super::{Lookup, Unavailable};
+use super::{Lookup, Placement, Transformation, Unavailable};
 use crate::json::Json;
 use crate::manifest::{self, Document, Unreadable};
-use crate::schema::{Catalog, Crd, Gvk, InvalidCrd, Kinds, Node};
+use crate::schema::{Catalog, Crd, Detail, Gvk, InvalidCrd, Kinds, Node};
 
 /// What the objects define, and so what each of them may count on.
 #[derive(Debug, Default)]
 pub struct Bundle {
     pub catalog: Catalog,
+    detail: Detail,
+    /// Hashes of the CRDs' specs by their names, and the names that have had more than one.
+    crd_fingerprints: BTreeMap<String, u64>,
+    pub conflicting_crds: BTreeSet<String>,
     /// A cluster's built-in kinds by `apiVersion`, as far as they have been asked for.
     pub builtins: BTreeMap<String, Result<Kinds, Unavailable>>,
     pub namespaces: BTreeSet<String>,
@@ -26,15 +31,20 @@ pub struct Bundle {
 }
 
 impl Bundle {
+    pub fn new(detail: Detail) -> Self {
+        Self { detail, ..Self::default() }
+    }
+
     /// Learns what the document defines, and gives the CRDs in it that cannot be used. A document
     /// that cannot be parsed is left for the pipeline to report.
-    pub fn learn_from(&mut self, document: &Document, default_namespace: &str) -> Vec<Unreadable> {
+    pub fn learn_from(&mut self, document: &Document, placement: Placement<'_>) -> Vec<Unreadable> {
         let mut unusable = Vec::new();
-        if !Self::might_learn_from(&document.text) {
+        if placement.kustomized.is_patch || !Self::might_learn_from(&document.text) {
             return unusable;
         }
         for object in document.parse().iter().flatten().flat_map(manifest::objects) {
-            if let Err(reason) = self.learn(object, default_namespace)
+            // A CRD in a removed version is a finding instead.
+            if let Err(reason @ InvalidCrd::Missing(_)) = self.learn(object, placement)
                 && !Crd::is_patch(object)
             {
                 let position = document.spot(object, Pointer::root()).position;
@@ -55,28 +65,53 @@ impl Bundle {
             })
     }
 
-    pub fn learn(&mut self, object: &Json<'_>, default_namespace: &str) -> Result<(), InvalidCrd> {
-        let (gvk, metadata) = (Gvk::of(object), &object["metadata"]);
+    fn learn(&mut self, object: &Json<'_>, placement: Placement<'_>) -> Result<(), InvalidCrd> {
+        let (gvk, name) = (Gvk::of(object), object["metadata"]["name"].text());
         if gvk.is_crd() {
-            self.catalog.insert(Arc::new(Crd::compile(object)?));
+            self.add_crd(object)?;
         } else if gvk.is("", "Namespace") {
-            self.namespaces.insert(metadata["name"].text().to_owned());
+            self.namespaces.insert(name.to_owned());
         } else if gvk.is("", "ServiceAccount") {
-            self.add_service_account(
-                metadata["name"].text(),
-                metadata["namespace"].as_str().unwrap_or(default_namespace),
-            );
+            self.add_kustomized_account(object, placement);
         } else if gvk.is("autoscaling", "HorizontalPodAutoscaler") || gvk.is("keda.sh", "ScaledObject") {
-            self.add_autoscaler(gvk.kind, object, default_namespace);
+            self.add_autoscaler(gvk.kind, object, placement.namespace_of(object));
         }
         Ok(())
     }
 
-    pub fn add_autoscaler(&mut self, kind: &str, autoscaler: &Json<'_>, default_namespace: &str) {
+    /// Of two CRDs for one kind the later wins.
+    pub fn add_crd(&mut self, object: &Json<'_>) -> Result<(), InvalidCrd> {
+        let crd = Crd::compile(object, self.detail)?;
+        if self.detail == Detail::Values {
+            let fingerprint = BuildHasherDefault::<DefaultHasher>::new().hash_one(object["spec"].to_string());
+            if self.crd_fingerprints.insert(crd.name(), fingerprint).is_some_and(|earlier| earlier != fingerprint) {
+                self.conflicting_crds.insert(crd.name());
+            }
+        }
+        self.catalog.insert(Arc::new(crd));
+        Ok(())
+    }
+
+    /// kustomize rewrites a subject that names the account as it is written, so that counts as well
+    /// as each name and namespace that it is given.
+    fn add_kustomized_account(&mut self, account: &Json<'_>, placement: Placement<'_>) {
+        let (name, written) = (account["metadata"]["name"].text(), account["metadata"]["namespace"].text());
+        let namespace = placement.namespace_of(account);
+        self.add_service_account(name, namespace);
+        if !written.is_empty() {
+            self.add_service_account(name, written);
+        }
+        for Transformation { namespace: given, prefix, suffix } in &placement.kustomized.transformations {
+            for name in [name, &format!("{prefix}{name}{suffix}")] {
+                self.add_service_account(name, given.as_deref().unwrap_or(namespace));
+            }
+        }
+    }
+
+    pub fn add_autoscaler(&mut self, kind: &str, autoscaler: &Json<'_>, namespace: &str) {
         let (metadata, target) = (&autoscaler["metadata"], &autoscaler["spec"]["scaleTargetRef"]);
         // KEDA lets a reference to a Deployment leave out its apiVersion and its kind.
         let group = if target["apiVersion"].is_null() { "apps" } else { Gvk::of(target).group };
-        let namespace = metadata["namespace"].as_str().unwrap_or(default_namespace);
         let key = [group, target["kind"].as_str().unwrap_or("Deployment"), namespace, target["name"].text()];
         self.autoscalers.insert(key.map(String::from), format!("{kind} \"{}\"", metadata["name"].text()));
     }
@@ -89,6 +124,10 @@ impl Bundle {
 impl Lookup for Bundle {
     fn crd(&self, group: &str, kind: &str) -> Option<Arc<Crd>> {
         self.catalog.get(group, kind).cloned()
+    }
+
+    fn catalog(&self) -> Option<&Catalog> {
+        Some(&self.catalog)
     }
 
     fn builtin_schema(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Node>>, Unavailable> {
@@ -109,7 +148,7 @@ impl Lookup for Bundle {
 
     fn service_account_homes(&self, name: &str, expected: &str) -> Result<Vec<String>, Unavailable> {
         let Some(homes) = self.service_accounts.get(name) else { return Ok(Vec::new()) };
-        if homes.contains(expected) {
+        if !expected.is_empty() && homes.contains(expected) {
             return Ok(vec![expected.to_owned()]);
         }
         if homes.contains("") {

@@ -28,6 +28,8 @@ pub struct Problem {
     pub repair: Option<Repair>,
     pub gravity: Gravity,
     pub basis: Basis,
+    /// What else is found below this path only follows from it, as when a map stands for a list.
+    pub explains_fields_below: bool,
 }
 
 /// What a problem rests on, which decides whether the cached CRD is checked against the cluster's.
@@ -85,6 +87,7 @@ impl Problem {
             repair: None,
             gravity: Gravity::Deniable,
             basis: Basis::Observed,
+            explains_fields_below: false,
         }
     }
 
@@ -155,6 +158,8 @@ pub struct Finding {
     /// The write is refused only for now.
     #[serde(skip)]
     pub asks_to_retry: bool,
+    #[serde(skip)]
+    pub explains_fields_below: bool,
 }
 
 impl Finding {
@@ -180,6 +185,7 @@ impl Finding {
             deployed_by: DeployedBy::of(subject),
             cause: None,
             pointer: problem.pointer,
+            explains_fields_below: problem.explains_fields_below,
             repair: problem.repair.filter(|_| action == Action::Patch),
             asks_to_retry: action == Action::Deny && problem.gravity == Gravity::Undecided,
         }

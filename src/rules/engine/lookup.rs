@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::json::Json;
-use crate::schema::{Crd, Gvk, Node, Version};
+use crate::schema::{Catalog, Crd, Gvk, Node, Version};
 
 /// Why a question went unanswered, in words that follow "because".
 #[derive(Debug, Clone, thiserror::Error)]
@@ -30,6 +30,11 @@ pub struct Revision<'a> {
 pub trait Lookup {
     /// The CRD from memory, which may lag behind the cluster.
     fn crd(&self, group: &str, kind: &str) -> Option<Arc<Crd>>;
+
+    /// All the CRDs there are, where those do not change meanwhile.
+    fn catalog(&self) -> Option<&Catalog> {
+        None
+    }
 
     /// The CRD as the cluster has it at this moment.
     fn current_crd(&self, _: Gvk<'_>) -> Result<Option<Arc<Crd>>, Unavailable> {

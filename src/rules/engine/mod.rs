@@ -8,10 +8,12 @@ mod exemption;
 mod finding;
 mod interest;
 pub mod known_writers;
+mod kustomized;
 mod lookup;
 pub mod managed_fields;
 mod pipeline;
 mod policy;
+mod sieve;
 mod subject;
 #[cfg(test)]
 pub mod testing;
@@ -27,10 +29,11 @@ pub use evidence::{Applied, Delivery, Evidence, LAST_APPLIED, Unpruned};
 pub use exemption::{Exemption, Globs};
 pub use finding::{Action, Basis, Finding, Gravity, Problem, Repair};
 pub use interest::{Interest, Operations, cel};
+pub use kustomized::{Kustomized, Placement, Transformation};
 pub use lookup::{Lookup, Revision, Unavailable};
 pub use pipeline::{Outcome, Pipeline};
 pub use policy::{ActiveRule, Mode, Policy};
-pub use subject::{Caller, Origin, Subject, Write};
+pub use subject::{Caller, Form, Origin, Subject, Write};
 pub use writer::Writer;
 
 use crate::schema::Catalog;

@@ -5,18 +5,17 @@
 
 use json_patch::jsonptr::Pointer;
 
-use super::{Finding, Lookup, Origin, Policy, Subject};
+use super::{Finding, Form, Lookup, Origin, Placement, Policy, Subject, sieve};
 use crate::json::Json;
 use crate::manifest::{self, Document, Position, Spot, Unreadable};
-use crate::rules::DUPLICATE_KEY;
 use crate::schema::{Gvk, builtin};
+use crate::text::is_encrypted;
 
 pub struct Pipeline<'a> {
     pub policy: &'a Policy,
     pub lookup: &'a dyn Lookup,
     pub origin: Origin<'a>,
-    /// Where a namespaced object goes if it names no namespace. Empty if that is not known.
-    pub default_namespace: &'a str,
+    pub placement: Placement<'a>,
 }
 
 /// What became of one object in a document.
@@ -47,17 +46,22 @@ impl Pipeline<'_> {
         Ok(outcomes)
     }
 
-    fn judge_object(&self, document: &Document, object: &Json<'_>) -> Outcome {
+    pub fn judge_object(&self, document: &Document, object: &Json<'_>) -> Outcome {
         let mut subject = Subject::new(object, self.origin);
+        if matches!(self.origin, Origin::File) {
+            let is_patch = document.text.contains('$') && sieve::has_directive(object);
+            subject.form = if is_patch { Form::Patch } else { self.placement.kustomized.form_of(subject.gvk.kind) };
+        }
         if let Some(outcome) = why_not_to_judge(document, &subject) {
             return outcome;
         }
         let Gvk { group, kind, .. } = subject.gvk;
         let crd = self.lookup.crd(group, kind);
-        if subject.namespace.is_empty() && !self.default_namespace.is_empty() {
+        let namespace = self.placement.namespace_of(object);
+        if namespace != subject.namespace {
             let namespaced = builtin::find_kind(group, kind).map(|it| it.namespaced);
             if namespaced.or(crd.as_ref().map(|it| it.namespaced)) != Some(false) {
-                subject.namespace = self.default_namespace;
+                subject.namespace = namespace;
             }
         }
         if self.policy.exempts_namespace(subject.namespace) {
@@ -66,17 +70,16 @@ impl Pipeline<'_> {
 
         subject.overwritten = document.overwritten_objects(object);
         let mut found = self.policy.judge(&subject, self.lookup);
-        // What else is found in a blend of two manifests only follows from the missing `---`.
-        if !subject.overwritten.is_empty() && found.iter().any(|finding| finding.rule == DUPLICATE_KEY) {
-            found.retain(|finding| finding.rule == DUPLICATE_KEY);
-        }
+        sieve::drop_misleading(&mut found, &subject, self.placement);
         let mut findings = Vec::new();
         for finding in found {
             let spot = document.spot(object, &finding.pointer);
             findings.push((finding, spot));
         }
         findings.sort_by_key(|(_, spot)| spot.position);
-        let without_schema = (crd.is_none() && builtin::find(subject.gvk).is_none()).then(|| {
+        let has_schema = crd.is_some() || builtin::find(subject.gvk).is_some();
+        let is_impossible = findings.iter().any(|(finding, _)| matches!(&*finding.path, "apiVersion" | "kind"));
+        let without_schema = (!has_schema && !is_impossible).then(|| {
             let place = document.spot(object, Pointer::from_static("/kind")).position;
             (format!("{} {kind}", subject.gvk.api_version()), place)
         });
@@ -87,7 +90,10 @@ impl Pipeline<'_> {
 fn why_not_to_judge(document: &Document, subject: &Subject<'_>) -> Option<Outcome> {
     let Subject { object, gvk, name, namespace, .. } = subject;
     let (pointer, reason) = match (gvk.version, gvk.kind) {
-        _ if gvk.group == "kustomize.config.k8s.io" => return Some(Outcome::NoManifest),
+        // kustomize's own settings, and a file that is encrypted whole.
+        _ if gvk.group == "kustomize.config.k8s.io" || gvk.version == "builtin" => return Some(Outcome::NoManifest),
+        _ if is_encrypted(gvk.kind) => return Some(Outcome::NoManifest),
+        ("", _) | (_, "") if subject.form == Form::Patch => return Some(Outcome::NoManifest),
         ("", "" | "Kustomization") => return Some(Outcome::NoManifest),
         ("", _) | (_, "") if name.is_empty() => return Some(Outcome::NoManifest),
         ("", _) => ("", "this manifest has no apiVersion"),

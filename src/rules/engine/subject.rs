@@ -14,6 +14,17 @@ pub struct Subject<'a> {
     pub applied: Option<Applied<'a>>,
     /// The manifests before it in its document, which it overwrites because a `---` is missing.
     pub overwritten: Vec<String>,
+    pub form: Form,
+}
+
+/// How much of the object that will be applied a manifest in a file is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Whole,
+    /// A kustomization patches it, or replaces values in it.
+    Base,
+    /// It is merged into another.
+    Patch,
 }
 
 #[derive(Clone, Copy)]
@@ -66,7 +77,8 @@ impl<'a> Subject<'a> {
         name: &'a str,
         origin: Origin<'a>,
     ) -> Self {
-        let mut subject = Self { object, gvk, namespace, name, origin, applied: None, overwritten: Vec::new() };
+        let mut subject =
+            Self { object, gvk, namespace, name, origin, applied: None, overwritten: Vec::new(), form: Form::Whole };
         if matches!(origin, Origin::Write(_) | Origin::Stored) {
             subject.applied = Applied::of(&subject);
         }

@@ -50,7 +50,7 @@ pub struct World {
 impl World {
     pub fn new(config: &str) -> Self {
         let mut bundle = Bundle::default();
-        bundle.learn(&Json::parse(&widget_crd().to_string()).unwrap(), "").unwrap();
+        bundle.add_crd(&Json::parse(&widget_crd().to_string()).unwrap()).unwrap();
         Self {
             config: Config::parse(config.as_bytes()).unwrap(),
             bundle,
@@ -75,7 +75,7 @@ impl World {
         let mut crd = widget_crd();
         let opening = intercept::open(&Json::parse(&crd.to_string()).unwrap());
         json_patch::patch(&mut crd, &opening).unwrap();
-        self.bundle.learn(&Json::parse(&crd.to_string()).unwrap(), "").unwrap();
+        self.bundle.add_crd(&Json::parse(&crd.to_string()).unwrap()).unwrap();
         self.live()
     }
 

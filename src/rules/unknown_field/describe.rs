@@ -70,6 +70,7 @@ impl<'a> Describer<'a> {
             repair: None,
             gravity,
             basis: Basis::Observed,
+            explains_fields_below: false,
         }
     }
 

@@ -7,6 +7,7 @@
 mod built_in;
 mod describe;
 mod embedded;
+mod identity;
 mod repair;
 mod write;
 
@@ -35,6 +36,13 @@ struct UnknownField {
 
 impl Rule for UnknownField {
     fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+        let is_in_file = matches!(case.subject.origin, Origin::File);
+        if is_in_file
+            && case.crd.is_none()
+            && let Some(problem) = identity::impossible(case)
+        {
+            return vec![problem];
+        }
         let mut problems = match case.crd {
             Some(crd) => in_custom_resource(case, crd),
             None if builtin::is_group(case.subject.gvk.group) => built_in::judge(case),
@@ -111,10 +119,13 @@ fn unserved_version(case: &Case<'_>, crd: &Crd) -> Problem {
 fn in_manifest(case: &Case<'_>, crd: &Crd, version: &Version) -> Vec<Problem> {
     let Subject { object, gvk, origin, .. } = *case.subject;
     let describer = Describer::new(object, origin, gvk, &version.schema, Some(crd));
-    unknown_fields(&version.schema, object)
-        .iter()
-        .map(|field| describer.describe(field, "would be dropped").resting_on(Basis::CurrentSchema))
-        .collect()
+    let describe = |field| describer.describe(field, "would be dropped").resting_on(Basis::CurrentSchema);
+    let mut problems: Vec<_> = unknown_fields(&version.schema, object).iter().map(describe).collect();
+    // The API server warns of a deprecated version itself. Fields come first, since their fix may change the version.
+    if version.deprecated && matches!(origin, Origin::File) && problems.is_empty() {
+        problems.push(identity::deprecated(gvk, crd));
+    }
+    problems
 }
 
 fn already_dropped(case: &Case<'_>, crd: &Crd, applied: &Json<'_>) -> Vec<Problem> {

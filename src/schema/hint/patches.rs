@@ -5,6 +5,8 @@ use std::collections::{HashMap, HashSet};
 use json_patch::PatchOperation;
 use json_patch::jsonptr::{Pointer, PointerBuf};
 
+use crate::json::patch::ancestors;
+
 /// Of two patches that write to one place, the later is dropped. Patches that add the same empty
 /// parent become one, since adding it again would erase what the first has moved there.
 pub fn make_compatible(patches: &mut [&mut Vec<PatchOperation>]) {
@@ -54,8 +56,4 @@ impl Written {
             _ => {}
         }
     }
-}
-
-fn ancestors(path: &Pointer) -> impl Iterator<Item = &Pointer> {
-    std::iter::successors(path.parent(), |place| place.parent())
 }

@@ -42,7 +42,7 @@ spec:
 
 /// The hint for the manifest's first unknown field, after checking that its patch removes it.
 fn hint_in(version: &str, manifest: &str) -> Option<(String, bool)> {
-    let crd = Crd::compile(&yaml(CRD)).unwrap();
+    let crd = Crd::compile(&yaml(CRD), crate::schema::Detail::Fields).unwrap();
     let text = format!("apiVersion: example.com/{version}\n{manifest}");
     let (manifest, schema) = (yaml(&text), &crd.version(version).unwrap().schema);
     let hint = Advisor::new(&manifest, schema, Some(&crd)).hint(&unknown_fields(schema, &manifest)[0])?;

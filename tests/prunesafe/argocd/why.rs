@@ -97,6 +97,11 @@ fn a_field_that_an_operator_changes() {
     assert_contains(&assert_cause(&cluster, &app, "empty-value spec.extra.recurse"), &["take it out of Git"]);
     mend(&cluster, &app, &merged(explicit, &without));
 
+    let service = object("v1", "Service", "web", json!({"ports": [{"port": 80}], "clusterIP": ""}));
+    let app = synced(&argo, "allotted", &[&service]);
+    assert_contains(&assert_cause(&cluster, &app, "empty-value spec.clusterIP"), &["fills it in"]);
+    mend(&cluster, &app, &merged(service, &json!({"spec": {"clusterIP": null}})));
+
     let hourly = widget("v1", "spelling", json!({"extra": {"every": "1h"}}));
     let app = synced(&argo, "spelling", &[&hourly]);
     let respelt = json!({"spec": {"extra": {"every": "1h0m0s"}}});
@@ -150,7 +155,7 @@ fn an_object_that_is_tracked_wrongly_and_an_application_that_is_healthy() {
     let healthy = [
         deployment("web", &limits),
         core("Secret", "password", json!({"stringData": {"password": "hunter2"}})),
-        core("Service", "web", json!({"spec": {"ports": [{"port": 80}], "clusterIP": ""}})),
+        core("Service", "web", json!({"spec": {"ports": [{"port": 80}]}})),
         widget("v1", "w", json!({"size": null, "steps": [{"run": "a"}]})),
         case(&cluster, "every-kind/builtin-zero-values"),
     ];

@@ -106,6 +106,14 @@ fn says_what_new_crds_would_break() {
         messages(&file("new-drops-field")),
         ["warn this update removes spec.region, which is set in 2 stored objects (default/w, shop/plain)."]
     );
+    assert_eq!(
+        messages(&file("new-tightens")),
+        [
+            "deny after this update spec.owner is required, which does not hold for 2 stored objects (default/w, shop/plain).",
+            "deny after this update spec.size must be an integer, which does not hold for 1 stored object (default/w).",
+            "deny after this update spec.tier must be one of \"gold\", which does not hold for 1 stored object (default/w).",
+        ]
+    );
     let unserved =
         "warn this update stops serving v1beta1, which was used to apply or write 1 stored object (default/w).";
     assert_eq!(messages(&file("new-unserves-version")), [unserved]);
@@ -176,4 +184,29 @@ fn selects_as_kubectl_does_finds_fights_and_fails_without_rights() {
     assert_falls_short(&["-n=shop"], "no kind of object could be listed");
     assert_falls_short(&["--helm"], "Helm's releases could not be listed");
     assert_falls_short(&["--crds", WIDGET_CRD], "widgets.example.com could not be listed");
+}
+
+/// Neither the field nor the kind is in Kubernetes 1.34, and the schemas that prunesafe carries have both.
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn check_judges_built_in_kinds_by_the_clusters_schemas_and_the_docs_command_saves_its_crds() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let volume = json!({"name": "v", "projected": {"sources": [{"podCertificate":
+        {"signerName": "example.com/a", "keyType": "ED25519", "userAnnotations": {"example.com/a": "b"}}}]}});
+    let pod = object("v1", "Pod", "p", json!({"containers": [{"name": "a"}], "volumes": [volume]}));
+    let policy = object("admissionregistration.k8s.io/v1", "MutatingAdmissionPolicy", "m", json!({}));
+    let check = |flags: &[&str], input: String| {
+        findings_as(
+            &run_with_input(cluster.prunesafe().args(["check", "-", "-o=json"]).args(flags), input).json(),
+            &["name"],
+        )
+    };
+    assert_eq!(check(&[], format!("{pod}\n{policy}")), [""; 0]);
+    assert_eq!(check(&["--cluster"], format!("{pod}\n{policy}")), ["p", "m"]);
+
+    let manual = read("docs/check.md");
+    let (command, _) =
+        manual.lines().find(|line| line.starts_with("kubectl get crds")).unwrap().split_once('>').unwrap();
+    let saved = write(&cluster.dir, "crds.yaml", cluster.shell(command).succeeded());
+    assert_eq!(check(&["--crds", saved.to_str().unwrap()], binding("v1alpha1", "b").to_string()), ["b"]);
 }

@@ -1,5 +1,9 @@
 //! `prunesafe check`.
 
+mod fixing;
+mod repository;
+mod values;
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -83,7 +87,10 @@ fn colour_is_for_those_who_want_it() {
 #[test]
 fn a_kind_without_a_schema_is_named_and_can_be_an_error() {
     let stranger = object("example.org/v1", "Stranger", "s", json!({})).to_string();
-    assert_contains(&check(&stranger, &[]).succeeded(), &["No schema for example.org/v1 Stranger (1 object)"]);
+    assert_contains(
+        &check(&stranger, &[]).succeeded(),
+        &["No schema for example.org/v1 Stranger (1 object)", "1 of them with no schema: no findings."],
+    );
     let required = check(&stranger, &["--require-schemas"]);
     assert_eq!(required.code, Some(2));
     assert_contains(&required.stdout, &["there is no schema for example.org/v1 Stranger"]);

@@ -1,0 +1,234 @@
+//! Carries out one operation of a JSON patch on the text of a YAML document.
+//!
+//! A field moves with its lines, which are only indented anew, so its comments and quotes go along.
+//! The caller checks each result, so `None` and a wrong result both leave the file as it was.
+
+use std::ops::Range;
+
+use json_patch::PatchOperation;
+use json_patch::jsonptr::Pointer;
+
+use super::outline::{Entry, Node, outline};
+
+const INDENT: usize = 2;
+
+pub(super) fn apply(text: &str, operation: &PatchOperation) -> Option<String> {
+    // Lines are moved whole, so the last needs its line break meanwhile.
+    if !text.ends_with('\n') {
+        let line_break = if text.contains("\r\n") { "\r\n" } else { "\n" };
+        return apply(&[text, line_break].concat(), operation)?.strip_suffix(line_break).map(str::to_owned);
+    }
+    let root = outline(text)?;
+    let editor = Editor { text, root: &root };
+    match operation {
+        PatchOperation::Replace(replace) => {
+            editor.respell(root.at(&replace.path)?.span.clone(), replace.value.as_str()?)
+        }
+        PatchOperation::Add(add) if add.value == serde_json::json!({}) => editor.add_empty_map(&add.path),
+        PatchOperation::Remove(remove) => editor.remove(&remove.path),
+        PatchOperation::Move(step) if step.from.parent() == step.path.parent() => {
+            editor.respell(editor.entry(&step.from)?.key_span.clone(), &step.path.last()?.decoded())
+        }
+        PatchOperation::Move(step) => {
+            let (rest, field) = editor.cut(&step.from, &step.path.last()?.decoded())?;
+            Editor { text: &rest, root: &outline(&rest)? }.paste(step.path.parent()?, &field)
+        }
+        _ => None,
+    }
+}
+
+/// A key with its value, away from its place.
+struct Field {
+    /// It starts at the key.
+    text: String,
+    /// The comment lines right above it, and what follows it on its last line.
+    comments_above: String,
+    rest_of_line: String,
+    /// Where its key stood, which the further lines of all three are indented for.
+    column: usize,
+}
+
+struct Editor<'a> {
+    text: &'a str,
+    root: &'a Node,
+}
+
+impl Editor<'_> {
+    fn entry(&self, pointer: &Pointer) -> Option<&Entry> {
+        self.root.at(pointer.parent()?)?.entry(&pointer.last()?.decoded())
+    }
+
+    fn splice(&self, range: Range<usize>, new: &str) -> Option<String> {
+        Some([self.text.get(..range.start)?, new, self.text.get(range.end..)?].concat())
+    }
+
+    fn line_start(&self, offset: usize) -> usize {
+        self.text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1)
+    }
+
+    /// After the line break.
+    fn next_line(&self, offset: usize) -> usize {
+        self.text.get(offset..).and_then(|rest| rest.find('\n')).map_or(self.text.len(), |end| offset + end + 1)
+    }
+
+    fn line_break(&self) -> &'static str {
+        if self.text.ends_with("\r\n") { "\r\n" } else { "\n" }
+    }
+
+    /// The word in the quotes that the text at this span has, if any.
+    fn quoted_like(&self, span: &Range<usize>, word: &str) -> String {
+        let quote =
+            self.text.get(span.start..=span.start).filter(|first| matches!(*first, "\"" | "'")).unwrap_or_default();
+        [quote, word, quote].concat()
+    }
+
+    fn respell(&self, span: Range<usize>, word: &str) -> Option<String> {
+        self.splice(span.clone(), &self.quoted_like(&span, word))
+    }
+
+    fn add_empty_map(&self, pointer: &Pointer) -> Option<String> {
+        if let Some(null) = self.entry(pointer) {
+            return self.splice(null.after_colon(self.text)?..null.span(self.text)?.end, " {}");
+        }
+        // JSON needs its quotes.
+        let key = self.quoted_like(&self.root.entries().first()?.key_span, &pointer.last()?.decoded());
+        let rest_of_line = self.line_break().into();
+        self.paste(
+            pointer.parent()?,
+            &Field { text: key + ": {}", comments_above: String::new(), rest_of_line, column: 0 },
+        )
+    }
+
+    /// Its comments stay where they are.
+    fn remove(&self, pointer: &Pointer) -> Option<String> {
+        let (rest, field) = self.cut(pointer, "")?;
+        if field.text.contains('#') {
+            return None;
+        }
+        let mut comments = field.comments_above;
+        if !field.rest_of_line.trim().is_empty() {
+            comments += &(" ".repeat(field.column) + field.rest_of_line.trim_start());
+        }
+        let line = self.line_start(self.entry(pointer)?.key_span.start);
+        let at = Editor { text: &rest, root: self.root }.line_start(common_prefix(self.text, &rest).min(line));
+        Some([rest.get(..at)?, &comments, rest.get(at..)?].concat())
+    }
+
+    /// The text without the field, and the field under a new key.
+    fn cut(&self, pointer: &Pointer, new_key: &str) -> Option<(String, Field)> {
+        let parent = self.root.at(pointer.parent()?)?;
+        let key = pointer.last()?;
+        let index = parent.entries().iter().position(|entry| entry.key == key.decoded())?;
+        let entry = parent.entries().get(index)?;
+        let span = entry.span(self.text)?;
+        let line = self.line_start(span.start);
+        let mut field = Field {
+            text: self.quoted_like(&entry.key_span, new_key) + self.text.get(entry.key_span.end..span.end)?,
+            comments_above: String::new(),
+            rest_of_line: self.line_break().into(),
+            column: span.start - line,
+        };
+        let next = parent.entries().get(index + 1);
+        if parent.is_flow_map() {
+            let previous = index.checked_sub(1).and_then(|index| parent.entries().get(index));
+            let taken = match (previous, next) {
+                (_, Some(next)) => span.start..next.key_span.start,
+                (Some(previous), None) => previous.span(self.text)?.end..span.end,
+                (None, None) => parent.span.start + 1..parent.span.end - 1,
+            };
+            let has_comment = self.text.get(taken.start..span.start)?.contains('#')
+                || self.text.get(span.end..taken.end)?.contains('#');
+            return if has_comment { None } else { Some((self.splice(taken, "")?, field)) };
+        }
+
+        let end = self.next_line(span.end);
+        self.text.get(span.end..end)?.clone_into(&mut field.rest_of_line);
+        if !self.text.get(line..span.start)?.trim().is_empty() {
+            // A dash stands before it, which the next key takes over.
+            return match next {
+                Some(next) if self.text.get(end..next.key_span.start)?.trim().is_empty() => {
+                    Some((self.splice(span.start..next.key_span.start, "")?, field))
+                }
+                Some(_) => Some((self.splice(span.start..end, self.line_break())?, field)),
+                None => Some((self.splice(span.start..end, &["{}", self.line_break()].concat())?, field)),
+            };
+        }
+        let earliest = match index.checked_sub(1).and_then(|index| parent.entries().get(index)) {
+            Some(previous) => self.next_line(previous.span(self.text)?.end),
+            None if pointer.parent()?.is_root() => line,
+            None => 0,
+        };
+        let start = self.start_of_comments(line, field.column, earliest);
+        self.text.get(start..line)?.clone_into(&mut field.comments_above);
+        let mut rest = self.splice(start..end, "")?;
+        // Without its only field, the parent would be null.
+        if parent.entries().len() == 1 {
+            rest.insert_str(self.entry(pointer.parent()?)?.after_colon(self.text).filter(|at| *at <= start)?, " {}");
+        }
+        Some((rest, field))
+    }
+
+    /// Where the comment lines start that stand right above this line, at this column.
+    fn start_of_comments(&self, mut line: usize, column: usize, earliest: usize) -> usize {
+        let comment = " ".repeat(column) + "#";
+        while line > earliest
+            && self.text.get(self.line_start(line - 1)..).is_some_and(|above| above.starts_with(&comment))
+        {
+            line = self.line_start(line - 1);
+        }
+        line
+    }
+
+    /// Makes the field the last of a map.
+    fn paste(&self, pointer: &Pointer, field: &Field) -> Option<String> {
+        let map = self.root.at(pointer)?;
+        if !map.is_flow_map() {
+            let first = map.entries().first()?.key_span.start;
+            let at = self.next_line(map.span.end);
+            return self.splice(at..at, &field.as_lines(first - self.line_start(first)));
+        }
+        // An empty map in block style opens into lines of its own.
+        if map.entries().is_empty()
+            && self.root.at(pointer.parent()?).is_some_and(|outer| !outer.is_flow_map())
+            && let Some(entry) = self.entry(pointer)
+        {
+            let (key, end) = (entry.key_span.start, self.next_line(map.span.end));
+            let lines = field.as_lines(key - self.line_start(key) + INDENT);
+            return self
+                .splice(entry.after_colon(self.text)?..end, &[self.text.get(map.span.end..end)?, &lines].concat());
+        }
+        if !field.comments_above.is_empty() || !field.rest_of_line.trim().is_empty() {
+            return None;
+        }
+        let Some(last) = map.entries().last() else {
+            return self.splice(map.span.start + 1..map.span.start + 1, &field.text);
+        };
+        // Entries that have a line each, as in JSON, keep that form.
+        let (span, line) = (last.span(self.text)?, self.line_start(last.key_span.start));
+        let added = if self.text.get(line..span.start)?.trim().is_empty() {
+            [",", self.line_break(), field.as_lines(span.start - line).trim_end()].concat()
+        } else {
+            [", ", &field.text].concat()
+        };
+        self.splice(span.end..span.end, &added)
+    }
+}
+
+impl Field {
+    /// Its whole lines, with the key at this column.
+    fn as_lines(&self, column: usize) -> String {
+        let whole = [&self.comments_above, &" ".repeat(self.column), &self.text, &self.rest_of_line]
+            .map(String::as_str)
+            .concat();
+        let indent_anew = |line: &str| {
+            let spaces = line.len() - line.trim_start_matches(' ').len();
+            let is_blank = line.trim_matches(['\r', '\n']).is_empty();
+            if is_blank { line.to_owned() } else { " ".repeat(column) + &line[spaces.min(self.column)..] }
+        };
+        whole.split_inclusive('\n').map(indent_anew).collect()
+    }
+}
+
+fn common_prefix(a: &str, b: &str) -> usize {
+    a.floor_char_boundary(a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count())
+}

@@ -1,0 +1,88 @@
+//! Helm charts, and the way back from rendered output to a template.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use super::each_tree;
+use crate::manifest::files::{self, Input};
+use crate::manifest::{Document, Position, Spot};
+
+pub(super) const FILE: &str = "Chart.yaml";
+/// How far below the working folder to look for the chart that piped output came from.
+const MAX_SEARCH_DEPTH: usize = 6;
+
+/// The folder of the outermost chart that the file is a template or the `Chart.yaml` of, and which it is.
+pub(super) fn around(file: &Path) -> Option<(PathBuf, bool)> {
+    let holder = |folder: &Path, name: &str| {
+        folder.parent().filter(|chart| folder.ends_with(name) && chart.join(FILE).is_file()).map(Path::to_owned)
+    };
+    let of_template = file.ancestors().find_map(|folder| holder(folder, "templates"));
+    let is_template = of_template.is_some();
+    let mut chart = of_template.or_else(|| holder(file, FILE))?;
+    while let Some(parent) = chart.parent().and_then(|folder| holder(folder, "charts")) {
+        chart = parent;
+    }
+    Some((if chart.as_os_str().is_empty() { ".".into() } else { chart }, is_template))
+}
+
+/// A library renders nothing by itself.
+pub(super) fn is_library(chart: &Path) -> bool {
+    setting(chart, "type") == "library"
+}
+
+fn setting(chart: &Path, key: &str) -> String {
+    let mut value = String::new();
+    each_tree(&chart.join(FILE), |tree| tree[key].text().clone_into(&mut value));
+    value
+}
+
+/// Finds the templates that Helm names in its `# Source:` comments.
+#[derive(Default)]
+pub struct Templates {
+    /// The folders of the charts below the working folder, by the charts' names.
+    charts: OnceLock<BTreeMap<String, Vec<PathBuf>>>,
+}
+
+impl Templates {
+    /// The template that a spot in Helm's output came from, and the likeliest spot in that.
+    pub fn trace(&self, input: &Input, document: &Document, spot: &Spot) -> Option<(String, Spot)> {
+        if input.path().is_some() {
+            return None;
+        }
+        let (source, comment_line) = document.helm_source()?;
+        let file = self.file_of(input, source).unwrap_or_else(|| source.into());
+        let text = if file.is_file() { files::read_small(&file).unwrap_or_default() } else { Vec::new() };
+        let text = String::from_utf8_lossy(&text);
+        // Actions add and take away lines, so take the nearest one that has the key.
+        let rendered_line = spot.position.line.saturating_sub(comment_line).max(1);
+        let key = format!("{}:", spot.key);
+        let with_key =
+            text.lines().zip(1_usize..).filter(|(line, _)| line.trim_start_matches([' ', '-']).starts_with(&key));
+        let line = with_key.map(|(_, number)| number).min_by_key(|number| number.abs_diff(rendered_line));
+        let line =
+            line.unwrap_or(if text.is_empty() { rendered_line } else { rendered_line.min(text.lines().count()) });
+        Some((files::shown(&file), Spot { position: Position { line, ..spot.position }, ..spot.clone() }))
+    }
+
+    /// A source starts with the chart's name, which need not be that of its folder.
+    fn file_of(&self, input: &Input, source: &str) -> Option<PathBuf> {
+        let (name, within_chart) = source.split_once('/')?;
+        if input.is_rendered {
+            return Some(Path::new(&input.name).parent()?.join(within_chart));
+        }
+        let folders = self.charts.get_or_init(find_charts).get(name)?;
+        folders.iter().map(|folder| folder.join(within_chart)).find(|file| file.is_file())
+    }
+}
+
+fn find_charts() -> BTreeMap<String, Vec<PathBuf>> {
+    let mut charts = BTreeMap::<_, Vec<_>>::new();
+    let entries = ignore::WalkBuilder::new(".").max_depth(Some(MAX_SEARCH_DEPTH)).sort_by_file_name(Ord::cmp).build();
+    for entry in entries.flatten().filter(|entry| entry.file_name() == FILE) {
+        if let Some(folder) = entry.path().parent() {
+            charts.entry(setting(folder, "name")).or_default().push(folder.to_owned());
+        }
+    }
+    charts
+}

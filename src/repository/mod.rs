@@ -1,0 +1,128 @@
+//! Works out what each file of a repository is: a manifest, a patch, a template, or input for a tool.
+
+mod chart;
+mod kustomization;
+mod overlays;
+mod render;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::GitignoreBuilder;
+
+pub use chart::Templates;
+
+use crate::json::Json;
+use crate::manifest;
+use crate::manifest::files::{self, Input, shown};
+use crate::report::{InputError, Summary};
+use crate::rules::Kustomized;
+use crate::text::counted;
+use overlays::Overlays;
+
+/// The inputs that hold manifests.
+pub struct Repository {
+    pub inputs: Vec<Input>,
+    overlays: Overlays,
+}
+
+pub struct Options<'a> {
+    /// Patterns as in `.gitignore`.
+    pub excluded: &'a [String],
+    /// Run Helm and kustomize, and take their output in place of their input.
+    pub render: bool,
+    /// For Helm. It may be empty.
+    pub namespace: &'a str,
+}
+
+impl Repository {
+    /// The summary gets the number of files, and what was not rendered.
+    pub fn open(paths: &[PathBuf], options: &Options<'_>, summary: &mut Summary) -> anyhow::Result<Self> {
+        let mut inputs = files::find(paths);
+        anyhow::ensure!(!inputs.is_empty(), "found no .yaml, .yml or .json file that is not hidden or ignored");
+        exclude(&mut inputs, options.excluded, paths)?;
+        summary.files = inputs.len();
+
+        let overlays = Overlays::around(&inputs);
+        let charts = take_templates(&mut inputs);
+        inputs.retain(|input| !input.path().is_some_and(|path| overlays.is_data(path)));
+        let mut repository = Self { inputs, overlays };
+        if options.render {
+            repository.render(charts.into_keys(), options.namespace, summary);
+        } else {
+            summary.notices.extend(charts.iter().filter(|(_, templates)| **templates > 0).map(|(chart, templates)| {
+                let templates = counted(*templates, "template");
+                format!(
+                    "The chart {} was not rendered, so its {templates} went unchecked: give --render.",
+                    shown(chart)
+                )
+            }));
+        }
+        Ok(repository)
+    }
+
+    pub fn kustomized(&self, input: &Input) -> &Kustomized {
+        input.path().and_then(|path| self.overlays.of(path)).unwrap_or(Kustomized::NOT)
+    }
+
+    fn render(&mut self, charts: impl Iterator<Item = PathBuf>, namespace: &str, summary: &mut Summary) {
+        let (mut outputs, mut consumed) = (Vec::new(), BTreeSet::new());
+        let mut keep = |file: &Path, output: anyhow::Result<std::fs::File>| match output {
+            Ok(output) => outputs.push(Input::printed(file, output)),
+            Err(error) => summary.errors.push(InputError::new(&shown(file), None, format!("{error:#}"))),
+        };
+        for chart in charts.filter(|chart| !chart::is_library(chart)) {
+            keep(&chart.join(chart::FILE), render::helm(&chart, namespace));
+        }
+        for root in self.overlays.roots() {
+            let output = render::kustomize(root.file.parent().unwrap_or(Path::new(".")));
+            // The files of a kustomization that cannot be built are still checked as they are.
+            if output.is_ok() {
+                consumed.extend(&root.includes);
+            }
+            keep(&root.file, output);
+        }
+        self.inputs.retain(|input| !input.path().is_some_and(|path| consumed.contains(&identity(path))));
+        self.inputs.extend(outputs);
+    }
+}
+
+/// Patterns are tried from the working folder, and from each folder that the user has named.
+fn exclude(inputs: &mut Vec<Input>, patterns: &[String], named: &[PathBuf]) -> anyhow::Result<()> {
+    let mut builder = GitignoreBuilder::new("");
+    for pattern in patterns {
+        builder.add_line(None, pattern.strip_prefix("./").unwrap_or(pattern))?;
+    }
+    let matcher = builder.build()?;
+    let is_excluded = |file: &Path| {
+        let roots = named.iter().map(PathBuf::as_path).chain(["", ".", "/"].map(Path::new));
+        let mut places = roots.filter_map(|root| file.strip_prefix(root).ok()).filter(|place| place.is_relative());
+        places.any(|place| matcher.matched_path_or_any_parents(place, false).is_ignore())
+    };
+    inputs.retain(|input| patterns.is_empty() || !input.path().is_some_and(is_excluded));
+    Ok(())
+}
+
+/// Takes the charts' templates out of the inputs. Gives each chart's folder with the number of those.
+fn take_templates(inputs: &mut Vec<Input>) -> BTreeMap<PathBuf, usize> {
+    let mut charts = BTreeMap::<_, usize>::new();
+    inputs.retain(|input| {
+        let Some((chart, is_template)) = input.path().and_then(chart::around) else { return true };
+        *charts.entry(chart).or_default() += usize::from(is_template);
+        !is_template
+    });
+    charts
+}
+
+/// The same for every path that leads to one file.
+fn identity(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+/// Calls `inspect` with each tree of a small YAML file. One that cannot be read has none.
+fn each_tree(file: &Path, mut inspect: impl FnMut(&Json<'_>)) {
+    let bytes = if file.is_file() { files::read_small(file).unwrap_or_default() } else { Vec::new() };
+    for document in manifest::split(&bytes[..]).flatten() {
+        document.parse().iter().flatten().for_each(&mut inspect);
+    }
+}

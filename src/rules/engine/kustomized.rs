@@ -1,0 +1,66 @@
+//! What kustomizations do to the manifests of one file before those are applied.
+
+use std::collections::BTreeSet;
+
+use super::Form;
+use crate::json::Json;
+
+#[derive(Debug, Default, Clone)]
+pub struct Kustomized {
+    /// Its manifests are patches.
+    pub is_patch: bool,
+    /// One for each way in which a kustomization includes the file. Empty if none does.
+    pub transformations: BTreeSet<Transformation>,
+    /// The kinds that are patched or have values replaced. The empty name stands for any.
+    pub changed_kinds: BTreeSet<String>,
+}
+
+#[derive(Debug, Default, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Transformation {
+    /// It overrides the manifest's own.
+    pub namespace: Option<String>,
+    pub prefix: String,
+    pub suffix: String,
+}
+
+impl Kustomized {
+    /// For a manifest that is applied as it stands.
+    pub const NOT: &Self = &Self { is_patch: false, transformations: BTreeSet::new(), changed_kinds: BTreeSet::new() };
+
+    pub fn form_of(&self, kind: &str) -> Form {
+        if self.is_patch {
+            Form::Patch
+        } else if self.changed_kinds.contains(kind) || self.changed_kinds.contains("") {
+            Form::Base
+        } else {
+            Form::Whole
+        }
+    }
+
+    /// The namespace, if every kustomization gives the same one.
+    pub fn namespace(&self) -> Option<&str> {
+        let first = self.transformations.first()?.namespace.as_deref()?;
+        self.transformations.iter().all(|it| it.namespace.as_deref() == Some(first)).then_some(first)
+    }
+}
+
+/// Where the manifests of a document end up.
+#[derive(Clone, Copy)]
+pub struct Placement<'a> {
+    /// For a namespaced object that names none. Empty if that is not known.
+    pub default_namespace: &'a str,
+    pub kustomized: &'a Kustomized,
+}
+
+impl<'a> Placement<'a> {
+    /// For manifests that are applied as they stand.
+    pub fn within(default_namespace: &'a str) -> Self {
+        Self { default_namespace, kustomized: Kustomized::NOT }
+    }
+
+    /// The namespace that a namespaced object gets. Empty if that is not known.
+    pub fn namespace_of(self, object: &'a Json<'a>) -> &'a str {
+        let written = object["metadata"]["namespace"].text();
+        self.kustomized.namespace().unwrap_or(if written.is_empty() { self.default_namespace } else { written })
+    }
+}

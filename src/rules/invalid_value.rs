@@ -1,0 +1,120 @@
+//! A value that the API server would refuse. The webhook leaves that to the API server.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Case, Descriptor, Form, Interest, Mode, Origin, Problem, Rule};
+use crate::json::Json;
+use crate::schema::values::{Demand, Violation};
+use crate::schema::{Catalog, builtin};
+use crate::text::is_placeholder;
+
+pub const RULE: Descriptor =
+    Descriptor::new::<InvalidValue>("invalid-value", Mode::Deny, "A value that the API server would refuse");
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct InvalidValue {}
+
+impl Rule for InvalidValue {
+    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+        let subject = case.subject;
+        if !matches!(subject.origin, Origin::File) {
+            return Vec::new();
+        }
+        let rules = match case.crd {
+            Some(crd) => crd.version(subject.gvk.version).and_then(|version| version.values.as_deref()),
+            None => builtin::find(subject.gvk).map(builtin::Builtin::values),
+        };
+        let mut problems: Vec<Problem> = Vec::new();
+        let Some(rules) = rules else { return problems };
+        rules.judge(subject.object, |violation| {
+            if is_final(&violation, subject.form, subject.object) {
+                problems.push(problem(&violation, subject.object));
+            }
+        });
+        // A value of the wrong type breaks the other rules for it too.
+        problems.sort_by(|a, b| a.pointer.cmp(&b.pointer).then(b.explains_fields_below.cmp(&a.explains_fields_below)));
+        problems.dedup_by(|later, first| later.pointer == first.pointer && first.explains_fields_below);
+        problems
+    }
+
+    fn interests(&self, _: &Catalog) -> Vec<Interest> {
+        Vec::new()
+    }
+}
+
+/// Whether the violation will still be there when the object reaches the API server.
+fn is_final(violation: &Violation<'_>, form: Form, object: &Json<'_>) -> bool {
+    let has_placeholder = match violation.demand {
+        Demand::Type(_) => violation.value.as_str().is_some_and(is_placeholder),
+        _ => contains_placeholder(violation.value),
+    };
+    let path = violation.path.verbatim();
+    !has_placeholder
+        && !is_placeholder(&path)
+        && match (form, &violation.demand) {
+            (Form::Whole, _) => true,
+            // Another file may supply the field, or replace the text that stands in for it.
+            (_, Demand::Required | Demand::OfWhole(_)) => false,
+            (Form::Base, _) => !violation.value.is_string() && !object.at(&violation.path).is_some_and(Json::is_empty),
+            (Form::Patch, _) => !violation.value.is_array() || matches!(violation.demand, Demand::Type(_)),
+        }
+}
+
+fn contains_placeholder(value: &Value) -> bool {
+    match value {
+        Value::String(text) => is_placeholder(text),
+        Value::Array(items) => items.iter().any(contains_placeholder),
+        Value::Object(members) => members.values().any(contains_placeholder),
+        _ => false,
+    }
+}
+
+fn problem(violation: &Violation<'_>, object: &Json<'_>) -> Problem {
+    let path = &violation.path;
+    let subject = if path.is_empty() { "the object".into() } else { path.to_string() };
+    let hint = match (&violation.demand, violation.value) {
+        (Demand::Type(types), value) => hint_for_type(types, value),
+        (Demand::Required, _) if object.at(path).is_some() => "Give it a value.",
+        (Demand::Required, _) => "Add it, or check its indentation.",
+        (Demand::Other(_) | Demand::OfWhole(_), _) => "Change it: the API server would refuse the object.",
+    };
+    let problem = Problem::new(path, format!("{subject} {}.", demanded(&violation.demand)), hint);
+    Problem { explains_fields_below: matches!(violation.demand, Demand::Type(_)), ..problem }
+}
+
+/// The words that follow the path.
+pub(super) fn demanded(demand: &Demand) -> String {
+    let in_words = |name: &&str| match *name {
+        "array" => "a list",
+        "object" => "a map",
+        "integer" => "an integer",
+        "number" => "a number",
+        "boolean" => "true or false",
+        "string" => "a string",
+        _ => "null",
+    };
+    match demand {
+        Demand::Type(types) => format!("must be {}", types.iter().map(in_words).collect::<Vec<_>>().join(" or ")),
+        Demand::Required => "is required".into(),
+        Demand::Other(words) | Demand::OfWhole(words) => words.clone(),
+    }
+}
+
+fn hint_for_type(types: &[&str], value: &Value) -> &'static str {
+    let takes = |name| types.contains(&name);
+    match value {
+        Value::Bool(_) if takes("string") => "YAML reads this word as true or false: put it in quotes.",
+        Value::Number(_) if takes("string") => "YAML reads it as a number: put it in quotes.",
+        Value::String(text) if (takes("integer") || takes("number")) && text.parse::<f64>().is_ok() => {
+            "Take the quotes off."
+        }
+        Value::String(text) if takes("boolean") && text.parse::<bool>().is_ok() => "Take the quotes off.",
+        Value::Null => "It is empty: give it a value, or remove it.",
+        _ if takes("array") => "Write it as a list, with a dash before each item.",
+        Value::Array(_) if takes("object") => "Take the dashes off, so that its keys make one map.",
+        _ => "Change it: the API server would refuse the object.",
+    }
+}

@@ -1,0 +1,102 @@
+//! An `apiVersion` or a `kind` that cannot exist, or is on its way out. Only files are judged so,
+//! since the API server answers a write of such an object itself.
+//!
+//! We may lack a kind's CRD, so an unknown kind is reported only if it is clearly a slip for a known one.
+
+use std::collections::BTreeSet;
+
+use crate::json::{Path, patch};
+use crate::rules::{Case, Problem};
+use crate::schema::hint::closest;
+use crate::schema::versions::{self, Fate};
+use crate::schema::{Catalog, Crd, Gvk, builtin, unknown_fields};
+
+/// For an object whose kind has no CRD that we know.
+pub fn impossible(case: &Case<'_>) -> Option<Problem> {
+    let gvk = case.subject.gvk;
+    let in_cluster = case.lookup.builtin_schema(gvk);
+    let is_carried = builtin::find(gvk).is_some();
+    match in_cluster {
+        Ok(Some(_)) => return None,
+        Ok(None) if is_carried => {
+            let message = format!("this cluster does not serve {} in {}.", gvk.kind, gvk.api_version());
+            return Some(at_api_version(
+                message,
+                "Upgrade the cluster, or use a version that kubectl api-resources lists.",
+            ));
+        }
+        Err(_) if is_carried => return None,
+        _ => {}
+    }
+    match versions::fate(gvk) {
+        Some(Fate::Removed { release, replacement }) => Some(removed(gvk, release, replacement)),
+        Some(Fate::MayBeServed) => None,
+        None => {
+            let known = known_kinds(case);
+            elsewhere(case, &known).or_else(|| misspelt(gvk, &known))
+        }
+    }
+}
+
+/// For an object whose CRD marks its version as deprecated.
+pub fn deprecated(gvk: Gvk<'_>, crd: &Crd) -> Problem {
+    let hint = match crd.served().find(|version| !version.deprecated) {
+        Some(successor) => format!("Move to {} before an upgrade of the CRD removes it.", crd.api_version(successor)),
+        None => "The CRD serves no other version: see its project's notes for what replaces the kind.".into(),
+    };
+    at_api_version(format!("the CRD marks {} as deprecated.", gvk.api_version()), hint).advisory()
+}
+
+fn at_api_version(message: String, hint: impl Into<String>) -> Problem {
+    Problem::new(&Path::of(&["apiVersion"]), message, hint)
+}
+
+/// It has no patch, since many defaults changed between the versions.
+fn removed(gvk: Gvk<'_>, release: &str, replacement: Option<&str>) -> Problem {
+    let hint = match replacement {
+        Some(api_version) => format!("Use {api_version}. Kubernetes' deprecation guide lists the fields that differ."),
+        None => {
+            "Pod Security admission replaces it: label the namespace with pod-security.kubernetes.io/enforce.".into()
+        }
+    };
+    at_api_version(format!("Kubernetes {release} has removed {} from {}.", gvk.kind, gvk.api_version()), hint)
+}
+
+/// Every kind that we have a schema for, in its preferred version first.
+fn known_kinds<'a>(case: &Case<'a>) -> Vec<Gvk<'a>> {
+    let crds = case.lookup.catalog().into_iter().flat_map(Catalog::iter);
+    let custom =
+        crds.filter_map(|crd| Some(Gvk { group: &crd.group, version: &crd.served().next()?.name, kind: &crd.kind }));
+    builtin::kinds().map(|kind| kind.gvk).chain(custom).collect()
+}
+
+/// The kind exists, but in another version or another group.
+fn elsewhere(case: &Case<'_>, known: &[Gvk<'_>]) -> Option<Problem> {
+    let gvk = case.subject.gvk;
+    let is_meant = |other: &&Gvk<'_>| {
+        // Many projects have a kind named like another's, so a possible group must look like a slip.
+        let is_slip =
+            strsim::osa_distance(gvk.group, other.group) <= 2 || gvk.group.strip_suffix(".k8s.io") == Some(other.group);
+        other.kind == gvk.kind && (!builtin::is_custom_group(gvk.group) || is_slip)
+    };
+    let meant = known.iter().filter(is_meant).min_by_key(|other| other.group != gvk.group)?;
+    let message = format!("there is no {} in {}.", gvk.kind, gvk.api_version());
+    let mut problem = at_api_version(message, format!("Set apiVersion to {}.", meant.api_version()));
+    if builtin::find(*meant).is_some_and(|kind| unknown_fields(kind.schema(), case.subject.object).is_empty()) {
+        problem.patch.push(patch::replace(&Path::of(&["apiVersion"]), meant.api_version()));
+    }
+    Some(problem)
+}
+
+fn misspelt(gvk: Gvk<'_>, known: &[Gvk<'_>]) -> Option<Problem> {
+    let in_group: BTreeSet<_> = known.iter().filter(|other| other.group == gvk.group).map(|other| other.kind).collect();
+    let meant = closest(gvk.kind, in_group.into_iter().filter(|kind| !has_other_initials(gvk.kind, kind)))?;
+    let message = format!("there is no {} in {}.", gvk.kind, gvk.api_version());
+    Some(Problem::new(&Path::of(&["kind"]), message, format!("Did you mean {meant}?")))
+}
+
+/// `VLAgent` is no slip for `VMAgent`.
+fn has_other_initials(a: &str, b: &str) -> bool {
+    let differ_in_capitals = |(a, b): (u8, u8)| a != b && a.is_ascii_uppercase() && b.is_ascii_uppercase();
+    a.len() == b.len() && a.bytes().zip(b.bytes()).any(differ_in_capitals)
+}

@@ -1,0 +1,96 @@
+//! A CRD's `x-kubernetes-validations`.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use kube::core::cel::{CompiledSchema, ErrorKind, compile_schema, validate_compiled};
+use serde_json::Value;
+
+use super::{Demand, Violation, step_into};
+use crate::json::{Path, Step};
+
+const KEYWORD: &str = "x-kubernetes-validations";
+
+/// The API server takes a field of such a name as it is, or as `__namespace__`. `kube-cel` knows
+/// only the second, and so would take the field for absent.
+const RESERVED_FIELDS: [&str; 6] = [".namespace", ".package", ".function", ".import", ".loop", ".var"];
+
+#[derive(Debug)]
+pub(super) struct Rules(CompiledSchema);
+
+impl Rules {
+    /// `None` if the schema has no rules.
+    pub fn compile(schema: &Value, mut unevaluated: impl FnMut(&str)) -> Option<Self> {
+        let mut schema = schema.clone();
+        if !keep_usable_rules(&mut schema, &mut unevaluated) {
+            return None;
+        }
+        // The CEL parser panics on some expressions.
+        let compiled = catch_unwind(|| compile_schema(&schema));
+        compiled.inspect_err(|_| unevaluated(KEYWORD)).ok().map(Self)
+    }
+
+    pub fn judge(&self, object: &Value, mut report: impl FnMut(Violation<'_>), mut unevaluated: impl FnMut(&str)) {
+        let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| validate_compiled(&self.0, object, None))) else {
+            return unevaluated(KEYWORD);
+        };
+        for error in outcome.err().into_iter().flatten() {
+            if error.kind == ErrorKind::ValidationFailure {
+                let rule = error.message.strip_prefix("failed rule: ").unwrap_or(&error.message);
+                let (path, value) = resolve(object, &error.field_path);
+                let rule = rule.split_whitespace().collect::<Vec<_>>().join(" ");
+                let demand = Demand::OfWhole(format!("breaks a rule of the CRD: {}", rule.trim_end_matches('.')));
+                report(Violation { path, value, demand });
+            } else {
+                unevaluated(&error.rule);
+            }
+        }
+    }
+}
+
+/// Takes out the rules that would be misjudged, and the messages that could quote a value. Gives
+/// whether any rule is left.
+fn keep_usable_rules(schema: &mut Value, unevaluated: &mut impl FnMut(&str)) -> bool {
+    let mut has_rules = false;
+    if let Some(Value::Array(rules)) = schema.get_mut(KEYWORD) {
+        rules.retain(|rule| {
+            let text = rule["rule"].as_str().unwrap_or_default();
+            let is_usable =
+                !RESERVED_FIELDS.iter().any(|field| selects(text, field)) && rule["optionalOldSelf"] != true;
+            if !is_usable {
+                unevaluated(text);
+            }
+            is_usable
+        });
+        rules.iter_mut().filter_map(Value::as_object_mut).for_each(|rule| _ = rule.remove("messageExpression"));
+        has_rules = !rules.is_empty();
+    }
+    for (keyword, child) in schema.as_object_mut().into_iter().flatten() {
+        match (keyword.as_str(), child) {
+            ("properties", Value::Object(fields)) => {
+                fields.values_mut().for_each(|field| has_rules |= keep_usable_rules(field, unevaluated));
+            }
+            ("items" | "additionalProperties", child) => has_rules |= keep_usable_rules(child, unevaluated),
+            _ => {}
+        }
+    }
+    has_rules
+}
+
+/// Whether the expression has `.field` as a whole word.
+fn selects(expression: &str, field: &str) -> bool {
+    expression.split(field).skip(1).any(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
+}
+
+/// Follows a path such as `spec.rules[0].name` as far as the object has it. Keys may have dots too.
+fn resolve<'a>(object: &'a Value, text: &str) -> (Path<'a>, &'a Value) {
+    let (mut path, mut value, mut rest) = (Path::default(), object, text);
+    loop {
+        rest = rest.trim_start_matches(['.', '[', ']']);
+        let mut ends = rest.match_indices(['.', '[', ']']).map(|(end, _)| end).chain([rest.len()]);
+        let found: Option<(usize, (Step<'a>, &'a Value))> =
+            ends.find_map(|end| Some((end, step_into(value, &rest[..end])?)));
+        let Some((end, (step, child))) = found.filter(|_| !rest.is_empty()) else { return (path, value) };
+        path.push(step);
+        (value, rest) = (child, &rest[end..]);
+    }
+}

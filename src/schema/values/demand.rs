@@ -1,0 +1,78 @@
+//! Says what a schema demands of a value, without a word of the value itself.
+
+use json_patch::jsonptr::Pointer;
+use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
+use jsonschema::{JsonType, ValidationError};
+use serde_json::Value;
+
+use super::{Violation, step_into};
+use crate::json::{Path, Step};
+
+const MAX_OPTIONS_SHOWN: usize = 20;
+
+#[derive(Debug, PartialEq)]
+pub enum Demand {
+    /// One of these JSON types.
+    Type(Vec<&'static str>),
+    /// The field is missing.
+    Required,
+    /// Words that follow the path, such as "must be at most 3".
+    Other(String),
+    /// Likewise, of a rule that looks at an object as a whole.
+    OfWhole(String),
+}
+
+pub(super) fn violation<'a>(error: &'a ValidationError<'a>, object: &'a Value) -> Violation<'a> {
+    let (mut path, mut value) = (Path::default(), object);
+    for token in Pointer::parse(error.instance_path().as_str()).unwrap_or(Pointer::root()) {
+        let Some((step, child)) = step_into(value, &token.decoded()) else { break };
+        path.push(step);
+        value = child;
+    }
+    let demand = match error.kind() {
+        Kind::Type { kind: TypeKind::Single(one) } => Demand::Type(vec![one.as_str()]),
+        Kind::Type { kind: TypeKind::Multiple(several) } => {
+            Demand::Type(several.iter().map(JsonType::as_str).collect())
+        }
+        Kind::Required { property } => {
+            path.push(Step::Key(property.as_str().unwrap_or_default()));
+            value = &Value::Null;
+            Demand::Required
+        }
+        Kind::PropertyNames { error } => {
+            path.push(Step::Key(error.instance().as_str().unwrap_or_default()));
+            Demand::Other(words(error.kind()))
+        }
+        Kind::MinProperties { limit } => Demand::OfWhole(format!("must have no fewer fields than {limit}")),
+        Kind::AnyOf { .. } => Demand::OfWhole("must have one of the forms that the CRD's anyOf allows".into()),
+        Kind::OneOfNotValid { .. } | Kind::OneOfMultipleValid { .. } => {
+            Demand::OfWhole("must have exactly one of the forms that the CRD's oneOf allows".into())
+        }
+        other => Demand::Other(words(other)),
+    };
+    Violation { path, value, demand }
+}
+
+fn words(kind: &Kind) -> String {
+    match kind {
+        Kind::Enum { options } => {
+            let options = options.as_array().map_or(&[][..], Vec::as_slice);
+            let shown: Vec<_> = options.iter().take(MAX_OPTIONS_SHOWN).map(Value::to_string).collect();
+            format!("must be one of {}{}", shown.join(", "), if options.len() > shown.len() { ", ..." } else { "" })
+        }
+        Kind::Custom { message, .. } => message.clone(),
+        Kind::Format { format } => format!("must have the format {format}"),
+        Kind::Minimum { limit } => format!("must be at least {limit}"),
+        Kind::Maximum { limit } => format!("must be at most {limit}"),
+        Kind::ExclusiveMinimum { limit } => format!("must be more than {limit}"),
+        Kind::ExclusiveMaximum { limit } => format!("must be less than {limit}"),
+        Kind::MultipleOf { multiple_of } => format!("must be a multiple of {multiple_of}"),
+        Kind::MinLength { limit } => format!("must have a length of at least {limit}"),
+        Kind::MaxLength { limit } => format!("must have a length of at most {limit}"),
+        Kind::MinItems { limit } => format!("must have no fewer items than {limit}"),
+        Kind::MaxItems { limit } => format!("must have no more items than {limit}"),
+        Kind::MaxProperties { limit } => format!("must have no more fields than {limit}"),
+        Kind::UniqueItems => "must not have the same item twice".into(),
+        other => format!("must satisfy the schema's {}", other.keyword()),
+    }
+}

@@ -1,0 +1,97 @@
+//! The string formats of CRDs. Where the API server is more lenient than JSON Schema, so are we.
+
+use std::net::IpAddr;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use jsonschema::ValidationOptions;
+
+/// Base64 as Go decodes it into a built-in kind's bytes, with line breaks or empty.
+pub(super) const GO_BYTES: &str = "base64";
+
+/// Formats that the API server knows and we do not judge.
+const UNJUDGED: &str = "bsonobjectid creditcard hexcolor isbn isbn10 isbn13 k8slongname k8sshortname mac password rgbcolor ssn uuid3 uuid4 uuid5";
+
+type Check = fn(&str) -> bool;
+
+const FORMATS: [(&str, Check); 12] = [
+    (GO_BYTES, |text| is_base64(&text.replace(['\r', '\n'], ""))),
+    ("byte", |text| !text.is_empty() && is_base64(text)),
+    ("cidr", is_cidr),
+    ("date", is_date),
+    ("date-time", is_date_time),
+    ("duration", is_duration),
+    ("email", |text| text.split_once('@').is_some_and(|(user, host)| !user.is_empty() && !host.is_empty())),
+    ("hostname", is_hostname),
+    ("ipv4", |text| text.contains('.') && ip_address(text).is_some()),
+    ("ipv6", |text| text.contains(':') && ip_address(text).is_some()),
+    ("uri", is_uri),
+    ("uuid", |text| text.replace('-', "").len() == 32 && text.bytes().all(|it| it.is_ascii_hexdigit() || it == b'-')),
+];
+
+/// Our name for a CRD's format, if the API server knows it. It ignores the dashes in a name.
+pub(super) fn name(format: &str) -> Option<&'static str> {
+    let mut names = FORMATS.into_iter().map(|(name, _)| name).filter(|name| *name != GO_BYTES);
+    let format = format.replace('-', "");
+    let unjudged = UNJUDGED.split(' ').any(|name| name == format).then_some("unjudged");
+    names.find(|name| name.replace('-', "") == format).or(unjudged)
+}
+
+pub(super) fn register(options: ValidationOptions<'_>) -> ValidationOptions<'_> {
+    FORMATS.into_iter().fold(options, |options, (name, check)| options.with_format(name, check))
+}
+
+fn is_base64(text: &str) -> bool {
+    // Go does not mind stray bits in the last character.
+    matches!(STANDARD.decode(text), Ok(_) | Err(base64::DecodeError::InvalidLastSymbol { .. }))
+}
+
+/// Kubernetes still takes leading zeros in IPv4.
+fn ip_address(text: &str) -> Option<IpAddr> {
+    let parts = text.split('.').map(|part| part.parse::<u8>().map_or_else(|_| part.to_owned(), |it| it.to_string()));
+    parts.collect::<Vec<_>>().join(".").parse().ok()
+}
+
+fn is_cidr(text: &str) -> bool {
+    let Some((address, length)) = text.split_once('/') else { return false };
+    matches!(
+        (ip_address(address), length.parse::<u8>()),
+        (Some(IpAddr::V4(_)), Ok(..=32)) | (Some(IpAddr::V6(_)), Ok(..=128))
+    )
+}
+
+fn is_date(text: &str) -> bool {
+    text.len() == "2006-01-02".len() && text.parse::<jiff::civil::Date>().is_ok()
+}
+
+fn is_date_time(text: &str) -> bool {
+    text.split_once(['T', 't']).is_some_and(|(date, time)| is_date(date) && time.len() >= "15:04:05Z".len())
+        && text.parse::<jiff::Timestamp>().is_ok()
+}
+
+/// Zero, or any text in which a unit follows a number.
+fn is_duration(text: &str) -> bool {
+    const UNITS: [&str; 12] = ["ns", "us", "µs", "μs", "ms", "s", "m", "h", "hr", "d", "w", "wk"];
+    const WORDS: [&str; 8] = ["nano", "micro", "milli", "sec", "min", "hour", "day", "week"];
+    let is_unit = |rest: &str| {
+        let word = rest.trim_start_matches(['.', ' ']).split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
+        UNITS.contains(&word) || WORDS.iter().any(|start| word.starts_with(start))
+    };
+    text.trim_start_matches(['+', '-']) == "0"
+        || text.to_lowercase().split(|c: char| c.is_ascii_digit()).skip(1).any(is_unit)
+}
+
+fn is_hostname(text: &str) -> bool {
+    let is_label =
+        |label: &str| (1..=63).contains(&label.len()) && !label.contains([' ', '_', '/', ':', '*', '!', '@']);
+    text.len() <= 255 && text.split('.').all(is_label)
+}
+
+/// An absolute URI or an absolute path, as in an HTTP request.
+fn is_uri(text: &str) -> bool {
+    let is_scheme = |scheme: &str| {
+        scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+            && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+    };
+    text == "*" || text.starts_with('/') || text.split_once(':').is_some_and(|(scheme, _)| is_scheme(scheme))
+}

@@ -1,0 +1,143 @@
+//! Judges values as the API server does: by types, required fields, enums, patterns, formats,
+//! bounds, list keys and CEL rules, after pruning and defaulting.
+//!
+//! `jsonschema` and `kube-cel` do the judging. What they cannot evaluate is counted and passes.
+
+mod cel;
+mod demand;
+mod formats;
+mod metadata;
+mod pattern;
+mod prepare;
+#[cfg(test)]
+mod tests;
+mod translate;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use jsonschema::{Draft, ValidationError, Validator};
+use serde_json::Value;
+
+pub use demand::Demand;
+pub use translate::Source;
+
+use crate::json::{Json, Path, Step};
+
+/// One object has no more violations reported than this.
+const MAX_VIOLATIONS: usize = 1000;
+
+/// The rules for the values of one version of a kind. They are compiled when first needed.
+#[derive(Debug)]
+pub struct ValueRules {
+    source: Source,
+    /// As [`translate::schema`] gives it. Text is small, and most kinds are never needed.
+    schema: Box<str>,
+    compiled: OnceLock<Compiled>,
+    unevaluated: Unevaluated,
+}
+
+/// The patterns and CEL rules that could not be evaluated.
+#[derive(Debug, Default, Clone)]
+struct Unevaluated(Arc<Mutex<BTreeSet<String>>>);
+
+impl Unevaluated {
+    fn note(&self, rule: &str) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(rule.to_owned());
+    }
+}
+
+#[derive(Debug)]
+struct Compiled {
+    schema: Value,
+    validator: Option<Validator>,
+    cel: Option<cel::Rules>,
+}
+
+/// A value that the API server would refuse.
+pub struct Violation<'a> {
+    pub path: Path<'a>,
+    /// Null for a missing field. It must never be shown.
+    pub value: &'a Value,
+    pub demand: Demand,
+}
+
+impl ValueRules {
+    pub(super) fn new(schema: &Json<'_>, source: Source) -> Self {
+        let schema = translate::schema(schema, source).to_string().into();
+        Self { source, schema, compiled: OnceLock::new(), unevaluated: Unevaluated::default() }
+    }
+
+    /// Reports each violation. CEL rules run only on an object that has no other, as in the API server.
+    pub fn judge(&self, object: &Json<'_>, mut report: impl FnMut(Violation<'_>)) {
+        let Compiled { schema, validator, cel } = self.compiled.get_or_init(|| self.compile());
+        let Some(prepared) = prepare::as_validated(object, schema, self.source) else { return };
+        let mut count = 0;
+        let mut report_some = |violation: Violation<'_>| {
+            count += 1;
+            if count <= MAX_VIOLATIONS {
+                report(violation);
+            }
+        };
+        if let Some(validator) = validator.as_ref().filter(|validator| !validator.is_valid(&prepared)) {
+            for error in validator.iter_errors(&prepared).filter(|error| !is_overlooked(error, schema, self.source)) {
+                report_some(demand::violation(&error, &prepared));
+            }
+        }
+        if self.source != Source::BuiltIn {
+            prepare::find_repeated_items(&prepared, schema, &mut Path::default(), &mut report_some);
+        }
+        if let Some(cel) = cel.as_ref().filter(|_| count == 0) {
+            cel.judge(&prepared, report, |rule| self.unevaluated.note(rule));
+        }
+    }
+
+    /// How many patterns and CEL rules have been passed over so far.
+    pub fn unevaluated(&self) -> usize {
+        self.unevaluated.0.lock().unwrap_or_else(PoisonError::into_inner).len()
+    }
+
+    fn compile(&self) -> Compiled {
+        let mut schema: Value = serde_json::from_str(&self.schema).unwrap_or_default();
+        let cel = cel::Rules::compile(&schema, |rule| self.unevaluated.note(rule));
+        let unevaluated = self.unevaluated.clone();
+        let options =
+            jsonschema::options().with_draft(Draft::Draft7).with_keyword(pattern::KEYWORD, move |schema, source, _| {
+                Ok(Box::new(pattern::Pattern::new(schema, source, unevaluated.clone())))
+            });
+        let options = formats::register(options.should_validate_formats(true));
+        // Take out each keyword that cannot be compiled, until the rest can.
+        let validator = loop {
+            let error = match options.build(&schema) {
+                Ok(validator) => break Some(validator),
+                Err(error) => error,
+            };
+            let removed = take_out(&mut schema, error.instance_path().as_str());
+            self.unevaluated.note(&removed.as_ref().unwrap_or(&Value::Null).to_string());
+            if removed.is_none() {
+                break None;
+            }
+        };
+        Compiled { schema, validator, cel }
+    }
+}
+
+/// Whether a list stands where a CRD wants a string with a format, which the API server lets pass.
+fn is_overlooked(error: &ValidationError<'_>, schema: &Value, source: Source) -> bool {
+    let Some(field) = error.schema_path().as_str().strip_suffix("/type") else { return false };
+    source != Source::BuiltIn && error.instance().is_array() && schema.pointer(&format!("{field}/format")).is_some()
+}
+
+fn take_out(schema: &mut Value, pointer: &str) -> Option<Value> {
+    let (parent, keyword) = pointer.rsplit_once('/')?;
+    schema.pointer_mut(parent)?.as_object_mut()?.remove(keyword)
+}
+
+/// The child of a value at a key or an index that is given as text.
+fn step_into<'a>(value: &'a Value, token: &str) -> Option<(Step<'a>, &'a Value)> {
+    match value {
+        Value::Object(members) => members.get_key_value(token).map(|(key, child)| (Step::Key(key), child)),
+        Value::Array(items) => token.parse().ok().and_then(|index| Some((Step::Index(index), items.get(index)?))),
+        _ => None,
+    }
+}

@@ -1,0 +1,47 @@
+//! A CRD's `pattern`, which is in Go's syntax. That is the `regex` crate's, while JSON Schema's
+//! own keyword takes only JavaScript's.
+
+use std::sync::OnceLock;
+
+use jsonschema::{Keyword, ValidationError};
+use regex::Regex;
+use serde_json::{Map, Value};
+
+use super::Unevaluated;
+
+pub(super) const KEYWORD: &str = "goPattern";
+
+pub(super) struct Pattern {
+    source: String,
+    /// What it demands, in words that follow the path.
+    words: String,
+    /// A large CRD has hundreds, and an object needs a few.
+    regex: OnceLock<Option<Regex>>,
+    unevaluated: Unevaluated,
+}
+
+impl Pattern {
+    /// A schema's `description` stands in for a pattern that nobody could read.
+    pub fn new(schema: &Map<String, Value>, pattern: &Value, unevaluated: Unevaluated) -> Self {
+        let source = pattern.as_str().unwrap_or_default().to_owned();
+        let words = schema
+            .get("description")
+            .and_then(Value::as_str)
+            .map_or_else(|| format!("must match {source}"), String::from);
+        Self { source, words, regex: OnceLock::new(), unevaluated }
+    }
+}
+
+impl<'i> Keyword<'i> for Pattern {
+    fn validate(&self, instance: &'i Value) -> Result<(), ValidationError<'i>> {
+        if self.is_valid(instance) { Ok(()) } else { Err(ValidationError::custom(&self.words)) }
+    }
+
+    fn is_valid(&self, instance: &'i Value) -> bool {
+        let Some(text) = instance.as_str() else { return true };
+        let regex = self
+            .regex
+            .get_or_init(|| Regex::new(&self.source).inspect_err(|_| self.unevaluated.note(&self.source)).ok());
+        regex.as_ref().is_none_or(|regex| regex.is_match(text))
+    }
+}

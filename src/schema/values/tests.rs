@@ -1,0 +1,55 @@
+use super::*;
+use crate::manifest::yaml;
+
+fn rules(spec: &str) -> ValueRules {
+    let schema = format!("type: object\nproperties:\n  spec: {spec}");
+    ValueRules::new(&yaml(&schema), Source::Crd { has_status: true })
+}
+
+fn paths(rules: &ValueRules, spec: &str) -> Vec<String> {
+    let mut paths = Vec::new();
+    rules.judge(&yaml(&format!("spec: {spec}")), |violation| paths.push(violation.path.to_string()));
+    paths
+}
+
+#[test]
+fn an_object_is_judged_after_pruning_and_defaulting() {
+    let rules = rules(
+        "{type: object, maxProperties: 2, required: [a, b], properties: {a: {type: string, default: x}, b: {type: string}}}",
+    );
+    assert_eq!(paths(&rules, "{a: null, b: y1, unknown: 1}"), [""; 0]);
+    assert_eq!(paths(&rules, "{b: null}"), ["spec.b"]);
+}
+
+#[test]
+fn what_cannot_be_evaluated_is_counted_and_the_rest_is_still_judged() {
+    let rules = rules(
+        r"{type: object, properties: {a: {type: string, pattern: '\Qx\E'}, b: {type: integer}, namespace: {type: string}},
+            x-kubernetes-validations: [{rule: 'unheardOf(self)'}, {rule: 'has(self.namespace)'}, {rule: 'self.b > 0', fieldPath: .b}]}",
+    );
+    assert_eq!(paths(&rules, "{a: other, b: 0, namespace: shop}"), ["spec.b"]);
+    assert_eq!(rules.unevaluated(), 3);
+}
+
+#[test]
+fn a_pattern_may_have_gos_flags() {
+    let rules = rules("{type: string, pattern: '(?i)^abort$'}");
+    assert_eq!([paths(&rules, "Abort").len(), paths(&rules, "other").len(), rules.unevaluated()], [0, 1, 0]);
+}
+
+#[test]
+fn formats_are_as_lenient_as_the_api_servers() {
+    for (format, good, bad) in [
+        ("duration", "1 day", "soon"),
+        ("duration", "1.5h", "30"),
+        ("date-time", "2026-01-01t10:00:00z", "2026-01-01"),
+        ("datetime", "2026-01-01T10:00:00.5+01:00", "2026-13-01T10:00:00Z"),
+        ("ipv4", "010.0.0.1", "1.2.3"),
+        ("cidr", "::/0", "10.0.0.0/33"),
+        ("byte", "YR==", "YQ"),
+        ("uri", "/path", "example.com"),
+    ] {
+        let rules = rules(&format!("{{type: string, format: {format}}}"));
+        assert_eq!([good, bad].map(|text| paths(&rules, &format!("'{text}'")).len()), [0, 1], "{format}");
+    }
+}

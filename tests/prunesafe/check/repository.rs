@@ -1,0 +1,133 @@
+//! `prunesafe check .` on a repository as it is.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::support::*;
+
+const TYPO: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c}\ndat: {a: b}\n";
+
+fn repository(files: &[(&str, &str)]) -> TempDir {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::create_dir(dir.path().join(".git")).unwrap();
+    for (name, content) in files {
+        write(&dir, name, content);
+    }
+    dir
+}
+
+fn check_in(dir: &TempDir, arguments: &[&str]) -> Command {
+    let mut command = prunesafe();
+    command.current_dir(dir).arg("check").args(arguments);
+    command
+}
+
+fn places(command: &mut Command) -> Vec<String> {
+    let report = run(command.arg("-o=json")).json();
+    assert_eq!(report["summary"]["errors"], json!([]));
+    findings_as(&report, &["file", "namespace", "path"])
+}
+
+fn overlays() -> TempDir {
+    let web =
+        merged(deployment("web", &json!({})), &json!({"metadata": {"namespace": null}, "spec": {"selector": null}}));
+    let patch = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {replica: 2}\n";
+    let account = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: op}}";
+    repository(&[
+        ("base/kustomization.yaml", "resources: [web.json, account.yaml, binding.json]\ncommonLabels: {app: web}"),
+        ("base/web.json", &web.to_string()),
+        ("base/account.yaml", account),
+        ("base/binding.json", &role_binding("ClusterRoleBinding", "op", "eu-op", "prod").to_string()),
+        (
+            "prod/kustomization.yaml",
+            "namespace: prod\nnamePrefix: eu-\nresources: [../base]\npatches: [{path: scale.yaml}]\n\
+             configMapGenerator: [{name: examples, files: [example.yaml]}]",
+        ),
+        ("prod/scale.yaml", patch),
+        ("prod/example.yaml", TYPO),
+    ])
+}
+
+#[test]
+fn patches_are_partial_and_a_kustomizations_namespace_and_prefix_apply() {
+    let dir = overlays();
+    assert_eq!(places(&mut check_in(&dir, &["."])), ["prod/scale.yaml  spec.replica"]);
+    assert_eq!(places(&mut check_in(&dir, &["prod/scale.yaml"])), ["prod/scale.yaml  spec.replica"]);
+
+    write(&dir, "base/binding.json", role_binding("ClusterRoleBinding", "op", "op", "system").to_string());
+    assert_contains(&run(&mut check_in(&dir, &["."])).stdout, &["set the namespace to prod"]);
+}
+
+fn chart() -> TempDir {
+    let template = format!("{{{{- if true }}}}\n{{{{- /* A comment. */}}}}\n{TYPO}{{{{- end }}}}\n");
+    repository(&[
+        ("deploy/chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}"),
+        ("deploy/chart/values.yaml", "greeting: hello"),
+        ("deploy/chart/templates/settings.yaml", &template),
+        ("deploy/chart/charts/db/Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}"),
+        ("deploy/chart/charts/db/templates/empty.yaml", "{{- if false }}\napiVersion: v1\n{{- end }}"),
+    ])
+}
+
+#[test]
+fn a_chart_that_was_not_rendered_is_mentioned_once() {
+    let report = run(&mut check_in(&chart(), &["."])).succeeded();
+    assert_eq!(report.matches("not rendered").count(), 1);
+    assert_contains(&report, &["The chart deploy/chart was not rendered, so its 2 templates went unchecked"]);
+}
+
+#[test]
+#[ignore = "needs other programs: run scripts/test"]
+fn rendered_output_is_traced_back_to_its_template_or_its_kustomization() {
+    let folders = ["helm3", "kustomize"].map(|name| Path::new(tool(name).get_program()).parent().unwrap().to_owned());
+    let render = |dir: &TempDir| {
+        run(check_in(dir, &[".", "--render", "-o=github"]).env("PATH", std::env::join_paths(&folders).unwrap()))
+    };
+    let (chart, annotation) = (chart(), "file=deploy/chart/templates/settings.yaml,line=6,");
+    assert_contains(&render(&chart).stdout, &[annotation, "1 denial."]);
+    let output = run(tool("helm3").args(["template", "deploy/chart"]).current_dir(&chart)).succeeded();
+    assert_contains(&run_with_input(&mut check_in(&chart, &["-", "-o=github"]), output).stdout, &[annotation]);
+    assert_contains(
+        &render(&overlays()).stdout,
+        &[r#"file=prod/kustomization.yaml::Deployment "eu-web": spec.replica "#, "1 denial."],
+    );
+
+    write(&chart, "deploy/chart/templates/broken.yaml", r#"{{ fail "hunter2" }}"#);
+    let broken = render(&chart);
+    assert!(broken.code == Some(2) && !broken.stdout.contains("hunter2"));
+    assert_contains(&broken.stdout, &["To see why, run: helm template ./deploy/chart"]);
+    assert_contains(&run(check_in(&chart, &[".", "--render"]).env("PATH", "")).stdout, &["cannot run helm from PATH"]);
+}
+
+#[test]
+fn files_can_be_excluded_and_only_a_configured_namespace_is_exempt() {
+    let dir = repository(&[("a/one.yaml", TYPO), ("a/vendor/two.yaml", TYPO), ("b/three.gen.yaml", TYPO)]);
+    let found = |arguments: &[&str]| places(&mut check_in(&dir, arguments));
+    assert_eq!(found(&[".", "--exclude=vendor/", "--exclude=*.gen.yaml", "-n=shop"]), ["a/one.yaml shop dat"]);
+    assert_eq!(found(&["a/one.yaml", "b/three.gen.yaml", "--exclude=./a"]), ["b/three.gen.yaml  dat"]);
+    assert_eq!(found(&["b", "-n=kube-system"]), ["b/three.gen.yaml kube-system dat"]);
+    write(&dir, "config.txt", "exemptNamespaces: [kube-system]");
+    assert_eq!(found(&["b", "-n=kube-system", "--config=config.txt"]), [""; 0]);
+}
+
+#[test]
+fn a_fifo_in_a_folder_and_a_cycle_of_kustomizations_do_not_hang_the_run() {
+    let dir = repository(&[
+        ("kustomization.yaml", "resources: [a]"),
+        ("a/kustomization.yaml", "resources: [../b, typo.yaml]\npatches: [{path: pipe.yaml}]"),
+        ("b/kustomization.yaml", "resources: [../a]"),
+        ("a/typo.yaml", TYPO),
+    ]);
+    run(Command::new("mkfifo").arg(dir.path().join("a/pipe.yaml"))).succeeded();
+    assert_eq!(places(&mut check_in(&dir, &["."])), ["a/typo.yaml  dat"]);
+}
+
+#[test]
+fn a_column_far_into_one_line_counts_characters() {
+    let line = widget("v1", "w", json!({"size": "é".repeat(3000), "zzz": 1})).to_string();
+    let report = run_with_input(prunesafe().args(["check", "-", "-o=json", "--crds", WIDGET_CRD]), &line).json();
+    assert_eq!(report["findings"][0]["column"], line.split("\"zzz").next().unwrap().chars().count() + 1);
+}
