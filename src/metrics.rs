@@ -90,7 +90,7 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    /// In the Prometheus text format.
+    /// All metrics, in the Prometheus text format.
     pub fn render(&self) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
         prometheus_client::encoding::prometheus_text::encode(&mut text, &self.registry)?;

@@ -71,7 +71,7 @@ pub fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
     format!("{}...", &text[..text.floor_char_boundary(limit.saturating_sub(3))]).into()
 }
 
-/// `1 object`, `2 objects`.
+/// A number with its noun: `1 object`, `2 objects`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
@@ -86,7 +86,7 @@ pub fn is_encrypted(text: &str) -> bool {
     text.starts_with("ENC[")
 }
 
-/// As a namespace must be, by RFC 1123.
+/// Whether the name is a label by RFC 1123, as a namespace's must be.
 pub fn is_dns_label(name: &str) -> bool {
     (1..=63).contains(&name.len())
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))

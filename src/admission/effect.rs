@@ -19,7 +19,8 @@ pub enum Effect {
 }
 
 impl Effect {
-    /// `has_status` says whether the request's version has a `status` subresource.
+    /// Works out the effect of an admitted request. `has_status` says whether the request's version has a
+    /// `status` subresource.
     pub fn of(request: &Request<'_>, verdict: &Verdict, has_status: bool) -> Self {
         let Some(old) = request.write.old else { return Self::None };
         let is_status_write = request.write.subresource == "status";

@@ -40,7 +40,7 @@ pub enum Phase {
 }
 
 impl Phase {
-    /// Also its route.
+    /// The phase's name in metrics, which is also its route.
     pub fn name(self) -> &'static str {
         match self {
             Self::Mutate => "mutate",

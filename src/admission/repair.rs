@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 use crate::json::{Json, Path, patch};
 use crate::rules::Finding;
 
-/// Also tells each finding what was done, and drops those that an earlier repair has settled.
+/// Joins the findings' repairs into one patch. It also adds to each message what was done, and drops a finding
+/// whose field an earlier repair has settled.
 pub fn combine(findings: &mut Vec<Finding>, object: &Json<'_>) -> Vec<PatchOperation> {
     if findings.is_empty() {
         return Vec::new();

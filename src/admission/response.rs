@@ -67,7 +67,7 @@ struct Cause<'a> {
     message: String,
 }
 
-/// The API server puts the webhook's name before each key.
+/// What goes into the cluster's own audit log. The API server puts the webhook's name before each key.
 #[derive(Serialize)]
 struct AuditAnnotations {
     decision: Action,
@@ -75,7 +75,8 @@ struct AuditAnnotations {
     findings: String,
 }
 
-/// The cluster's audit event has the rest, and is kept for far longer than a message is useful.
+/// What the cluster's audit event gets of a finding. The event has the rest, and is kept for far longer than a
+/// message is useful.
 #[derive(Serialize)]
 struct Audited<'a> {
     rule: &'a str,
@@ -201,7 +202,7 @@ impl Response<'_> {
     }
 }
 
-/// With room for the usual size from the start.
+/// Serializes the value, with control characters escaped.
 fn to_json(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
     let mut json = Vec::with_capacity(1024);
     serde_json::to_writer(&mut json, value)?;

@@ -1,7 +1,7 @@
 //! The AdmissionReview that the API server sends.
 
 use crate::json::Json;
-use crate::rules::{Caller, Origin, Subject, Write};
+use crate::rules::{Caller, Origin, Subject, Write, managed_fields};
 use crate::schema::Gvk;
 
 /// Why a body is no AdmissionReview. It never quotes the body.
@@ -18,7 +18,9 @@ pub enum Malformed {
 }
 
 pub fn parse(body: &[u8]) -> Result<Json<'_>, Malformed> {
-    Json::parse(str::from_utf8(body).map_err(|_| Malformed::NotUtf8)?).map_err(Malformed::NotJson)
+    let text = str::from_utf8(body).map_err(|_| Malformed::NotUtf8)?;
+    // The bulk of managedFields is a large part of an object, and few requests need it.
+    Json::parse_deferring(text, managed_fields::FIELD_SET).map_err(Malformed::NotJson)
 }
 
 pub struct Request<'a> {

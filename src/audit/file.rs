@@ -7,7 +7,8 @@ use std::path::PathBuf;
 
 use super::sink::{Output, whole_lines};
 
-/// `audit.log` becomes `audit.log.1`, that one `audit.log.2`, and so on.
+/// A log file that is rotated when it is full: `audit.log` becomes `audit.log.1`, that one `audit.log.2`, and
+/// so on.
 pub struct RotatingFile {
     path: PathBuf,
     file: File,
@@ -34,7 +35,8 @@ impl RotatingFile {
         fs::rename(moved, numbered(1))
     }
 
-    /// Somebody may have moved or deleted the file, and what we wrote to it would then be lost.
+    /// The size of the file that is at the path now. Somebody may have moved or deleted the file, and what we
+    /// wrote to it would then be lost.
     fn size_at_path(&mut self) -> io::Result<u64> {
         let open = self.file.metadata()?;
         if fs::metadata(&self.path).is_ok_and(|named| named.ino() == open.ino()) {
@@ -67,7 +69,9 @@ impl Output for RotatingFile {
             return Ok(length);
         }
         let failure = self.rotate().err();
-        if let Some(error) = failure.as_ref().filter(|_| !self.is_overgrown) {
+        if !self.is_overgrown
+            && let Some(error) = &failure
+        {
             tracing::error!(%error, "cannot rotate the audit log, so it grows past its limit");
         }
         self.is_overgrown = failure.is_some();

@@ -25,14 +25,14 @@ pub trait Output: Write + Send + 'static {
 
 /// Standard output, or a named pipe.
 impl Output for std::fs::File {
-    /// A pipe takes up to 4 KiB whole or not at all, so a record is neither torn by a log line nor
-    /// counted as lost while it sits in a write that has blocked.
+    /// Takes at most 4 KiB, which a pipe takes whole or not at all. So a record is neither torn by a log line
+    /// nor counted as lost while it sits in a write that has blocked.
     fn prepare(&mut self, lines: &[u8]) -> io::Result<usize> {
         Ok(whole_lines(lines, 4096))
     }
 }
 
-/// Every record ends in one of these.
+/// Counts the records that were written and those that were lost.
 #[derive(Debug, Clone, Default)]
 pub struct Totals {
     pub written: Counter,

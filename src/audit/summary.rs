@@ -90,7 +90,7 @@ impl Tally {
         ) == 1
     }
 
-    /// Of all the updates that set out to replace one revision, just one is committed.
+    /// Whether an earlier record set out to replace the same revision. Only one such update is committed.
     fn is_retry(&mut self, entry: &Entry) -> bool {
         let Some(revision) = &entry.replaces else { return false };
         if self.replaced.len() >= MAX_DISTINCT {

@@ -68,21 +68,7 @@ fn parse_time(text: &str) -> Result<Timestamp, String> {
 
 impl Audit {
     pub fn run(self) -> anyhow::Result<()> {
-        let namespaces = Globs::try_from(self.namespace.clone()).context("bad --namespace")?;
-        let users = Globs::try_from(self.user.clone()).context("bad --user")?;
-        let deployers = Globs::try_from(self.deployed_by.clone()).context("bad --deployed-by")?;
-        let clusters = Globs::try_from(self.cluster.clone()).context("bad --cluster")?;
-        let is_wanted = |entry: &Entry| {
-            self.since.is_none_or(|since| entry.time >= since)
-                && self.until.is_none_or(|until| entry.time < until)
-                // A Helm release may put objects in other namespaces than its own.
-                && (namespaces.is_empty() || namespaces.matches(&entry.object.namespace) || entry.findings.iter().any(|it| namespaces.matches(&it.namespace)))
-                && (deployers.is_empty() || entry.deployed_by.as_ref().is_some_and(|it| is_among(it, &deployers)))
-                && (clusters.is_empty() || clusters.matches(&entry.cluster))
-                && (users.is_empty() || users.matches(&entry.user))
-                && (self.rule.is_empty() || entry.findings.iter().any(|finding| self.rule.contains(&finding.rule)))
-                && (self.decision.is_empty() || self.decision.iter().any(|name| name == entry.decision.name()))
-        };
+        let filter = Filter::of(&self)?;
         let inputs = self
             .files
             .iter()
@@ -96,7 +82,7 @@ impl Audit {
             }
             for input in inputs {
                 reader::read(input, &mut skipped, |entry, raw| {
-                    if !is_wanted(&entry) {
+                    if !filter.passes(&entry) {
                         return Ok(());
                     }
                     let is_first = tally.add(&entry);
@@ -119,6 +105,42 @@ impl Audit {
                 Format::Text => write_summary(&summary, out),
             }
         })?)
+    }
+}
+
+/// The flags that choose records. One that is not given passes every record.
+struct Filter<'a> {
+    flags: &'a Audit,
+    namespaces: Globs,
+    users: Globs,
+    deployers: Globs,
+    clusters: Globs,
+}
+
+impl<'a> Filter<'a> {
+    fn of(flags: &'a Audit) -> anyhow::Result<Self> {
+        Ok(Self {
+            flags,
+            namespaces: flags.namespace.clone().try_into().context("bad --namespace")?,
+            users: flags.user.clone().try_into().context("bad --user")?,
+            deployers: flags.deployed_by.clone().try_into().context("bad --deployed-by")?,
+            clusters: flags.cluster.clone().try_into().context("bad --cluster")?,
+        })
+    }
+
+    fn passes(&self, entry: &Entry) -> bool {
+        let Self { flags, namespaces, users, deployers, clusters } = self;
+        // A Helm release may put objects in other namespaces than its own.
+        let mut its_namespaces =
+            entry.findings.iter().map(|finding| &finding.namespace).chain([&entry.object.namespace]);
+        flags.since.is_none_or(|since| entry.time >= since)
+            && flags.until.is_none_or(|until| entry.time < until)
+            && (namespaces.is_empty() || its_namespaces.any(|namespace| namespaces.matches(namespace)))
+            && (deployers.is_empty() || entry.deployed_by.as_ref().is_some_and(|it| is_among(it, deployers)))
+            && (clusters.is_empty() || clusters.matches(&entry.cluster))
+            && (users.is_empty() || users.matches(&entry.user))
+            && (flags.rule.is_empty() || entry.findings.iter().any(|finding| flags.rule.contains(&finding.rule)))
+            && (flags.decision.is_empty() || flags.decision.iter().any(|name| name == entry.decision.name()))
     }
 }
 

@@ -8,8 +8,8 @@ use crate::manifest::{self, files};
 use crate::rules::Bundle;
 use crate::schema::{Crd, Gvk};
 
-/// Other kinds are passed over, so an operator's whole install manifest will do. Of two CRDs for
-/// one kind the later wins.
+/// Adds the CRDs in these files and folders to the bundle. Other kinds are passed over, so an operator's whole
+/// install manifest will do. Of two CRDs for one kind the later wins.
 pub fn load(paths: &[PathBuf], bundle: &mut Bundle) -> anyhow::Result<()> {
     for path in paths {
         let mut found = 0;

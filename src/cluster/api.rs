@@ -89,7 +89,7 @@ impl std::fmt::Display for Collection<'_> {
     }
 }
 
-/// Names come from reviews, which anyone who reaches our port may write.
+/// Escapes one segment of a URL's path. Names come from reviews, which anyone who reaches our port may write.
 fn encode(segment: &str) -> String {
     utf8_percent_encode(segment, PATH_SEGMENT).to_string()
 }
@@ -111,7 +111,7 @@ impl Error {
         if let Self::Status { code, .. } = self { Some(*code) } else { None }
     }
 
-    /// Somebody else wrote the object first.
+    /// Whether somebody else wrote the object first.
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)
     }

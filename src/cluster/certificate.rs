@@ -73,8 +73,9 @@ impl SharedCertificate {
 
 /// What cannot be decoded reads as empty, and is then replaced.
 fn read(secret: &Secret) -> Material {
-    let pem = |key: &str| String::from_utf8(secret.data.as_ref()?.get(key)?.0.clone()).ok();
-    let [ca_cert, ca_key, cert, key] = KEYS.map(|key| pem(key).unwrap_or_default());
+    let data = secret.data.clone().unwrap_or_default();
+    let [ca_cert, ca_key, cert, key] =
+        KEYS.map(|key| data.get(key).and_then(|bytes| String::from_utf8(bytes.0.clone()).ok()).unwrap_or_default());
     Material { ca_cert, ca_key, cert, key }
 }
 

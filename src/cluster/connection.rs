@@ -32,7 +32,8 @@ impl Connection {
         self.kubeconfig.is_some() || self.context.is_some() || self.as_user.is_some()
     }
 
-    /// From `--kubeconfig`, else `KUBECONFIG`, else the home directory, else the pod's own token.
+    /// Finds the cluster: from `--kubeconfig`, else `KUBECONFIG`, else the home directory, else the pod's own
+    /// token.
     pub(super) async fn config(&self) -> anyhow::Result<kube::Config> {
         let files = self.kubeconfig.clone().map_or_else(default_files, |file| vec![file]);
         let mut config = if files.is_empty() && self.context.is_none() {
@@ -63,7 +64,8 @@ impl Connection {
     }
 }
 
-/// Like kubectl, it passes over the files that do not exist.
+/// The files that `KUBECONFIG` lists, or the one in the home directory. Like kubectl, it passes over the files
+/// that do not exist.
 fn default_files() -> Vec<PathBuf> {
     let mut files: Vec<_> = match std::env::var_os("KUBECONFIG") {
         Some(list) if !list.is_empty() => std::env::split_paths(&list).collect(),

@@ -4,7 +4,7 @@ use super::api::{Api, Collection, Error};
 use crate::schema::Gvk;
 use crate::schema::hint::closest;
 
-/// In the API server's order of preference.
+/// Every kind that a cluster serves, in the API server's order of preference.
 pub struct Discovery(Vec<Served>);
 
 /// One kind in one version.
@@ -74,7 +74,7 @@ impl Served {
         Gvk { group: &self.group, version: &self.version, kind: &self.kind }
     }
 
-    /// The namespace is passed over for a kind that has none.
+    /// The kind's objects in a namespace. The namespace is passed over for a kind that has none.
     pub(super) fn within<'a>(&'a self, namespace: &'a str) -> Collection<'a> {
         Collection::new(&self.group, &self.version, &self.plural).within(if self.namespaced { namespace } else { "" })
     }

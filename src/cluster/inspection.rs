@@ -110,7 +110,7 @@ impl<'a> Inspector<'a> {
         Ok(Inspected { live, manifest, dry_run, schema, crd })
     }
 
-    /// From the last-applied annotation, or else from the object's Helm release.
+    /// The object's manifest, from the last-applied annotation or else from its Helm release.
     async fn applied_manifest(&self, live: &Json<'_>) -> Option<String> {
         if let Some(manifest) = recorded_manifest(live) {
             return comparable(&manifest);

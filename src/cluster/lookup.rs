@@ -199,7 +199,7 @@ fn has_resource_version(object: &str, wanted: &str) -> bool {
     Json::parse(object).is_ok_and(|object| object["metadata"]["resourceVersion"].text() == wanted)
 }
 
-/// Without a `plural` it asks discovery, which lags behind a new CRD.
+/// Reads a kind's CRD from the cluster. Without a `plural` it asks discovery, which lags behind a new CRD.
 async fn read_crd(
     api: Api,
     [group, version, kind]: [String; 3],

@@ -92,7 +92,8 @@ impl Schemas {
         schemas
     }
 
-    /// The old catalog serves through every failure, until a new list is whole.
+    /// Lists and watches the CRDs for ever. The old catalog serves through every failure, until a new list is
+    /// whole.
     async fn follow(self: Arc<Self>, api: Api, loaded: oneshot::Sender<()>) {
         let mut failures = Failures::new("crd-watch", &self.state);
         let (mut loaded, mut position) = (Some(loaded), None);

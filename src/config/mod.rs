@@ -57,7 +57,7 @@ impl Mistake {
 }
 
 impl Config {
-    /// With no file, the defaults.
+    /// Reads the configuration file, or gives the defaults if there is none.
     pub fn load(path: Option<&FilePath>) -> anyhow::Result<Self> {
         let Some(path) = path else { return Ok(Self::parse(b"")?) };
         manifest::files::read_small(path)
@@ -132,7 +132,7 @@ impl Config {
         self
     }
 
-    /// For prunesafe's own namespace, in which it must never stand in its own way.
+    /// Also exempts prunesafe's own namespace, so that the webhook never blocks its own pods.
     pub fn exempting(mut self, namespace: Option<&str>) -> Self {
         let patterns = self.policy.exempt_namespaces.patterns().iter().map(String::as_str).chain(namespace);
         self.policy.exempt_namespaces = Globs::of(&patterns.collect::<Vec<_>>());

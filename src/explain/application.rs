@@ -41,7 +41,7 @@ impl<'a> Application<'a> {
         matches!(self.0["status"]["sync"]["status"].text(), "Synced" | "OutOfSync") || self.listings().next().is_some()
     }
 
-    /// Hooks are left out, since Argo CD does not compare them.
+    /// The resources that Argo CD lists for it. Hooks are left out, since Argo CD does not compare them.
     pub fn listings(self) -> impl Iterator<Item = Listing<'a>> {
         let entries = self.0["status"]["resources"].items().iter();
         entries.filter(|entry| !entry["hook"].is_true()).map(move |entry| Listing { application: self, entry })
@@ -87,13 +87,8 @@ impl<'a> Listing<'a> {
 
     /// Whether `ignoreDifferences` covers the field by its pointer or by its manager. We do not evaluate jq.
     pub fn ignores(&self, field: &Pointer, manager: Option<&str>) -> bool {
-        let is_ignored_by = |rule: &Json<'_>| {
-            let mut pointers = rule["jsonPointers"].items().iter().filter_map(|it| Pointer::parse(it.text()).ok());
-            pointers.any(|ignored| field.starts_with(ignored))
-                || rule["managedFieldsManagers"].items().iter().any(|ignored| Some(ignored.text()) == manager)
-        };
         let rules = self.application.0["spec"]["ignoreDifferences"].items();
-        rules.iter().any(|rule| is_ignored_by(rule) && self.is_selected_by(rule))
+        rules.iter().any(|rule| covers(rule, field, manager) && self.is_selected_by(rule))
     }
 
     fn is_selected_by(&self, rule: &Json<'_>) -> bool {
@@ -102,4 +97,10 @@ impl<'a> Listing<'a> {
             && ["", self.name()].contains(&rule["name"].text())
             && ["", self.namespace()].contains(&rule["namespace"].text())
     }
+}
+
+fn covers(rule: &Json<'_>, field: &Pointer, manager: Option<&str>) -> bool {
+    let mut pointers = rule["jsonPointers"].items().iter().filter_map(|pointer| Pointer::parse(pointer.text()).ok());
+    pointers.any(|ignored| field.starts_with(ignored))
+        || rule["managedFieldsManagers"].items().iter().any(|ignored| Some(ignored.text()) == manager)
 }

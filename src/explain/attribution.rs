@@ -33,9 +33,12 @@ pub(super) fn explain<'a>(resource: &Resource<'a>, subject: &Subject<'_>, manife
             Change::AddedField => inquiry.added_field(&difference),
         };
         // Argo CD's settings can ignore more than we see. A lost field is worth telling all the same.
-        let is_loss =
-            |it: &Explanation| matches!(it.cause, Cause::ClearedField | Cause::OldVersion | Cause::NotApplied);
-        explanations.extend(explanation.filter(|it| is_loss(it) || !resource.is_synced()));
+        if let Some(explanation) = explanation
+            && (matches!(explanation.cause, Cause::ClearedField | Cause::OldVersion | Cause::NotApplied)
+                || !resource.is_synced())
+        {
+            explanations.push(explanation);
+        }
     }
     explanations
 }
@@ -46,7 +49,7 @@ fn refused(status: u16) -> Explanation {
     Explanation::new(Cause::NotApplied, &Path::default(), message, hint)
 }
 
-/// `"manager" at TIME`.
+/// An entry's manager and time, as `"manager" at TIME`.
 pub(super) fn signature(entry: Entry<'_>) -> String {
     let at = if entry.time().is_empty() { "" } else { " at " };
     format!("\"{}\"{at}{}", entry.manager(), entry.time())
@@ -104,7 +107,8 @@ impl<'a> Inquiry<'a> {
         self.others().filter(|entry| entry.owns(&difference.place, self.object)).max_by_key(|entry| entry.time())
     }
 
-    /// A write that only removes fields leaves no entry, so this is a guess.
+    /// The other manager that most likely removed a field. A write that only removes fields leaves no entry, so
+    /// this is a guess.
     fn likeliest_remover(&self) -> Option<Entry<'a>> {
         let may_remove =
             |entry: &Entry<'_>| entry.subresource().is_empty() || !builtin::is_group(self.resource.gvk.group);

@@ -41,8 +41,6 @@ pub fn comparable(manifest: &Json<'_>) -> Option<String> {
         annotations.remove(LAST_APPLIED);
     }
     if Gvk::of(manifest).is("", "Secret") {
-        // `argocd app manifests` prints plus signs in place of each value.
-        let is_masked = |text: &str| text.len() >= 8 && text.bytes().all(|byte| byte == b'+');
         let encoded = manifest["data"].members().iter().filter(|member| !is_masked(member.value.text()));
         let encoded = encoded.map(|member| (&member.key, member.value.text().replace(['\r', '\n'], "")));
         let plain =
@@ -52,6 +50,11 @@ pub fn comparable(manifest: &Json<'_>) -> Option<String> {
         secret.insert("data".into(), encoded.chain(plain).map(|(key, text)| (key.to_string(), text)).collect());
     }
     Some(value.to_string())
+}
+
+/// Whether it is the row of plus signs that `argocd app manifests` prints in place of a Secret's value.
+fn is_masked(text: &str) -> bool {
+    text.len() >= 8 && text.bytes().all(|byte| byte == b'+')
 }
 
 /// What to apply server-side in a dry run, which would refuse an unknown field, a null or a stale resourceVersion.

@@ -104,7 +104,8 @@ impl Explanation {
 }
 
 impl Resource<'_> {
-    /// `None` if nothing records what was applied, and no Application says how it stands.
+    /// The findings for the object. `None` if nothing records what was applied, and no Application says how it
+    /// stands.
     pub fn explain(&self, policy: &Policy) -> Option<Vec<Finding>> {
         let object = self.live.or(self.manifest).unwrap_or(&Json::Null);
         let subject = Subject::identified(object, self.gvk, self.namespace, self.name, Origin::Stored);
@@ -160,11 +161,8 @@ impl Resource<'_> {
         let describer = Describer::new(manifest, Origin::Stored, Gvk::of(manifest), self.schema, self.crd);
         let mut explanations = Vec::new();
         for field in &fields {
-            let has_it = |schema: &Node| {
-                schema.at(field.path.parent()).is_some_and(|parent| !parent.keeps_unknown)
-                    && schema.at(&field.path).is_some()
-            };
-            let is_in_other_version = self.crd.is_some_and(|crd| crd.served().any(|version| has_it(&version.schema)));
+            let is_in_other_version =
+                self.crd.is_some_and(|crd| crd.served().any(|it| it.schema.declares(&field.path)));
             let cause = if is_in_other_version { Cause::OldVersion } else { Cause::UnknownField };
             explanations.push(Explanation {
                 cause,

@@ -22,12 +22,14 @@ const SUFFIXES: [(&str, f64); 15] = [
     ("E", 1e18),
 ];
 
-/// As Kubernetes quantities, such as `1000m` and `1`. It rounds those up to a thousandth.
+/// Whether both are the same Kubernetes quantity, such as `1000m` and `1`. Kubernetes rounds those up to a
+/// thousandth.
 pub fn is_same_quantity(a: &Json<'_>, b: &Json<'_>) -> bool {
     matches!((quantity(a), quantity(b)), (Some(a), Some(b)) if (a - b).abs() < 0.000_999_9)
 }
 
-/// As quantities, as durations such as `1h` and `1h0m0s`, or but for letter case, outer space and quotes.
+/// Whether both are the same quantity, or the same duration such as `1h` and `1h0m0s`, or differ only in letter
+/// case, outer space or quotes.
 pub fn has_same_meaning(a: &Json<'_>, b: &Json<'_>) -> bool {
     let durations = (a.text().parse::<SignedDuration>(), b.text().parse::<SignedDuration>());
     is_same_quantity(a, b)

@@ -66,7 +66,7 @@ impl Editor<'_> {
         self.text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1)
     }
 
-    /// After the line break.
+    /// Where the line after this offset starts.
     fn next_line(&self, offset: usize) -> usize {
         self.text.get(offset..).and_then(|rest| rest.find('\n')).map_or(self.text.len(), |end| offset + end + 1)
     }
@@ -99,7 +99,7 @@ impl Editor<'_> {
         )
     }
 
-    /// Its comments stay where they are.
+    /// Removes a field, and leaves its comments where they are.
     fn remove(&self, pointer: &Pointer) -> Option<String> {
         let (rest, field) = self.cut(pointer, "")?;
         if field.text.contains('#') {

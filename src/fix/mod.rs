@@ -68,7 +68,8 @@ fn why_not_to_edit(document: &Document) -> Option<&'static str> {
     is_encrypted.then_some("it is encrypted, and an edit would break its checksum: use sops to edit it")
 }
 
-/// One fix at a time, since one may bring another mistake to light, or make another fix wrong.
+/// Applies a document's fixes one at a time, since one may bring another mistake to light, or make another fix
+/// wrong.
 fn fix_document(original: &str, pipeline: &Pipeline<'_>) -> Fixed {
     let mut fixed = Fixed { text: original.into(), ..Fixed::default() };
     while fixed.fixes < MAX_FIXES_IN_DOCUMENT {
@@ -96,7 +97,8 @@ fn obstacle_in(document: &Document) -> &'static str {
     }
 }
 
-/// The parsed object lacks the earlier value of such a key, so it cannot prove that value kept.
+/// Whether a key is given twice. The parsed object lacks the earlier value of such a key, so it cannot prove
+/// that value kept.
 fn has_duplicate_keys(document: &Document) -> bool {
     document.parse().iter().flatten().any(|tree| !manifest::duplicate_keys(tree).is_empty())
 }
@@ -159,7 +161,7 @@ fn edited(document: &Document, patch: &[PatchOperation]) -> Option<String> {
     Some(text)
 }
 
-/// `None` unless the text is one tree.
+/// The text as a value. `None` unless the text is one tree.
 fn value_of(text: &str) -> Option<Value> {
     let document = Document::new(text);
     let [tree] = &document.parse().ok()?[..] else { return None };

@@ -23,7 +23,8 @@ pub(super) struct Entry {
     pub value: Node,
 }
 
-/// `None` unless the text is one well-formed document. It must have passed the limits of `manifest`.
+/// Outlines the text, or gives `None` if it is not well-formed. The text must have passed the limits of
+/// `manifest`.
 pub(super) fn outline(text: &str) -> Option<Node> {
     let mut reader = Reader { events: Parser::new_from_str(text), text };
     loop {
@@ -57,7 +58,8 @@ impl Node {
 }
 
 impl Entry {
-    /// From the start of the key to the end of the value, or of the colon if there is no value.
+    /// The entry's text: from the start of the key to the end of the value, or of the colon if there is no
+    /// value.
     pub fn span(&self, text: &str) -> Option<Range<usize>> {
         Some(
             self.key_span.start..if self.value.span.is_empty() { self.after_colon(text)? } else { self.value.span.end },
@@ -108,7 +110,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The parser's span may take in the line breaks after a scalar, or the colon before an absent one.
+    /// Makes the node of a scalar. The parser's span may take in the line breaks after a scalar, or the colon
+    /// before an absent one.
     fn scalar(&self, event: &Event<'a>, span: Range<usize>) -> Option<Node> {
         let written = self.text.get(span.clone())?.trim_end();
         let is_absent = event

@@ -50,7 +50,7 @@ impl<'a> Member<'a> {
 }
 
 impl<'a> Json<'a> {
-    /// Of members with the same key the last one wins, as in the API server.
+    /// Makes an object. Of members with the same key the last one wins, as in the API server.
     pub fn object(mut members: Vec<Member<'a>>) -> Self {
         if !members.is_sorted_by(|a, b| a.key < b.key) {
             members.sort_by(|a, b| a.key.cmp(&b.key));
@@ -133,7 +133,7 @@ impl<'a> Json<'a> {
         matches!(self, Self::Null)
     }
 
-    /// Null, or what Go calls a zero value.
+    /// Whether it is null, or what Go calls a zero value.
     pub fn is_empty(&self) -> bool {
         match self {
             Self::Null | Self::Bool(false) => true,
@@ -157,7 +157,7 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// `None` when the value is nested too deeply for `serde_json`.
+    /// A copy as `serde_json`'s own tree. `None` if it is nested too deeply for that.
     pub fn to_value(&self) -> Option<serde_json::Value> {
         serde_json::to_value(self).ok()
     }
@@ -215,7 +215,7 @@ impl std::fmt::Display for Json<'_> {
     }
 }
 
-/// For counts that serde is to leave out of our own JSON.
+/// Whether a count is zero, so that serde can leave it out of our own JSON.
 pub fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
     *count == T::default()
 }

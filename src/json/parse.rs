@@ -12,18 +12,29 @@ use super::{Json, Member};
 const PARSED_DEPTH: usize = 100;
 
 impl<'a> Json<'a> {
-    /// The error gives a position and never quotes the input.
+    /// Parses JSON text. The error gives a position and never quotes the input.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
+        Self::parse_with(text, None)
+    }
+
+    /// Parses JSON text, but leaves the value of every key with this name as text, which is quicker.
+    pub fn parse_deferring(text: &'a str, deferred_key: &'static str) -> serde_json::Result<Self> {
+        Self::parse_with(text, Some(deferred_key))
+    }
+
+    fn parse_with(text: &'a str, deferred_key: Option<&'static str>) -> serde_json::Result<Self> {
         let mut deserializer = serde_json::Deserializer::from_str(text);
-        let mut builder = Builder { depth: 0, items: Vec::new(), members: Vec::with_capacity(32) };
+        let mut builder = Builder { deferred_key, depth: 0, items: Vec::new(), members: Vec::with_capacity(32) };
         let tree = (&mut builder).deserialize(&mut deserializer)?;
         deserializer.end()?;
         Ok(tree)
     }
 }
 
-/// Children wait on shared stacks, so that each container is allocated once, at its final size.
+/// Builds the tree. Children wait on shared stacks, so that each container is allocated once, at its final
+/// size.
 struct Builder<'a> {
+    deferred_key: Option<&'static str>,
     depth: usize,
     items: Vec<Json<'a>>,
     members: Vec<Member<'a>>,
@@ -89,8 +100,11 @@ impl<'a> Visitor<'a> for &mut Builder<'a> {
         let start = self.members.len();
         self.depth += 1;
         while let Some(Key(key)) = map.next_key()? {
-            // The bulk of managedFields, which few requests need.
-            let value = if key == "fieldsV1" { Json::Raw(map.next_value()?) } else { map.next_value_seed(&mut *self)? };
+            let value = if Some(&*key) == self.deferred_key {
+                Json::Raw(map.next_value()?)
+            } else {
+                map.next_value_seed(&mut *self)?
+            };
             self.members.push(Member { key, value, offset: 0, duplicate: false, overrides: false, bare: false });
         }
         self.depth -= 1;

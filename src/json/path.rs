@@ -17,8 +17,8 @@ pub enum Step<'a> {
     Each,
 }
 
-/// Displayed as the API server spells it: `spec.endpoints[1].port`. A key that a typo may have
-/// fused with its value is cut short.
+/// The place of a field. It is displayed as the API server spells it: `spec.endpoints[1].port`. A key that a
+/// typo may have fused with its value is cut short.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Path<'a>(Vec<Step<'a>>);
 

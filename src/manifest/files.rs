@@ -35,7 +35,7 @@ impl Input {
         .map_err(|error| error.to_string())
     }
 
-    /// `None` for a pipe, or for what a program has printed.
+    /// The file's path. `None` for a pipe, or for what a program has printed.
     pub fn path(&self) -> Option<&Path> {
         if let Ok(Content::File(path)) = &self.content { Some(path) } else { None }
     }
@@ -50,8 +50,8 @@ impl Input {
     }
 }
 
-/// Folders give their YAML and JSON files in name order, less hidden and ignored ones. A path that
-/// cannot be read is an input that fails to open.
+/// Turns the paths that the user gave into inputs. Folders give their YAML and JSON files in name order, less
+/// hidden and ignored ones. A path that cannot be read is an input that fails to open.
 pub fn find(paths: &[PathBuf]) -> Vec<Input> {
     let mut inputs = Vec::new();
     for path in paths {
@@ -78,7 +78,7 @@ pub fn shown(path: &Path) -> String {
     }
 }
 
-/// A configuration, a certificate or a key.
+/// Reads a file that has no reason to be large: a configuration, a certificate or a key.
 pub fn read_small(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_SMALL_FILE_BYTES + 1).read_to_end(&mut bytes)?;

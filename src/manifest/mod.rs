@@ -36,7 +36,7 @@ pub struct Document {
     checkpoints: OnceLock<Vec<usize>>,
 }
 
-/// Counted from 1, the column in characters.
+/// A line and a column, both counted from 1. The column counts characters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     pub line: usize,
@@ -77,7 +77,7 @@ impl Document {
         lines.find_map(|(line, number)| Some((line.strip_prefix("# Source: ")?.trim_end(), number)))
     }
 
-    /// If `---` is missing between manifests, those that the last one overwrites, as `Kind "name"`.
+    /// The manifests that this one overwrites because a `---` is missing, each as `Kind "name"`.
     pub fn overwritten_objects(&self, tree: &Json<'_>) -> Vec<String> {
         let is_repeated = |key| tree.member(key).is_some_and(|member| member.duplicate);
         if !is_repeated("kind") || !is_repeated("metadata") {
@@ -121,7 +121,7 @@ impl Document {
         self.locate(offset).0
     }
 
-    /// With the text before the offset on its line.
+    /// The position of an offset, and the text before it on its line.
     fn locate(&self, offset: usize) -> (Position, &str) {
         let starts = self.line_starts.get_or_init(|| {
             let bytes = self.text.as_bytes();
@@ -178,7 +178,7 @@ pub fn is_sops_file(tree: &Json<'_>) -> bool {
     tree["sops"].get("mac").is_some()
 }
 
-/// As `kubectl get -o yaml` prints it.
+/// Whether it is a `List` of objects, as `kubectl get -o yaml` prints it.
 pub fn is_list(tree: &Json<'_>) -> bool {
     tree["kind"].text().ends_with("List") && matches!(tree.get("items"), Some(Json::Array(_) | Json::Null))
 }
@@ -192,7 +192,8 @@ pub fn objects<'t, 'a>(tree: &'t Json<'a>) -> Vec<&'t Json<'a>> {
     }
 }
 
-/// The items of a `ConfigMapList` need not repeat what they are.
+/// Gives `apiVersion` and `kind` to the items of a typed list such as a `ConfigMapList`, which need not repeat
+/// them.
 fn name_list_items(list: &mut Json<'_>) {
     let kind = list["kind"].text().strip_suffix("List").filter(|kind| !kind.is_empty()).map(str::to_owned);
     let (Some(kind), Some(api_version), Some(kind_key)) =

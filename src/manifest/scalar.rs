@@ -4,7 +4,7 @@ use serde_json::Number;
 
 use crate::json::Json;
 
-/// `None` if the text is an ordinary string.
+/// The null, boolean or number that an unquoted scalar means. `None` if the text is an ordinary string.
 pub fn resolve(text: &str) -> Option<Json<'static>> {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Some(Json::Null),

@@ -15,7 +15,7 @@ pub fn decoded(input: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).build(input)
 }
 
-/// A broken document does not end the stream; a failed read does.
+/// The documents of a stream. A broken document does not end the stream; a failed read does.
 pub fn split(input: impl Read) -> impl Iterator<Item = Result<Document, Unreadable>> {
     Splitter { input: BufReader::new(decoded(input)), separator: Vec::new(), lines_read: 0, ended: false }
 }

@@ -24,7 +24,7 @@ pub fn parse(text: &str) -> Result<Vec<Json<'_>>, Error> {
     parse_within(text, MAX_COPIED_BYTES)
 }
 
-/// With this limit on what anchors and aliases may copy.
+/// Parses with this limit on what anchors and aliases may copy.
 pub fn parse_within(text: &str, max_copied_bytes: usize) -> Result<Vec<Json<'_>>, Error> {
     let mut trees = Vec::new();
     for (base, part) in json_values(text).unwrap_or_else(|| vec![(0, text)]) {
@@ -44,7 +44,8 @@ pub fn written_members(text: &str) -> Result<Vec<Member<'_>>, Error> {
     Ok(builder.members(0)?.into_iter().map(|(member, _)| member).collect())
 }
 
-/// JSON objects one after another, as `jq` prints them, are input for kubectl but are not YAML.
+/// Cuts a stream of JSON objects into its objects, each with its offset. kubectl takes such a stream, as `jq`
+/// prints it, but it is not YAML.
 fn json_values(text: &str) -> Option<Vec<(usize, &str)>> {
     if !text.trim_start().starts_with('{') {
         return None;
@@ -58,7 +59,8 @@ fn json_values(text: &str) -> Option<Vec<(usize, &str)>> {
     Some(values)
 }
 
-/// Template actions break YAML in many ways, none of which names the real cause.
+/// Replaces the error with one that names a template action, if there is one nearby. Template actions break
+/// YAML in many ways, none of which names the real cause.
 fn blame_template(text: &str, error: Error) -> Error {
     let line_start = |offset: usize| text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1);
     let action_in_line = |start: usize| {
@@ -207,7 +209,8 @@ fn merged(value: Json<'_>, offset: usize) -> Result<Vec<Member<'_>>, Error> {
     Ok(members)
 }
 
-/// Overriding a merged key is what merging is for, so only a key written twice is a duplicate.
+/// Makes an object and marks its duplicate keys. Overriding a merged key is what merging is for, so only a key
+/// written twice is a duplicate.
 fn object(mut members: Vec<(Member<'_>, bool)>) -> Json<'_> {
     members.sort_by(|(a, _), (b, _)| a.key.cmp(&b.key));
     for same_key in members.chunk_by_mut(|(a, _), (b, _)| a.key == b.key) {

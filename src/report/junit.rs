@@ -46,7 +46,7 @@ pub fn write(report: &Report, threshold: Action, out: &mut impl Write) -> io::Re
     writeln!(out, "  </testsuite>\n</testsuites>")
 }
 
-/// XML has no way at all to write most control characters, so `printable` comes first.
+/// Escapes text for XML. XML cannot hold most control characters at all, so `printable` comes first.
 fn escape(text: &str) -> String {
     printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

@@ -60,7 +60,7 @@ fn result(finding: &Finding) -> Value {
     result
 }
 
-/// Braces would be placeholders, and `[text](target)` a link.
+/// A SARIF message with this text. Unescaped, braces would be placeholders and `[text](target)` a link.
 fn message(text: &str) -> Value {
     json!({"text": text.replace('{', "{{").replace('}', "}}").replace("](", r"\](")})
 }

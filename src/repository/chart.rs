@@ -26,7 +26,7 @@ pub(super) fn around(file: &Path) -> Option<(PathBuf, bool)> {
     Some((if chart.as_os_str().is_empty() { ".".into() } else { chart }, is_template))
 }
 
-/// A library renders nothing by itself.
+/// Whether it is a library chart, which renders nothing by itself.
 pub(super) fn is_library(chart: &Path) -> bool {
     setting(chart, "type") == "library"
 }
@@ -65,7 +65,8 @@ impl Templates {
         Some((files::shown(&file), Spot { position: Position { line, ..spot.position }, ..spot.clone() }))
     }
 
-    /// A source starts with the chart's name, which need not be that of its folder.
+    /// The file that a `# Source:` comment means. A source starts with the chart's name, which need not be that
+    /// of its folder.
     fn file_of(&self, input: &Input, source: &str) -> Option<PathBuf> {
         let (name, within_chart) = source.split_once('/')?;
         if input.is_rendered {

@@ -13,7 +13,7 @@ const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kusto
 const KINDS_WITH_SELECTOR: [&str; 4] = ["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"];
 const ANY_KIND: &str = "";
 
-/// Its paths are identities.
+/// What one kustomization includes and changes. Its paths are as [`identity`] gives them.
 #[derive(Default)]
 pub(super) struct Kustomization {
     /// It is applied only as a part of another.
@@ -77,7 +77,8 @@ impl Kustomization {
         }
     }
 
-    /// A patch is a path, its own text, or a map with either and perhaps a target.
+    /// Notes a patch's file and the kinds that it changes. A patch is a path, its own text, or a map with
+    /// either and perhaps a target.
     fn take_in_patch(&mut self, patch: &Json<'_>, folder: &Path) {
         let text_or_path = patch.get("path").or_else(|| patch.get("patch")).unwrap_or(patch).text();
         let file = folder.join(text_or_path);

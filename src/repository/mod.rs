@@ -36,7 +36,7 @@ pub struct Options<'a> {
 }
 
 impl Repository {
-    /// The summary gets the number of files, and what was not rendered.
+    /// Finds the inputs at these paths. The summary gets the number of files, and what was not rendered.
     pub fn open(paths: &[PathBuf], options: &Options<'_>, summary: &mut Summary) -> anyhow::Result<Self> {
         let mut inputs = files::find(paths);
         anyhow::ensure!(!inputs.is_empty(), "found no .yaml, .yml or .json file that is not hidden or ignored");
@@ -87,7 +87,8 @@ impl Repository {
     }
 }
 
-/// Patterns are tried from the working folder, and from each folder that the user has named.
+/// Takes out the inputs that match a pattern. Patterns are tried from the working folder, and from each folder
+/// that the user has named.
 fn exclude(inputs: &mut Vec<Input>, patterns: &[String], named: &[PathBuf]) -> anyhow::Result<()> {
     let mut builder = GitignoreBuilder::new("");
     for pattern in patterns {
@@ -114,7 +115,7 @@ fn take_templates(inputs: &mut Vec<Input>) -> BTreeMap<PathBuf, usize> {
     charts
 }
 
-/// The same for every path that leads to one file.
+/// The canonical path, which is the same for every path that leads to one file.
 fn identity(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }

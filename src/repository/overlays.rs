@@ -34,7 +34,8 @@ struct Inherited {
 }
 
 impl Overlays {
-    /// From the kustomizations in the inputs' folders and above them, since a hook passes only the changed files.
+    /// Reads the kustomizations in the inputs' folders and above them. Those above count because a pre-commit
+    /// hook passes only the changed files.
     pub fn around(inputs: &[Input]) -> Self {
         let all = read_all(inputs);
         let included: HashSet<_> = all.values().flat_map(|it| it.resources.iter().chain(&it.components)).collect();
@@ -93,7 +94,7 @@ impl Overlays {
 }
 
 impl Inherited {
-    /// With what a kustomization further in does. The outer namespace wins, and prefixes add up.
+    /// Adds what a kustomization further in does. The outer namespace wins, and prefixes add up.
     fn then(mut self, inner: &Kustomization) -> Self {
         let (outer, added) = (self.transformation, &inner.transformation);
         self.transformation = Transformation {
@@ -106,7 +107,8 @@ impl Inherited {
     }
 }
 
-/// By the identity of their folders: those up to the root of the inputs' Git repository, and all that those include.
+/// Reads the kustomizations from the inputs' folders up to the root of their Git repository, and all that those
+/// include. Gives them by their folders.
 fn read_all(inputs: &[Input]) -> BTreeMap<PathBuf, Kustomization> {
     let folders: BTreeSet<_> = inputs.iter().filter_map(|input| input.path()?.parent()).collect();
     let mut pending = Vec::new();

@@ -19,7 +19,8 @@ pub(super) fn kustomize(folder: &Path) -> anyhow::Result<File> {
     output_of(Command::new("kustomize").arg("build").arg(Path::new(".").join(folder)))
 }
 
-/// What the program says of a failure may quote values, so it is not passed on.
+/// Runs the command and gives its output in a temporary file. What the program says of a failure may quote
+/// values, so it is not passed on.
 fn output_of(command: &mut Command) -> anyhow::Result<File> {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
     let line = words.map(|word| word.to_string_lossy().replace("././", "./")).collect::<Vec<_>>().join(" ");

@@ -31,10 +31,13 @@ impl Rule for ClearedField {
             fields = cleared(subject, &current.root, manifest);
         }
         let old_manifest = subject.old_applied().unwrap_or_default();
-        let was_cleared_before = |field: &Unknown<'_>| {
-            old_manifest.at(&field.path).is_some() && subject.old().is_some_and(|old| old.at(&field.path).is_none())
-        };
-        fields.iter().map(|field| problem(subject, field).advisory_if(was_cleared_before(field))).collect()
+        let mut problems = Vec::new();
+        for field in &fields {
+            let was_cleared_before = old_manifest.at(&field.path).is_some()
+                && subject.old().is_some_and(|old| old.at(&field.path).is_none());
+            problems.push(problem(subject, field).advisory_if(was_cleared_before));
+        }
+        problems
     }
 
     fn interests(&self, _: &Catalog) -> Vec<Interest> {

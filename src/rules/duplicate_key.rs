@@ -39,7 +39,7 @@ impl Rule for DuplicateKey {
         problems
     }
 
-    /// The API server itself refuses repeated items in a custom resource.
+    /// Asks only for built-in kinds. The API server itself refuses repeated items in a custom resource.
     fn interests(&self, _: &Catalog) -> Vec<Interest> {
         vec![Interest::in_builtin_applies()]
     }

@@ -4,7 +4,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Interest, Mode, Problem, Rule};
+use super::{Case, Descriptor, Gravity, Interest, Mode, Problem, Rule};
 use crate::json::{Json, Path, Step};
 use crate::manifest;
 use crate::schema::hint::words;
@@ -90,23 +90,18 @@ impl Rule for InlineSecret {
         }
         let schema = case.crd.and_then(|crd| crd.version(subject.gvk.version)).map(|version| &*version.schema);
         let mut problems = find(subject.object, schema);
-        if let Some(old) = subject.old().filter(|_| !problems.is_empty()) {
-            let old = find(old, schema);
-            let is_old = |problem: &Problem| old.iter().any(|old| old.path == problem.path);
-            problems = problems
-                .into_iter()
-                .map(|problem| (is_old(&problem), problem))
-                .map(|(is_old, problem)| problem.advisory_if(is_old))
-                .collect();
+        if !problems.is_empty()
+            && let Some(old) = subject.old()
+        {
+            let earlier = find(old, schema);
+            for problem in problems.iter_mut().filter(|problem| earlier.iter().any(|it| it.path == problem.path)) {
+                problem.gravity = Gravity::Advisory;
+            }
         }
         problems
     }
 
     fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
-        let has_parameters = |schema: &Node| {
-            let holders = HOLDERS.iter().filter_map(|holder| schema.at(&Path::of(holder)));
-            holders.flat_map(Node::fields).any(|(name, field)| is_parameters(name) && is_free_form(field))
-        };
         let wanted = catalog
             .iter()
             .filter(|crd| is_service_kind(&crd.kind) && crd.served().any(|version| has_parameters(&version.schema)));
@@ -114,11 +109,16 @@ impl Rule for InlineSecret {
     }
 }
 
+fn has_parameters(schema: &Node) -> bool {
+    let holders = HOLDERS.iter().filter_map(|holder| schema.at(&Path::of(holder)));
+    holders.flat_map(Node::fields).any(|(name, field)| is_parameters(name) && is_free_form(field))
+}
+
 fn is_service_kind(kind: &str) -> bool {
     ["Instance", "Binding", "ServiceKey"].iter().any(|ending| kind.ends_with(ending))
 }
 
-/// `parameters`, `jsonParams`, `yamlParameters`.
+/// Whether a field has a name such as `parameters`, `jsonParams` or `yamlParameters`.
 fn is_parameters(key: &str) -> bool {
     ["parameters", "Parameters", "params", "Params"].iter().any(|ending| key.ends_with(ending))
 }
@@ -150,9 +150,9 @@ fn find(object: &Json<'_>, schema: Option<&Node>) -> Vec<Problem> {
 }
 
 fn hint(holder: &Path<'_>, schema: Option<&Node>) -> String {
-    let is_reference =
+    let names_secrets =
         |name: &&str| name.starts_with("param") && (name.contains("SecretRef") || name.ends_with("From"));
-    match schema.into_iter().flat_map(Node::fields).map(|(name, _)| name).find(is_reference) {
+    match schema.into_iter().flat_map(Node::fields).map(|(name, _)| name).find(names_secrets) {
         Some(name) => {
             format!("Put it in a Secret and refer to that in {}. Then change the credential.", holder.key(name))
         }
@@ -175,10 +175,6 @@ impl Search<'_> {
     }
 
     fn visit<'a>(&mut self, value: &'a Json<'a>, path: &mut Path<'a>) {
-        // Text that merely parses as YAML has "keys" that are pieces of a value.
-        let is_key = |key: &str| key.len() <= 128 && !key.contains(char::is_whitespace);
-        let is_reference =
-            |key: &str| ["Ref", "Refs", "From", "_ref", "-ref"].iter().any(|ending| key.ends_with(ending));
         for member in value.members().iter().filter(|member| is_key(&member.key) && !is_reference(&member.key)) {
             path.push(Step::Key(&member.key));
             // In `{name: DB_PASSWORD, value: ...}` the name is the key.
@@ -197,6 +193,15 @@ impl Search<'_> {
             path.pop();
         }
     }
+}
+
+/// Whether it can be a key. Text that merely parses as YAML has "keys" that are pieces of a value.
+fn is_key(key: &str) -> bool {
+    key.len() <= 128 && !key.contains(char::is_whitespace)
+}
+
+fn is_reference(key: &str) -> bool {
+    ["Ref", "Refs", "From", "_ref", "-ref"].iter().any(|ending| key.ends_with(ending))
 }
 
 fn is_credential(key: &str, value: &Json<'_>) -> bool {
@@ -226,7 +231,6 @@ fn url_password(text: &str) -> Option<&str> {
 }
 
 fn is_placeholder(text: &str) -> bool {
-    let letters = || words(text).concat();
     let is_wrapped = |(open, close): (&str, &str)| text.starts_with(open) && text.ends_with(close);
     let is_variable = |name: &str| name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'_'));
     REFERENCE_STARTS.iter().any(|start| text.starts_with(start))
@@ -234,11 +238,12 @@ fn is_placeholder(text: &str) -> bool {
         || text.strip_prefix('$').is_some_and(is_variable)
         || is_variable(text) && text.contains('_')
         || text.chars().all(|c| matches!(c, '*' | 'x' | 'X' | '.' | '-'))
-        || NO_CREDENTIAL.contains(&letters().as_str())
+        || NO_CREDENTIAL.contains(&words(text).concat().as_str())
         || words(text).first().is_some_and(|word| word == "your")
 }
 
-/// Names are words, perhaps with a number. Credentials have long runs that mix letters and digits.
+/// Whether the text looks like a generated credential. Names are words, perhaps with a number. Credentials have
+/// long runs that mix letters and digits.
 fn looks_generated(text: &str) -> bool {
     let is_mixed = |run: &str| {
         let switches = run

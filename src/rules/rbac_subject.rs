@@ -62,8 +62,9 @@ impl Rule for RbacSubject {
         RESOURCES.map(|resource| Interest::new(GROUP, resource).on(Operations::Update).when(&condition)).into()
     }
 
-    /// The API server refuses a new roleRef before `/validate`. On that, `kubectl apply --force` and
-    /// Flux's `force` delete the binding, and we would deny its replacement. On our 400 they do not.
+    /// Denies in `/mutate` when the roleRef changes. The API server refuses a new roleRef before `/validate`.
+    /// On that, `kubectl apply --force` and Flux's `force` delete the binding, and we would deny its
+    /// replacement. On our 400 they do not.
     fn denies_early(&self, subject: &Subject<'_>) -> bool {
         is_binding(subject) && changes_role(subject)
     }
@@ -152,7 +153,8 @@ fn judge_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Pr
     Some(Problem { patch: patch.into_iter().collect(), ..problem }.advisory_if(!is_certain))
 }
 
-/// Only a warning, since Flux may substitute the variable before it applies the file.
+/// The problem of a namespace that is a `${VAR}`. It only warns, since Flux may substitute the variable before
+/// it applies the file.
 fn unsubstituted(index: usize, namespace: &str) -> Problem {
     let path = Path::of(&["subjects"]).index(index).key("namespace");
     let message =
@@ -160,7 +162,8 @@ fn unsubstituted(index: usize, namespace: &str) -> Problem {
     Problem::new(&path, message, "Make sure that the variable is set, as by Flux's postBuild.").advisory()
 }
 
-/// kustomize's `namePrefix` or `nameSuffix` has renamed the binding and the ServiceAccount, but not the subject.
+/// Finds a subject that kustomize's `namePrefix` or `nameSuffix` has left behind, having renamed the binding
+/// and the ServiceAccount.
 fn renamed_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Problem> {
     let (binding, name) = (case.subject, account["name"].text());
     let namespace = if account["namespace"].is_empty() { binding.namespace } else { account["namespace"].text() };
@@ -174,9 +177,11 @@ fn renamed_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<
     let dashes = || binding.name.match_indices('-').map(|(at, _)| at);
     let prefixed = dashes().take(MAX_AFFIXES).map(|at| [&binding.name[..=at], name].concat());
     let suffixed = dashes().rev().take(MAX_AFFIXES).map(|at| [name, &binding.name[at..]].concat());
-    let is_subject = |name: &str| binding.object["subjects"].items().iter().any(|it| it["name"].text() == name);
-    let exists = |name: &str| case.lookup.service_account_homes(name, namespace).is_ok_and(|homes| !homes.is_empty());
-    let renamed = prefixed.chain(suffixed).find(|renamed| !is_subject(renamed) && exists(renamed))?;
+    let subjects = binding.object["subjects"].items();
+    let renamed = prefixed
+        .chain(suffixed)
+        .filter(|renamed| subjects.iter().all(|subject| subject["name"].text() != renamed))
+        .find(|renamed| case.lookup.service_account_homes(renamed, namespace).is_ok_and(|homes| !homes.is_empty()))?;
 
     let path = Path::of(&["subjects"]).index(index).key("name");
     let message = format!("{path} is \"{}\", and there is no such ServiceAccount.", shortened(name, 253));

@@ -105,8 +105,8 @@ pub fn kinds() -> impl Iterator<Item = &'static Builtin> {
 
 /// The kinds that people apply, each in its preferred version.
 pub fn watched() -> impl Iterator<Item = &'static Builtin> {
-    let is_preferred = |it: &Builtin| find_kind(it.gvk.group, it.gvk.kind).is_some_and(|first| first.gvk == it.gvk);
-    kinds().filter(move |it| !UNWATCHED.contains(&it.plural) && is_preferred(it))
+    let preferred = kinds().filter(|it| find_kind(it.gvk.group, it.gvk.kind).is_some_and(|first| first.gvk == it.gvk));
+    preferred.filter(|it| !UNWATCHED.contains(&it.plural))
 }
 
 /// The keys of a built-in list with this name and these items, which `k8s-openapi` does not publish.
@@ -140,7 +140,7 @@ pub fn find(gvk: Gvk<'_>) -> Option<&'static Builtin> {
     KINDS.iter().find(|builtin| builtin.gvk == gvk)
 }
 
-/// In its preferred version.
+/// A built-in kind in its preferred version.
 pub fn find_kind(group: &str, kind: &str) -> Option<&'static Builtin> {
     KINDS.iter().find(|builtin| builtin.gvk.is(group, kind))
 }

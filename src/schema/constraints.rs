@@ -7,27 +7,12 @@
 use jsonschema::{Draft, PatternOptions};
 use serde_json::{Map, Value, json};
 
+use super::values::PLAIN_KEYWORDS;
 use super::{Node, dropped_by};
 use crate::json::{Json, Step};
 
-/// They mean the same in a CRD as in JSON Schema draft 4.
-const PLAIN_KEYWORDS: [&str; 15] = [
-    "type",
-    "enum",
-    "pattern",
-    "minimum",
-    "maximum",
-    "exclusiveMinimum",
-    "exclusiveMaximum",
-    "multipleOf",
-    "minLength",
-    "maxLength",
-    "minItems",
-    "maxItems",
-    "minProperties",
-    "maxProperties",
-    "uniqueItems",
-];
+/// Besides the plain keywords, these mean the same in a CRD as in JSON Schema draft 4.
+const DRAFT_4_KEYWORDS: [&str; 4] = ["pattern", "exclusiveMinimum", "exclusiveMaximum", "uniqueItems"];
 const COMBINATORS: [&str; 4] = ["allOf", "anyOf", "oneOf", "not"];
 const CEL_RULES: &str = "x-kubernetes-validations";
 
@@ -36,7 +21,8 @@ const CEL_RULES: &str = "x-kubernetes-validations";
 pub struct Constraints(Box<str>);
 
 impl Constraints {
-    /// `source` is the storage version's OpenAPI schema, and `storage` its compiled form.
+    /// Extracts the rules for the fields that `lacking` prunes. `source` is the storage version's OpenAPI
+    /// schema, and `storage` its compiled form.
     pub(super) fn of(source: &Json<'_>, storage: &Node, lacking: &Node) -> Self {
         Self(excerpt(source, storage, Some(lacking)).to_string().into())
     }
@@ -56,7 +42,8 @@ impl Constraints {
     }
 }
 
-/// A schema that has all the rules for what `lacking` prunes, and only the way there of the rest.
+/// A schema with all the rules for the fields that `lacking` prunes. Of the other fields it keeps only the
+/// parents of those.
 fn excerpt(source: &Json<'_>, storage: &Node, lacking: Option<&Node>) -> Value {
     let Some(lacking) = lacking else { return translated(source) };
     if dropped_by(storage, lacking).is_empty() {
@@ -82,7 +69,7 @@ fn translated(source: &Json<'_>) -> Value {
         return nothing_allowed();
     }
     let mut schema = with_children(source, |child, _| translated(child));
-    for keyword in PLAIN_KEYWORDS.into_iter().chain(COMBINATORS) {
+    for keyword in PLAIN_KEYWORDS.into_iter().chain(DRAFT_4_KEYWORDS).chain(COMBINATORS) {
         let Some(value) = source.get(keyword) else { continue };
         if COMBINATORS.contains(&keyword) && value.to_string().contains(r#""format":"#) {
             return nothing_allowed();

@@ -101,11 +101,9 @@ impl Crd {
             }
         }
         let (storage, storage_source) = storage.ok_or(InvalidCrd::Missing("version with storage: true"))?;
-        for version in others.iter_mut().filter(|_| !converts) {
-            version.erases = !dropped_by(&storage.schema, &version.schema).is_empty();
-            version.overflows = !dropped_by(&version.schema, &storage.schema).is_empty();
-            if version.erases {
-                version.lacked_fields = Some(Constraints::of(storage_source, &storage.schema, &version.schema));
+        if !converts {
+            for version in &mut others {
+                version.compare_with(&storage, storage_source);
             }
         }
         others.sort_by_cached_key(|version| std::cmp::Reverse(kube::core::Version::parse(&version.name).priority()));
@@ -143,7 +141,7 @@ impl Crd {
         &self.storage
     }
 
-    /// The storage version first, then from newest to oldest.
+    /// All versions: the storage version first, then from newest to oldest.
     pub fn versions(&self) -> impl Iterator<Item = &Version> {
         std::iter::once(&self.storage).chain(&self.others)
     }
@@ -174,6 +172,17 @@ impl Crd {
 
     pub fn api_version(&self, version: &Version) -> String {
         [self.group.as_str(), &version.name].join("/")
+    }
+}
+
+impl Version {
+    /// Works out what is lost between this version and the storage version, whose OpenAPI schema is `source`.
+    fn compare_with(&mut self, storage: &Self, source: &Json<'_>) {
+        self.erases = !dropped_by(&storage.schema, &self.schema).is_empty();
+        self.overflows = !dropped_by(&self.schema, &storage.schema).is_empty();
+        if self.erases {
+            self.lacked_fields = Some(Constraints::of(source, &storage.schema, &self.schema));
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Compares two schemas.
 
-use super::Node;
+use super::{Node, Shape};
 use crate::json::{Path, Step};
 
 /// The fields that `before` keeps and `after` prunes. `*` stands for the keys of a map or of a
@@ -20,8 +20,10 @@ fn compare<'a>(before: &'a Node, after: &'a Node, path: &mut Path<'a>, dropped: 
         .fields()
         .filter(|(name, _)| before.field(name).is_none())
         .filter_map(|(name, node)| Some((name, before.undeclared_child()?, Some(node))));
-    let holds_keys = matches!(after.shape, super::Shape::Object | super::Shape::Any);
-    let undeclared = before.undeclared_child().filter(|_| holds_keys).map(|node| ("*", node, after.undeclared_child()));
+    let undeclared = match (before.undeclared_child(), after.shape) {
+        (Some(node), Shape::Object | Shape::Any) => Some(("*", node, after.undeclared_child())),
+        _ => None,
+    };
     for (name, before, after) in declared.chain(newly_declared).chain(undeclared) {
         path.push(Step::Key(name));
         match after {

@@ -80,7 +80,7 @@ pub(super) fn author_preserves(node: &Json<'_>) -> bool {
     node[PRESERVE].is_true() && !is_marked(node)
 }
 
-/// Empty if the CRD is open already.
+/// The patch that opens a CRD. Empty if the CRD is open already.
 pub fn open(crd: &Json<'_>) -> Vec<PatchOperation> {
     let mut operations = Vec::new();
     each_object_node(crd, |path, node| {

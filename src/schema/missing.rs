@@ -6,8 +6,8 @@ use crate::json::{Json, Path, Step};
 
 const MAX_FIELDS: usize = 1000;
 
-/// Only absence counts: a value may have been normalised, a list reordered or added to, and an
-/// empty value dropped. In path order.
+/// The known fields that the manifest sets and the object lacks, in path order. Only absence counts: a value
+/// may have been normalised, a list reordered or added to, and an empty value dropped.
 pub fn missing_fields<'a>(schema: &Node, manifest: &'a Json<'a>, object: &Json<'_>) -> Vec<Unknown<'a>> {
     let mut walk = Walk { path: Path::default(), found: Vec::new(), matcher: Matcher::default() };
     walk.visit(schema, manifest, object);

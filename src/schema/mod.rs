@@ -98,7 +98,7 @@ impl Node {
         Self { keeps_unknown: true, ..Self::default() }
     }
 
-    /// Nothing at or below this node is ever pruned.
+    /// Whether nothing at or below this node is ever pruned.
     pub fn is_free_form(&self) -> bool {
         self.keeps_unknown && self.fields.is_empty() && self.values.is_none() && self.items.is_none()
     }
@@ -136,6 +136,12 @@ impl Node {
             Step::Key(key) => node.child(key),
             Step::Index(_) | Step::Each => Some(node.item()),
         })
+    }
+
+    /// Whether the schema names the field at this path, as opposed to keeping any key there.
+    pub fn declares(&self, path: &[Step<'_>]) -> bool {
+        let Some((Step::Key(key), parent)) = path.split_last() else { return false };
+        self.at(parent).is_some_and(|parent| parent.field(key).is_some())
     }
 
     /// The path of an unknown field as the API server's strict decoder spells it. On the way to an
@@ -196,15 +202,16 @@ impl Node {
         let Some(default) = self.default.as_deref().and_then(|text| Json::parse(text).ok()) else {
             return false;
         };
+        if default == *value {
+            return true;
+        }
         // Defaults cascade: `{}` is filled in turn with the defaults of its fields.
-        let is_default = |key: &str, given: &Json<'_>| match default.get(key) {
-            Some(expected) => expected == given,
-            None => self.field(key).is_some_and(|field| field.defaults_to(given)),
-        };
-        default == *value
-            || value.is_object()
-                && default.members().iter().all(|member| value.get(&member.key).is_some())
-                && value.members().iter().all(|member| is_default(&member.key, &member.value))
+        value.is_object()
+            && default.members().iter().all(|member| value.get(&member.key).is_some())
+            && value.members().iter().all(|member| match default.get(&member.key) {
+                Some(expected) => *expected == member.value,
+                None => self.field(&member.key).is_some_and(|field| field.defaults_to(&member.value)),
+            })
     }
 }
 

@@ -15,12 +15,12 @@ pub struct Unknown<'a> {
     pub value: &'a Json<'a>,
 }
 
-/// In path order.
+/// The object's fields that the schema would prune, in path order.
 pub fn unknown_fields<'a>(schema: &Node, object: &'a Json<'a>) -> Vec<Unknown<'a>> {
     unknown_fields_where(schema, object, |_, _| true)
 }
 
-/// Only the wanted fields count towards the walk's limits.
+/// The unknown fields that are wanted. Only those count towards the walk's limits.
 pub fn unknown_fields_where<'a>(
     schema: &Node,
     object: &'a Json<'a>,

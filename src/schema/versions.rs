@@ -11,7 +11,7 @@ pub enum Fate {
     MayBeServed,
 }
 
-/// `None` if we know of no such version of the kind.
+/// What has become of this version of the kind. `None` if we know of no such version.
 pub fn fate(gvk: Gvk<'_>) -> Option<Fate> {
     let wanted = gvk.api_version();
     for row in include_str!("versions.tsv").lines() {
@@ -34,8 +34,9 @@ mod tests {
     fn every_row_is_whole_and_every_replacement_is_a_kind_that_we_carry() {
         for row in include_str!("versions.tsv").lines().filter(|row| !row.starts_with('#')) {
             let [_, kinds, _, replacement] = row.split('\t').collect::<Vec<_>>()[..] else { panic!("{row}") };
-            for kind in kinds.split(' ').filter(|_| replacement != "-") {
-                assert!(builtin::kinds().any(|it| it.gvk.kind == kind && it.gvk.api_version() == replacement), "{row}");
+            for kind in kinds.split(' ') {
+                let is_carried = builtin::kinds().any(|it| it.gvk.kind == kind && it.gvk.api_version() == replacement);
+                assert!(is_carried || replacement == "-", "{row}");
             }
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! Small reviews, which are nearly all, go straight through. Large ones wait their turn for two
 //! budgets: one for their bytes, then one for the tree that those become. A third is for
-//! compressed content, which only the parsed review reveals.
+//! whatever the caller has to unpack while it judges the review.
 
 use std::time::Duration;
 
@@ -43,7 +43,7 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    /// With the reason as metrics spell it.
+    /// The HTTP status, and the reason as metrics spell it.
     pub fn status(&self) -> (StatusCode, &'static str) {
         match self {
             Self::TooLarge | Self::TooManyTokens => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
@@ -69,7 +69,7 @@ pub struct Received<'a> {
 }
 
 impl Received<'_> {
-    /// Judging it would hold up the other requests on this thread.
+    /// Whether judging it would hold up the other requests on this thread.
     pub fn is_heavy(&self) -> bool {
         self.tree.is_some()
     }
@@ -97,7 +97,7 @@ impl Intake {
         timeout(self.patience, reserve(&self.unpacking, bytes, &mut Refusal::Busy)).await.unwrap_or(Err(Refusal::Busy))
     }
 
-    /// `delay` tells the caller what a timeout was waiting for.
+    /// Reads the whole body. `delay` tells the caller what a timeout was waiting for.
     async fn read(&self, mut body: Body, delay: &mut Refusal) -> Result<Received<'_>, Refusal> {
         let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         if declared > Some(MAX_BODY_BYTES) {
@@ -147,7 +147,8 @@ async fn reserve<'a>(budget: &'a Semaphore, bytes: usize, delay: &mut Refusal) -
     permit.map_err(|_| Refusal::Busy)
 }
 
-/// Each key and each value follows a comma, a colon or an opening bracket outside strings.
+/// The number of keys and values in the JSON. Each follows a comma, a colon or an opening bracket outside
+/// strings.
 fn count_tokens(mut json: &[u8]) -> usize {
     let mut tokens = 0;
     while let Some(&byte) = json.split_off_first() {

@@ -86,29 +86,41 @@ impl Webhook {
 
     fn answer(&self, phase: Phase, request: &Request<'_>, started: Instant) -> Response {
         let config = self.state.config.load();
-        let judge = || {
-            let verdict = self.setting.admit(phase, request, &config, started);
-            let response = verdict.response(request).ok()?;
-            if !verdict.findings.is_empty() {
-                self.report(request, &verdict, &config, started);
-            }
-            let decision =
-                if verdict.retry_after.is_some() { "retry" } else { verdict.decision().map_or("allow", Action::name) };
-            Some((decision, Ok(response)))
+        let judged = catch_unwind(AssertUnwindSafe(|| self.judge(phase, request, &config, started)));
+        let (decision, response) = match judged {
+            Ok(Ok((decision, response))) => (decision, Ok(response)),
+            _ => ("error", request.failure_response(self.fails_closed(request, &config))),
         };
-        let (decision, response) = catch_unwind(AssertUnwindSafe(judge)).ok().flatten().unwrap_or_else(|| {
-            let crd = self.setting.cached_crd(request.gvk);
-            let is_intercepted = config.interception(request.gvk.group, crd.as_deref()).needs_guard();
-            (
-                "error",
-                request.failure_response(is_intercepted || config.registration.failure_policy == FailurePolicy::Fail),
-            )
-        });
 
         let phase = ("phase", phase.name());
         self.state.metrics.requests.get_or_create(&[phase, ("decision", decision)]).inc();
         self.state.metrics.duration.get_or_create(&[phase]).observe(started.elapsed().as_secs_f64());
         response.map_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response(), json_response)
+    }
+
+    /// Gives the decision as metrics spell it, and the response.
+    fn judge(
+        &self,
+        phase: Phase,
+        request: &Request<'_>,
+        config: &Config,
+        started: Instant,
+    ) -> serde_json::Result<(&'static str, Vec<u8>)> {
+        let verdict = self.setting.admit(phase, request, config, started);
+        let response = verdict.response(request)?;
+        if !verdict.findings.is_empty() {
+            self.report(request, &verdict, config, started);
+        }
+        let decision =
+            if verdict.retry_after.is_some() { "retry" } else { verdict.decision().map_or("allow", Action::name) };
+        Ok((decision, response))
+    }
+
+    /// Whether the API server would refuse this write if we did not answer.
+    fn fails_closed(&self, request: &Request<'_>, config: &Config) -> bool {
+        let crd = self.setting.cached_crd(request.gvk);
+        config.registration.failure_policy == FailurePolicy::Fail
+            || config.interception(request.gvk.group, crd.as_deref()).needs_guard()
     }
 
     fn report(&self, request: &Request<'_>, verdict: &Verdict, config: &Config, now: Instant) {
@@ -128,7 +140,9 @@ impl Webhook {
         let occurrences = repeat + 1;
         if !request.dry_run && 10_usize.pow(occurrences.ilog10()) == occurrences {
             self.setting.announce(request, verdict, occurrences);
-            if let Some(finding) = verdict.findings.first().filter(|_| repeat > 0) {
+            if repeat > 0
+                && let Some(finding) = verdict.findings.first()
+            {
                 let Request { write, gvk, namespace, name, .. } = request;
                 tracing::warn!(
                     occurrences,
@@ -143,7 +157,8 @@ impl Webhook {
         }
     }
 
-    /// An operator that cannot find the object which we have repaired takes it for missing.
+    /// Makes an Event if a writer keeps creating an object that we repair, as an operator does that cannot find
+    /// it.
     fn notice_recreation(&self, request: &Request<'_>, verdict: &Verdict, now: Instant) {
         if request.dry_run || request.write.old.is_some() || request.name.is_empty() {
             return;

@@ -23,7 +23,8 @@ impl PartialEq for Identity {
 }
 
 impl Identity {
-    /// With no `ca`, the last certificate of the chain is the one to trust.
+    /// Reads a certificate chain and its key. With no `ca`, the last certificate of the chain is the one to
+    /// trust.
     pub fn from_pem(chain: &[u8], key: &[u8], ca: Option<&[u8]>) -> anyhow::Result<Self> {
         let chain = certificates_in(chain).context("bad certificate")?;
         let authorities = match ca {
@@ -41,7 +42,7 @@ impl Identity {
     }
 }
 
-/// At least one.
+/// The certificates in a PEM file. It is an error if there is none.
 pub fn certificates_in(pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let certificates = CertificateDer::pem_slice_iter(pem)
         .collect::<Result<Vec<_>, _>>()

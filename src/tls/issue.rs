@@ -22,7 +22,8 @@ pub struct Lifetimes {
     pub leaf: Duration,
 }
 
-/// As PEM. There is no `Debug`, so that the keys cannot reach a log.
+/// A CA and a serving certificate with their keys, as PEM. There is no `Debug`, so that the keys cannot reach a
+/// log.
 #[derive(Clone, Default, PartialEq)]
 pub struct Material {
     pub ca_cert: String,

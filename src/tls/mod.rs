@@ -19,7 +19,8 @@ fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
 
-/// A certificate under a new CA waits until the API server is known to trust that CA.
+/// The certificate that is served, and the newest one. A certificate under a new CA waits until the API server
+/// is known to trust that CA.
 #[derive(Debug)]
 pub struct Certificates {
     serving: ArcSwapOption<Identity>,
@@ -71,7 +72,8 @@ impl Certificates {
         self.serving.load().as_ref().is_some_and(|serving| serving.expires > jiff::Timestamp::now())
     }
 
-    /// With `client_ca`, only clients with a certificate from that CA get through.
+    /// The TLS settings of the webhook's port. With `client_ca`, only clients with a certificate from that CA
+    /// get through.
     pub fn server_config(self: &Arc<Self>, client_ca: Option<&[u8]>) -> anyhow::Result<ServerConfig> {
         let verifier = match client_ca {
             Some(pem) => {

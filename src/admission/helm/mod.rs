@@ -14,7 +14,7 @@ use crate::json::{Json, Path};
 use crate::manifest::{self, Document};
 use crate::rules::{
     Action, Bundle, Finding, Interest, Lookup, Mode, Operations, Origin, Outcome, Pipeline, Placement, Policy, Problem,
-    Subject, Unavailable, Write, cel,
+    Subject, UNKNOWN_FIELD, Unavailable, Write, cel,
 };
 use crate::schema::{Crd, Gvk, Node, builtin};
 
@@ -76,19 +76,11 @@ fn judge_release(
     policy: &Policy,
     lookup: &dyn Lookup,
 ) -> Vec<Finding> {
-    let unchecked = |what: String| {
-        let problem = Problem::new(
-            &Path::of(&["data", "release"]),
-            what,
-            "Run `helm template` through `prunesafe check -` instead.",
-        );
-        let action =
-            if policy.rules.iter().all(|rule| rule.mode == Mode::Audit) { Action::Audit } else { Action::Warn };
-        Finding::new(crate::rules::UNKNOWN_FIELD, action, secret, problem)
-    };
     let release = match Release::decode(secret.object["data"]["release"].text()) {
         Ok(release) => release,
-        Err(reason) => return vec![unchecked(format!("the Helm release was not checked, because {reason}."))],
+        Err(reason) => {
+            return vec![unchecked(secret, policy, format!("the Helm release was not checked, because {reason}."))];
+        }
     };
 
     let namespace = release.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or(secret.namespace);
@@ -107,7 +99,11 @@ fn judge_release(
     for (template, document) in documents(&release) {
         let found = match document.map(|document| pipeline.judge(&document)) {
             Some(Ok(outcomes)) => findings_of(outcomes),
-            _ => vec![unchecked("a manifest in the Helm release was not checked, because it cannot be read.".into())],
+            _ => vec![unchecked(
+                secret,
+                policy,
+                "a manifest in the Helm release was not checked, because it cannot be read.".into(),
+            )],
         };
         findings.extend(found.into_iter().map(|finding| Finding { file: template.clone(), ..finding }));
         if findings.len() > MAX_FINDINGS {
@@ -123,6 +119,14 @@ fn judge_release(
         }
     }
     findings
+}
+
+/// The finding for a release, or a part of one, that could not be judged.
+fn unchecked(secret: &Subject<'_>, policy: &Policy, message: String) -> Finding {
+    let hint = "Run `helm template` through `prunesafe check -` instead.";
+    let only_audits = policy.rules.iter().all(|rule| rule.mode == Mode::Audit);
+    let action = if only_audits { Action::Audit } else { Action::Warn };
+    Finding::new(UNKNOWN_FIELD, action, secret, Problem::new(&Path::of(&["data", "release"]), message, hint))
 }
 
 /// Calls `inspect` with the object's manifest in the release that the Secret holds, if it has one.
@@ -157,8 +161,8 @@ fn documents(release: &Release) -> impl Iterator<Item = (Option<String>, Option<
     })
 }
 
-/// Helm and the API server deal with a malformed manifest themselves, and a place in the rendered
-/// text would mean nothing to the chart's author.
+/// The findings alone. Helm and the API server deal with a malformed manifest themselves, and a place in the
+/// rendered text would mean nothing to the chart's author.
 fn findings_of(outcomes: Vec<Outcome>) -> Vec<Finding> {
     let mut all = Vec::new();
     for outcome in outcomes {
@@ -169,8 +173,8 @@ fn findings_of(outcomes: Vec<Outcome>) -> Vec<Finding> {
     all
 }
 
-/// Helm never upgrades the CRDs in `crds/`, so some charts do it in a Job that runs first. What
-/// the schemas will be by then, we cannot tell.
+/// Whether a Job that runs first seems to upgrade CRDs, which Helm never does for those in `crds/`. We then
+/// cannot tell what the schemas will be.
 fn has_crd_upgrade_job(release: &Release) -> bool {
     release.hooks().iter().any(|hook| {
         let runs_first =

@@ -10,7 +10,7 @@ use serde::Deserialize;
 /// A Secret holds 1 MiB, which YAML that is mostly CRDs unpacks to about 15 MiB.
 const MAX_UNPACKED_BYTES: usize = 32 << 20;
 
-/// The chart and the values are skipped as they stream by.
+/// The parts of a Helm release that we judge. The chart and the values are skipped as they stream by.
 #[derive(Debug, Deserialize)]
 pub struct Release {
     #[serde(default)]
@@ -30,7 +30,7 @@ pub struct Hook {
     pub events: Option<Vec<String>>,
 }
 
-/// It never quotes the release, which holds the user's values.
+/// Why a release cannot be unpacked. It never quotes the release, which holds the user's values.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Undecodable {
     #[error("it is not base64")]
@@ -75,7 +75,7 @@ impl Packed {
         self.0.starts_with(&[0x1f, 0x8b])
     }
 
-    /// gzip ends with the size of what it holds.
+    /// The unpacked size, which gzip gives in its last four bytes.
     fn declared_bytes(&self) -> Result<usize, Undecodable> {
         let bytes = match self.0.last_chunk() {
             Some(trailer) if self.is_gzip() => u32::from_le_bytes(*trailer) as usize,

@@ -97,7 +97,7 @@ impl Check {
         self.reporting.conclude(&report)
     }
 
-    /// The cluster's, and then those of `--crds`, which win.
+    /// Loads the cluster's schemas, and then those of `--crds`, which win.
     fn schemas(&self) -> anyhow::Result<Bundle> {
         let mut bundle = Bundle::new(Detail::Values);
         if self.cluster {

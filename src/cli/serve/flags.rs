@@ -93,15 +93,16 @@ pub enum LogFormat {
     Json,
 }
 
-/// Also takes an IPv6 address without brackets, which is what `$(POD_IP):10250` may expand to.
+/// Parses an address and a port. It also takes an IPv6 address without brackets, which is what
+/// `$(POD_IP):10250` may expand to.
 fn parse_address(text: &str) -> Result<SocketAddr, String> {
-    let bare = || {
-        text.rsplit_once(':')
-            .and_then(|(ip, port)| Some(SocketAddr::new(ip.parse::<IpAddr>().ok()?, port.parse().ok()?)))
-    };
-    bare()
-        .or_else(|| text.to_socket_addrs().ok()?.next())
-        .ok_or_else(|| "expected an address and a port, such as 127.0.0.1:8443".into())
+    if let Some((ip, port)) = text.rsplit_once(':')
+        && let (Ok(ip), Ok(port)) = (ip.parse::<IpAddr>(), port.parse())
+    {
+        return Ok(SocketAddr::new(ip, port));
+    }
+    let resolved = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    resolved.ok_or_else(|| "expected an address and a port, such as 127.0.0.1:8443".into())
 }
 
 fn parse_url(text: &str) -> Result<Uri, String> {

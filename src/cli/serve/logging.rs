@@ -11,7 +11,7 @@ use super::flags::LogFormat;
 /// Beyond this, lines are dropped: a blocked log must not block admission.
 const MAX_QUEUED_LINES: usize = 1024;
 
-/// Dropping the guard flushes the log.
+/// Starts the log. Dropping the guard flushes the log.
 pub fn start(format: LogFormat, level: tracing::Level) -> WorkerGuard {
     let (writer, guard) =
         NonBlockingBuilder::default().buffered_lines_limit(MAX_QUEUED_LINES).finish(std::io::stderr());

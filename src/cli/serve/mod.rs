@@ -146,7 +146,8 @@ impl Serve {
         }
     }
 
-    /// From files or, outside a cluster, generated to outlast the process.
+    /// Loads the certificate from the given files. Without those, and outside a cluster, it generates one that
+    /// outlasts the process.
     fn load_certificate(&self, state: &Arc<State>) -> anyhow::Result<()> {
         let files: Vec<_> = [&self.tls_cert, &self.tls_key, &self.tls_ca].into_iter().flatten().cloned().collect();
         let is_standalone = !self.crds.is_empty();
@@ -154,12 +155,10 @@ impl Serve {
             return reload::follow("certificate", files, state, move |state, contents| {
                 let [cert, key, ca @ ..] = contents else { bail!("--tls-cert and --tls-key go together") };
                 state.offer_certificate(Identity::from_pem(cert, key, ca.first().map(Vec::as_slice))?);
-                // There is no registration to wait for.
-                state
-                    .certificates
-                    .newest()
-                    .filter(|_| is_standalone)
-                    .inspect(|newest| state.certificates.serve(newest));
+                // A standalone server has no registration to wait for.
+                if is_standalone && let Some(newest) = state.certificates.newest() {
+                    state.certificates.serve(&newest);
+                }
                 Ok(())
             });
         }

@@ -121,7 +121,7 @@ impl<'a> Session<'a> {
     }
 }
 
-/// The API server's own words may quote an object.
+/// Describes an error by its status alone, since the API server's own words may quote an object.
 fn reason(error: &Error) -> String {
     match error.code() {
         Some(403) => "that is forbidden".into(),

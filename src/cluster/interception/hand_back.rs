@@ -37,7 +37,8 @@ pub fn handed_back(crd: &Value, earlier_owners: &[Value]) -> Value {
     if entries.is_empty() { json!([{}]) } else { entries.into() }
 }
 
-/// Every manifest of a CRD has both `spec.group` and `spec.versions`.
+/// The manager that most likely applied the CRD. Every manifest of a CRD has both `spec.group` and
+/// `spec.versions`.
 fn likely_owner(entries: &[Value]) -> Option<&Value> {
     let authors = entries.iter().filter(|entry| entry.pointer(GROUP).is_some());
     authors.max_by_key(|entry| (entry["operation"] == "Apply", entry["time"].as_str()))

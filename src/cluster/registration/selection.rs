@@ -64,7 +64,7 @@ pub fn any_of(interests: &[Interest]) -> String {
     joined(clauses, " || ")
 }
 
-/// Each term stands in parentheses, so that an `||` in one cannot escape.
+/// Joins CEL terms with an operator. Each term stands in parentheses, so that an `||` in one cannot escape.
 fn joined(terms: impl IntoIterator<Item = String>, operator: &str) -> String {
     terms.into_iter().map(|term| format!("({term})")).collect::<Vec<_>>().join(operator)
 }

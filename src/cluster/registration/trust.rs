@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::ByteString;
 use rustls::pki_types::CertificateDer;
 
-use super::configuration::{Configuration, Webhook};
+use super::configuration::Configuration;
 use crate::tls::{Certificates, Identity, certificates_in, to_pem};
 
 /// A CA stays published this long after we have stopped using it. Other replicas may still be
@@ -30,7 +30,7 @@ impl Trust {
         self.keep(&bundles(configuration).next().unwrap_or_default(), Instant::now());
     }
 
-    /// For `caBundle`.
+    /// The CAs to publish as `caBundle`.
     pub fn bundle<'a>(&mut self, in_use: impl IntoIterator<Item = &'a Identity>, now: Instant) -> ByteString {
         for identity in in_use {
             self.keep(&identity.authorities, now);
@@ -72,8 +72,8 @@ impl Trust {
 }
 
 fn bundles(configuration: &Configuration) -> impl Iterator<Item = Vec<CertificateDer<'static>>> {
-    let bundle = |webhook: &Webhook| certificates_in(&webhook.client_config.ca_bundle.as_ref()?.0).ok();
-    configuration.webhooks.iter().map(move |webhook| bundle(webhook).unwrap_or_default())
+    let pems = configuration.webhooks.iter().map(|webhook| webhook.client_config.ca_bundle.as_ref());
+    pems.map(|pem| pem.and_then(|pem| certificates_in(&pem.0).ok()).unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -97,7 +97,7 @@ struct Entry<'a> {
 }
 
 impl Entry<'_> {
-    /// `None` if there is nothing to select.
+    /// Builds one webhook entry. `None` if there is nothing to select.
     fn build(
         &self,
         suffix: &str,
@@ -140,7 +140,8 @@ fn condition(name: &str, expression: String) -> MatchCondition {
     MatchCondition { name: name.into(), expression }
 }
 
-/// Selectors have no globs. Those exemptions are applied after the call.
+/// Selects the namespaces that are not exempt by a plain name. Selectors have no globs, so those exemptions are
+/// applied after the call.
 fn namespace_selector(config: &Config) -> LabelSelector {
     let names: BTreeSet<_> = config.policy.exempt_namespaces.patterns().iter().filter(|it| is_dns_label(it)).collect();
     if names.is_empty() {

@@ -18,7 +18,7 @@ use crate::schema::{Catalog, Crd, Gvk, builtin};
 
 const PAGE_SIZE: u32 = 100;
 
-/// Is told how the scan goes.
+/// Whatever is told how the scan goes.
 pub trait Observer {
     fn starts(&mut self, resource: &str, done: usize, total: usize);
     fn judged(&mut self, subject: &Subject<'_>, findings: Vec<Finding>);
@@ -126,7 +126,7 @@ impl<O: Observer> Scanner<'_, O> {
     }
 }
 
-/// The items of a list do not all say what they are.
+/// The subject for an object of a listed kind. The items of a list do not all say what they are.
 fn stored<'a>(object: &'a Json<'a>, gvk: Gvk<'a>) -> Subject<'a> {
     let metadata = &object["metadata"];
     Subject::identified(object, gvk, metadata["namespace"].text(), metadata["name"].text(), Origin::Stored)
@@ -145,7 +145,7 @@ fn kinds_to_list<'a>(config: &Config, catalog: &'a Catalog) -> Vec<Listed<'a>> {
 }
 
 impl<'a> Listed<'a> {
-    /// Through a version that shows every stored field, if there is one.
+    /// A custom kind, in a version that shows every stored field if there is one.
     fn custom(crd: &'a Crd) -> Option<Self> {
         let version = crd.complete_view().or_else(|| crd.served().next())?;
         let gvk = Gvk { group: &crd.group, version: &version.name, kind: &crd.kind };
@@ -173,7 +173,8 @@ fn page() -> ListParams {
     ListParams::default().limit(PAGE_SIZE)
 }
 
-/// A missing right or a broken conversion webhook spoils one resource, not the scan. Gives whether it was listed.
+/// Gives whether the list succeeded. A missing right or a broken conversion webhook is only reported, so that
+/// it spoils one resource and not the scan.
 fn tolerate<T>(
     outcome: Result<T, Error>,
     collection: Collection<'_>,

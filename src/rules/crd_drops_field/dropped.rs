@@ -43,7 +43,8 @@ impl<'a> DroppedFields<'a> {
         }
     }
 
-    /// With a caveat, not all objects were seen, so the fields that were not seen in use warn too.
+    /// One problem for each dropped field that is in use. A caveat says that not all objects were seen, and
+    /// then the other dropped fields warn too.
     pub fn problems(&self, caveat: Option<&str>) -> Vec<Problem> {
         let mut problems = Vec::new();
         for (path, usage) in &self.in_use {

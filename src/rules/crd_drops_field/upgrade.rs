@@ -59,7 +59,7 @@ impl<'a> CrdUpgrade<'a> {
         self.installed.version(version).is_some() && self.new.version(version).is_none()
     }
 
-    /// Each with the id of its rule. A caveat says that not all objects were seen.
+    /// All that would break, each with the id of its rule. A caveat says that not all objects were seen.
     pub fn problems(&self, caveat: Option<&str>) -> Vec<(&'static str, Problem)> {
         let mut problems = self.dropped.problems(caveat);
         problems.extend(self.written_through_unserved.iter().map(|(version, usage)| self.unserved(version, usage)));

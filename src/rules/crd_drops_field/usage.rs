@@ -10,7 +10,7 @@ const MAX_EXAMPLES: usize = 3;
 /// Closing a free-form object can drop any number of distinct keys.
 const MAX_TOPICS: usize = 1000;
 
-/// Displayed as `4 stored objects (shop/a, shop/b, shop/c, ...)`.
+/// The stored objects that one thing concerns. Displayed as `4 stored objects (shop/a, shop/b, shop/c, ...)`.
 #[derive(Default)]
 pub struct Usage {
     objects: usize,

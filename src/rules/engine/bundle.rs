@@ -79,7 +79,7 @@ impl Bundle {
         Ok(())
     }
 
-    /// Of two CRDs for one kind the later wins.
+    /// Compiles a CRD into the catalog. Of two CRDs for one kind the later wins.
     pub fn add_crd(&mut self, object: &Json<'_>) -> Result<(), InvalidCrd> {
         let crd = Crd::compile(object, self.detail)?;
         if self.detail == Detail::Values {
@@ -92,8 +92,8 @@ impl Bundle {
         Ok(())
     }
 
-    /// kustomize rewrites a subject that names the account as it is written, so that counts as well
-    /// as each name and namespace that it is given.
+    /// Adds a ServiceAccount under each name and namespace that kustomize gives it. It also counts as it is
+    /// written, since kustomize rewrites a subject that names it so.
     fn add_kustomized_account(&mut self, account: &Json<'_>, placement: Placement<'_>) {
         let (name, written) = (account["metadata"]["name"].text(), account["metadata"]["namespace"].text());
         let namespace = placement.namespace_of(account);

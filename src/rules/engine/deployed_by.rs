@@ -26,13 +26,13 @@ pub struct DeployedBy {
 impl DeployedBy {
     pub const APPLICATION: &str = "Application";
 
-    /// `None` if the name is empty.
+    /// Names a deployer. `None` if the name is empty.
     pub fn new(kind: &str, namespace: &str, name: &str) -> Option<Self> {
         let [namespace, name] = [namespace, name].map(|text| shortened(text, MAX_NAME_BYTES).into_owned());
         (!name.is_empty()).then(|| Self { kind: kind.into(), namespace, name })
     }
 
-    /// By the marks that each tool leaves. The outermost tool wins, as Flux runs Helm.
+    /// Reads the marks that each tool leaves on an object. The outermost tool wins, as Flux runs Helm.
     pub fn of(subject: &Subject<'_>) -> Option<Self> {
         let (labels, annotations) = (&subject.object["metadata"]["labels"], &subject.object["metadata"]["annotations"]);
         let marked = |kind, marks: &Json<'_>, namespace_key, name_key| {
@@ -57,7 +57,8 @@ impl DeployedBy {
             })
     }
 
-    /// Argo CD writes `NAMESPACE_NAME` for an Application outside its own namespace.
+    /// The Application that a tracking mark names. Argo CD writes `NAMESPACE_NAME` for an Application outside
+    /// its own namespace.
     fn application(instance: &str) -> Option<Self> {
         let (namespace, name) = instance.split_once('_').unwrap_or(("", instance));
         Self::new(Self::APPLICATION, namespace, name)

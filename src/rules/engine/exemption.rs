@@ -16,7 +16,7 @@ pub struct Globs {
 }
 
 impl Globs {
-    /// For patterns in our own source, which tests cover.
+    /// Compiles patterns that are known to be valid. If one is not, the result matches nothing.
     pub fn of(patterns: &[&str]) -> Self {
         Self::try_from(patterns.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap_or_default()
     }
@@ -80,7 +80,7 @@ impl Exemption {
         self.namespaces.is_empty() && self.users.is_empty() && self.kinds.is_empty() && self.paths.is_empty()
     }
 
-    /// With no `path`, whether it covers the subject as a whole.
+    /// Whether it covers the finding at this path or, with no path, the subject as a whole.
     pub fn covers(&self, rule: &str, subject: &Subject<'_>, path: Option<&str>) -> bool {
         let user = match subject.origin {
             Origin::Write(write) | Origin::Release { write, .. } => Some(write.user),

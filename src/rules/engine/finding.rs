@@ -104,7 +104,7 @@ impl Problem {
     }
 }
 
-/// From weakest to strongest.
+/// What was done about a finding, from weakest to strongest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
@@ -125,7 +125,8 @@ impl Action {
     }
 }
 
-/// The serialized form is public: it is the same in audit records and in reports.
+/// A problem with its rule, its object and its action. The serialized form is public: it is the same in audit
+/// records and in reports.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Finding {
@@ -186,7 +187,7 @@ impl Finding {
             cause: None,
             pointer: problem.pointer,
             explains_fields_below: problem.explains_fields_below,
-            repair: problem.repair.filter(|_| action == Action::Patch),
+            repair: if action == Action::Patch { problem.repair } else { None },
             asks_to_retry: action == Action::Deny && problem.gravity == Gravity::Undecided,
         }
     }

@@ -53,7 +53,7 @@ pub struct Placement<'a> {
 }
 
 impl<'a> Placement<'a> {
-    /// For manifests that are applied as they stand.
+    /// A placement for manifests that are applied as they stand.
     pub fn within(default_namespace: &'a str) -> Self {
         Self { default_namespace, kustomized: Kustomized::NOT }
     }

@@ -26,7 +26,7 @@ pub struct Revision<'a> {
     pub resource_version: &'a str,
 }
 
-/// Calls may block. The defaults are those of a world with no cluster.
+/// Answers the rules' questions. Calls may block. The default methods answer as if there were no cluster.
 pub trait Lookup {
     /// The CRD from memory, which may lag behind the cluster.
     fn crd(&self, group: &str, kind: &str) -> Option<Arc<Crd>>;

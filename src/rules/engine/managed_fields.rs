@@ -9,6 +9,9 @@ use serde_json::{Value, json};
 use crate::json::{Json, Path, Step, patch};
 use crate::schema::Crd;
 
+/// The key under which an entry has its tree.
+pub const FIELD_SET: &str = "fieldsV1";
+
 /// The fields of one manager, for one kind of operation.
 #[derive(Clone, Copy)]
 pub struct Entry<'a>(pub &'a Json<'a>);
@@ -28,7 +31,7 @@ impl<'a> Entry<'a> {
         self.0["time"].text()
     }
 
-    /// Empty for a write to the object itself.
+    /// The subresource that was written. Empty for a write to the object itself.
     pub fn subresource(self) -> &'a str {
         self.0["subresource"].text()
     }

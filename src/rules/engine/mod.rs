@@ -38,14 +38,14 @@ pub use writer::Writer;
 
 use crate::schema::Catalog;
 
-/// The type that implements this holds the rule's options, and is read from the configuration.
+/// A rule. The type that implements this holds the rule's options, and is read from the configuration.
 pub trait Rule: Send + Sync {
     fn judge(&self, case: &Case<'_>) -> Vec<Problem>;
 
     /// The writes that the API server must send for this rule.
     fn interests(&self, catalog: &Catalog) -> Vec<Interest>;
 
-    /// Those of them that it can repair.
+    /// The writes among its interests that it can repair.
     fn repair_interests(&self, catalog: &Catalog) -> Vec<Interest> {
         self.interests(catalog)
     }

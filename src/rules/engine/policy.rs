@@ -13,7 +13,7 @@ use super::{
 use crate::json::Json;
 use crate::schema::{Catalog, Crd, Node, builtin};
 
-/// From weakest to strongest.
+/// What a rule is to do about its problems, from weakest to strongest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mode {
     Off,
@@ -79,7 +79,7 @@ impl Policy {
         self.judge_with(subject, lookup, |_| true)
     }
 
-    /// Only the findings that come with a repair to apply, or that ask for time to make one.
+    /// The findings that come with a repair to apply, or that ask for time to make one.
     pub fn repairs(&self, subject: &Subject<'_>, lookup: &dyn Lookup) -> Vec<Finding> {
         let mut findings = self.judge_with(subject, lookup, |active| active.mode_for(subject) == Mode::Patch);
         findings.retain(|finding| finding.action == Action::Patch || finding.asks_to_retry);

@@ -44,8 +44,8 @@ fn is_for_a_tool(finding: &Finding, subject: &Subject<'_>) -> bool {
         || !is_about_key && subject.object.pointed_at(pointer).is_some_and(|value| is_encrypted(value.text()))
 }
 
-/// kustomize fills in the namespace of a subject that names one of its ServiceAccounts, and a patch
-/// may supply or replace any subject.
+/// Whether it is about an RBAC subject that kustomize may still mend. kustomize fills in the namespace of a
+/// subject that names one of its ServiceAccounts, and a patch may supply or replace any subject.
 fn is_left_to_kustomize(finding: &Finding, subject: &Subject<'_>, placement: Placement<'_>) -> bool {
     let is_kustomized = !placement.kustomized.transformations.is_empty();
     let is_missing = subject.object.pointed_at(&finding.pointer).is_none_or(Json::is_empty);
@@ -53,7 +53,8 @@ fn is_left_to_kustomize(finding: &Finding, subject: &Subject<'_>, placement: Pla
         && (subject.form == Form::Base || is_missing && (is_kustomized || subject.form == Form::Patch))
 }
 
-/// The keys of a map that stands for a list are no unknown fields, and a misspelt field is not missing as well.
+/// Drops the findings that follow from another. The keys of a map that stands for a list are no unknown fields,
+/// and a misspelt field is not missing as well.
 fn drop_consequences(findings: &mut Vec<Finding>) {
     let mistyped: HashSet<_> =
         findings.iter().filter(|it| it.explains_fields_below).map(|it| it.pointer.clone()).collect();

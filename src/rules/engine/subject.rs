@@ -110,7 +110,7 @@ impl<'a> Subject<'a> {
         (applied.delivery == Delivery::New && Gvk::of(&applied.manifest) == self.gvk).then_some(&applied.manifest)
     }
 
-    /// In such a manifest we cannot tell an old mistake from a new one.
+    /// Whether it is a manifest of a Helm upgrade, where we cannot tell an old mistake from a new one.
     pub fn is_in_helm_upgrade(&self) -> bool {
         matches!(self.origin, Origin::Release { is_upgrade: true, .. })
     }
@@ -123,13 +123,14 @@ impl<'a> Subject<'a> {
         self.write().is_some_and(|write| write.subresource == "status")
     }
 
-    /// Such a field is not denied: typed clients and templates send empty values unasked, and an
-    /// operator must be able to report its status.
+    /// Whether the field is empty or belongs to the status. Such a field is not denied: typed clients and
+    /// templates send empty values unasked, and an operator must be able to report its status.
     pub fn is_status_or_empty(&self, field: &Unknown<'_>) -> bool {
         field.value.is_empty() || self.is_status_write() || field.path.is_under("status")
     }
 
-    /// Such an object is not denied, since that would block a deletion or a disaster recovery.
+    /// Whether the write is part of a deletion or of a restore. Such a write is never denied, since that would
+    /// block the deletion or a disaster recovery.
     pub fn is_deleting_or_restored(&self) -> bool {
         self.write().is_some() && (self.is_restore() || !self.object["metadata"]["deletionTimestamp"].is_null())
     }

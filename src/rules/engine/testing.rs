@@ -35,7 +35,7 @@ pub fn applied(version: &str, spec: Value) -> Value {
     object
 }
 
-/// Its methods give findings as `action path`.
+/// A configuration and a fake cluster. Its methods give findings as `action path`.
 pub struct World {
     pub config: Config,
     pub bundle: Bundle,

@@ -43,7 +43,7 @@ fn is_same_departure(earlier: &Difference<'_>, now: &Difference<'_>) -> bool {
     }
 }
 
-/// `None` if the writer turns out to be a deployer.
+/// Describes one undone field. `None` if the writer turns out to be a deployer.
 fn problem(case: &Case<'_>, write: &Write<'_>, old: &Json<'_>, difference: &Difference<'_>) -> Option<Problem> {
     let (subject, path) = (case.subject, &difference.path);
     let mut writer = Writer { user: Some(write.user), managers: named_manager(write) };

@@ -68,7 +68,8 @@ fn exposes_to_pruning(subject: &Subject<'_>, write: &Write<'_>) -> bool {
     loses_owner || write.field_manager.is_empty() && is_protected(old) && !is_protected(subject.object)
 }
 
-/// If the client names no manager, the API server has recorded one from its user agent.
+/// The field managers of the write at hand. If the client names no manager, the API server has recorded one
+/// from its user agent.
 fn writing_managers<'a>(subject: &Subject<'a>, write: &Write<'a>, label: &str) -> Vec<&'a str> {
     if !write.field_manager.is_empty() {
         return vec![write.field_manager];

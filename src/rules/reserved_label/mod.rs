@@ -166,7 +166,7 @@ impl ReservedLabel {
         subject.has_owner() || !author.is_person()
     }
 
-    /// `None` if the object is best left as it is.
+    /// Chooses the repair. `None` if the object is best left as it is.
     fn remedy(&self, case: &Case<'_>, label: &str, author: &Writer<'_>, treatment: Treatment) -> Option<Remedy> {
         let subject = case.subject;
         // Argo CD's annotations mean nothing to kubectl.
@@ -220,7 +220,7 @@ fn is_protected(object: &Json<'_>) -> bool {
     protection(&Path::of(&[]), object).is_none()
 }
 
-/// `None` if the object is protected already.
+/// The problem whose repair adds Argo CD's protecting annotations. `None` if the object is protected already.
 fn protection(path: &Path<'_>, object: &Json<'_>) -> Option<Problem> {
     let mut operations = Vec::new();
     for (annotation, wanted) in ARGO_PROTECTION {

@@ -5,26 +5,28 @@
 
 use super::describe::Describer;
 use super::write::are_among;
-use crate::json::{Json, Path};
+use crate::json::Json;
 use crate::rules::cleared_field::cleared;
 use crate::rules::{BuiltinSchema, Case, Evidence, Gravity, Problem, Unavailable, Unpruned};
 use crate::schema::{Gvk, unknown_fields, unknown_fields_where};
 
 pub fn judge(case: &Case<'_>) -> Vec<Problem> {
     let subject = case.subject;
-    let (manifest, fate) = match (case.evidence, subject.new_manifest()) {
-        (Evidence::Stored { applied: Some(applied) }, _) => (&applied.manifest, "was dropped"),
-        (Evidence::Unpruned(Unpruned::Manifest), _) => (subject.object, "would be dropped"),
-        (_, Some(manifest)) if !is_clean(case, manifest) => (manifest, "would be dropped"),
+    let manifest = match (case.evidence, subject.new_manifest()) {
+        (Evidence::Stored { applied: Some(applied) }, _) => &applied.manifest,
+        (Evidence::Unpruned(Unpruned::Manifest), _) => subject.object,
+        (_, Some(manifest)) if !is_clean(case, manifest) => manifest,
         _ => return Vec::new(),
     };
     let gvk = Gvk::of(manifest);
     let Some(BuiltinSchema { root, doubt }) = case.builtin_schema(gvk) else { return Vec::new() };
-    // A field that has arrived is one that this cluster knows.
-    let has_arrived = |path: &_| matches!(case.evidence, Evidence::Pruned { .. }) && subject.object.at(path).is_some();
-    // In an update, the API server has obeyed a key such as `$retainKeys` as part of the patch.
-    let is_directive = |path: &Path<'_>| subject.old().is_some() && path.is_directive();
-    let fields = unknown_fields_where(&root, manifest, |path, _| !has_arrived(path) && !is_directive(path));
+    let fields = unknown_fields_where(&root, manifest, |path, _| {
+        // A field that has arrived is one that this cluster knows.
+        let has_arrived = matches!(case.evidence, Evidence::Pruned { .. }) && subject.object.at(path).is_some();
+        // In an update, the API server has obeyed a key such as `$retainKeys` as part of the patch.
+        let was_obeyed = subject.old().is_some() && path.is_directive();
+        !has_arrived && !was_obeyed
+    });
     if fields.is_empty() {
         return Vec::new();
     }
@@ -36,8 +38,7 @@ pub fn judge(case: &Case<'_>) -> Vec<Problem> {
     let describer = Describer::new(manifest, subject.origin, gvk, &root, None);
     let mut problems = Vec::new();
     for (field, is_old) in fields.iter().zip(are_old) {
-        let fate = if is_old || subject.is_deleting_or_restored() { "is dropped" } else { fate };
-        let mut problem = describer.describe(field, fate).advisory_if(is_old || subject.is_in_helm_upgrade());
+        let mut problem = describer.describe_applied(field, subject, is_old).advisory_if(subject.is_in_helm_upgrade());
         if let Some(reason) = &doubt {
             problem.message = format!("{} This cluster may know it all the same: {reason}.", problem.message);
             let can_wait = matches!(reason, Unavailable::Passing(_)) && problem.gravity != Gravity::Advisory;

@@ -1,7 +1,7 @@
 //! Puts unknown fields into words, without showing a value that a typo has put into a key.
 
 use crate::json::{Json, Member, Path};
-use crate::rules::{Basis, Gravity, Origin, Problem};
+use crate::rules::{Basis, Gravity, Origin, Problem, Subject};
 use crate::schema::hint::{Advisor, Hint, closest, is_same_word};
 use crate::schema::{Crd, Gvk, Node, Unknown, builtin, object_meta};
 use crate::text::{HIDDEN_KEY, split_fused, without_fused_value};
@@ -35,7 +35,7 @@ impl<'a> Describer<'a> {
         Self { manifest, origin, gvk, schema, crd, advisor: Advisor::new(manifest, schema, crd) }
     }
 
-    /// `fate` completes "... is not in v1 and".
+    /// Makes a problem of an unknown field. `fate` completes "... is not in v1 and".
     pub fn describe(&self, field: &Unknown<'a>, fate: &str) -> Problem {
         // Generators and templates leave nulls behind, and with those nothing is lost.
         let usual_gravity = if field.value.is_null() { Gravity::Advisory } else { Gravity::Deniable };
@@ -72,6 +72,17 @@ impl<'a> Describer<'a> {
             basis: Basis::Observed,
             explains_fields_below: false,
         }
+    }
+
+    /// Makes a problem of a field that is lost when its manifest is applied. One that the manifest had
+    /// before is only advisory.
+    pub fn describe_applied(&self, field: &Unknown<'a>, subject: &Subject<'_>, is_old: bool) -> Problem {
+        let fate = match subject.origin {
+            Origin::Stored => "was dropped",
+            _ if is_old || subject.is_deleting_or_restored() => "is dropped",
+            _ => "would be dropped",
+        };
+        self.describe(field, fate).advisory_if(is_old)
     }
 
     fn hint(&self, field: &Unknown<'a>) -> Hint {

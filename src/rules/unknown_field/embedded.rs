@@ -30,7 +30,8 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    /// `schema` is that of the innermost manifest around the value, which starts at `depth`.
+    /// Visits the children of a value. `schema` is that of the innermost manifest around the value, which
+    /// starts at `depth`.
     fn descend(&mut self, value: &'a Json<'a>, schema: Option<&Node>, depth: usize) {
         let members = value.members().iter().map(|member| (Step::Key(&member.key), &member.value));
         let items = value.items().iter().enumerate().map(|(index, item)| (Step::Index(index), item));
@@ -57,7 +58,8 @@ impl<'a> Search<'a> {
         self.descend(value, schema, depth);
     }
 
-    /// `None` also if the value has none of its kind's fields, and so is something else that names a kind.
+    /// The schema and the CRD of an embedded object, if we have them. `None` also if the value has none of its
+    /// kind's fields, and so is something else that names a kind.
     fn schema_of(&self, value: &Json<'_>) -> Option<(Arc<Node>, Option<Arc<Crd>>)> {
         let gvk = Gvk::of(value);
         let (schema, crd) = if builtin::is_group(gvk.group) {

@@ -11,7 +11,7 @@ use crate::schema::hint::closest;
 use crate::schema::versions::{self, Fate};
 use crate::schema::{Catalog, Crd, Gvk, builtin, unknown_fields};
 
-/// For an object whose kind has no CRD that we know.
+/// Finds the mistake in the `apiVersion` or `kind` of an object that has no CRD we know.
 pub fn impossible(case: &Case<'_>) -> Option<Problem> {
     let gvk = case.subject.gvk;
     let in_cluster = case.lookup.builtin_schema(gvk);
@@ -38,7 +38,7 @@ pub fn impossible(case: &Case<'_>) -> Option<Problem> {
     }
 }
 
-/// For an object whose CRD marks its version as deprecated.
+/// The problem of a version that its CRD marks as deprecated.
 pub fn deprecated(gvk: Gvk<'_>, crd: &Crd) -> Problem {
     let hint = match crd.served().find(|version| !version.deprecated) {
         Some(successor) => format!("Move to {} before an upgrade of the CRD removes it.", crd.api_version(successor)),
@@ -51,7 +51,8 @@ fn at_api_version(message: String, hint: impl Into<String>) -> Problem {
     Problem::new(&Path::of(&["apiVersion"]), message, hint)
 }
 
-/// It has no patch, since many defaults changed between the versions.
+/// The problem of a version that Kubernetes has removed. It has no patch, since many defaults changed between
+/// the versions.
 fn removed(gvk: Gvk<'_>, release: &str, replacement: Option<&str>) -> Problem {
     let hint = match replacement {
         Some(api_version) => format!("Use {api_version}. Kubernetes' deprecation guide lists the fields that differ."),
@@ -70,7 +71,7 @@ fn known_kinds<'a>(case: &Case<'a>) -> Vec<Gvk<'a>> {
     builtin::kinds().map(|kind| kind.gvk).chain(custom).collect()
 }
 
-/// The kind exists, but in another version or another group.
+/// The problem of a kind that exists, but in another version or another group.
 fn elsewhere(case: &Case<'_>, known: &[Gvk<'_>]) -> Option<Problem> {
     let gvk = case.subject.gvk;
     let is_meant = |other: &&Gvk<'_>| {
@@ -95,7 +96,7 @@ fn misspelt(gvk: Gvk<'_>, known: &[Gvk<'_>]) -> Option<Problem> {
     Some(Problem::new(&Path::of(&["kind"]), message, format!("Did you mean {meant}?")))
 }
 
-/// `VLAgent` is no slip for `VMAgent`.
+/// Whether two kinds differ in a capital letter, as `VLAgent` and `VMAgent` do. That is no slip.
 fn has_other_initials(a: &str, b: &str) -> bool {
     let differ_in_capitals = |(a, b): (u8, u8)| a != b && a.is_ascii_uppercase() && b.is_ascii_uppercase();
     a.len() == b.len() && a.bytes().zip(b.bytes()).any(differ_in_capitals)

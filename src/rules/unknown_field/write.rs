@@ -72,11 +72,10 @@ impl<'a> InWrite<'a> {
         let seen_in = if applied.is_sent() { SeenIn::SentManifest } else { SeenIn::EarlierManifest };
         let mut found = Vec::new();
         for (field, is_old) in fields.into_iter().zip(are_old) {
-            let fate = if is_old || subject.is_deleting_or_restored() { "is dropped" } else { "would be dropped" };
             // A value that did not arrive is proof. One that did may be in a newer CRD.
             let has_arrived = subject.object.at(&field.path) == Some(field.value);
             let basis = if has_arrived { Basis::CurrentSchema } else { Basis::Observed };
-            let problem = describer.describe(&field, fate).resting_on(basis).advisory_if(is_old);
+            let problem = describer.describe_applied(&field, subject, is_old).resting_on(basis);
             found.push(Found { field, problem, seen_in });
         }
         found
@@ -104,8 +103,8 @@ impl<'a> InWrite<'a> {
         are_among(fields, &unknown_fields(&old_version.schema, &old_manifest))
     }
 
-    /// After pruning, only a webhook can add an unknown field. The author can do nothing about
-    /// that, and if the field is stored there is nothing to do.
+    /// The unknown fields that are in the object although the API server has pruned it. Only a webhook can have
+    /// added them, so they only warn, and not even that if they will be stored.
     fn added_by_another_webhook(&self) -> Vec<Found<'a>> {
         let mut fields = self.new_in_object();
         fields.retain(|field| !self.crd.stores(&field.path));

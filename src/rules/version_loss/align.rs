@@ -62,7 +62,8 @@ impl<'a> Aligner<'a> {
     }
 }
 
-/// An item is known by its keys or, in a list without keys, by all that the writer can see of it.
+/// Finds where each stored item is in the updated list. An item is known by its keys or, in a list without
+/// keys, by all that the writer can see of it.
 fn align(stored: &[Json<'_>], updated: &[Json<'_>], schema: &Node, keys: Option<&[Box<str>]>) -> Vec<Place<usize>> {
     let identity = |item: &Json<'_>| match keys {
         Some(keys) => Json::Array(keys.iter().map(|key| item[key].clone()).collect()).to_string(),

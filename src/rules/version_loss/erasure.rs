@@ -71,7 +71,8 @@ impl Update<'_> {
             && !entries_now.any(|entry| entry.owns(path, stored))
     }
 
-    /// After such a removal, the owner could never apply the field again.
+    /// The problem of `managedFields` entries for the old version, after an apply has removed a field through
+    /// it. Unless they are moved, the owner can never apply the field again.
     fn owner_moved_to_old_version(&self, removed: &Path<'_>) -> Option<Problem> {
         if self.case.mode != Mode::Patch {
             return None;

@@ -44,7 +44,9 @@ impl Rule for VersionLoss {
             return problems;
         }
         let mut problems = overflow(case, crd, version, subject.object);
-        if let Some(old) = subject.old().filter(|_| version.erases) {
+        if version.erases
+            && let Some(old) = subject.old()
+        {
             problems.extend(erasure::judge(case, crd, version, old));
         }
         problems

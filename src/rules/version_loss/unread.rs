@@ -8,7 +8,8 @@ use crate::json::{Json, Path, Step};
 use crate::rules::{Evidence, Gravity, Mode, Problem, Unavailable, managed_fields};
 use crate::schema::Node;
 
-/// `erasable` has the fields of the schema that this object may have stored.
+/// Judges the update without the stored object. `erasable` has the fields of the schema that this object may
+/// have stored.
 pub fn judge(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavailable) -> Vec<Problem> {
     if matches!(reason, Unavailable::Passing(_)) && update.case.mode >= Mode::Patch {
         let postponing = postponing(update, erasable, reason);
@@ -61,7 +62,8 @@ fn not_known(update: &Update<'_>, path: &Path<'_>, reason: &Unavailable) -> Prob
     Problem::new(path, message, remedy(update.crd, update.version))
 }
 
-/// managedFields says nothing of what is inside such a list.
+/// Whether the path leads through a list without keys. managedFields says nothing of what is inside such a
+/// list.
 fn is_in_list_without_keys(path: &Path<'_>, schema: &Node) -> bool {
     let mut lists = path.iter().enumerate().filter(|(_, step)| **step == Step::Each);
     lists.any(|(depth, _)| path.get(..depth).and_then(|list| schema.at(list)).is_some_and(|it| it.list_keys.is_empty()))

@@ -124,7 +124,9 @@ impl<'a> Search<'_, 'a> {
         // Its author began this object, and wrote its fields one level off.
         let is_left_empty = place.down > 0 && place.value.is_some_and(|value| value.members().is_empty());
         for (name, schema) in place.schema.fields() {
-            if let Some(penalty) = self.likeness(name, place).filter(|_| distance > 0 && fits(self.field.value, schema))
+            if distance > 0
+                && let Some(penalty) = self.likeness(name, place)
+                && fits(self.field.value, schema)
             {
                 self.candidates.push(Candidate {
                     path: place.path.key(name),
@@ -146,7 +148,7 @@ impl<'a> Search<'_, 'a> {
         }
     }
 
-    /// 0 for the very name, more for a name that is only like it.
+    /// How far a field's name is from ours: 0 for the very name, more for one that is only like it.
     fn likeness(&self, name: &str, place: &Place<'_>) -> Option<usize> {
         if name == self.field.key {
             return Some(0);
@@ -157,7 +159,7 @@ impl<'a> Search<'_, 'a> {
         (is_same_word(name, self.field.key) || place.down == 1 && self.is_regrouped_as(name, place)).then_some(1)
     }
 
-    /// `keySize` as `privateKey.size`: the last words name the field, the first ones its group.
+    /// Whether the key has become a field of a group, as `keySize` has become `privateKey.size`.
     fn is_regrouped_as(&self, name: &str, place: &Place<'_>) -> bool {
         let (Some(Step::Key(group)), 2..) = (place.path.last(), self.words.len()) else { return false };
         if name.len() >= self.field.key.len() {

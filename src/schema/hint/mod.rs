@@ -70,13 +70,12 @@ impl<'a> Advisor<'a> {
             .or_else(|| self.far_place(&field))
     }
 
-    /// Another version has the field, but switching to that would not keep it.
+    /// The hint for a field that another version has, when switching to that would not keep it.
     fn unusable_version(&self, field: &Field<'_>) -> Option<Hint> {
         let crd = self.crd?;
         let age = |name: &str| kube::core::Version::parse(name).generation();
-        let declares =
-            |it: &&Version| it.schema.at(field.path.parent()).is_some_and(|it| it.field(field.key).is_some());
-        let other = &crd.versions().filter(declares).max_by_key(|version| age(&version.name))?.name;
+        let declaring = crd.versions().filter(|version| version.schema.declares(field.path));
+        let other = &declaring.max_by_key(|version| age(&version.name))?.name;
         let own = Gvk::of(self.manifest).version;
         Some(Hint::from(if age(other) < age(own) {
             format!("Only the older {other} has it, so {own} has retired it: look for its successor, or remove it.")
@@ -103,8 +102,7 @@ impl<'a> Advisor<'a> {
             return None;
         }
         // A version that is merely free-form there would take any typo.
-        let declares = |version: &Version| version.schema.at(field.path.parent())?.field(field.key).map(|_| ());
-        let mut candidates = crd.served().enumerate().filter(|(_, version)| declares(version).is_some()).peekable();
+        let mut candidates = crd.served().enumerate().filter(|(_, it)| it.schema.declares(field.path)).peekable();
         candidates.peek()?;
         let casualties = self.casualties.get_or_init(|| crd.served().map(|version| self.casualty(version)).collect());
         let (version, casualty) = candidates
@@ -172,7 +170,7 @@ fn crd_at_fault(field: &Field<'_>) -> Option<Hint> {
     })
 }
 
-/// In `metadata` and in a label selector, which no CRD upgrade changes.
+/// The hint for a stray key in `metadata` or in a label selector, which no CRD upgrade would make valid.
 fn misplaced_label(field: &Field<'_>) -> Option<Hint> {
     let is_metadata = ["generateName", "ownerReferences"].iter().all(|name| field.parent.field(name).is_some());
     let is_selector = field.parent.fields().map(|(name, _)| name).eq(["matchExpressions", "matchLabels"]);

@@ -7,8 +7,9 @@ use json_patch::jsonptr::{Pointer, PointerBuf};
 
 use crate::json::patch::ancestors;
 
-/// Of two patches that write to one place, the later is dropped. Patches that add the same empty
-/// parent become one, since adding it again would erase what the first has moved there.
+/// Changes the patches so that they can all be applied. Of two patches that write to one place, the later is
+/// dropped. Patches that add the same empty parent become one, since adding it again would erase what the first
+/// has moved there.
 pub fn make_compatible(patches: &mut [&mut Vec<PatchOperation>]) {
     let mut written = Written::default();
     for index in 0..patches.len() {

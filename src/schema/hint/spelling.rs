@@ -31,7 +31,7 @@ fn misspelling(field: &Field<'_>) -> Option<Hint> {
     is_same_word.then(|| format!("Did you mean {target}? It takes {takes}.").into())
 }
 
-/// `secret: {name: ...}` for `secretName`.
+/// The hint for an object that should be a single field, such as `secret: {name: ...}` for `secretName`.
 fn flattened(field: &Field<'_>) -> Option<Hint> {
     let [only] = field.value.members() else { return None };
     let joined = folded(field.key) + &folded(&only.key);
@@ -43,7 +43,8 @@ fn flattened(field: &Field<'_>) -> Option<Hint> {
     })
 }
 
-/// kubectl reads the keys `on` and `y` as the boolean true, and sends that as `"true"`.
+/// The hint for a key that YAML has read as a boolean. kubectl reads the keys `on` and `y` as the boolean true,
+/// and sends that as `"true"`.
 fn boolean_key(field: &Field<'_>) -> Option<Hint> {
     let spellings = match field.key {
         "true" => ["on", "y", "yes"],
@@ -93,13 +94,13 @@ fn slips(key: &str, name: &str, written: (&str, &str)) -> Option<usize> {
     is_believable.then_some(distance)
 }
 
-/// `retentionTime` is no slip for `retentionSize`.
+/// Whether the names differ in a whole short word, as `retentionTime` and `retentionSize` do. That is no slip.
 fn swaps_a_short_word(key: &str, name: &str) -> bool {
     let (key, name) = (words(key), words(name));
     key.len() == name.len() && key.iter().zip(&name).any(|(a, b)| b.len() <= 4 && strsim::osa_distance(a, b) > 1)
 }
 
-/// Equal but for letter case, separators and number.
+/// Whether the names are equal but for letter case, separators and a plural ending.
 pub fn is_same_word(a: &str, b: &str) -> bool {
     // It is asked of every field nearby, so what costs nothing comes first.
     let initial = |name: &str| name.bytes().find(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
@@ -116,7 +117,7 @@ fn letters(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|c| !matches!(c, '_' | '-' | ' ')).map(|c| c.to_ascii_lowercase())
 }
 
-/// Only good for comparing: `policies` and `policy` both give `polic`.
+/// The word without its ending, which is only good for comparing: `policies` and `policy` both give `polic`.
 fn singular(word: &str) -> &str {
     ["ies", "y", "s"].into_iter().find_map(|ending| word.strip_suffix(ending)).unwrap_or(word)
 }
@@ -129,7 +130,9 @@ pub fn words(name: &str) -> Vec<String> {
         if !c.is_alphanumeric() || c.is_uppercase() && after_lower_case {
             words.push(String::new());
         }
-        if let Some(word) = words.last_mut().filter(|_| c.is_alphanumeric()) {
+        if c.is_alphanumeric()
+            && let Some(word) = words.last_mut()
+        {
             word.extend(c.to_lowercase());
         }
         after_lower_case = c.is_lowercase() || c.is_numeric();

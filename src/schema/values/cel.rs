@@ -6,7 +6,7 @@ use kube::core::cel::{CompiledSchema, ErrorKind, compile_schema, validate_compil
 use serde_json::Value;
 
 use super::{Demand, Violation, step_into};
-use crate::json::{Path, Step};
+use crate::json::Path;
 
 const KEYWORD: &str = "x-kubernetes-validations";
 
@@ -18,7 +18,7 @@ const RESERVED_FIELDS: [&str; 6] = [".namespace", ".package", ".function", ".imp
 pub(super) struct Rules(CompiledSchema);
 
 impl Rules {
-    /// `None` if the schema has no rules.
+    /// Compiles the schema's CEL rules. `None` if it has none.
     pub fn compile(schema: &Value, mut unevaluated: impl FnMut(&str)) -> Option<Self> {
         let mut schema = schema.clone();
         if !keep_usable_rules(&mut schema, &mut unevaluated) {
@@ -83,14 +83,15 @@ fn selects(expression: &str, field: &str) -> bool {
 
 /// Follows a path such as `spec.rules[0].name` as far as the object has it. Keys may have dots too.
 fn resolve<'a>(object: &'a Value, text: &str) -> (Path<'a>, &'a Value) {
-    let (mut path, mut value, mut rest) = (Path::default(), object, text);
-    loop {
-        rest = rest.trim_start_matches(['.', '[', ']']);
-        let mut ends = rest.match_indices(['.', '[', ']']).map(|(end, _)| end).chain([rest.len()]);
-        let found: Option<(usize, (Step<'a>, &'a Value))> =
-            ends.find_map(|end| Some((end, step_into(value, &rest[..end])?)));
-        let Some((end, (step, child))) = found.filter(|_| !rest.is_empty()) else { return (path, value) };
+    const SEPARATORS: [char; 3] = ['.', '[', ']'];
+    let (mut path, mut value, mut rest) = (Path::default(), object, text.trim_start_matches(SEPARATORS));
+    while !rest.is_empty() {
+        let mut ends = rest.match_indices(SEPARATORS).map(|(end, _)| end).chain([rest.len()]);
+        let Some((end, (step, child))) = ends.find_map(|end| Some((end, step_into(value, &rest[..end])?))) else {
+            break;
+        };
         path.push(step);
-        (value, rest) = (child, &rest[end..]);
+        (value, rest) = (child, rest[end..].trim_start_matches(SEPARATORS));
     }
+    (path, value)
 }

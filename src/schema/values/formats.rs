@@ -46,7 +46,7 @@ fn is_base64(text: &str) -> bool {
     matches!(STANDARD.decode(text), Ok(_) | Err(base64::DecodeError::InvalidLastSymbol { .. }))
 }
 
-/// Kubernetes still takes leading zeros in IPv4.
+/// Parses an IP address. Kubernetes still takes leading zeros in IPv4.
 fn ip_address(text: &str) -> Option<IpAddr> {
     let parts = text.split('.').map(|part| part.parse::<u8>().map_or_else(|_| part.to_owned(), |it| it.to_string()));
     parts.collect::<Vec<_>>().join(".").parse().ok()
@@ -69,7 +69,7 @@ fn is_date_time(text: &str) -> bool {
         && text.parse::<jiff::Timestamp>().is_ok()
 }
 
-/// Zero, or any text in which a unit follows a number.
+/// Whether it is zero, or any text in which a unit follows a number.
 fn is_duration(text: &str) -> bool {
     const UNITS: [&str; 12] = ["ns", "us", "µs", "μs", "ms", "s", "m", "h", "hr", "d", "w", "wk"];
     const WORDS: [&str; 8] = ["nano", "micro", "milli", "sec", "min", "hour", "day", "week"];
@@ -89,9 +89,8 @@ fn is_hostname(text: &str) -> bool {
 
 /// An absolute URI or an absolute path, as in an HTTP request.
 fn is_uri(text: &str) -> bool {
-    let is_scheme = |scheme: &str| {
-        scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+    let Some((scheme, _)) = text.split_once(':') else { return text == "*" || text.starts_with('/') };
+    text.starts_with('/')
+        || scheme.starts_with(|c: char| c.is_ascii_alphabetic())
             && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
-    };
-    text == "*" || text.starts_with('/') || text.split_once(':').is_some_and(|(scheme, _)| is_scheme(scheme))
 }

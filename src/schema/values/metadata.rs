@@ -9,7 +9,8 @@ const DNS_LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
 const LABEL_NAME: &str = "([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]";
 const LABEL_NAME_IN_WORDS: &str = "at most 63 letters and digits, with dashes, dots and underscores between";
 
-/// Built-in kinds each have a rule of their own for names, so only a custom resource's is judged.
+/// The JSON Schema for `metadata`. Built-in kinds each have a rule of their own for names, so only a custom
+/// resource's is judged.
 pub(super) fn schema(judges_name: bool) -> Value {
     let subdomain = format!(r"{DNS_LABEL}(\.{DNS_LABEL})*");
     let key = format!("^({subdomain}/)?{LABEL_NAME}$");

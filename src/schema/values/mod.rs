@@ -20,6 +20,7 @@ use jsonschema::{Draft, ValidationError, Validator};
 use serde_json::Value;
 
 pub use demand::Demand;
+pub(super) use translate::PLAIN_KEYWORDS;
 pub use translate::Source;
 
 use crate::json::{Json, Path, Step};
@@ -87,7 +88,9 @@ impl ValueRules {
         if self.source != Source::BuiltIn {
             prepare::find_repeated_items(&prepared, schema, &mut Path::default(), &mut report_some);
         }
-        if let Some(cel) = cel.as_ref().filter(|_| count == 0) {
+        if count == 0
+            && let Some(cel) = cel
+        {
             cel.judge(&prepared, report, |rule| self.unevaluated.note(rule));
         }
     }

@@ -21,7 +21,8 @@ pub(super) struct Pattern {
 }
 
 impl Pattern {
-    /// A schema's `description` stands in for a pattern that nobody could read.
+    /// Makes the keyword for one pattern. If the schema has a `description`, messages give that in place of the
+    /// pattern.
     pub fn new(schema: &Map<String, Value>, pattern: &Value, unevaluated: Unevaluated) -> Self {
         let source = pattern.as_str().unwrap_or_default().to_owned();
         let words = schema

@@ -10,7 +10,7 @@ use crate::json::{Json, Path, Step};
 
 pub(super) const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 
-/// `None` if the object is nested too deeply.
+/// The object as the API server validates it. `None` if the object is nested too deeply.
 pub(super) fn as_validated(object: &Json<'_>, schema: &Value, source: Source) -> Option<Value> {
     let mut prepared = prepare(object, schema, source, false)?;
     if source != (Source::Crd { has_status: false }) {
@@ -34,8 +34,7 @@ fn prepare(value: &Json<'_>, schema: &Value, source: Source, in_preserving_list:
                 item => prepare(item, item_schema, source, keeps_unknown),
             };
             // Go decodes a null item into an empty one, about which the schema says nothing certain.
-            let is_judged = |item: &Json<'_>| source != Source::BuiltIn || !item.is_null();
-            items.iter().take_while(|item| is_judged(item)).map(prepare_item).collect()
+            items.iter().take_while(|item| source != Source::BuiltIn || !item.is_null()).map(prepare_item).collect()
         }
         scalar => scalar.to_value(),
     }
@@ -68,7 +67,7 @@ fn prepare_object(
     Some(prepared)
 }
 
-/// A default gets the defaults of its own fields in turn.
+/// A field's default, with the defaults of its own fields filled in.
 fn default(schema: &Value, source: Source) -> Option<Value> {
     prepare(&Json::parse(&schema.get("default")?.to_string()).ok()?, schema, source, false)
 }

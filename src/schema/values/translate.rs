@@ -17,10 +17,10 @@ pub enum Source {
     BuiltIn,
 }
 
-const COPIED_KEYWORDS: [&str; 16] = [
+/// They mean the same in a CRD as in every draft of JSON Schema.
+pub const PLAIN_KEYWORDS: [&str; 11] = [
     "type",
     "enum",
-    "required",
     "minimum",
     "maximum",
     "multipleOf",
@@ -30,11 +30,10 @@ const COPIED_KEYWORDS: [&str; 16] = [
     "maxItems",
     "minProperties",
     "maxProperties",
-    "default",
-    "nullable",
-    "x-kubernetes-list-map-keys",
-    "x-kubernetes-validations",
 ];
+/// These are copied too, mostly for preparing an object and for CEL.
+const OTHER_KEYWORDS: [&str; 5] =
+    ["required", "default", "nullable", "x-kubernetes-list-map-keys", "x-kubernetes-validations"];
 
 /// Built-in schemas require these, but the API server fills them in or does without.
 const NOT_REALLY_REQUIRED: [&str; 4] = ["apiGroup", "podSelector", "serviceName", "sources"];
@@ -48,7 +47,7 @@ pub(super) fn schema(root: &Json<'_>, source: Source) -> Value {
 
 fn node(openapi: &Json<'_>, source: Source) -> Value {
     let mut schema = Map::new();
-    for keyword in COPIED_KEYWORDS {
+    for keyword in PLAIN_KEYWORDS.into_iter().chain(OTHER_KEYWORDS) {
         schema.extend(openapi.get(keyword).and_then(Json::to_value).map(|value| (keyword.into(), value)));
     }
     schema.extend(openapi["pattern"].as_str().map(|source| (pattern::KEYWORD.into(), source.into())));
