@@ -8,18 +8,18 @@ use super::node::{Node, Pod};
 use crate::support::*;
 
 const ACCOUNT: &str = "--as=system:serviceaccount:prunesafe:prunesafe";
-const SECRET: &str = "/api/v1/namespaces/prunesafe/secrets/prunesafe-certificate";
+pub const SECRET: &str = "/api/v1/namespaces/prunesafe/secrets/prunesafe-certificate";
 
 pub fn wait_until_it_calls(cluster: &Cluster, pods: &[Pod]) {
     cluster.wait_until_it_calls(&pods.iter().map(|pod| pod.admin.as_str()).collect::<Vec<_>>());
 }
 
-fn fails_closed() -> Value {
+pub fn fails_closed() -> Value {
     json!({"registration": {"failurePolicy": "Fail", "timeoutSeconds": 30}})
 }
 
 /// Runs `disruption` while writes go on, each of which both webhooks must answer.
-fn without_a_failed_write(cluster: &Cluster, disruption: impl FnOnce()) {
+pub fn without_a_failed_write(cluster: &Cluster, disruption: impl FnOnce()) {
     struct StopOnDrop<'a>(&'a AtomicBool);
     impl Drop for StopOnDrop<'_> {
         fn drop(&mut self) {

@@ -19,6 +19,8 @@ pub struct Node<'a> {
     pub link: Link,
     endpoints: Arc<Mutex<Vec<String>>>,
     pods_started: AtomicU8,
+    /// The folder of an earlier release, whose chart and binary are used in place of ours.
+    pub release: Option<PathBuf>,
 }
 
 pub struct Pod {
@@ -36,6 +38,11 @@ impl Pod {
             .get(format!("http://{}/readyz", self.admin))
             .send()
             .is_ok_and(|response| response.status() == 200)
+    }
+
+    /// Where its standard output, and so its audit log, goes.
+    pub fn audit_file(&self) -> PathBuf {
+        self.root.join("stdout")
     }
 
     pub fn certificates_served(&self) -> usize {
@@ -63,7 +70,7 @@ impl<'a> Node<'a> {
                 "pod-security.kubernetes.io/warn=restricted",
             ])
             .succeeded();
-        Self { cluster, link: cluster.link(), endpoints: Arc::default(), pods_started: AtomicU8::new(0) }
+        Self { cluster, link: cluster.link(), endpoints: Arc::default(), pods_started: AtomicU8::new(0), release: None }
     }
 
     pub fn route_service(&self) {
@@ -76,17 +83,14 @@ impl<'a> Node<'a> {
     }
 
     pub fn upgrade(&self, helm: &'static str, values: &Value) {
+        self.upgrade_with(helm, &[], values);
+    }
+
+    pub fn upgrade_with(&self, helm: &'static str, flags: &[&str], values: &Value) {
         let mut command = self.cluster.client(helm);
         // Port 443 would need root.
-        command.args([
-            "upgrade",
-            "--install",
-            "prunesafe",
-            "charts/prunesafe",
-            "-n=prunesafe",
-            "--set=service.port=8443",
-            "--values=-",
-        ]);
+        command.args(["upgrade", "--install", "prunesafe", "-n=prunesafe", "--set=service.port=8443", "--values=-"]);
+        command.arg(self.release.clone().unwrap_or_default().join("charts/prunesafe")).args(flags);
         let installed = run_with_input(&mut command, values.to_string());
         assert!(!installed.stderr.contains("PodSecurity"), "{installed:?}");
         assert_contains(&installed.succeeded(), &["In an emergency"]);
@@ -165,7 +169,7 @@ impl<'a> Node<'a> {
             .kubectl(&["create", "token", "-n=prunesafe", spec["serviceAccountName"].as_str().unwrap()])
             .succeeded();
 
-        let mut command = prunesafe();
+        let mut command = self.release.as_ref().map_or_else(prunesafe, |folder| Command::new(folder.join("prunesafe")));
         command.env("KUBECONFIG", self.cluster.kubeconfig_at(self.link.port, &name, token.trim()));
         let mut arguments = container["args"].to_string().replace("=/etc/", &format!("={}/etc/", root.display()));
         for variable in container["env"].as_array().into_iter().flatten() {
