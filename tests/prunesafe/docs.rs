@@ -1,5 +1,8 @@
 //! Keeps the manual in step with the code.
 
+use serde_json::{Value, json};
+
+use crate::differential::as_kubectl_reads;
 use crate::support::*;
 
 #[test]
@@ -34,8 +37,10 @@ fn the_example_configuration_is_valid() {
 }
 
 #[test]
-fn the_chart_has_the_crates_version() {
+fn the_chart_and_the_manual_have_the_crates_version() {
     let version = env!("CARGO_PKG_VERSION");
+    assert_contains(&read("docs/check.md"), &[&format!("rev: v{version}\n")]);
+    assert_contains(&read("docs/install.md"), &[&format!("prunesafe:{version} ")]);
     assert_contains(
         &read("charts/prunesafe/Chart.yaml"),
         &[&format!("\nversion: {version}\n"), &format!("\nappVersion: {version}\n")],
@@ -60,4 +65,111 @@ fn the_tour_shows_both_loops_and_their_end() {
             " deny, 1 patch",
         ],
     );
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let pages = std::fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path()).chain(["README.md".into()]);
+    for page in pages.filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
+        let text = read(&page);
+        let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.starts_with("https://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { text.clone() } else { read(page.with_file_name(file)) };
+            let headings =
+                target.lines().filter_map(|line| Some(line.strip_prefix("##")?.trim_start_matches(['#', ' '])));
+            let mut anchors =
+                headings.map(|heading| heading.to_lowercase().replace(' ', "-").replace(['\'', ',', '"'], ""));
+            assert!(anchor.is_empty() || anchors.any(|it| it == anchor), "{}: {link}", page.display());
+        }
+    }
+}
+
+/// A rule's example in `docs/rules.md`.
+struct Example {
+    rule: String,
+    mistaken: String,
+    fixed: String,
+    message: String,
+}
+
+fn examples() -> Vec<Example> {
+    let page = read("docs/rules.md");
+    let example = |section: &str| {
+        let block =
+            |language: &str| section.split(&format!("```{language}\n")).nth(1).unwrap().split("\n```").next().unwrap();
+        let without = |sign| {
+            block("diff").lines().filter(|line| !line.starts_with(sign)).map(|line| &line[1..]).collect::<Vec<_>>()
+        };
+        let rule = section.lines().next().unwrap().into();
+        Example {
+            rule,
+            mistaken: without('+').join("\n"),
+            fixed: without('-').join("\n"),
+            message: block("text").into(),
+        }
+    };
+    page.split("\n## ").skip(1).map(example).collect()
+}
+
+/// The rule and the words of each finding in a report or an audit record.
+fn as_shown(report: &Value) -> Vec<(String, String)> {
+    let shown = |finding: &Value| {
+        let [rule, kind, name, message, hint] =
+            ["rule", "kind", "name", "message", "hint"].map(|key| finding[key].as_str().unwrap());
+        (rule.to_owned(), format!("{kind} \"{name}\": {message}\n{hint}"))
+    };
+    report["findings"].as_array().unwrap().iter().map(shown).collect()
+}
+
+const NEED_A_CLUSTER: [&str; 4] = ["reserved-label", "version-loss", "crd-drops-field", "cleared-field"];
+
+#[test]
+fn each_rules_example_gets_its_message_and_its_fix_passes() {
+    let check = |manifest| {
+        as_shown(&run_with_input(prunesafe().args(["check", "-", "-o=json", "--crds", BINDING_CRD]), manifest).json())
+    };
+    assert_contains(&read("README.md"), &[&examples()[0].message]);
+    for Example { rule, mistaken, fixed, message } in
+        examples().into_iter().filter(|it| !NEED_A_CLUSTER.contains(&&*it.rule))
+    {
+        assert_eq!(check(mistaken), [(rule, message)]);
+        assert_eq!(check(fixed), []);
+    }
+    let [(_, refusal)] = check(read("tests/every-kind/networkpolicy-typo.yaml")).try_into().unwrap();
+    assert_contains(&read("docs/refused.md"), &[&refusal]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn so_do_the_examples_that_need_a_cluster() {
+    let cluster = Cluster::with_flags(&[BINDING_CRD], &["--feature-gates=MaxUnavailableStatefulSet=false"]);
+    cluster.create(&binding("v1", "stored-binding")).accepted();
+    let mut server = Server::beside(&cluster, "");
+    let mut expected = Vec::new();
+    for Example { rule, mistaken, fixed, message } in
+        examples().into_iter().filter(|it| NEED_A_CLUSTER.contains(&&*it.rule))
+    {
+        let [mistaken, fixed] = [mistaken, fixed]
+            .map(|text| as_kubectl_reads(&cluster, &write(&cluster.dir, "example.yaml", text)).remove(0));
+        if rule == "crd-drops-field" {
+            cluster.create(&fixed).accepted();
+            cluster.wait_for_crds();
+            cluster.create(&object("example.com/v1", "Gadget", "lamp", json!({"region": "eu"}))).accepted();
+        }
+        let try_out = |manifest: &Value| match &*rule {
+            "version-loss" | "crd-drops-field" => cluster.patch(manifest, "?dryRun=All", manifest),
+            "reserved-label" => cluster.send(
+                OPERATOR,
+                "POST",
+                &format!("{}?dryRun=All", Cluster::collection_of(manifest)),
+                manifest.to_string(),
+            ),
+            _ => cluster.dry_run(&applied(manifest.clone())),
+        };
+        try_out(&mistaken).accepted();
+        try_out(&fixed).untouched();
+        expected.push((rule, message));
+    }
+    assert_eq!(server.final_audit().iter().flat_map(as_shown).collect::<Vec<_>>(), expected);
 }

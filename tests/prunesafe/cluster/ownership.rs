@@ -48,7 +48,7 @@ fn the_owner_can_remove_and_set_the_field_after_a_repair() {
 fn the_documented_ways_out_work_where_no_webhook_can_help() {
     let cluster = Cluster::with_crds(&[BINDING_CRD]);
     let as_documented = |part: &str| {
-        let page = read("docs/rules.md");
+        let page = read("docs/version-loss.md");
         let command = page.lines().map(str::trim).find(|line| line.starts_with("kubectl") && line.contains(part));
         cluster.shell(command.unwrap()).succeeded();
     };
