@@ -49,6 +49,17 @@ fn limits_that_may_be_the_pods_or_the_containers_get_both_places_and_no_patch() 
 }
 
 #[test]
+fn no_patch_turns_a_network_policys_rule_into_one_that_allows_all() {
+    let selector = json!({"podSelector": {"matchLabels": {"role": "db"}}});
+    for rule in [selector.clone(), merged(selector, &json!({"ports": [{"port": 80}]}))] {
+        let policy = object("networking.k8s.io/v1", "NetworkPolicy", "n", json!({"ingress": [rule]}));
+        let [finding] = check(&policy.to_string()).try_into().unwrap();
+        assert_eq!(finding["hint"], "It belongs at spec.ingress[0].from[].podSelector or at spec.podSelector.");
+        assert_eq!(finding["patch"], Value::Null);
+    }
+}
+
+#[test]
 fn a_security_setting_is_sent_up_or_down_to_where_it_belongs() {
     let spec = json!({"securityContext": {"privileged": false},
                       "containers": [{"name": "app", "securityContext": {"fsGroup": 1}}]});

@@ -65,7 +65,14 @@ pub(super) fn hint<'a>(field: &Field<'a>, manifest: &'a Json<'a>, schema: &'a No
     let parent_of = |candidate: &Candidate<'a>| candidate.path.parent().last().copied();
     let is_unwritten = |it: &&Candidate<'a>| it.cost == best && manifest.at(it.path.parent()).is_none();
     let unwritten: Vec<_> = search.candidates.iter().filter(is_unwritten).map(parent_of).collect();
-    search.candidates.retain(|it| it.cost == best || it.cost == best + 1 && unwritten.contains(&parent_of(it)));
+    // Out of a list item, a field would hold for all items. Its author may as well have left out a
+    // level within the item, such as the `from` of a NetworkPolicy's rule.
+    let is_inside = |candidate: &Candidate<'a>| candidate.path.starts_with(field.path.parent());
+    let leaves_item = matches!(field.path.parent().last(), Some(Step::Index(_)))
+        && search.candidates.iter().any(|it| it.cost == best && !is_inside(it));
+    search.candidates.retain(|it| {
+        it.cost == best || it.cost == best + 1 && unwritten.contains(&parent_of(it)) || leaves_item && is_inside(it)
+    });
     let paths: Vec<_> = search.candidates.iter().take(MAX_NAMED_PLACES).map(|it| it.path.to_string()).collect();
     let (paths, more) =
         (paths.join(" or at "), if search.candidates.len() > MAX_NAMED_PLACES { ", among others" } else { "" });
@@ -202,8 +209,14 @@ impl<'a> Place<'a> {
     }
 }
 
-/// Creates the missing parents, then moves the field. Empty if the author must choose a list item.
+/// Creates the missing parents, then moves the field. Empty if the author must choose a list item, or one would be left empty.
 fn relocation(field: &Field<'_>, target: &Path<'_>, manifest: &Json<'_>) -> Vec<json_patch::PatchOperation> {
+    // An empty list item often means "everything".
+    let is_all_of_item =
+        matches!(field.path.parent().last(), Some(Step::Index(_))) && field.siblings.members().len() == 1;
+    if is_all_of_item && !target.starts_with(field.path.parent()) {
+        return Vec::new();
+    }
     let mut operations = Vec::new();
     for (depth, next) in target.iter().enumerate().skip(1) {
         let parent: Path<'_> = target.iter().take(depth).copied().collect();

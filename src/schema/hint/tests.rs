@@ -71,7 +71,7 @@ fn mechanical_fixes_come_with_a_patch() {
             "spec: {syncPolicy: {retry: {syncOptions: [a]}}}",
             "It belongs at spec.syncPolicy.syncOptions: move it there.",
         ),
-        ("spec: {endpoints: [{region: a}]}", "It belongs at spec.region: move it there."),
+        ("spec: {endpoints: [{port: a, region: a}]}", "It belongs at spec.region: move it there."),
         ("spec: {interval: a, endpoints: [{}]}", "It belongs at spec.endpoints[0].interval: move it there."),
         ("spec: {caBundle: a, server: {}}", "It belongs at spec.server.caBundle: move it there."),
         ("labels: {a: b}\nmetadata: {}", "It belongs at metadata.labels: move it there."),
