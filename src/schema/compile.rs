@@ -10,6 +10,8 @@ use schemars::generate::SchemaSettings;
 use super::{Gvk, Node, Shape, builtin, intercept};
 use crate::json::Json;
 
+const JOINT_RULES: [&str; 6] = ["x-kubernetes-validations", "allOf", "anyOf", "oneOf", "not", "maxProperties"];
+
 /// The API server checks a resource's `metadata` as ObjectMeta, whatever the CRD says of it.
 pub(super) static OBJECT_META: LazyLock<Arc<Node>> = LazyLock::new(compile_json_schema::<ObjectMeta>);
 
@@ -110,6 +112,7 @@ impl<'a> Compiler<'a> {
             values,
             items: schema.get("items").map(|items| self.node(items, false, keeps_unknown)),
             keeps_unknown,
+            judges_fields_together: is_crd && JOINT_RULES.iter().any(|keyword| schema.get(keyword).is_some()),
             list_keys: schema["x-kubernetes-list-map-keys"].items().iter().map(|key| key.text().into()).collect(),
             default: schema.get("default").map(|default| default.to_string().into()),
         };

@@ -67,6 +67,8 @@ pub struct Node {
     values: Option<Arc<Node>>,
     items: Option<Arc<Node>>,
     pub keeps_unknown: bool,
+    /// A CEL rule, or a keyword such as `oneOf`, judges its fields together.
+    pub judges_fields_together: bool,
     /// `x-kubernetes-list-map-keys`.
     pub list_keys: Box<[Box<str>]>,
     /// As compact JSON.

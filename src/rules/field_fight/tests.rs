@@ -47,10 +47,10 @@ fn patch_mode_puts_back_only_a_field_that_was_plainly_removed() {
         update(json!({"size": "l", "steps": [{"run": "x", "retries": 0}]}), json!({"steps": [{"run": "x"}]}));
     assert_eq!(world.repaired(&old, &new), old);
 
-    for spec in [json!({"size": "s"}), json!({"region": "moved here"})] {
-        let (old, new) = update(json!({"size": "l"}), spec);
-        assert_eq!(world.update(&old, &new), ["warn spec.size"]);
-    }
-    let (old, new) = update(json!({"steps": [{"run": "x", "retries": 1}]}), json!({"steps": [{"run": "another"}]}));
+    let (old, new) = update(json!({"size": "l"}), json!({"size": "s"}));
+    assert_eq!(world.update(&old, &new), ["warn spec.size"]);
+    let rule = |port| json!({"extra": {"rules": [{"from": {"port": port}, "options": {"tls": true}}]}});
+    let (old, mut new) = update(rule(443), rule(80));
+    new["spec"]["extra"]["rules"][0]["options"] = json!({});
     assert_eq!(world.repaired(&old, &new), new);
 }

@@ -5,7 +5,10 @@ use crate::json::{Json, Path, Step, patch};
 use crate::rules::managed_fields::{self, Entry};
 use crate::rules::reserved_label::was_removed_by_us;
 use crate::rules::{Applied, Case, Delivery, LAST_APPLIED, Problem, Repair, Write, Writer};
-use crate::schema::{Change, Difference, differences};
+use crate::schema::{Change, Difference, Node, differences};
+
+const DEFAULTED_HINT: &str = "Its value is empty or false, which a typed client leaves out, and the CRD's default then takes \
+                              its place. Only an operator that keeps the field can mend that: upgrade it, or tell its authors.";
 
 pub fn judge(case: &Case<'_>, write: &Write<'_>, applied: &Applied<'_>) -> Vec<Problem> {
     let subject = case.subject;
@@ -45,7 +48,7 @@ fn is_same_departure(earlier: &Difference<'_>, now: &Difference<'_>) -> bool {
 
 /// Describes one undone field. `None` if the writer turns out to be a deployer.
 fn problem(case: &Case<'_>, write: &Write<'_>, old: &Json<'_>, difference: &Difference<'_>) -> Option<Problem> {
-    let (subject, path) = (case.subject, &difference.path);
+    let (subject, schema, path) = (case.subject, case.schema()?, &difference.path);
     let mut writer = Writer { user: Some(write.user), managers: named_manager(write) };
     // For a client that names no manager, the API server has recorded one from its user agent.
     if writer.managers.is_empty() && difference.change == Change::Changed {
@@ -60,28 +63,51 @@ fn problem(case: &Case<'_>, write: &Write<'_>, old: &Json<'_>, difference: &Diff
     let is_removed = difference.change == Change::Missing;
     let verb = if is_removed { "removes" } else { "changes" };
     let message = format!("\"{}\" {verb} {path}, which {deployer} has applied and will apply again.", writer.name());
-    let hint = if is_removed && difference.declared.is_empty() { remedy_for_empty } else { remedy };
-    let repair = if is_removed { putting_back(old, subject.object, difference) } else { None };
-    Some(Problem { repair, ..Problem::new(path, message, hint(subject, path)) })
+    let is_defaulted = schema.at(path).is_some_and(|field| field.defaults_to(difference.found));
+    let hint = match (difference.declared.is_empty(), is_removed) {
+        (true, true) => remedy_for_empty(subject, path),
+        (true, false) if is_defaulted => DEFAULTED_HINT.into(),
+        _ => remedy(subject, path),
+    };
+    let repair = if is_removed { putting_back(schema, old, subject.object, difference) } else { None };
+    Some(Problem { repair, ..Problem::new(path, message, hint) })
 }
 
 /// Gives the removed field the value that it had, which makes the operator's next try change nothing.
-fn putting_back(old: &Json<'_>, object: &Json<'_>, difference: &Difference<'_>) -> Option<Repair> {
+fn putting_back(schema: &Node, old: &Json<'_>, object: &Json<'_>, difference: &Difference<'_>) -> Option<Repair> {
     let place = &difference.place;
     // A list item may only have been renamed, and in a list that has moved we cannot tell which is which.
     if !matches!(place.last(), Some(Step::Key(_))) || *place != difference.path {
         return None;
     }
-    // A write that adds a sibling may be moving the field, and the schema may forbid both at once.
-    let (old_parent, parent) = (old.at(place.parent())?, object.at(place.parent()).filter(|it| it.is_object())?);
-    let is_in_list = place.iter().any(|step| matches!(step, Step::Index(_)));
-    let is_edited = parent.members().iter().any(|sibling| match old_parent.get(&sibling.key) {
-        None => true,
-        Some(before) => is_in_list && before.as_str() != sibling.value.as_str(),
-    });
-    if is_edited {
+    // An operator clears an annotation that asks it to act once, and would act again and again.
+    if place.is_under("metadata") || !object.at(place.parent())?.is_object() {
         return None;
+    }
+    // What else the write has changed may rule the field out, or may have made a list item another one.
+    for depth in 0..place.len() {
+        let around = place.get(..depth)?;
+        let is_item_without_keys =
+            matches!(around.split_last(), Some((Step::Index(_), list)) if schema.at(list)?.list_keys.is_empty());
+        if (is_item_without_keys || schema.at(around)?.judges_fields_together)
+            && !only_removes(old.at(around)?, object.at(around)?)
+        {
+            return None;
+        }
     }
     let operations = vec![patch::add(place, old.at(place)?.to_value()?)];
     Some(Repair { summary: "It was put back.", is_quiet: true, operations, ..Repair::default() })
+}
+
+/// Whether the new value is the old one with some fields taken out. No rule of a CRD sees what changes in `metadata`.
+fn only_removes(old: &Json<'_>, new: &Json<'_>) -> bool {
+    match (old, new) {
+        (Json::Object(_), Json::Object(members)) => members.iter().all(|member| {
+            member.key == "metadata" && new.get("kind").is_some() || only_removes(&old[&member.key], &member.value)
+        }),
+        (Json::Array(before), Json::Array(after)) => {
+            before.len() == after.len() && before.iter().zip(after).all(|(old, new)| only_removes(old, new))
+        }
+        _ => old == new,
+    }
 }

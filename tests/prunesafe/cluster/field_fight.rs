@@ -66,3 +66,29 @@ fn patch_mode_puts_a_field_back_and_wakes_no_operator_even_with_other_writers_an
     let changed = cluster.operator_patches(&widget, &json!({"spec": {"size": "s"}})).warned(&["changes spec.size"]);
     assert_eq!(changed["spec"]["size"], "s");
 }
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn patch_mode_never_makes_a_write_invalid_and_leaves_an_annotation_cleared() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let (string, flag) = (json!({"type": "string"}), json!({"type": "boolean", "default": true}));
+    let mut gadgets = crd(
+        "example.org",
+        "Gadget",
+        &json!({"old": string, "lit": flag, "sub": {"type": "object", "properties": {"new": string}}}),
+    );
+    gadgets["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["x-kubernetes-validations"] =
+        json!([{"rule": "!has(self.old) || !has(self.sub.new)"}]);
+    cluster.create(&gadgets).accepted();
+    cluster.wait_for_crds();
+    let _server = Server::beside(&cluster, "rules: {field-fight: {mode: patch}}");
+    let mut gadget = object("example.org/v1", "Gadget", "g", json!({"old": "x", "lit": false, "sub": {}}));
+    gadget["metadata"]["annotations"] = json!({"restart": "now"});
+    cluster.create_as(ARGO_CD, &applied(gadget.clone())).untouched();
+    let patch = |patch: Value| cluster.operator_patches(&gadget, &patch);
+
+    assert_eq!(patch(json!({"spec": {"old": null}})).quietly_patched()["spec"]["old"], "x");
+    patch(json!({"spec": {"old": null, "sub": {"new": "x"}}})).warned(&["removes spec.old"]);
+    patch(json!({"metadata": {"annotations": {"restart": null}}})).warned(&["removes metadata.annotations.restart"]);
+    patch(json!({"spec": {"lit": null}})).warned(&["changes spec.lit", "the CRD's default then takes its place"]);
+}
