@@ -23,7 +23,15 @@ pub(super) fn explain<'a>(resource: &Resource<'a>, subject: &Subject<'_>, manife
     };
     let Some(object) = resource.live.or(would_store) else { return explanations };
     let in_dry_run = would_store.map(|object| differences(resource.schema, manifest, object));
-    let inquiry = Inquiry { resource, subject, object, applier: applier(object), in_dry_run };
+    let inquiry = Inquiry {
+        resource,
+        subject,
+        object,
+        applier: applier(object),
+        recorded: resource.live.and_then(recorded_manifest),
+        in_dry_run,
+    };
+    explanations.extend(inquiry.left_behind(manifest));
     for difference in differences(resource.schema, manifest, object) {
         let explanation = match difference.change {
             _ if inquiry.is_ignored(&difference) => None,
@@ -82,6 +90,8 @@ struct Inquiry<'a> {
     /// The live object, or the result of the dry run if there is none.
     object: &'a Json<'a>,
     applier: Option<Entry<'a>>,
+    /// The manifest in the object's annotation, which may be older than the one that we compare.
+    recorded: Option<Json<'a>>,
     in_dry_run: Option<Vec<Difference<'a>>>,
 }
 
@@ -107,24 +117,45 @@ impl<'a> Inquiry<'a> {
         self.others().filter(|entry| entry.owns(&difference.place, self.object)).max_by_key(|entry| entry.time())
     }
 
-    /// The other manager that most likely removed a field. A write that only removes fields leaves no entry, so
-    /// this is a guess.
+    /// The other manager that most likely removed a field. A write that only removes fields leaves no
+    /// entry, so this is a guess.
     fn likeliest_remover(&self) -> Option<Entry<'a>> {
-        let may_remove =
-            |entry: &Entry<'_>| entry.subresource().is_empty() || !builtin::is_group(self.resource.gvk.group);
-        self.others().filter(may_remove).max_by_key(|entry| (entry.subresource().is_empty(), entry.time()))
+        self.others().filter(|entry| entry.subresource().is_empty()).max_by_key(|entry| entry.time())
     }
 
     fn missing(&self, difference: &Difference<'_>) -> Option<Explanation> {
         let path = &difference.path;
-        let remover = self.likeliest_remover().map(|entry| format!(" The last other writer is {}.", signature(entry)));
-        if difference.declared.is_empty() {
-            let message = format!("{path} is in the manifest, but has vanished.{}", remover.unwrap_or_default());
-            let hint = field_fight::remedy_for_empty(self.subject, path);
-            return (!self.resource.is_typed()).then(|| Explanation::new(Cause::EmptyValue, path, message, hint));
+        let is_cleared_in_dry_run = self.is_in_dry_run(difference);
+        let was_applied = self.recorded.as_ref().map(|manifest| manifest.at(path).is_some());
+        let is_listed = self.applier.is_some_and(|entry| entry.owns(&difference.place, self.object));
+        if is_cleared_in_dry_run == Some(false) && was_applied == Some(false) {
+            return Some(not_applied(path));
         }
-        let was_sent = self.applier.is_some_and(|entry| entry.owns(&difference.place, self.object));
-        Some(if let Some(explanation) = self.lost_between_versions(path, was_sent) {
+        let remover = self.likeliest_remover();
+        let last_writer =
+            remover.map(|entry| format!(" The last other writer is {}.", signature(entry))).unwrap_or_default();
+        // With no annotation, a field that is new in the manifest looks like one that somebody has removed.
+        let has_written_since =
+            remover.is_some_and(|entry| self.applier.is_none_or(|applier| entry.time() >= applier.time()));
+        if is_cleared_in_dry_run == Some(false) && was_applied.is_none() && !is_listed && !has_written_since {
+            return Some(
+                self.lost_between_versions(path, false).unwrap_or_else(|| never_applied_or_removed(path, &last_writer)),
+            );
+        }
+        if difference.declared.is_empty() && !self.resource.is_typed() {
+            let message = format!("{path} is in the manifest, but has vanished.{last_writer}");
+            return Some(Explanation::new(
+                Cause::EmptyValue,
+                path,
+                message,
+                field_fight::remedy_for_empty(self.subject, path),
+            ));
+        }
+        if difference.declared.is_empty() && is_cleared_in_dry_run != Some(false) {
+            return None;
+        }
+
+        Some(if let Some(explanation) = self.lost_between_versions(path, is_listed) {
             explanation
         } else if self.is_swallowed_by_merge(difference) {
             let message =
@@ -135,7 +166,7 @@ impl<'a> Inquiry<'a> {
                 message,
                 "Apply it server-side: in Argo CD, ServerSideApply=true.",
             )
-        } else if self.is_in_dry_run(difference).unwrap_or(was_sent) {
+        } else if is_cleared_in_dry_run.unwrap_or(is_listed) {
             let hint = "Its feature gate is off, another field rules it out, or a mutating webhook removes it. Change \
                         that, or take it out of Git.";
             Explanation::new(
@@ -144,16 +175,30 @@ impl<'a> Inquiry<'a> {
                 format!("{path} is in the manifest, but is cleared on the way in."),
                 hint,
             )
-        } else if recorded_manifest(self.object).is_some_and(|applied| applied.at(path).is_none()) {
-            not_applied(path)
         } else if self.other_owner(difference).is_some() {
             return self.blame(difference, "was removed");
-        } else if let Some(remover) = remover {
-            let message = format!("{path} is in the manifest, but has been removed.{remover}");
+        } else if remover.is_some() {
+            let message = format!("{path} is in the manifest, but has been removed.{last_writer}");
             Explanation::new(Cause::OtherManager, path, message, field_fight::remedy(self.subject, path))
+        } else if was_applied.is_none() && is_cleared_in_dry_run.is_some() {
+            not_applied(path)
         } else {
             unexplained(path, "is in the manifest, but not in the object")
         })
+    }
+
+    /// The fields that were applied last time and are still stored, but have left the manifest since.
+    fn left_behind(&self, manifest: &Json<'_>) -> Vec<Explanation> {
+        // A Secret's manifest has been brought into another form, and Argo CD adds its own marks to `metadata`.
+        let Some(recorded) = self.recorded.as_ref() else { return Vec::new() };
+        let mut gone = differences(self.resource.schema, recorded, manifest);
+        gone.retain(|it| it.change == Change::Missing && !it.path.is_under("metadata") && !it.declared.is_empty());
+        gone.retain(|it| self.object.at(&it.path).is_some() && !self.resource.gvk.is("", "Secret"));
+        let explain = |it: &Difference<'_>| {
+            let message = format!("{} has left the manifest since it was applied, and is still stored.", it.path);
+            Explanation::new(Cause::NotApplied, &it.path, message, "Apply it, or sync.")
+        };
+        gone.iter().map(explain).collect()
     }
 
     /// Whether the list has another item with the first key of the missing one, such as its port number.
@@ -199,8 +244,10 @@ impl<'a> Inquiry<'a> {
         let owner = self.other_owner(difference);
         if self.resource.is_typed() {
             let is_quantity = self.resource.schema.at(path).is_some_and(|field| field.shape == Shape::Any);
-            // An empty value asks for the default, except for a number such as `replicas: 0` that somebody has changed.
-            let asks_for_default = declared.is_empty() && (declared.as_str().is_some() || owner.is_none());
+            // An empty value may ask for the default or mean itself, as in `replicas: 0`. A dry run tells
+            // which. Without one, a number that somebody has changed meant itself.
+            let asks_for_default = declared.is_empty()
+                && self.is_in_dry_run(difference).unwrap_or(declared.as_str().is_some() || owner.is_none());
             if is_quantity && is_same_quantity(declared, found) || asks_for_default && !self.resource.is_out_of_sync() {
                 return None;
             }
@@ -210,7 +257,10 @@ impl<'a> Inquiry<'a> {
                 return Some(Explanation::new(Cause::EmptyValue, path, message, "Take it out of Git."));
             }
         }
-        if has_same_meaning(declared, found) && (owner.is_some() || self.is_in_dry_run(difference) != Some(false)) {
+        // Kubernetes respells only quantities, so in its own kinds another writer has really changed the value.
+        let may_be_respelt =
+            if owner.is_some() { !self.resource.is_typed() } else { self.is_in_dry_run(difference) != Some(false) };
+        if may_be_respelt && has_same_meaning(declared, found) {
             let by = owner.map(|entry| format!(", by {}", signature(entry))).unwrap_or_default();
             let message = format!("{path} is stored in another spelling than the manifest's{by}.");
             let hint = format!(
@@ -233,10 +283,13 @@ impl<'a> Inquiry<'a> {
         }
         let deed = if difference.change == Change::AddedItem { "was added to" } else { "was reordered" };
         // The API server adds items too, such as a Pod's tolerations.
-        if self.other_owner(difference).is_none() && self.in_dry_run.is_none() {
-            return resource.is_out_of_sync().then(|| unexplained(&difference.path, deed));
+        if self.other_owner(difference).is_none()
+            && self.is_in_dry_run(difference) != Some(false)
+            && !resource.is_out_of_sync()
+        {
+            return None;
         }
-        self.blame(difference, deed)
+        Some(self.blame(difference, deed).unwrap_or_else(|| unexplained(&difference.path, deed)))
     }
 
     fn added_field(&self, difference: &Difference<'_>) -> Option<Explanation> {
@@ -277,6 +330,17 @@ impl<'a> Inquiry<'a> {
 fn not_applied(path: &Path<'_>) -> Explanation {
     let message = format!("{path} differs, and a dry run shows that applying this manifest would mend that.");
     Explanation::new(Cause::NotApplied, path, message, "Apply it, or sync.")
+}
+
+fn never_applied_or_removed(path: &Path<'_>, last_writer: &str) -> Explanation {
+    let message =
+        format!("{path} is not stored. Either it has not been applied yet, or somebody has removed it.{last_writer}");
+    Explanation::new(
+        Cause::NotApplied,
+        path,
+        message,
+        "Apply it, or sync. If it goes again, an operator removes it: upgrade that, or take the field out of Git.",
+    )
 }
 
 fn unexplained(path: &Path<'_>, state: &str) -> Explanation {

@@ -32,7 +32,9 @@ pub fn is_same_quantity(a: &Json<'_>, b: &Json<'_>) -> bool {
 /// case, outer space or quotes.
 pub fn has_same_meaning(a: &Json<'_>, b: &Json<'_>) -> bool {
     let durations = (a.text().parse::<SignedDuration>(), b.text().parse::<SignedDuration>());
-    is_same_quantity(a, b)
+    // Without a unit, `1.10` and `1.1` may be versions.
+    let has_unit = [a, b].iter().any(|value| value.text().ends_with(char::is_alphabetic));
+    has_unit && is_same_quantity(a, b)
         || matches!(durations, (Ok(a), Ok(b)) if a == b)
         || unquoted(a).trim().eq_ignore_ascii_case(unquoted(b).trim())
 }
@@ -66,6 +68,7 @@ mod tests {
         for pair in ["[1h, 1h0m0s]", "[90s, 1m30s]", "[tcp, TCP]", "[true, 'true']"] {
             assert_eq!(compare(pair), (false, true), "{pair}");
         }
+        assert_eq!(compare("['1.10', '1.1']"), (true, false));
         for pair in ["[1m, 2m]", "[1G, 1Gi]", "[1h, 1m]", "[nan, inf]", "[a, b]"] {
             assert_eq!(compare(pair), (false, false), "{pair}");
         }

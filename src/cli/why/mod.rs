@@ -142,7 +142,11 @@ async fn explain_files(session: &Session<'_>, paths: &[PathBuf], default_namespa
     for (file, document, trees) in &parsed {
         for object in trees.iter().flat_map(manifest::objects) {
             let (gvk, metadata) = (Gvk::of(object), &object["metadata"]);
-            if gvk.version.is_empty() || gvk.kind.is_empty() || metadata["name"].text().is_empty() {
+            // A hook exists only while it runs.
+            let is_hook = ["helm.sh/hook", "argocd.argoproj.io/hook"]
+                .iter()
+                .any(|key| metadata["annotations"].get(key).is_some());
+            if is_hook || gvk.version.is_empty() || gvk.kind.is_empty() || metadata["name"].text().is_empty() {
                 report.summary.skipped += 1;
                 continue;
             }

@@ -66,8 +66,8 @@ impl<O: Observer> Scanner<'_, O> {
                 }
                 findings
             };
-            has_listed_any |=
-                self.judge_each(*kind, if is_whole { View::Whole } else { View::Metadata }, judge).await? > 0;
+            let listed = self.judge_each(*kind, if is_whole { View::Whole } else { View::Metadata }, judge).await?;
+            has_listed_any |= listed > 0 && !kind.gvk.is_crd();
         }
         if !has_listed_any {
             self.observer.falls_short("no kind of object could be listed");

@@ -181,7 +181,7 @@ fn selects_as_kubectl_does_finds_fights_and_fails_without_rights() {
     };
     assert_falls_short(&[], "the CRDs could not be listed");
     cluster.grant(NOBODY, &["crds"]);
-    assert_falls_short(&["-n=shop"], "no kind of object could be listed");
+    assert_falls_short(&[], "no kind of object could be listed");
     assert_falls_short(&["--helm"], "Helm's releases could not be listed");
     assert_falls_short(&["--crds", WIDGET_CRD], "widgets.example.com could not be listed");
 }

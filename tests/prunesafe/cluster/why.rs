@@ -91,6 +91,40 @@ fn compares_given_manifests_with_a_dry_run_and_changes_nothing() {
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
+fn a_change_in_git_is_blamed_on_nobody_and_a_healthy_object_has_no_finding() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let why = |manifest: &Value| {
+        causes(&run_with_input(cluster.prunesafe().args(["why", "-f=-", "-o=json"]), manifest.to_string()))
+    };
+
+    let web = merged(deployment("web", &json!({"workingDir": "/a"})), &json!({"spec": {"replicas": 2}}));
+    cluster.kubectl_with(&["apply"], &web).succeeded();
+    let zeros =
+        merged(deployment("web", &json!({"securityContext": {"runAsUser": 0}})), &json!({"spec": {"replicas": 0}}));
+    let container = "not-applied spec.template.spec.containers[0]";
+    assert_eq!(
+        why(&zeros),
+        [format!("{container}.workingDir"), "not-applied spec.replicas".into(), format!("{container}.securityContext")]
+    );
+
+    let stored = cluster.apply(ARGO_CD, &widget("v1", "w", json!({"size": "l"}))).accepted();
+    cluster.patch(&stored, "/status?fieldManager=operator", &json!({"status": {"phase": "Ready"}})).accepted();
+    let wider = widget("v1", "w", json!({"size": "l", "extra": {"recurse": false}, "steps": [{"run": "a"}]}));
+    assert_eq!(why(&wider), ["not-applied spec.extra", "not-applied spec.steps"]);
+
+    let pod = object(
+        "v1",
+        "Pod",
+        "p",
+        json!({"containers": [{"name": "a", "image": "a"}], "tolerations": [{"key": "a", "operator": "Exists"}]}),
+    );
+    cluster.kubectl_with(&["apply"], &pod).succeeded();
+    let hook = merged(pod.clone(), &json!({"metadata": {"name": "test", "annotations": {"helm.sh/hook": "test"}}}));
+    assert_eq!(why(&json!([pod, hook])), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
 fn an_application_for_another_cluster_says_what_to_run_there() {
     let cluster = Cluster::with_crds(&["tests/fixtures/argocd.yaml"]);
     let application =
