@@ -5,14 +5,15 @@ use similar::TextDiff;
 use super::outline::{Content, Node, outline};
 use crate::json::Json;
 use crate::manifest;
-use crate::text::printable;
+use crate::rules::has_credential;
+use crate::text::{printable, split_fused};
 
 const MASK: &str = "...";
 
 /// A unified diff with no lines of context, which would show values that have nothing to do with a fix.
-/// If the file is known to hold a credential, or has a Secret, its values are masked.
-pub fn diff(name: &str, before: &str, after: &str, has_credential: bool) -> String {
-    let is_private = has_credential || has_secret(before) || has_secret(after);
+/// If the file has a Secret, or something that looks like a credential, its values are masked.
+pub fn diff(name: &str, before: &str, after: &str) -> String {
+    let is_private = is_private(before) || is_private(after);
     let [before, after] = [before, after].map(|text| if is_private { masked(text) } else { text.to_owned() });
     let name = printable(name);
     let diff = TextDiff::from_lines(&before, &after).unified_diff().context_radius(0).header(&name, &name).to_string();
@@ -24,21 +25,28 @@ pub fn diff(name: &str, before: &str, after: &str, has_credential: bool) -> Stri
     diff.split_inclusive('\n').map(printable_line).collect()
 }
 
-fn has_secret(text: &str) -> bool {
-    fn is_or_holds_one(value: &Json<'_>) -> bool {
-        value["kind"].text().eq_ignore_ascii_case("Secret") && value.get("name").is_none()
-            || value.members().iter().map(|member| &member.value).chain(value.items()).any(is_or_holds_one)
-    }
-    manifest::split(text.as_bytes()).flatten().any(|document| document.parse().iter().flatten().any(is_or_holds_one))
+fn is_private(text: &str) -> bool {
+    let mut documents = manifest::split(text.as_bytes()).flatten();
+    documents.any(|document| document.parse().iter().flatten().any(|tree| has_secret(tree) || has_credential(tree)))
 }
 
-/// The text with nothing left on its lines but keys, punctuation, and the values of `apiVersion` and `kind`.
+/// Whether the value is a Secret or holds one. A reference to one does not count.
+fn has_secret(value: &Json<'_>) -> bool {
+    let is_reference = value.get("name").is_some() && value.get("data").or(value.get("stringData")).is_none();
+    value["kind"].text().eq_ignore_ascii_case("Secret") && !is_reference
+        || value.members().iter().map(|member| &member.value).chain(value.items()).any(has_secret)
+}
+
+/// The text with nothing left on its lines but keys and the value of each `apiVersion`.
 fn masked(text: &str) -> String {
     let mut result = String::new();
     for document in manifest::split(text.as_bytes()).flatten() {
         let mut is_shown = vec![false; document.text.len()];
         if let Some(root) = document.parse().ok().and_then(|_| outline(&document.text)) {
             show_keys(&root, &mut is_shown);
+            if let Some(span) = root.entry("apiVersion").and_then(|entry| entry.span(&document.text)) {
+                is_shown.get_mut(span).unwrap_or_default().fill(true);
+            }
         }
         for (offset, c) in document.text.char_indices() {
             if is_shown.get(offset) == Some(&true) || matches!(c, '\r' | '\n') {
@@ -59,11 +67,8 @@ fn show_keys(node: &Node, is_shown: &mut [bool]) {
     }
     // A key without a value may be a value that a typo has made a key.
     for entry in node.entries().iter().filter(|entry| !entry.value.span.is_empty()) {
-        let is_identity =
-            matches!(&*entry.key, "apiVersion" | "kind") && matches!(entry.value.content, Content::Scalar);
-        let end = if is_identity { entry.value.span.end } else { entry.key_span.end + ":".len() };
-        if crate::text::split_fused(&entry.key).is_none() {
-            is_shown.get_mut(entry.key_span.start..end).unwrap_or_default().fill(true);
+        if split_fused(&entry.key).is_none() {
+            is_shown.get_mut(entry.key_span.start..=entry.key_span.end).unwrap_or_default().fill(true);
         }
         show_keys(&entry.value, is_shown);
     }

@@ -185,7 +185,7 @@ impl Editor<'_> {
         if !map.is_flow_map() {
             let first = map.entries().first()?.key_span.start;
             let at = self.next_line(map.span.end);
-            return self.splice(at..at, &field.as_lines(first - self.line_start(first)));
+            return self.splice(at..at, &field.as_lines(&" ".repeat(first - self.line_start(first))));
         }
         // An empty map in block style opens into lines of its own.
         if map.entries().is_empty()
@@ -193,7 +193,7 @@ impl Editor<'_> {
             && let Some(entry) = self.entry(pointer)
         {
             let (key, end) = (entry.key_span.start, self.next_line(map.span.end));
-            let lines = field.as_lines(key - self.line_start(key) + INDENT);
+            let lines = field.as_lines(&" ".repeat(key - self.line_start(key) + INDENT));
             return self
                 .splice(entry.after_colon(self.text)?..end, &[self.text.get(map.span.end..end)?, &lines].concat());
         }
@@ -205,8 +205,9 @@ impl Editor<'_> {
         };
         // Entries that have a line each, as in JSON, keep that form.
         let (span, line) = (last.span(self.text)?, self.line_start(last.key_span.start));
-        let added = if self.text.get(line..span.start)?.trim().is_empty() {
-            [",", self.line_break(), field.as_lines(span.start - line).trim_end()].concat()
+        let indent = self.text.get(line..span.start)?;
+        let added = if indent.trim().is_empty() {
+            [",", self.line_break(), field.as_lines(indent).trim_end()].concat()
         } else {
             [", ", &field.text].concat()
         };
@@ -215,15 +216,15 @@ impl Editor<'_> {
 }
 
 impl Field {
-    /// Its whole lines, with the key at this column.
-    fn as_lines(&self, column: usize) -> String {
+    /// Its whole lines, with this indentation before the key.
+    fn as_lines(&self, indent: &str) -> String {
         let whole = [&self.comments_above, &" ".repeat(self.column), &self.text, &self.rest_of_line]
             .map(String::as_str)
             .concat();
         let indent_anew = |line: &str| {
-            let spaces = line.len() - line.trim_start_matches(' ').len();
+            let spaces = line.len() - line.trim_start_matches([' ', '\t']).len();
             let is_blank = line.trim_matches(['\r', '\n']).is_empty();
-            if is_blank { line.to_owned() } else { " ".repeat(column) + &line[spaces.min(self.column)..] }
+            if is_blank { line.to_owned() } else { [indent, &line[spaces.min(self.column)..]].concat() }
         };
         whole.split_inclusive('\n').map(indent_anew).collect()
     }

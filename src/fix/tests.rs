@@ -50,6 +50,16 @@ fn json_stays_json_and_the_items_of_a_list_are_fixed_too() {
 }
 
 #[test]
+fn json_that_is_indented_with_tabs_keeps_them() {
+    let json = |lines: &str| format!("{{\n\t\"apiVersion\": \"v1\",\n\t\"kind\": \"ConfigMap\",\n{lines}\n}}");
+    let before = json("\t\"metadata\": {\n\t\t\"name\": \"c\",\n\t\t\"data\": {\n\t\t\t\"a\": \"b\"\n\t\t}\n\t}");
+    assert_eq!(
+        fixed(&before).text,
+        json("\t\"metadata\": {\n\t\t\"name\": \"c\"\n\t},\n\t\"data\": {\n\t\t\"a\": \"b\"\n\t}")
+    );
+}
+
+#[test]
 fn what_cannot_be_edited_safely_is_left_with_the_reason() {
     for (rest, reason) in [
         ("spec:\n  containers:\n  - &a {name: a, imag: b}\n  initContainers: [*a]\n", "an anchor"),
@@ -66,9 +76,13 @@ fn what_cannot_be_edited_safely_is_left_with_the_reason() {
 
 #[test]
 fn a_diff_shows_no_data_of_a_secret() {
-    let secret = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: s\n  stringData: # hunter1\n    a: hunter2\n    b: |\n      c: hunter3\n";
-    let shown = diff("s.yaml", secret, &fixed(secret).text, false);
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: s\n  stringData: # hunter1\n    a: hunter2\n    kind: hunter4\n    b: |\n      c: hunter3\n";
+    let shown = diff("s.yaml", secret, &fixed(secret).text);
     assert!(shown.contains("+stringData: ...\n+  a: ...\n") && !shown.contains("hunter"), "{shown}");
+
+    let pod = [POD, "spec: {hostnam: a, containers: [{name: a, env: [{name: DB_PASSWORD, value: hunter2}]}]}"].concat();
+    let shown = diff("p.yaml", &pod, &fixed(&pod).text);
+    assert!(shown.contains("hostname:") && !shown.contains("hunter"), "{shown}");
 }
 
 /// Fields of a container and of a pod, right and wrong. `@` becomes a number of its own each time.

@@ -68,8 +68,11 @@ impl Kustomization {
             let kinds = replacement["targets"].items().iter().map(|target| target["select"]["kind"].text());
             self.changed_kinds.extend(kinds.chain(replacement.get("path").map(|_| ANY_KIND)).map(String::from));
         }
-        if !tree["transformers"].is_empty() {
+        for transformers in tree["transformers"].items() {
             self.changed_kinds.insert(ANY_KIND.into());
+            each_tree(&path(transformers), |transformer| {
+                self.patches.extend(transformer["paths"].items().iter().chain(transformer.get("path")).map(path));
+            });
         }
         if !tree["commonLabels"].is_empty() || tree["labels"].items().iter().any(|it| it["includeSelectors"].is_true())
         {

@@ -1,14 +1,13 @@
 //! Works out what each file of a repository is: a manifest, a patch, a template, or input for a tool.
 
 mod chart;
+mod excluded;
 mod kustomization;
 mod overlays;
 mod render;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-
-use ignore::gitignore::GitignoreBuilder;
 
 pub use chart::Templates;
 
@@ -18,11 +17,13 @@ use crate::manifest::files::{self, Input, shown};
 use crate::report::{InputError, Summary};
 use crate::rules::Kustomized;
 use crate::text::counted;
+use excluded::Excluded;
 use overlays::Overlays;
 
 /// The inputs that hold manifests.
 pub struct Repository {
     pub inputs: Vec<Input>,
+    pub excluded: Excluded,
     overlays: Overlays,
 }
 
@@ -40,13 +41,17 @@ impl Repository {
     pub fn open(paths: &[PathBuf], options: &Options<'_>, summary: &mut Summary) -> anyhow::Result<Self> {
         let mut inputs = files::find(paths);
         anyhow::ensure!(!inputs.is_empty(), "found no .yaml, .yml or .json file that is not hidden or ignored");
-        exclude(&mut inputs, options.excluded, paths)?;
+        let (excluded, found) = (Excluded::new(options.excluded, paths)?, inputs.len());
+        inputs.retain(|input| !input.path().is_some_and(|path| excluded.matches(path)));
+        if inputs.len() < found {
+            summary.notices.insert(format!("Excluded {}.", counted(found - inputs.len(), "file")));
+        }
         summary.files = inputs.len();
 
         let overlays = Overlays::around(&inputs);
         let charts = take_templates(&mut inputs);
         inputs.retain(|input| !input.path().is_some_and(|path| overlays.is_data(path)));
-        let mut repository = Self { inputs, overlays };
+        let mut repository = Self { inputs, excluded, overlays };
         if options.render {
             repository.render(charts.into_keys(), options.namespace, summary);
         } else {
@@ -85,23 +90,6 @@ impl Repository {
         self.inputs.retain(|input| !input.path().is_some_and(|path| consumed.contains(&identity(path))));
         self.inputs.extend(outputs);
     }
-}
-
-/// Takes out the inputs that match a pattern. Patterns are tried from the working folder, and from each folder
-/// that the user has named.
-fn exclude(inputs: &mut Vec<Input>, patterns: &[String], named: &[PathBuf]) -> anyhow::Result<()> {
-    let mut builder = GitignoreBuilder::new("");
-    for pattern in patterns {
-        builder.add_line(None, pattern.strip_prefix("./").unwrap_or(pattern))?;
-    }
-    let matcher = builder.build()?;
-    let is_excluded = |file: &Path| {
-        let roots = named.iter().map(PathBuf::as_path).chain(["", ".", "/"].map(Path::new));
-        let mut places = roots.filter_map(|root| file.strip_prefix(root).ok()).filter(|place| place.is_relative());
-        places.any(|place| matcher.matched_path_or_any_parents(place, false).is_ignore())
-    };
-    inputs.retain(|input| patterns.is_empty() || !input.path().is_some_and(is_excluded));
-    Ok(())
 }
 
 /// Takes the charts' templates out of the inputs. Gives each chart's folder with the number of those.

@@ -47,9 +47,13 @@ impl Rule for InvalidValue {
 
 /// Whether the violation will still be there when the object reaches the API server.
 fn is_final(violation: &Violation<'_>, form: Form, object: &Json<'_>) -> bool {
-    let has_placeholder = match violation.demand {
-        Demand::Type(_) => violation.value.as_str().is_some_and(is_placeholder),
-        _ => contains_placeholder(violation.value),
+    let has_placeholder = match (&violation.demand, violation.value) {
+        // Text around a variable cannot become a list or a map.
+        (Demand::Type(types), Value::String(text)) if types.contains(&"array") || types.contains(&"object") => {
+            text.starts_with('$') && is_placeholder(text)
+        }
+        (Demand::Type(_), value) => value.as_str().is_some_and(is_placeholder),
+        (_, value) => contains_placeholder(value),
     };
     let path = violation.path.verbatim();
     !has_placeholder
@@ -93,8 +97,7 @@ pub(super) fn demanded(demand: &Demand) -> String {
         "integer" => "an integer",
         "number" => "a number",
         "boolean" => "true or false",
-        "string" => "a string",
-        _ => "null",
+        _ => "a string",
     };
     match demand {
         Demand::Type(types) => format!("must be {}", types.iter().map(in_words).collect::<Vec<_>>().join(" or ")),

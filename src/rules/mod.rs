@@ -16,13 +16,13 @@ mod version_loss;
 
 pub use crd_drops_field::CrdUpgrade;
 pub use engine::*;
+pub use inline_secret::has_credential;
 pub use unknown_field::Describer;
 
 pub const UNKNOWN_FIELD: &str = unknown_field::RULE.id;
 pub const CLEARED_FIELD: &str = cleared_field::RULE.id;
 pub const CRD_DROPS_FIELD: &str = crd_drops_field::RULE.id;
 pub const FIELD_FIGHT: &str = field_fight::RULE.id;
-pub const INLINE_SECRET: &str = inline_secret::RULE.id;
 const INVALID_VALUE: &str = invalid_value::RULE.id;
 const RBAC_SUBJECT: &str = rbac_subject::RULE.id;
 pub const RESERVED_LABEL: &str = reserved_label::RULE.id;

@@ -115,6 +115,7 @@ impl<'a> Checker<'a> {
 
     fn record_finding(&self, input: &Input, document: &Document, finding: Finding, spot: Spot, report: &mut Report) {
         match self.templates.trace(input, document, &spot) {
+            Some((template, _)) if self.repository.excluded.matches(template.as_ref()) => {}
             Some((template, spot)) => report.add_at(finding, &template, spot),
             None if input.is_rendered => report.add(Finding { file: Some(input.name.clone()), ..finding }, None),
             None => report.add_at(finding, &input.name, spot),

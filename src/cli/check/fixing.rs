@@ -1,6 +1,6 @@
 //! `--fix` and `--diff`.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
 
@@ -10,7 +10,6 @@ use super::checker::Checker;
 use crate::fix::{self, Fixed};
 use crate::manifest::files::Input;
 use crate::report::{InputError, Report, Summary};
-use crate::rules::{Finding, INLINE_SECRET};
 use crate::text::counted;
 
 /// A file is edited in memory.
@@ -31,16 +30,11 @@ pub fn fix_files(checker: &Checker<'_>, found: &Report, summary: &mut Summary) -
 }
 
 pub fn diffs(checker: &Checker<'_>, found: &Report, summary: &mut Summary) -> String {
-    let with_credentials = files_where(found, |finding| finding.rule == INLINE_SECRET);
     let mut diffs = String::new();
     each_fixed(checker, found, summary, |input, original, fixed, _| {
-        diffs += &fix::diff(&input.name, original, &fixed.text, with_credentials.contains(&*input.name));
+        diffs += &fix::diff(&input.name, original, &fixed.text);
     });
     diffs
-}
-
-fn files_where(found: &Report, is_wanted: impl Fn(&Finding) -> bool) -> HashSet<&str> {
-    found.findings().filter(|finding| is_wanted(finding)).filter_map(|finding| finding.file.as_deref()).collect()
 }
 
 /// Visits each file that a fix changes, with its text before and after. The summary is told of the others.
@@ -51,7 +45,8 @@ fn each_fixed(
     mut visit: impl FnMut(&Input, &str, &Fixed, &mut Summary),
 ) {
     let left_alone = |name: &str, reason: &str| format!("Left mistakes in {name} alone, because {reason}.");
-    let mut fixable = files_where(found, fix::is_fixable);
+    let fixable = found.findings().filter(|finding| fix::is_fixable(finding));
+    let mut fixable: BTreeSet<_> = fixable.filter_map(|finding| finding.file.as_deref()).collect();
     for input in &checker.repository.inputs {
         let Some(path) = input.path() else { continue };
         if !fixable.remove(&*input.name) {
@@ -68,6 +63,9 @@ fn each_fixed(
         summary.notices.extend(fixed.obstacle.map(|reason| left_alone(&input.name, reason)));
         if fixed.fixes > 0 {
             visit(input, &original, &fixed, summary);
+        } else if fixed.obstacle.is_none() {
+            // It is a kustomization, which lends its name to its output.
+            fixable.insert(&input.name);
         }
     }
     summary

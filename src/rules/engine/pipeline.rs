@@ -9,7 +9,7 @@ use super::{Finding, Form, Lookup, Origin, Placement, Policy, Subject, sieve};
 use crate::json::Json;
 use crate::manifest::{self, Document, Position, Spot, Unreadable};
 use crate::schema::{Gvk, builtin};
-use crate::text::is_encrypted;
+use crate::text::is_placeholder;
 
 pub struct Pipeline<'a> {
     pub policy: &'a Policy,
@@ -90,9 +90,9 @@ impl Pipeline<'_> {
 fn why_not_to_judge(document: &Document, subject: &Subject<'_>) -> Option<Outcome> {
     let Subject { object, gvk, name, namespace, .. } = subject;
     let (pointer, reason) = match (gvk.version, gvk.kind) {
-        // kustomize's own settings, and a file that is encrypted whole.
+        // kustomize's own settings, and a manifest whose very kind is encrypted or still to be substituted.
         _ if gvk.group == "kustomize.config.k8s.io" || gvk.version == "builtin" => return Some(Outcome::NoManifest),
-        _ if is_encrypted(gvk.kind) => return Some(Outcome::NoManifest),
+        _ if [gvk.group, gvk.version, gvk.kind].into_iter().any(is_placeholder) => return Some(Outcome::NoManifest),
         ("", _) | (_, "") if subject.form == Form::Patch => return Some(Outcome::NoManifest),
         ("", "" | "Kustomization") => return Some(Outcome::NoManifest),
         ("", _) | (_, "") if name.is_empty() => return Some(Outcome::NoManifest),

@@ -14,7 +14,7 @@ mod write;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Basis, Case, Descriptor, Evidence, Interest, Mode, Origin, Problem, Rule, Subject, Unpruned};
+use super::{Basis, Case, Descriptor, Evidence, Form, Interest, Mode, Origin, Problem, Rule, Subject, Unpruned};
 use crate::json::{Json, Path, patch};
 use crate::schema::hint::make_compatible;
 use crate::schema::{Catalog, Crd, Gvk, Version, builtin, unknown_fields, unknown_fields_where};
@@ -36,8 +36,9 @@ struct UnknownField {
 
 impl Rule for UnknownField {
     fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
-        let is_in_file = matches!(case.subject.origin, Origin::File);
-        if is_in_file
+        // kustomize does not look at the apiVersion of a patch that has a target.
+        if matches!(case.subject.origin, Origin::File)
+            && case.subject.form != Form::Patch
             && case.crd.is_none()
             && let Some(problem) = identity::impossible(case)
         {

@@ -32,7 +32,7 @@ pub(super) fn violation<'a>(error: &'a ValidationError<'a>, object: &'a Value) -
     let demand = match error.kind() {
         Kind::Type { kind: TypeKind::Single(one) } => Demand::Type(vec![one.as_str()]),
         Kind::Type { kind: TypeKind::Multiple(several) } => {
-            Demand::Type(several.iter().map(JsonType::as_str).collect())
+            Demand::Type(several.iter().filter(|it| *it != JsonType::Null).map(JsonType::as_str).collect())
         }
         Kind::Required { property } => {
             path.push(Step::Key(property.as_str().unwrap_or_default()));

@@ -26,7 +26,7 @@ const FORMATS: [(&str, Check); 12] = [
     ("ipv4", |text| text.contains('.') && ip_address(text).is_some()),
     ("ipv6", |text| text.contains(':') && ip_address(text).is_some()),
     ("uri", is_uri),
-    ("uuid", |text| text.replace('-', "").len() == 32 && text.bytes().all(|it| it.is_ascii_hexdigit() || it == b'-')),
+    ("uuid", is_uuid),
 ];
 
 /// Our name for a CRD's format, if the API server knows it. It ignores the dashes in a name.
@@ -93,4 +93,17 @@ fn is_uri(text: &str) -> bool {
     text.starts_with('/')
         || scheme.starts_with(|c: char| c.is_ascii_alphabetic())
             && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+}
+
+/// Whether it has the five groups of hexadecimal digits. The dashes between them may be left out.
+fn is_uuid(text: &str) -> bool {
+    let mut rest = text;
+    for length in [8, 4, 4, 4, 12] {
+        let Some((group, after)) = rest.split_at_checked(length) else { return false };
+        if !group.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return false;
+        }
+        rest = if length == 12 { after } else { after.strip_prefix('-').unwrap_or(after) };
+    }
+    rest.is_empty()
 }

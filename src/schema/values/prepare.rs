@@ -33,8 +33,7 @@ fn prepare(value: &Json<'_>, schema: &Value, source: Source, in_preserving_list:
                 Json::Null if item_schema["nullable"] != true => Some(default(item_schema, source).unwrap_or_default()),
                 item => prepare(item, item_schema, source, keeps_unknown),
             };
-            // Go decodes a null item into an empty one, about which the schema says nothing certain.
-            items.iter().take_while(|item| source != Source::BuiltIn || !item.is_null()).map(prepare_item).collect()
+            items.iter().map(prepare_item).collect()
         }
         scalar => scalar.to_value(),
     }

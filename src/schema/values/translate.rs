@@ -35,8 +35,10 @@ pub const PLAIN_KEYWORDS: [&str; 11] = [
 const OTHER_KEYWORDS: [&str; 5] =
     ["required", "default", "nullable", "x-kubernetes-list-map-keys", "x-kubernetes-validations"];
 
-/// Built-in schemas require these, but the API server fills them in or does without.
-const NOT_REALLY_REQUIRED: [&str; 4] = ["apiGroup", "podSelector", "serviceName", "sources"];
+/// Built-in schemas require these, but the API server fills them in or takes them empty.
+const NOT_REALLY_REQUIRED: [&str; 8] =
+    ["apiGroup", "limits", "podSelector", "preference", "seconds", "serviceName", "sources", "value"];
+const QUANTITY: &str = r"^\s*[+-]?[0-9]*\.?[0-9]*([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?\s*$";
 
 /// The schema of a whole object.
 pub(super) fn schema(root: &Json<'_>, source: Source) -> Value {
@@ -67,6 +69,10 @@ fn node(openapi: &Json<'_>, source: Source) -> Value {
     }
     if openapi["x-kubernetes-list-type"].text() == "set" {
         schema.insert("uniqueItems".into(), true.into());
+    }
+    if source == Source::BuiltIn && openapi["description"].text().starts_with("Quantity is") {
+        schema.insert(pattern::KEYWORD.into(), QUANTITY.into());
+        schema.insert("description".into(), "must be a quantity, such as 500m, 2 or 512Mi".into());
     }
     match source {
         Source::Crd { .. } => translate_for_crd(openapi, &mut schema),
@@ -110,9 +116,13 @@ fn translate_for_crd(openapi: &Json<'_>, schema: &mut Map<String, Value>) {
     if let Some(format) = formats::name(openapi["format"].text()) {
         schema.insert("format".into(), format.into());
     }
-    if openapi["nullable"].is_true()
-        && let Some(types) = schema.get_mut("type")
-    {
+    if openapi["nullable"].is_true() {
+        allow_null(schema);
+    }
+}
+
+fn allow_null(schema: &mut Map<String, Value>) {
+    if let Some(types) = schema.get_mut("type") {
         let listed = types.as_array().cloned().unwrap_or_else(|| vec![types.take()]);
         *types = listed.into_iter().chain(["null".into()]).collect();
     }
@@ -127,7 +137,14 @@ fn translate_for_built_in(openapi: &Json<'_>, schema: &mut Map<String, Value>) {
         schema.remove("type");
     }
     if let Some(Value::Array(required)) = schema.get_mut("required") {
-        required.retain(|name| !NOT_REALLY_REQUIRED.iter().any(|optional| name == optional));
+        let may_lack_spec = openapi["properties"]["spec"]["required"].is_empty();
+        required.retain(|name| {
+            !(NOT_REALLY_REQUIRED.iter().any(|optional| name == optional) || name == "spec" && may_lack_spec)
+        });
+    }
+    // Go decodes a null item into an empty one, about which the schema says nothing certain.
+    if let Some(Value::Object(item)) = schema.get_mut("items") {
+        allow_null(item);
     }
     match openapi["format"].text() {
         "int32" => schema.extend([("minimum".into(), i32::MIN.into()), ("maximum".into(), i32::MAX.into())]),

@@ -57,6 +57,20 @@ fn patches_are_partial_and_a_kustomizations_namespace_and_prefix_apply() {
     assert_eq!(places(&mut check_in(&dir, &["."])), ["prod/scale.yaml  spec.replica"]);
     assert_eq!(places(&mut check_in(&dir, &["prod/scale.yaml"])), ["prod/scale.yaml  spec.replica"]);
 
+    write(&dir, "more/kustomization.yaml", "resources: [../prod]\ntransformers: [transformer.yaml]");
+    write(
+        &dir,
+        "more/transformer.yaml",
+        "{apiVersion: builtin, kind: PatchTransformer, path: any.yaml, target: {kind: Deployment}}",
+    );
+    write(
+        &dir,
+        "more/any.yaml",
+        "{apiVersion: apps/v1, kind: Deployment, metadata: {name: any}, spec: {paused: true}}",
+    );
+    assert_eq!(places(&mut check_in(&dir, &["more"])), [""; 0]);
+    std::fs::remove_dir_all(dir.path().join("more")).unwrap();
+
     write(&dir, "base/binding.json", role_binding("ClusterRoleBinding", "op", "op", "system").to_string());
     assert_contains(&run(&mut check_in(&dir, &["."])).stdout, &["set the namespace to prod"]);
 }
@@ -83,9 +97,9 @@ fn a_chart_that_was_not_rendered_is_mentioned_once() {
 #[ignore = "needs other programs: run scripts/test"]
 fn rendered_output_is_traced_back_to_its_template_or_its_kustomization() {
     let folders = ["helm3", "kustomize"].map(|name| Path::new(tool(name).get_program()).parent().unwrap().to_owned());
-    let render = |dir: &TempDir| {
-        run(check_in(dir, &[".", "--render", "-o=github"]).env("PATH", std::env::join_paths(&folders).unwrap()))
-    };
+    let path = std::env::join_paths(folders).unwrap();
+    let with = |dir: &TempDir, flag| run(check_in(dir, &[".", "--render", flag]).env("PATH", &path));
+    let render = |dir: &TempDir| with(dir, "-o=github");
     let (chart, annotation) = (chart(), "file=deploy/chart/templates/settings.yaml,line=6,");
     assert_contains(&render(&chart).stdout, &[annotation, "1 denial."]);
     let output = run(tool("helm3").args(["template", "deploy/chart"]).current_dir(&chart)).succeeded();
@@ -93,6 +107,12 @@ fn rendered_output_is_traced_back_to_its_template_or_its_kustomization() {
     assert_contains(
         &render(&overlays()).stdout,
         &[r#"file=prod/kustomization.yaml::Deployment "eu-web": spec.replica "#, "1 denial."],
+    );
+
+    assert_contains(&with(&chart, "--exclude=settings.yaml").succeeded(), &["Excluded 1 file.", "no findings"]);
+    assert_contains(
+        &with(&overlays(), "--fix").stdout,
+        &["prod/kustomization.yaml alone, because they were found in piped or rendered"],
     );
 
     write(&chart, "deploy/chart/templates/broken.yaml", r#"{{ fail "hunter2" }}"#);
@@ -108,6 +128,9 @@ fn files_can_be_excluded_and_only_a_configured_namespace_is_exempt() {
     let found = |arguments: &[&str]| places(&mut check_in(&dir, arguments));
     assert_eq!(found(&[".", "--exclude=vendor/", "--exclude=*.gen.yaml", "-n=shop"]), ["a/one.yaml shop dat"]);
     assert_eq!(found(&["a/one.yaml", "b/three.gen.yaml", "--exclude=./a"]), ["b/three.gen.yaml  dat"]);
+    let absolute = dir.path().join("b").display().to_string();
+    let above = format!("--exclude={}", dir.path().file_name().unwrap().display());
+    assert_eq!(found(&[&absolute, &above]).len(), 1);
     assert_eq!(found(&["b", "-n=kube-system"]), ["b/three.gen.yaml kube-system dat"]);
     write(&dir, "config.txt", "exemptNamespaces: [kube-system]");
     assert_eq!(found(&["b", "-n=kube-system", "--config=config.txt"]), [""; 0]);

@@ -41,6 +41,28 @@ fn what_yaml_reads_as_another_type_is_told_to_take_quotes() {
 }
 
 #[test]
+fn a_built_in_kind_is_judged_as_go_decodes_it() {
+    let paths =
+        |container: Value| findings_as(&check(deployment("d", &container).to_string(), &["-o=json"]).json(), &["path"]);
+    let limits = |memory: Value| json!({"resources": {"limits": {"memory": memory, "cpu": 0.5}}});
+    for (container, expected) in [
+        (limits("512MB".into()), "resources.limits.memory"),
+        (json!({"args": [null, 8080]}), "args[1]"),
+        (json!({"command": "echo $(POD)"}), "command"),
+    ] {
+        assert_eq!(paths(container), [format!("spec.template.spec.containers[0].{expected}")]);
+    }
+    let without_value = json!({"readinessProbe": {"httpGet": {"port": 80, "httpHeaders": [{"name": "Accept"}]}}});
+    for container in
+        [limits("1.5Gi".into()), limits("${MEMORY}Mi".into()), json!({"command": "${COMMAND}"}), without_value]
+    {
+        assert_eq!(paths(container), [""; 0]);
+    }
+    assert_eq!(words("{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: c}}"), [""; 0]);
+    assert_eq!(words("{apiVersion: '${API}', kind: ConfigMap, metadata: {name: c}}"), [""; 0]);
+}
+
+#[test]
 fn one_mistake_is_one_finding() {
     assert_eq!(
         words(&read("tests/repos/list-as-map.yaml")),

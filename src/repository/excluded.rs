@@ -1,0 +1,35 @@
+//! The files that `--exclude` names.
+
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+pub struct Excluded {
+    patterns: Gitignore,
+    /// The patterns are tried from each of these, so a folder above them all matches nothing.
+    roots: Vec<PathBuf>,
+}
+
+impl Excluded {
+    /// The roots are the working folder and the paths that the user has named.
+    pub(super) fn new(patterns: &[String], named: &[PathBuf]) -> anyhow::Result<Self> {
+        let mut builder = GitignoreBuilder::new("");
+        for pattern in patterns {
+            builder.add_line(None, pattern.strip_prefix("./").unwrap_or(pattern))?;
+        }
+        let folders = named.iter().filter_map(|path| if path.is_dir() { Some(&**path) } else { path.parent() });
+        let mut roots: Vec<_> = folders.chain([Path::new(".")]).flat_map(std::path::absolute).collect();
+        roots.sort();
+        roots.dedup();
+        Ok(Self { patterns: builder.build()?, roots })
+    }
+
+    pub fn matches(&self, file: &Path) -> bool {
+        if self.patterns.is_empty() {
+            return false;
+        }
+        let Ok(file) = std::path::absolute(file) else { return false };
+        let mut places = self.roots.iter().filter_map(|root| file.strip_prefix(root).ok());
+        places.any(|place| self.patterns.matched_path_or_any_parents(place, false).is_ignore())
+    }
+}
