@@ -24,19 +24,20 @@ impl Effect {
     pub fn of(request: &Request<'_>, verdict: &Verdict, has_status: bool) -> Self {
         let Some(old) = request.write.old else { return Self::None };
         let is_status_write = request.write.subresource == "status";
-        let differs = |object: &Json<'_>| {
+        let changes_stored = |object: &Json<'_>| {
             if is_status_write { object["status"] != old["status"] } else { differs(old, object, has_status) }
         };
         if verdict.findings.iter().any(Finding::changes_hidden_field) {
             return Self::Changes;
         }
-        if verdict.findings.iter().any(Finding::stores_field) && !differs(request.object) {
+        if verdict.findings.iter().any(Finding::stores_field) && !changes_stored(request.object) {
             return if is_status_write { Self::None } else { Self::RaisesGenerationOnly };
         }
         let changes = if verdict.patch.is_empty() {
-            differs(request.object)
+            changes_stored(request.object)
         } else {
-            patched(request.object, verdict).is_some_and(|text| Json::parse(&text).is_ok_and(|object| differs(&object)))
+            patched(request.object, verdict)
+                .is_some_and(|text| Json::parse(&text).is_ok_and(|object| changes_stored(&object)))
         };
         if changes { Self::Changes } else { Self::None }
     }

@@ -104,6 +104,7 @@ impl Setting for Bundle {
     }
 }
 
+/// Judges one request in one phase.
 pub fn admit(phase: Phase, request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
     if !request.is_write() {
         return Verdict::default();
@@ -124,7 +125,8 @@ pub fn admit(phase: Phase, request: &Request<'_>, config: &Config, lookup: &dyn 
         verdict.effect = Effect::of(request, &verdict, has_status);
     }
     if verdict.findings.len() > MAX_FINDINGS {
-        verdict.findings.sort_by_key(|finding| std::cmp::Reverse(finding.action));
+        // The pacer must still see a repair that has been missed.
+        verdict.findings.sort_by_key(|finding| std::cmp::Reverse((finding.action, finding.stores_field())));
         verdict.omitted = verdict.findings.drain(MAX_FINDINGS..).len();
     }
     verdict
@@ -146,7 +148,7 @@ fn mutate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdic
     }
     let mut patch = repair::combine(&mut findings, request.object);
     if findings.iter().any(Finding::stores_field) {
-        patch.extend(crd.and_then(|crd| managed_fields::at_complete_version(request.object, &crd)));
+        patch.extend(crd.and_then(|crd| managed_fields::move_to_complete_version(request.object, &crd)));
     }
     if request.gvk.is_crd()
         && request.write.field_manager != intercept::FIELD_MANAGER

@@ -131,7 +131,7 @@ mod tests {
 
     use super::*;
     use crate::admission::testing::with_verdict;
-    use crate::rules::testing::{World, widget};
+    use crate::rules::testing::{World, applied, widget};
 
     /// Sends updates through v1alpha1, each as `(second, resourceVersion, new size)`. Gives the delays asked for.
     fn delays<const N: usize>(phase: Phase, writes: [(u64, &str, &str); N]) -> [u64; N] {
@@ -163,5 +163,18 @@ mod tests {
             delays(Phase::Validate, [(0, "1", "l"), (29, "1", "l"), (30, "1", "l"), (30, "2", "l"), (90, "1", "l")]),
             [1, 1, 0, 1, 1]
         );
+    }
+
+    #[test]
+    fn a_missed_repair_is_retried_among_more_warnings_than_are_reported() {
+        let stored = widget("v1", json!({"size": "s", "region": "eu"}));
+        let world = World::new("rules: {unknown-field: {mode: warn}}").live().storing([stored]);
+        let old = widget("v1alpha1", json!({"size": "s"}));
+        let new = applied("v1alpha1", (0..150).map(|number| (format!("typo{number}"), 1)).collect());
+        with_verdict(Phase::Validate, &world, &old, &new, |request, verdict| {
+            assert_eq!(verdict.omitted, 51);
+            let paced = Pacer::default().review(Phase::Validate, request, verdict, Instant::now());
+            assert_eq!(paced.retry_after, Some(RETRY_SOON));
+        });
     }
 }

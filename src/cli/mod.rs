@@ -53,6 +53,12 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// Does the work on threads that have room for the CEL parser, which recurses deeply on long rules.
+fn with_large_stacks<T: Send>(work: impl FnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {
+    const STACK_BYTES: usize = 32 << 20;
+    rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build()?.install(work)
+}
+
 /// Does a command's work in the cluster.
 fn connected<T>(connection: &Connection, work: impl AsyncFnOnce(&Api) -> anyhow::Result<T>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -125,7 +131,7 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Check(check) => return check.run(),
-        Command::Scan(scan) => return scan.run(),
+        Command::Scan(scan) => return with_large_stacks(|| scan.run()),
         Command::Why(why) => return why.run(),
         Command::Serve(serve) => serve.run()?,
         Command::Audit(audit) => audit.run()?,

@@ -2,6 +2,7 @@
 
 mod application;
 mod attribution;
+mod loss;
 mod manifest;
 mod spelling;
 mod tracking;

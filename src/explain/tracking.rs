@@ -3,10 +3,7 @@
 use super::application::has_compare_option;
 use super::{Cause, Explanation, Listing, Resource};
 use crate::json::{Json, Path};
-use crate::rules::{DeployedBy, Subject, Writer, managed_fields};
-
-const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"];
-const TRACKING_ANNOTATION: &str = "argocd.argoproj.io/tracking-id";
+use crate::rules::{DeployedBy, Subject, TRACKING_ANNOTATION, TRACKING_LABELS, Writer, managed_fields};
 
 pub(super) fn explain(resource: &Resource<'_>, subject: &Subject<'_>) -> Vec<Explanation> {
     let Some(live) = resource.live else { return Vec::new() };
@@ -32,8 +29,8 @@ fn shared(resource: &Resource<'_>, subject: &Subject<'_>, first: &Listing<'_>) -
     let mut others: Vec<_> = others.map(|listing| listing.application.name().to_owned()).collect();
     // The user may have no right to list the other Application.
     if others.is_empty() && resource.listings.len() == 1 {
-        let tracked_by = DeployedBy::of(subject).filter(|it| it.kind == DeployedBy::APPLICATION);
-        others.extend(tracked_by.map(|it| it.name).filter(|name| name != first.application.name()));
+        let tracked_by = subject.deployed_by().filter(|it| it.kind == DeployedBy::APPLICATION);
+        others.extend(tracked_by.map(|it| it.name.clone()).filter(|name| name != first.application.name()));
     }
     if others.is_empty() {
         return None;
@@ -68,10 +65,11 @@ fn copied_label(live: &Json<'_>, listing: Option<&Listing<'_>>) -> Option<Explan
     if author.managers.is_empty() || author.is_known_deployer(live) {
         return None;
     }
+    let claimant =
+        listing.map_or("Argo CD".into(), |listing| format!("the Application \"{}\"", listing.application.name()));
     let message = format!(
-        "{path} was set by \"{}\", so the Application \"{}\" takes the object for one of its own that has left Git.",
-        author.name(),
-        label.value.text()
+        "{path} was set by \"{}\", so {claimant} takes the object for one of its own that has left Git.",
+        author.name()
     );
     let hint = "Stop that writer from copying the label, or have Argo CD track by annotation. Or annotate the object with \
                 argocd.argoproj.io/compare-options=IgnoreExtraneous and argocd.argoproj.io/sync-options=Prune=false,Delete=false.";

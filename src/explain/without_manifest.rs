@@ -1,6 +1,6 @@
 //! What can still be said when Argo CD sees a difference and we see none, as we lack the manifest in Git.
 
-use super::attribution::{DEFAULT_HINT, signature};
+use super::attribution::{DEFAULT_HINT, manager_and_time};
 use super::manifest::applier;
 use super::{Cause, Explanation, Resource};
 use crate::json::{Json, Path, Step};
@@ -35,7 +35,7 @@ pub(super) fn explain(resource: &Resource<'_>) -> Vec<Explanation> {
         "no manifest is recorded to compare it with"
     };
     let writers = managed_fields::entries(live).filter(|entry| entry.subresource() != "status");
-    let writers: Vec<_> = writers.map(signature).collect();
+    let writers: Vec<_> = writers.map(manager_and_time).collect();
     let writers =
         if writers.is_empty() { String::new() } else { format!(" It was written by {}.", writers.join(", and by ")) };
     let message = format!("Argo CD sees a difference that is not explained: {evidence}.{writers}");

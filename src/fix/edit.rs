@@ -99,7 +99,7 @@ impl Editor<'_> {
         )
     }
 
-    /// Removes a field, and leaves its comments where they are.
+    /// Removes a field that is null or has been emptied, and leaves its comments where they are.
     fn remove(&self, pointer: &Pointer) -> Option<String> {
         let (rest, field) = self.cut(pointer, "")?;
         if field.text.contains('#') {

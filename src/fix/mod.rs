@@ -16,7 +16,7 @@ use crate::json::Json;
 use crate::manifest::{self, Document};
 use crate::rules::{Finding, Outcome, Pipeline, UNKNOWN_FIELD};
 
-/// Each fix parses its document again.
+/// The most fixes in one document, since each parses it again.
 const MAX_FIXES_IN_DOCUMENT: usize = 1000;
 
 #[derive(Default)]
@@ -32,6 +32,7 @@ pub fn is_fixable(finding: &Finding) -> bool {
     finding.rule == UNKNOWN_FIELD && !finding.patch.is_empty()
 }
 
+/// Applies every safe fix to the text of a file.
 pub fn fix(original: &str, pipeline: &Pipeline<'_>) -> Fixed {
     let documents: Vec<_> = manifest::split(original.as_bytes()).flatten().collect();
     if let Some(obstacle) = documents.iter().find_map(why_not_to_edit) {
@@ -72,20 +73,33 @@ fn why_not_to_edit(document: &Document) -> Option<&'static str> {
 /// wrong.
 fn fix_document(original: &str, pipeline: &Pipeline<'_>) -> Fixed {
     let mut fixed = Fixed { text: original.into(), ..Fixed::default() };
-    while fixed.fixes < MAX_FIXES_IN_DOCUMENT {
+    let mut failed = Vec::new();
+    loop {
         let document = Document::new(&*fixed.text);
-        let patches = patches_for(&document, pipeline);
-        let Some(edited) = patches.iter().find_map(|patch| edited(&document, patch)) else {
-            fixed.obstacle = (!patches.is_empty()).then(|| obstacle_in(&document));
-            break;
+        let (patches, mut next) = (patches_for(&document, pipeline), None);
+        if fixed.fixes < MAX_FIXES_IN_DOCUMENT && !has_duplicate_keys(&document) {
+            for patch in &patches {
+                if !failed.contains(patch) {
+                    next = edited(&document, patch);
+                    if next.is_some() {
+                        break;
+                    }
+                    failed.push(patch.clone());
+                }
+            }
+        }
+        let Some(text) = next else {
+            fixed.obstacle = (!patches.is_empty()).then(|| obstacle_in(&document, fixed.fixes));
+            return fixed;
         };
-        (fixed.text, fixed.fixes) = (edited, fixed.fixes + 1);
+        (fixed.text, fixed.fixes) = (text, fixed.fixes + 1);
     }
-    fixed
 }
 
-fn obstacle_in(document: &Document) -> &'static str {
-    if has_duplicate_keys(document) {
+fn obstacle_in(document: &Document, fixes: usize) -> &'static str {
+    if fixes >= MAX_FIXES_IN_DOCUMENT {
+        "one document has too many for one run"
+    } else if has_duplicate_keys(document) {
         "it has a key twice"
     } else if granit_parser::Parser::new_from_str(&document.text)
         .flatten()
@@ -142,9 +156,6 @@ fn within(prefix: &PointerBuf, mut operation: PatchOperation) -> PatchOperation 
 /// The new text, if each step loses no value and parses to exactly the patched object.
 fn edited(document: &Document, patch: &[PatchOperation]) -> Option<String> {
     let (mut text, mut expected) = (document.text.clone(), value_of(&document.text)?);
-    if has_duplicate_keys(document) {
-        return None;
-    }
     for operation in patch {
         let overwritten = expected.pointer(operation.path().as_str());
         let holds_nothing =

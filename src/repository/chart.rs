@@ -12,18 +12,29 @@ pub(super) const FILE: &str = "Chart.yaml";
 /// How far below the working folder to look for the chart that piped output came from.
 const MAX_SEARCH_DEPTH: usize = 6;
 
-/// The folder of the outermost chart that the file is a template or the `Chart.yaml` of, and which it is.
-pub(super) fn around(file: &Path) -> Option<(PathBuf, bool)> {
-    let holder = |folder: &Path, name: &str| {
-        folder.parent().filter(|chart| folder.ends_with(name) && chart.join(FILE).is_file()).map(Path::to_owned)
-    };
-    let of_template = file.ancestors().find_map(|folder| holder(folder, "templates"));
-    let is_template = of_template.is_some();
-    let mut chart = of_template.or_else(|| holder(file, FILE))?;
-    while let Some(parent) = chart.parent().and_then(|folder| holder(folder, "charts")) {
-        chart = parent;
+/// A template of a chart, or its `Chart.yaml`.
+pub(super) struct ChartFile {
+    /// The folder of the chart or, for a subchart, of the outermost one.
+    pub chart: PathBuf,
+    pub is_template: bool,
+}
+
+impl ChartFile {
+    pub fn of(file: &Path) -> Option<Self> {
+        let by_template = file.ancestors().find_map(|folder| chart_above(folder, "templates"));
+        let is_template = by_template.is_some();
+        let mut chart = by_template.or_else(|| chart_above(file, FILE))?;
+        while let Some(outer) = chart.parent().and_then(|folder| chart_above(folder, "charts")) {
+            chart = outer;
+        }
+        Some(Self { chart: if chart.as_os_str().is_empty() { ".".into() } else { chart }, is_template })
     }
-    Some((if chart.as_os_str().is_empty() { ".".into() } else { chart }, is_template))
+}
+
+/// The folder that holds the path, if the path has this name and the folder is a chart.
+fn chart_above(path: &Path, name: &str) -> Option<PathBuf> {
+    let folder = path.parent()?;
+    (path.ends_with(name) && folder.join(FILE).is_file()).then(|| folder.to_owned())
 }
 
 /// Whether it is a library chart, which renders nothing by itself.

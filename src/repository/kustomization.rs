@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use super::{each_tree, identity};
 use crate::json::Json;
 use crate::manifest::parse_embedded;
-use crate::rules::Transformation;
+use crate::rules::{ANY_KIND, Transformation};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 /// `commonLabels` and `labels` can give these their required `spec.selector`.
 const KINDS_WITH_SELECTOR: [&str; 4] = ["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"];
-const ANY_KIND: &str = "";
 
 /// What one kustomization includes and changes. Its paths are as [`identity`] gives them.
 #[derive(Default)]
@@ -25,7 +24,7 @@ pub(super) struct Kustomization {
     pub patches: Vec<PathBuf>,
     /// Files that go into a ConfigMap, a Secret or a chart's values, whatever they look like.
     pub data: Vec<PathBuf>,
-    /// The kinds that it patches or replaces values in. The empty name stands for any.
+    /// The kinds that it patches or replaces values in. It may hold [`ANY_KIND`].
     pub changed_kinds: BTreeSet<String>,
 }
 

@@ -17,6 +17,7 @@ use crate::manifest::files::{self, Input, shown};
 use crate::report::{InputError, Summary};
 use crate::rules::Kustomized;
 use crate::text::counted;
+use chart::ChartFile;
 use excluded::Excluded;
 use overlays::Overlays;
 
@@ -67,7 +68,7 @@ impl Repository {
     }
 
     pub fn kustomized(&self, input: &Input) -> &Kustomized {
-        input.path().and_then(|path| self.overlays.of(path)).unwrap_or(Kustomized::NOT)
+        input.path().and_then(|path| self.overlays.of(path)).unwrap_or(Kustomized::UNCHANGED)
     }
 
     fn render(&mut self, charts: impl Iterator<Item = PathBuf>, namespace: &str, summary: &mut Summary) {
@@ -96,7 +97,7 @@ impl Repository {
 fn take_templates(inputs: &mut Vec<Input>) -> BTreeMap<PathBuf, usize> {
     let mut charts = BTreeMap::<_, usize>::new();
     inputs.retain(|input| {
-        let Some((chart, is_template)) = input.path().and_then(chart::around) else { return true };
+        let Some(ChartFile { chart, is_template }) = input.path().and_then(ChartFile::of) else { return true };
         *charts.entry(chart).or_default() += usize::from(is_template);
         !is_template
     });

@@ -65,7 +65,7 @@ impl Overlays {
         &self.roots
     }
 
-    /// Gives the files that it has reached.
+    /// Records what a root does to each file that it includes, and gives those files.
     fn follow(&mut self, root: &Path, all: &BTreeMap<PathBuf, Kustomization>) -> BTreeSet<PathBuf> {
         let (mut pending, mut reached) = (vec![(root, Inherited::default())], BTreeSet::new());
         for _ in 0..MAX_VISITS_FROM_ONE_ROOT {

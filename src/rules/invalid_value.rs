@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Case, Descriptor, Form, Interest, Mode, Origin, Problem, Rule};
+use super::{Case, Descriptor, Form, Interest, Mode, Origin, Problem, Rule, Subject};
 use crate::json::Json;
 use crate::schema::values::{Demand, Violation};
 use crate::schema::{Catalog, builtin};
@@ -30,7 +30,7 @@ impl Rule for InvalidValue {
         let mut problems: Vec<Problem> = Vec::new();
         let Some(rules) = rules else { return problems };
         rules.judge(subject.object, |violation| {
-            if is_final(&violation, subject.form, subject.object) {
+            if !has_placeholder(&violation) && !kustomize_may_mend(&violation, subject) {
                 problems.push(problem(&violation, subject.object));
             }
         });
@@ -45,26 +45,33 @@ impl Rule for InvalidValue {
     }
 }
 
-/// Whether the violation will still be there when the object reaches the API server.
-fn is_final(violation: &Violation<'_>, form: Form, object: &Json<'_>) -> bool {
-    let has_placeholder = match (&violation.demand, violation.value) {
+/// Whether the violation may be gone once a tool has decrypted or substituted the text.
+fn has_placeholder(violation: &Violation<'_>) -> bool {
+    if is_placeholder(&violation.path.verbatim()) {
+        return true;
+    }
+    match (&violation.demand, violation.value) {
         // Text around a variable cannot become a list or a map.
         (Demand::Type(types), Value::String(text)) if types.contains(&"array") || types.contains(&"object") => {
             text.starts_with('$') && is_placeholder(text)
         }
         (Demand::Type(_), value) => value.as_str().is_some_and(is_placeholder),
         (_, value) => contains_placeholder(value),
-    };
-    let path = violation.path.verbatim();
-    !has_placeholder
-        && !is_placeholder(&path)
-        && match (form, &violation.demand) {
-            (Form::Whole, _) => true,
-            // Another file may supply the field, or replace the text that stands in for it.
-            (_, Demand::Required | Demand::OfWhole(_)) => false,
-            (Form::Base, _) => !violation.value.is_string() && !object.at(&violation.path).is_some_and(Json::is_empty),
-            (Form::Patch, _) => !violation.value.is_array() || matches!(violation.demand, Demand::Type(_)),
+    }
+}
+
+/// Whether the violation may be gone once kustomize has merged the manifest with others.
+fn kustomize_may_mend(violation: &Violation<'_>, subject: &Subject<'_>) -> bool {
+    match (subject.form, &violation.demand) {
+        (Form::Whole, _) | (Form::Patch, Demand::Type(_)) => false,
+        (_, Demand::Required | Demand::OfWhole(_)) => true,
+        // Text or an empty value may stand in for what a patch supplies.
+        (Form::Base, _) => {
+            violation.value.is_string() || subject.object.at(&violation.path).is_some_and(Json::is_empty)
         }
+        // A patch's list is merged with another.
+        (Form::Patch, _) => violation.value.is_array(),
+    }
 }
 
 fn contains_placeholder(value: &Value) -> bool {

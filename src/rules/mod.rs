@@ -11,12 +11,14 @@ mod invalid_value;
 mod kind_collision;
 mod rbac_subject;
 mod reserved_label;
+mod terraform;
 mod unknown_field;
 mod version_loss;
 
 pub use crd_drops_field::CrdUpgrade;
 pub use engine::*;
 pub use inline_secret::has_credential;
+pub use terraform::replaced_by_terraform;
 pub use unknown_field::Describer;
 
 pub const UNKNOWN_FIELD: &str = unknown_field::RULE.id;

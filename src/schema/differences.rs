@@ -109,7 +109,9 @@ impl<'a> Walk<'a> {
             self.visit(schema.item(), item, found_item, in_keyless_list || schema.list_keys.is_empty());
             self.leave();
         }
-        if let Some((index, item)) = found.items().iter().enumerate().zip(is_claimed).find(|it| !it.1).map(|it| it.0) {
+        if let Some(index) = is_claimed.iter().position(|claimed| !claimed)
+            && let Some(item) = found.items().get(index)
+        {
             self.place.push(Step::Index(index));
             self.record(Change::AddedItem, declared, item);
             self.place.pop();

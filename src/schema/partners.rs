@@ -1,7 +1,7 @@
 //! Pairs the items of a list in a manifest with those in an object, which may have been reordered,
 //! edited or added to.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use super::Node;
 use crate::json::Json;
@@ -9,7 +9,7 @@ use crate::json::Json;
 /// Matching the items of lists without keys is quadratic, so it stops after this many comparisons.
 const MAX_COMPARISONS: usize = 1_000_000;
 
-/// Serves all the lists of one object, which share the limit.
+/// Pairs list items. One serves a whole object, so that its lists share the limit.
 #[derive(Default)]
 pub struct Matcher {
     comparisons: usize,
@@ -26,13 +26,16 @@ impl Matcher {
             return Some(identities.into_iter().map(|identity| by_identity.get_mut(&Some(identity))?.pop()).collect());
         }
 
-        let mut unclaimed: Vec<_> = (0..arrived.len()).collect();
+        let mut unclaimed: VecDeque<_> = (0..arrived.len()).collect();
         let mut partners = Vec::new();
         for item in written {
             let position = unclaimed.iter().position(|&it| arrived.get(it).is_some_and(|it| self.agrees(item, it)));
-            // A set keeps a repeated value once.
-            let repeated = || arrived.iter().position(|it| !it.is_object() && it == item);
-            partners.push(position.map(|position| unclaimed.remove(position)).or_else(repeated));
+            partners.push(match position {
+                Some(position) => unclaimed.remove(position),
+                // A set keeps a repeated value once.
+                None if !item.is_object() => arrived.iter().position(|it| self.agrees(item, it)),
+                None => None,
+            });
             if self.comparisons > MAX_COMPARISONS {
                 return None;
             }

@@ -19,7 +19,7 @@ use crate::rules::Action;
 use crate::state::State;
 use crate::text::printable;
 
-/// A second create may only be an operator whose cache lags.
+/// How many creates of one object make an Event. Two may only mean that an operator's cache lags.
 const SUSPICIOUS_CREATES: usize = 3;
 
 pub struct Webhook {
@@ -66,7 +66,7 @@ impl Webhook {
 
     async fn try_review(&self, phase: Phase, body: Body, started: Instant) -> Result<Response, Refusal> {
         let body = self.intake.receive(body).await?;
-        let review = beside_other_requests(body.is_heavy(), || admission::parse(&body.bytes))?;
+        let review = block_in_place_if(body.is_heavy(), || admission::parse(&body.bytes))?;
         let request = Request::of(&review, self.setting.caller())?;
         let mut unpacking = None;
         if phase == Phase::Validate
@@ -74,7 +74,7 @@ impl Webhook {
         {
             unpacking = Some(self.intake.reserve_for_unpacking(bytes).await?);
         }
-        Ok(beside_other_requests(body.is_heavy() || unpacking.is_some(), || self.answer(phase, &request, started)))
+        Ok(block_in_place_if(body.is_heavy() || unpacking.is_some(), || self.answer(phase, &request, started)))
     }
 
     fn refuse(&self, refusal: &Refusal) -> Response {
@@ -173,7 +173,7 @@ impl Webhook {
 }
 
 /// Does the work, after moving this thread's other requests to another if it is heavy.
-fn beside_other_requests<T>(is_heavy: bool, work: impl FnOnce() -> T) -> T {
+fn block_in_place_if<T>(is_heavy: bool, work: impl FnOnce() -> T) -> T {
     if is_heavy { tokio::task::block_in_place(work) } else { work() }
 }
 

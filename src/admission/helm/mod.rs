@@ -7,7 +7,7 @@ pub mod tests;
 
 use std::sync::Arc;
 
-pub use release::Release;
+use release::Release;
 
 use super::Request;
 use crate::json::{Json, Path};
@@ -78,6 +78,7 @@ fn judge_release(
 ) -> Vec<Finding> {
     let release = match Release::decode(secret.object["data"]["release"].text()) {
         Ok(release) => release,
+        Err(_) if policy.exempts_namespace(secret.namespace) => return Vec::new(),
         Err(reason) => {
             return vec![unchecked(secret, policy, format!("the Helm release was not checked, because {reason}."))];
         }
@@ -97,14 +98,13 @@ fn judge_release(
     let pipeline = Pipeline { policy, lookup: &world, origin, placement: Placement::within(namespace) };
     let mut findings = Vec::new();
     for (template, document) in documents(&release) {
-        let found = match document.map(|document| pipeline.judge(&document)) {
-            Some(Ok(outcomes)) => findings_of(outcomes),
-            _ => vec![unchecked(
+        let found = document.and_then(|document| findings_in(&document, &pipeline)).unwrap_or_else(|| {
+            vec![unchecked(
                 secret,
                 policy,
                 "a manifest in the Helm release was not checked, because it cannot be read.".into(),
-            )],
-        };
+            )]
+        });
         findings.extend(found.into_iter().map(|finding| Finding { file: template.clone(), ..finding }));
         if findings.len() > MAX_FINDINGS {
             break;
@@ -161,16 +161,19 @@ fn documents(release: &Release) -> impl Iterator<Item = (Option<String>, Option<
     })
 }
 
-/// The findings alone. Helm and the API server deal with a malformed manifest themselves, and a place in the
-/// rendered text would mean nothing to the chart's author.
-fn findings_of(outcomes: Vec<Outcome>) -> Vec<Finding> {
+/// The findings of one document, up to the limit. `None` if it cannot be parsed. Helm and the API server deal
+/// with a malformed manifest themselves, and a place in the rendered text would mean nothing to the chart's author.
+fn findings_in(document: &Document, pipeline: &Pipeline<'_>) -> Option<Vec<Finding>> {
     let mut all = Vec::new();
-    for outcome in outcomes {
-        if let Outcome::Judged { findings, .. } = outcome {
+    for object in document.parse().ok()?.iter().flat_map(manifest::objects) {
+        if let Outcome::Judged { findings, .. } = pipeline.judge_object(document, object) {
             all.extend(findings.into_iter().map(|(finding, _)| finding));
         }
+        if all.len() > MAX_FINDINGS {
+            break;
+        }
     }
-    all
+    Some(all)
 }
 
 /// Whether a Job that runs first seems to upgrade CRDs, which Helm never does for those in `crds/`. We then

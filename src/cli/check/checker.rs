@@ -9,7 +9,7 @@ use crate::report::{InputError, Report, Summary};
 use crate::repository::{Repository, Templates};
 use crate::rules::{Bundle, Finding, Origin, Outcome, Pipeline, Placement, Policy};
 
-/// Documents are judged in parallel, this much text at a time.
+/// Documents are judged in parallel, this much text at a time, while the next are read.
 const BATCH_BYTES: usize = 1 << 20;
 
 /// The first pass, which learns what the manifests define. What cannot be read is left for the second to report.
@@ -53,17 +53,16 @@ impl<'a> Checker<'a> {
 
     pub fn check_all(&self) -> Report {
         let mut report = Report::default();
-        let mut documents = documents(&self.repository.inputs).peekable();
-        while documents.peek().is_some() {
-            let (mut batch, mut bytes) = (Vec::new(), 0);
-            while let Some((input, document)) = documents.next_if(|_| bytes < BATCH_BYTES) {
-                bytes += size_of::<Report>() + document.as_ref().map_or(0, |document| document.text.len());
-                batch.push((input, document));
-            }
-            let parts: Vec<_> = batch.into_par_iter().map(|(input, document)| self.check(input, document)).collect();
+        let mut documents = documents(&self.repository.inputs);
+        let mut batch = next_batch(&mut documents);
+        while !batch.is_empty() {
+            let judge =
+                || batch.into_par_iter().map(|(input, document)| self.check(input, document)).collect::<Vec<_>>();
+            let (next, parts) = rayon::join(|| next_batch(&mut documents), judge);
             for part in parts {
                 report.append(part);
             }
+            batch = next;
         }
         self.tell_of_schemas(&mut report.summary);
         report
@@ -130,4 +129,17 @@ impl<'a> Checker<'a> {
         let versions = self.bundle.catalog.iter().flat_map(|crd| crd.versions());
         summary.unevaluated = versions.filter_map(|version| Some(version.values.as_ref()?.unevaluated())).sum();
     }
+}
+
+type Read<'a> = (&'a Input, Result<Document, InputError>);
+
+fn next_batch<'a>(documents: &mut impl Iterator<Item = Read<'a>>) -> Vec<Read<'a>> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while bytes < BATCH_BYTES
+        && let Some((input, document)) = documents.next()
+    {
+        bytes += size_of::<Report>() + document.as_ref().map_or(0, |document| document.text.len());
+        batch.push((input, document));
+    }
+    batch
 }

@@ -19,9 +19,6 @@ use crate::rules::Bundle;
 use crate::schema::Detail;
 use checker::Checker;
 
-/// The CEL parser recurses deeply on long rules.
-const STACK_BYTES: usize = 32 << 20;
-
 #[derive(Args)]
 #[expect(clippy::struct_excessive_bools, reason = "they are flags")]
 pub struct Check {
@@ -69,7 +66,7 @@ impl Check {
             !self.paths.iter().any(is_stdin) || !self.crds.iter().any(is_stdin),
             "standard input can be read only once: give - without --crds, as CRDs among the manifests count"
         );
-        rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build()?.install(|| self.check())
+        super::with_large_stacks(|| self.check())
     }
 
     fn check(&self) -> anyhow::Result<ExitCode> {

@@ -82,8 +82,8 @@ impl Why {
         };
         let candidates = discovery.resolve(typed);
         // Other projects have a kind of that name too.
-        let argo_cds = candidates.iter().find(|served| served.gvk().is(Application::GROUP, "Application"));
-        let Some(kind) = argo_cds.or(candidates.first()) else {
+        let argo_cd_application = candidates.iter().find(|served| served.gvk().is(Application::GROUP, "Application"));
+        let Some(kind) = argo_cd_application.or(candidates.first()) else {
             let hint = discovery.suggestion(typed).map(|kind| format!(": did you mean {kind}?")).unwrap_or_default();
             bail!("this cluster has no resource type {typed}{hint}");
         };

@@ -12,8 +12,8 @@ use super::api::{Api, Collection, Error, View};
 use super::releases::{self, SECRETS};
 use crate::admission::helm;
 use crate::config::Config;
-use crate::json::{Json, Path};
-use crate::rules::{Action, Bundle, Finding, Origin, Problem, Subject, UNKNOWN_FIELD, managed_fields};
+use crate::json::Json;
+use crate::rules::{Bundle, Finding, Origin, Subject, replaced_by_terraform};
 use crate::schema::{Catalog, Crd, Gvk, builtin};
 
 const PAGE_SIZE: u32 = 100;
@@ -46,7 +46,7 @@ struct Listed<'a> {
 }
 
 impl<O: Observer> Scanner<'_, O> {
-    /// Fails if the cluster cannot be reached, does not know us, or has no such namespace.
+    /// Judges every stored object. Fails if the cluster cannot be reached, does not know us, or has no such namespace.
     pub async fn scan(&mut self, with_helm_releases: bool) -> anyhow::Result<()> {
         let world = world::load(self.api, self.namespaces, self.observer).await?;
         for name in self.namespaces {
@@ -87,7 +87,7 @@ impl<O: Observer> Scanner<'_, O> {
         }
     }
 
-    /// Gives the number of scopes that could be listed.
+    /// Judges each object of a kind, and gives the number of scopes that could be listed.
     async fn judge_each(
         &mut self,
         Listed { gvk, plural, namespaced }: Listed<'_>,
@@ -151,22 +151,6 @@ impl<'a> Listed<'a> {
         let gvk = Gvk { group: &crd.group, version: &version.name, kind: &crd.kind };
         Some(Self { gvk, plural: &crd.plural, namespaced: crd.namespaced })
     }
-}
-
-/// A warning if interception would make Terraform destroy the object. A CRD is opened for every
-/// namespace, so no mode or exemption hides it.
-fn replaced_by_terraform(subject: &Subject<'_>) -> Option<Finding> {
-    managed_fields::entries(subject.object).find(|entry| entry.manager() == "Terraform")?;
-    let group = subject.gvk.group;
-    let problem = Problem::new(
-        &Path::of(&["metadata", "managedFields"]),
-        format!(
-            "Terraform manages it. While {group} is intercepted, terraform-provider-kubernetes before 2.33 destroys \
-             and recreates it on any change."
-        ),
-        format!("Upgrade the provider to 2.33 or later first, or leave {group} out of intercept.groups."),
-    );
-    Some(Finding::new(UNKNOWN_FIELD, Action::Warn, subject, problem))
 }
 
 fn page() -> ListParams {

@@ -20,8 +20,12 @@ impl<O: Observer> Scanner<'_, O> {
             let installed = schemas::current(self.api, &name, None).await;
             let Some(installed) = installed.with_context(|| format!("cannot read the CRD {name}"))? else { continue };
             let mut upgrade = CrdUpgrade::new(&installed, new);
-            let mut caveat = None;
-            if let Some(kind) = Listed::custom(&installed) {
+            // A kind that serves no version cannot be listed, nor can one without a namespace under `--namespace`.
+            let mut caveat = Some("None of them was looked at.");
+            if let Some(kind) = Listed::custom(&installed)
+                && !self.scopes(kind.namespaced).is_empty()
+            {
+                caveat = None;
                 let consider = |stored: &Subject<'_>| {
                     upgrade.consider(stored);
                     Vec::new()

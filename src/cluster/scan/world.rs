@@ -9,7 +9,8 @@ use crate::schema::Detail;
 
 const AUTOSCALERS: Collection<'_> = Collection::new("autoscaling", "v2", "horizontalpodautoscalers");
 
-/// Autoscalers are read only in these namespaces, or in all if there are none.
+/// Loads the schemas, namespaces, ServiceAccounts and autoscalers. The last are read only in these
+/// namespaces, or in all if there are none.
 pub(super) async fn load(api: &Api, namespaces: &[String], observer: &mut impl Observer) -> Result<Bundle, Error> {
     let mut world = Bundle::default();
     if !tolerate(schemas::load(api, Detail::Fields).await.map(|catalog| world.catalog = catalog), CRDS, observer)? {

@@ -54,14 +54,15 @@ impl Bundle {
         unusable
     }
 
-    /// A cheap test that spares parsing most documents twice.
+    /// Whether the text may have a kind that we learn from. This spares parsing most documents twice.
     fn might_learn_from(text: &str) -> bool {
-        text.contains("CustomResourceDefinition")
-            || text.match_indices("kind").any(|(at, _)| {
-                let value = text[at + 4..].trim_start_matches(['"', '\'', ':', ' ', '\t']);
-                ["ServiceAccount", "Namespace", "HorizontalPodAutoscaler", "ScaledObject"]
-                    .iter()
-                    .any(|kind| value.starts_with(kind))
+        const KINDS: [&str; 5] =
+            ["CustomResourceDefinition", "ServiceAccount", "Namespace", "HorizontalPodAutoscaler", "ScaledObject"];
+        // A binding names ServiceAccounts, and defines none.
+        !text.contains("\nkind: RoleBinding\n")
+            && memchr::memmem::find_iter(text.as_bytes(), "kind").any(|at| {
+                let value = text[at + "kind".len()..].trim_start_matches(['"', '\'', ':', ' ', '\t', '\r', '\n']);
+                KINDS.iter().any(|kind| value.starts_with(kind))
             })
     }
 

@@ -10,7 +10,10 @@ use crate::text::shortened;
 
 /// No object has a longer name.
 const MAX_NAME_BYTES: usize = 253;
-const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
+pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
+/// The labels that Argo CD commonly tracks by.
+pub const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", INSTANCE_LABEL];
+pub const TRACKING_ANNOTATION: &str = "argocd.argoproj.io/tracking-id";
 
 /// What deploys an object. The serialized form is public.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -33,7 +36,7 @@ impl DeployedBy {
     }
 
     /// Reads the marks that each tool leaves on an object. The outermost tool wins, as Flux runs Helm.
-    pub fn of(subject: &Subject<'_>) -> Option<Self> {
+    pub(super) fn of(subject: &Subject<'_>) -> Option<Self> {
         let (labels, annotations) = (&subject.object["metadata"]["labels"], &subject.object["metadata"]["annotations"]);
         let marked = |kind, marks: &Json<'_>, namespace_key, name_key| {
             Self::new(kind, marks[namespace_key].text(), marks[name_key].text())
@@ -77,7 +80,7 @@ impl fmt::Display for DeployedBy {
 fn tracking_application<'a>(subject: &Subject<'a>) -> &'a str {
     let metadata = &subject.object["metadata"];
     // `APPLICATION:GROUP/KIND:NAMESPACE/NAME`. A copy on an operator's child names the parent.
-    let mut id = metadata["annotations"]["argocd.argoproj.io/tracking-id"].text().splitn(3, ':');
+    let mut id = metadata["annotations"][TRACKING_ANNOTATION].text().splitn(3, ':');
     if let (Some(application), Some(kind), Some(name)) = (id.next(), id.next(), id.next())
         && kind.split_once('/') == Some((subject.gvk.group, subject.gvk.kind))
         && name.split_once('/').is_some_and(|(_, name)| name == subject.name)
@@ -85,11 +88,10 @@ fn tracking_application<'a>(subject: &Subject<'a>) -> &'a str {
         return application;
     }
     // Charts and operators set these labels too, so they count only if Argo CD has written them.
-    for label in ["argocd.argoproj.io/instance", INSTANCE_LABEL] {
+    for label in TRACKING_LABELS {
         if let Some(application) = metadata["labels"][label].as_str() {
             let path = Path::of(&["metadata", "labels", label]);
-            let mut by_argo_cd =
-                managed_fields::entries(subject.object).filter(|it| it.manager().starts_with("argocd"));
+            let mut by_argo_cd = managed_fields::entries(subject.object).filter(|it| it.is_by_argo_cd());
             if by_argo_cd.any(|entry| entry.owns(&path, subject.object)) {
                 return application;
             }

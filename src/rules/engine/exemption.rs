@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Origin, Subject};
 
+/// An exemption names no longer path. Trying every prefix of a huge key would be quadratic.
+const MAX_PATH_BYTES: usize = 1024;
+
 /// Patterns in which `*` stands for any text and `?` for one character.
 #[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
@@ -16,7 +19,7 @@ pub struct Globs {
 }
 
 impl Globs {
-    /// Compiles patterns that are known to be valid. If one is not, the result matches nothing.
+    /// Compiles the patterns. If one is invalid, the result matches nothing.
     pub fn of(patterns: &[&str]) -> Self {
         Self::try_from(patterns.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap_or_default()
     }
@@ -106,6 +109,6 @@ impl Exemption {
 
     fn covers_path(&self, path: &str) -> bool {
         let ends = path.match_indices(['.', '[']).map(|(end, _)| end).chain([path.len()]);
-        ends.into_iter().any(|end| self.paths.matches(&path[..end]))
+        ends.take_while(|end| *end <= MAX_PATH_BYTES).any(|end| self.paths.matches(&path[..end]))
     }
 }

@@ -183,7 +183,7 @@ impl Finding {
             file: None,
             line: None,
             column: None,
-            deployed_by: DeployedBy::of(subject),
+            deployed_by: subject.deployed_by().cloned(),
             cause: None,
             pointer: problem.pointer,
             explains_fields_below: problem.explains_fields_below,

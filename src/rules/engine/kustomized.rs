@@ -5,13 +5,16 @@ use std::collections::BTreeSet;
 use super::Form;
 use crate::json::Json;
 
+/// Stands for every kind, where a patch's target does not say which.
+pub const ANY_KIND: &str = "";
+
 #[derive(Debug, Default, Clone)]
 pub struct Kustomized {
     /// Its manifests are patches.
     pub is_patch: bool,
     /// One for each way in which a kustomization includes the file. Empty if none does.
     pub transformations: BTreeSet<Transformation>,
-    /// The kinds that are patched or have values replaced. The empty name stands for any.
+    /// The kinds that are patched or have values replaced. It may hold [`ANY_KIND`].
     pub changed_kinds: BTreeSet<String>,
 }
 
@@ -25,12 +28,13 @@ pub struct Transformation {
 
 impl Kustomized {
     /// For a manifest that is applied as it stands.
-    pub const NOT: &Self = &Self { is_patch: false, transformations: BTreeSet::new(), changed_kinds: BTreeSet::new() };
+    pub const UNCHANGED: &Self =
+        &Self { is_patch: false, transformations: BTreeSet::new(), changed_kinds: BTreeSet::new() };
 
     pub fn form_of(&self, kind: &str) -> Form {
         if self.is_patch {
             Form::Patch
-        } else if self.changed_kinds.contains(kind) || self.changed_kinds.contains("") {
+        } else if self.changed_kinds.contains(kind) || self.changed_kinds.contains(ANY_KIND) {
             Form::Base
         } else {
             Form::Whole
@@ -55,7 +59,7 @@ pub struct Placement<'a> {
 impl<'a> Placement<'a> {
     /// A placement for manifests that are applied as they stand.
     pub fn within(default_namespace: &'a str) -> Self {
-        Self { default_namespace, kustomized: Kustomized::NOT }
+        Self { default_namespace, kustomized: Kustomized::UNCHANGED }
     }
 
     /// The namespace that a namespaced object gets. Empty if that is not known.

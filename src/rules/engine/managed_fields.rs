@@ -3,6 +3,8 @@
 //! An entry's `fieldsV1` is a tree in which `f:name` is a field and `k:{...}` is the list item that
 //! has those keys.
 
+use std::borrow::Cow;
+
 use json_patch::PatchOperation;
 use serde_json::{Value, json};
 
@@ -36,6 +38,15 @@ impl<'a> Entry<'a> {
         self.0["subresource"].text()
     }
 
+    pub fn is_by_argo_cd(self) -> bool {
+        self.manager().starts_with("argocd")
+    }
+
+    /// Its tree of fields. In a review that is parsed anew on each call.
+    pub fn field_set(self) -> Cow<'a, Json<'a>> {
+        self.0[FIELD_SET].expanded()
+    }
+
     /// Whether it records a server-side apply.
     pub fn is_apply(self) -> bool {
         self.0["operation"].text() == "Apply"
@@ -53,11 +64,12 @@ impl<'a> Entry<'a> {
     /// Whether it lists the field at this path, or an atomic list around it. The object supplies the
     /// keys of list items, and need not have the field itself.
     pub fn owns(self, path: &[Step<'_>], object: &Json<'_>) -> bool {
-        lists(&self.0["fieldsV1"].expanded(), path, object)
+        set_contains(&self.field_set(), path, object)
     }
 }
 
-fn lists(set: &Json<'_>, path: &[Step<'_>], value: &Json<'_>) -> bool {
+/// Whether a tree of fields has the one at this path. The value supplies the keys of list items.
+pub fn set_contains(set: &Json<'_>, path: &[Step<'_>], value: &Json<'_>) -> bool {
     let Some((step, rest)) = path.split_first() else { return true };
     if matches!(step, Step::Index(_)) && set.members().is_empty() {
         return true;
@@ -66,14 +78,14 @@ fn lists(set: &Json<'_>, path: &[Step<'_>], value: &Json<'_>) -> bool {
     let subset = match step {
         Step::Key(key) => set.get(&["f:", key].concat()),
         Step::Index(_) | Step::Each => {
-            set.members().iter().find(|member| selects(&member.key, child)).map(|member| &member.value)
+            set.members().iter().find(|member| key_matches_item(&member.key, child)).map(|member| &member.value)
         }
     };
-    subset.is_some_and(|subset| lists(subset, rest, child))
+    subset.is_some_and(|subset| set_contains(subset, rest, child))
 }
 
 /// Whether an element such as `k:{"name":"a"}` means this item.
-fn selects(element: &str, item: &Json<'_>) -> bool {
+fn key_matches_item(element: &str, item: &Json<'_>) -> bool {
     let Some(Ok(keys)) = element.strip_prefix("k:").map(Json::parse) else { return false };
     keys.members().iter().all(|key| item[&key.key] == key.value)
 }
@@ -83,7 +95,7 @@ fn selects(element: &str, item: &Json<'_>) -> bool {
 /// On each write the API server reads the object in every entry's version. A field that one of
 /// those lacks fails a server-side apply, and makes any other write drop all entries. With no
 /// conversion webhook a path means the same in every version, so moving an entry changes nothing else.
-pub fn at_complete_version(object: &Json<'_>, crd: &Crd) -> Option<PatchOperation> {
+pub fn move_to_complete_version(object: &Json<'_>, crd: &Crd) -> Option<PatchOperation> {
     let complete = crd.api_version(crd.complete_view()?);
     let must_move =
         |entry: Entry<'_>| crd.versions().any(|it| it.erases && entry.0["apiVersion"].text() == crd.api_version(it));
@@ -110,11 +122,11 @@ fn merge(entry: &mut Value, other: &Value) -> Option<()> {
     if other["time"].as_str() > entry["time"].as_str() {
         entry.as_object_mut()?.insert("time".into(), other["time"].clone());
     }
-    unite(entry.get_mut("fieldsV1")?, &other["fieldsV1"]);
+    merge_field_sets(entry.get_mut(FIELD_SET)?, &other[FIELD_SET]);
     Some(())
 }
 
-fn unite(set: &mut Value, other: &Value) {
+fn merge_field_sets(set: &mut Value, other: &Value) {
     let (Some(set), Some(other)) = (set.as_object_mut(), other.as_object()) else { return };
     // An empty set means the field itself, which beside its children is written as a dot.
     if set.is_empty() != other.is_empty() {
@@ -122,7 +134,7 @@ fn unite(set: &mut Value, other: &Value) {
     }
     for (key, subset) in other {
         match set.get_mut(key) {
-            Some(known) => unite(known, subset),
+            Some(known) => merge_field_sets(known, subset),
             None => _ = set.insert(key.clone(), subset.clone()),
         }
     }
@@ -142,7 +154,7 @@ mod tests {
             entry("v1alpha1", "2", json!({"f:size": {}, "f:extra": {"f:a": {}}})),
         ]}});
         let (crd, mut moved) = (World::new("").crd("example.com", "Widget").unwrap(), object.clone());
-        let patch = |object: &Value| at_complete_version(&Json::parse(&object.to_string()).unwrap(), &crd);
+        let patch = |object: &Value| move_to_complete_version(&Json::parse(&object.to_string()).unwrap(), &crd);
         json_patch::patch(&mut moved, &[patch(&object).unwrap()]).unwrap();
 
         let united = entry("v1", "2", json!({"f:region": {}, "f:size": {}, "f:extra": {".": {}, "f:a": {}}}));

@@ -24,12 +24,12 @@ use serde::de::DeserializeOwned;
 
 pub use bundle::Bundle;
 pub use case::{BuiltinSchema, Case};
-pub use deployed_by::DeployedBy;
+pub use deployed_by::{DeployedBy, INSTANCE_LABEL, TRACKING_ANNOTATION, TRACKING_LABELS};
 pub use evidence::{Applied, Delivery, Evidence, LAST_APPLIED, Unpruned};
 pub use exemption::{Exemption, Globs};
 pub use finding::{Action, Basis, Finding, Gravity, Problem, Repair};
 pub use interest::{Interest, Operations, cel};
-pub use kustomized::{Kustomized, Placement, Transformation};
+pub use kustomized::{ANY_KIND, Kustomized, Placement, Transformation};
 pub use lookup::{Lookup, Revision, Unavailable};
 pub use pipeline::{Outcome, Pipeline};
 pub use policy::{ActiveRule, Mode, Policy};

@@ -49,7 +49,7 @@ impl Pipeline<'_> {
     pub fn judge_object(&self, document: &Document, object: &Json<'_>) -> Outcome {
         let mut subject = Subject::new(object, self.origin);
         if matches!(self.origin, Origin::File) {
-            let is_patch = document.text.contains('$') && sieve::has_directive(object);
+            let is_patch = sieve::has_directive(object);
             subject.form = if is_patch { Form::Patch } else { self.placement.kustomized.form_of(subject.gvk.kind) };
         }
         if let Some(outcome) = why_not_to_judge(document, &subject) {

@@ -189,6 +189,7 @@ fn doubt(problem: &mut Problem, subject: &Subject<'_>) {
     }
 }
 
+/// What to do about a problem, by the mode and its gravity.
 fn action(problem: &Problem, mode: Mode, subject: &Subject<'_>) -> Action {
     let gravity = if subject.is_deleting_or_restored() { Gravity::Advisory } else { problem.gravity };
     match (mode, gravity) {

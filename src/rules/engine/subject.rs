@@ -1,5 +1,8 @@
 //! The object under judgement, and where it comes from.
 
+use std::cell::OnceCell;
+
+use super::DeployedBy;
 use super::evidence::{self, Applied, Delivery};
 use crate::json::Json;
 use crate::schema::{Gvk, Unknown};
@@ -15,6 +18,8 @@ pub struct Subject<'a> {
     /// The manifests before it in its document, which it overwrites because a `---` is missing.
     pub overwritten: Vec<String>,
     pub form: Form,
+    /// Worked out for the first finding, since that parses `managedFields`.
+    deployed_by: OnceCell<Option<DeployedBy>>,
 }
 
 /// How much of the object that will be applied a manifest in a file is.
@@ -77,8 +82,17 @@ impl<'a> Subject<'a> {
         name: &'a str,
         origin: Origin<'a>,
     ) -> Self {
-        let mut subject =
-            Self { object, gvk, namespace, name, origin, applied: None, overwritten: Vec::new(), form: Form::Whole };
+        let mut subject = Self {
+            object,
+            gvk,
+            namespace,
+            name,
+            origin,
+            applied: None,
+            overwritten: Vec::new(),
+            form: Form::Whole,
+            deployed_by: OnceCell::new(),
+        };
         if matches!(origin, Origin::Write(_) | Origin::Stored) {
             subject.applied = Applied::of(&subject);
         }
@@ -113,6 +127,10 @@ impl<'a> Subject<'a> {
     /// Whether it is a manifest of a Helm upgrade, where we cannot tell an old mistake from a new one.
     pub fn is_in_helm_upgrade(&self) -> bool {
         matches!(self.origin, Origin::Release { is_upgrade: true, .. })
+    }
+
+    pub fn deployed_by(&self) -> Option<&DeployedBy> {
+        self.deployed_by.get_or_init(|| DeployedBy::of(self)).as_ref()
     }
 
     pub fn has_owner(&self) -> bool {

@@ -1,9 +1,10 @@
 //! Who has written an object, or one field of it.
 
-use super::{Globs, known_writers};
+use super::{Globs, Write, known_writers};
 use crate::json::Json;
 
 /// A user and its field managers, as far as they are known.
+#[derive(Clone)]
 pub struct Writer<'a> {
     /// Known only for the write at hand.
     pub user: Option<&'a str>,
@@ -11,6 +12,12 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
+    /// The writer as its request names it. Many clients name no manager.
+    pub fn of_request(write: &Write<'a>) -> Self {
+        let managers = if write.field_manager.is_empty() { Vec::new() } else { vec![write.field_manager] };
+        Self { user: Some(write.user), managers }
+    }
+
     /// A writer that is known only from `managedFields`.
     pub fn of_manager(manager: &'a str) -> Self {
         Self { user: None, managers: vec![manager] }

@@ -52,7 +52,7 @@ pub fn remedy_for_empty(subject: &Subject<'_>, path: &Path<'_>) -> String {
 /// The end of a sentence that gives Argo CD's `ignoreDifferences` entry for the field.
 pub fn how_to_ignore(subject: &Subject<'_>, path: &Path<'_>) -> String {
     let pointer = path.before_fused_key().pointer();
-    let [group, name, pointer] = [subject.gvk.group, subject.name, pointer.as_str()].map(super::cel);
+    let [group, name, pointer] = [subject.gvk.group, subject.name, pointer.as_str()].map(serde_json::Value::from);
     format!(
         "give the Argo CD Application ignoreDifferences: [{{group: {group}, kind: {}, name: {name}, jsonPointers: [{pointer}]}}].",
         subject.gvk.kind

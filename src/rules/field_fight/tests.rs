@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
-use crate::rules::testing::{World, applied};
+use crate::rules::LAST_APPLIED;
+use crate::rules::testing::{World, applied, widget};
 
 const OPERATOR: &str = "system:serviceaccount:ops:operator";
 
@@ -30,6 +31,17 @@ fn removing_or_changing_a_declared_field_is_a_fight_and_adding_is_none() {
         assert_eq!(world.update(&new, &new), [""; 0], "a later write is not to blame for {change}");
     }
     assert_eq!(*world.asked.borrow(), [""; 0]);
+}
+
+#[test]
+fn only_the_very_label_that_we_have_removed_is_no_fight() {
+    let mut old = widget("v1", json!({}));
+    old["metadata"]["labels"] = json!({"app": "a", "app.kubernetes.io/instance": "shop"});
+    let removed = json!({"app.kubernetes.io/instance": "shop"}).to_string();
+    old["metadata"]["annotations"] = json!({LAST_APPLIED: old.to_string(), "prunesafe.dev/removed-labels": removed});
+    let mut new = old.clone();
+    new["metadata"]["labels"] = json!({});
+    assert_eq!(World::new("").live().by(OPERATOR, "operator").update(&old, &new), ["warn metadata.labels.app"]);
 }
 
 #[test]

@@ -1,19 +1,21 @@
 //! An operator's update that removes or changes a field of the last-applied manifest.
 
+use std::borrow::Cow;
+
 use super::{remedy, remedy_for_empty};
 use crate::json::{Json, Path, Step, patch};
-use crate::rules::managed_fields::{self, Entry};
+use crate::rules::managed_fields::{self, set_contains};
 use crate::rules::reserved_label::was_removed_by_us;
-use crate::rules::{Applied, Case, Delivery, LAST_APPLIED, Problem, Repair, Write, Writer};
+use crate::rules::{Applied, Case, Delivery, LAST_APPLIED, Problem, Repair, Subject, Write, Writer};
 use crate::schema::{Change, Difference, Node, differences};
 
 const DEFAULTED_HINT: &str = "Its value is empty or false, which a typed client leaves out, and the CRD's default then takes \
                               its place. Only an operator that keeps the field can mend that: upgrade it, or tell its authors.";
 
-pub fn judge(case: &Case<'_>, write: &Write<'_>, applied: &Applied<'_>) -> Vec<Problem> {
+pub fn judge<'a>(case: &'a Case<'a>, write: &Write<'a>, applied: &Applied<'_>) -> Vec<Problem> {
     let subject = case.subject;
     let (Some(old), Some(_), Some(schema)) = (write.old, case.crd, case.schema()) else { return Vec::new() };
-    let by_request = Writer { user: Some(write.user), managers: named_manager(write) };
+    let by_request = Writer::of_request(write);
     if applied.delivery != Delivery::Carried
         || by_request.is_person()
         || by_request.is_known_deployer(subject.object)
@@ -29,11 +31,17 @@ pub fn judge(case: &Case<'_>, write: &Write<'_>, applied: &Applied<'_>) -> Vec<P
     }
     let before = differences(schema, &applied.manifest, old);
     undone.retain(|difference| !before.iter().any(|earlier| is_same_departure(earlier, difference)));
-    undone.iter().filter_map(|difference| problem(case, write, old, difference)).collect()
-}
-
-fn named_manager<'a>(write: &Write<'a>) -> Vec<&'a str> {
-    if write.field_manager.is_empty() { Vec::new() } else { vec![write.field_manager] }
+    let annotation = Path::of(&["metadata", "annotations", LAST_APPLIED]);
+    let deployer = managed_fields::owners(old, &annotation).next();
+    let fight = Fight {
+        subject,
+        schema,
+        old,
+        deployer: deployer.map_or("its deployer".into(), |entry| format!("\"{}\"", entry.manager())),
+        by_request,
+        field_sets: managed_fields::entries(subject.object).map(|entry| (entry.manager(), entry.field_set())).collect(),
+    };
+    undone.iter().filter_map(|difference| fight.problem(difference)).collect()
 }
 
 /// Whether the old object departed from the manifest in this way already. A field that it lacked
@@ -46,31 +54,44 @@ fn is_same_departure(earlier: &Difference<'_>, now: &Difference<'_>) -> bool {
     }
 }
 
-/// Describes one undone field. `None` if the writer turns out to be a deployer.
-fn problem(case: &Case<'_>, write: &Write<'_>, old: &Json<'_>, difference: &Difference<'_>) -> Option<Problem> {
-    let (subject, schema, path) = (case.subject, case.schema()?, &difference.path);
-    let mut writer = Writer { user: Some(write.user), managers: named_manager(write) };
-    // For a client that names no manager, the API server has recorded one from its user agent.
-    if writer.managers.is_empty() && difference.change == Change::Changed {
-        writer.managers.extend(managed_fields::owners(subject.object, &difference.place).map(Entry::manager));
+/// What all the undone fields of one write have in common.
+struct Fight<'a> {
+    subject: &'a Subject<'a>,
+    schema: &'a Node,
+    old: &'a Json<'a>,
+    /// What to call the manager that has applied the manifest.
+    deployer: String,
+    by_request: Writer<'a>,
+    /// Each manager with the fields that it owns after the write.
+    field_sets: Vec<(&'a str, Cow<'a, Json<'a>>)>,
+}
+
+impl Fight<'_> {
+    /// Describes one undone field. `None` if the writer turns out to be a deployer.
+    fn problem(&self, difference: &Difference<'_>) -> Option<Problem> {
+        let (subject, path) = (self.subject, &difference.path);
+        let is_removed = difference.change == Change::Missing;
+        let mut writer = self.by_request.clone();
+        // For a client that names no manager, the API server has recorded one from its user agent.
+        if writer.managers.is_empty() && !is_removed {
+            let owners = self.field_sets.iter().filter(|(_, set)| set_contains(set, &difference.place, subject.object));
+            writer.managers.extend(owners.map(|(manager, _)| manager));
+        }
+        if writer.is_known_deployer(subject.object) {
+            return None;
+        }
+        let verb = if is_removed { "removes" } else { "changes" };
+        let message =
+            format!("\"{}\" {verb} {path}, which {} has applied and will apply again.", writer.name(), self.deployer);
+        let is_defaulted = self.schema.at(path).is_some_and(|field| field.defaults_to(difference.found));
+        let hint = match (difference.declared.is_empty(), is_removed) {
+            (true, true) => remedy_for_empty(subject, path),
+            (true, false) if is_defaulted => DEFAULTED_HINT.into(),
+            _ => remedy(subject, path),
+        };
+        let repair = if is_removed { putting_back(self.schema, self.old, subject.object, difference) } else { None };
+        Some(Problem { repair, ..Problem::new(path, message, hint) })
     }
-    if writer.is_known_deployer(subject.object) {
-        return None;
-    }
-    let annotation = Path::of(&["metadata", "annotations", LAST_APPLIED]);
-    let deployer = managed_fields::owners(old, &annotation).next();
-    let deployer = deployer.map_or("its deployer".into(), |entry| format!("\"{}\"", entry.manager()));
-    let is_removed = difference.change == Change::Missing;
-    let verb = if is_removed { "removes" } else { "changes" };
-    let message = format!("\"{}\" {verb} {path}, which {deployer} has applied and will apply again.", writer.name());
-    let is_defaulted = schema.at(path).is_some_and(|field| field.defaults_to(difference.found));
-    let hint = match (difference.declared.is_empty(), is_removed) {
-        (true, true) => remedy_for_empty(subject, path),
-        (true, false) if is_defaulted => DEFAULTED_HINT.into(),
-        _ => remedy(subject, path),
-    };
-    let repair = if is_removed { putting_back(schema, old, subject.object, difference) } else { None };
-    Some(Problem { repair, ..Problem::new(path, message, hint) })
 }
 
 /// Gives the removed field the value that it had, which makes the operator's next try change nothing.

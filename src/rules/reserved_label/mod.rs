@@ -10,7 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Case, Descriptor, Evidence, Interest, Mode, Origin, Problem, Repair, Rule, Subject, Writer, cel, known_writers,
+    Case, Descriptor, Evidence, INSTANCE_LABEL, Interest, Mode, Origin, Problem, Repair, Rule, Subject, Writer, cel,
+    known_writers,
 };
 use crate::json::{Json, Path, Step, patch};
 use crate::schema::{Catalog, builtin};
@@ -27,7 +28,6 @@ pub const RULE: Descriptor = Descriptor::new::<ReservedLabel>(
 /// A JSON object from label to value. It has no timestamp, so that writing the label again
 /// changes nothing and wakes no operator.
 const REMOVED_LABELS: &str = "prunesafe.dev/removed-labels";
-const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 const APPLYSET_LABEL: &str = "applyset.kubernetes.io/part-of";
 /// `Prune=false` holds in a sync, and only `Delete=false` when the Application is deleted.
 const ARGO_PROTECTION: [(&str, &[&str]); 2] = [
@@ -194,7 +194,9 @@ pub(super) fn was_removed_by_us(subject: &Subject<'_>, path: &Path<'_>) -> bool 
     let removed_labels = subject.object["metadata"]["annotations"][REMOVED_LABELS].text();
     match path[..] {
         [Step::Key("metadata"), Step::Key("labels")] => !removed_labels.is_empty(),
-        [Step::Key("metadata"), Step::Key("labels"), Step::Key(label)] => removed_labels.contains(label),
+        [Step::Key("metadata"), Step::Key("labels"), Step::Key(label)] => {
+            Json::parse(removed_labels).is_ok_and(|removed| removed.get(label).is_some())
+        }
         _ => false,
     }
 }

@@ -81,7 +81,7 @@ impl Update<'_> {
             summary: "The entries were moved to a version that has it.",
             is_quiet: true,
             changes_hidden_field: true,
-            operations: vec![managed_fields::at_complete_version(self.case.subject.object, self.crd)?],
+            operations: vec![managed_fields::move_to_complete_version(self.case.subject.object, self.crd)?],
             ..Repair::default()
         };
         let message = format!(

@@ -33,7 +33,7 @@ fn postponing(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavailable) 
 
 fn guessed_from_managed_fields(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavailable) -> Vec<Problem> {
     let (object, storage) = (update.case.subject.object, &update.crd.storage().schema);
-    let sets: Vec<_> = managed_fields::entries(update.old).map(|entry| entry.0["fieldsV1"].expanded()).collect();
+    let sets: Vec<_> = managed_fields::entries(update.old).map(managed_fields::Entry::field_set).collect();
     let mut listed = BTreeSet::new();
     for set in &sets {
         collect_unknown(set, &update.version.schema, &mut Path::default(), &mut listed);

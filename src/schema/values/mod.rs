@@ -13,6 +13,7 @@ mod prepare;
 mod tests;
 mod translate;
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -73,10 +74,10 @@ impl ValueRules {
     pub fn judge(&self, object: &Json<'_>, mut report: impl FnMut(Violation<'_>)) {
         let Compiled { schema, validator, cel } = self.compiled.get_or_init(|| self.compile());
         let Some(prepared) = prepare::as_validated(object, schema, self.source) else { return };
-        let mut count = 0;
+        let count = Cell::new(0);
         let mut report_some = |violation: Violation<'_>| {
-            count += 1;
-            if count <= MAX_VIOLATIONS {
+            count.set(count.get() + 1);
+            if count.get() <= MAX_VIOLATIONS {
                 report(violation);
             }
         };
@@ -88,10 +89,10 @@ impl ValueRules {
         if self.source != Source::BuiltIn {
             prepare::find_repeated_items(&prepared, schema, &mut Path::default(), &mut report_some);
         }
-        if count == 0
+        if count.get() == 0
             && let Some(cel) = cel
         {
-            cel.judge(&prepared, report, |rule| self.unevaluated.note(rule));
+            cel.judge(&prepared, report_some, |rule| self.unevaluated.note(rule));
         }
     }
 

@@ -17,7 +17,7 @@ pub enum Source {
     BuiltIn,
 }
 
-/// They mean the same in a CRD as in every draft of JSON Schema.
+/// The keywords that mean the same in a CRD as in every draft of JSON Schema.
 pub const PLAIN_KEYWORDS: [&str; 11] = [
     "type",
     "enum",
@@ -31,7 +31,7 @@ pub const PLAIN_KEYWORDS: [&str; 11] = [
     "minProperties",
     "maxProperties",
 ];
-/// These are copied too, mostly for preparing an object and for CEL.
+/// The other keywords that are copied unchanged, mostly for preparing an object and for CEL.
 const OTHER_KEYWORDS: [&str; 5] =
     ["required", "default", "nullable", "x-kubernetes-list-map-keys", "x-kubernetes-validations"];
 

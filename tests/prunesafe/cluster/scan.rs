@@ -118,6 +118,16 @@ fn says_what_new_crds_would_break() {
         "warn this update stops serving v1beta1, which was used to apply or write 1 stored object (default/w).";
     assert_eq!(messages(&file("new-unserves-version")), [unserved]);
 
+    let global = |fields| merged(crd("example.org", "Gadget", &fields), &json!({"spec": {"scope": "Cluster"}}));
+    cluster.create(&global(json!({"size": {"type": "string"}}))).accepted();
+    cluster.wait_for_crds();
+    let in_namespace =
+        run_with_input(cluster.prunesafe().args(["scan", "-n=shop", "--crds=-"]), global(json!({})).to_string());
+    assert_contains(
+        &in_namespace.stdout,
+        &["removes spec.size, which stored objects may use. None of them was looked at."],
+    );
+
     let crd = cluster.crd("widgets.example.com");
     cluster.patch(&crd, "/status", &json!({"status": {"storedVersions": ["v1beta1", "v1"]}})).accepted();
     assert_contains(
