@@ -54,7 +54,8 @@ pub(super) fn cleared<'a>(subject: &Subject<'_>, schema: &Node, manifest: &'a Js
 
 fn is_meant_to_go(subject: &Subject<'_>, path: &Path<'_>) -> bool {
     match path[..] {
-        [Step::Key("status"), ..] => true,
+        // The request names the kind, so a review that was made by hand may leave it out of the object.
+        [Step::Key("apiVersion" | "kind")] | [Step::Key("status"), ..] => true,
         // It has been moved to `data`.
         [Step::Key("stringData"), ..] => subject.gvk.is("", "Secret"),
         [Step::Key("metadata"), Step::Key("labels"), ..] => was_removed_by_us(subject, path),

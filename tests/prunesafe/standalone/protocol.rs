@@ -16,6 +16,7 @@ fn the_printed_request_returns_the_denial() {
         &answer,
         &[r#""allowed":false"#, "spec.serviceInstanceNamespace", "set apiVersion to services.cloud.sap.com/v1."],
     );
+    assert!(!answer.contains("warnings"), "{answer}");
 }
 
 #[test]
