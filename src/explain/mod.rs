@@ -12,6 +12,7 @@ pub use application::{Application, Listing};
 pub use manifest::{comparable, dry_run_body, recorded_manifest};
 
 use crate::json::{Json, Path};
+use crate::manifest::ends_in_directive;
 use crate::rules::{
     Action, CLEARED_FIELD, Describer, FIELD_FIGHT, Finding, Origin, Policy, Problem, RESERVED_LABEL, Subject,
     UNKNOWN_FIELD, VERSION_LOSS,
@@ -157,7 +158,7 @@ impl Resource<'_> {
     fn unknown_fields(&self, manifest: &Json<'_>) -> Vec<Explanation> {
         // An intercepted CRD stores unknown fields, and a key such as `$patch` is meant for the client.
         let fields = unknown_fields_where(self.schema, manifest, |path, value| {
-            !value.is_null() && !path.is_directive() && self.live.is_none_or(|live| live.at(path).is_none())
+            !value.is_null() && !ends_in_directive(path) && self.live.is_none_or(|live| live.at(path).is_none())
         });
         let describer = Describer::new(manifest, Origin::Stored, Gvk::of(manifest), self.schema, self.crd);
         let mut explanations = Vec::new();

@@ -13,7 +13,7 @@ use json_patch::jsonptr::Pointer;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
-pub use path::{Path, Step, is_directive};
+pub use path::{Path, Step};
 
 #[derive(Debug, Clone, Default)]
 pub enum Json<'a> {

@@ -43,11 +43,6 @@ impl<'a> Path<'a> {
         self.first() == Some(&Step::Key(top_level_key))
     }
 
-    /// Whether it ends in a [directive](is_directive).
-    pub fn is_directive(&self) -> bool {
-        matches!(self.last(), Some(Step::Key(key)) if is_directive(key))
-    }
-
     /// The same field in any item of its lists: `spec.endpoints[].port`.
     pub fn without_indexes(&self) -> Self {
         self.iter().map(|step| if let Step::Index(_) = step { Step::Each } else { *step }).collect()
@@ -127,9 +122,4 @@ impl fmt::Display for Path<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write(f, without_fused_value)
     }
-}
-
-/// Whether it is a key such as `$patch`, which tells a strategic merge what to do.
-pub fn is_directive(key: &str) -> bool {
-    matches!(key.split('/').next(), Some("$patch" | "$retainKeys" | "$setElementOrder" | "$deleteFromPrimitiveList"))
 }

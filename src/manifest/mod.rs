@@ -1,5 +1,6 @@
 //! Reads YAML and JSON as kubectl does, and remembers where each key stands.
 
+mod directive;
 pub mod files;
 mod scalar;
 mod split;
@@ -12,6 +13,7 @@ use std::sync::OnceLock;
 
 use json_patch::jsonptr::Pointer;
 
+pub use directive::{ends_in_directive, has_directive, is_directive};
 pub use split::{decoded, split};
 
 use crate::json::{Json, Member, Path, Step};

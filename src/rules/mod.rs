@@ -26,7 +26,6 @@ pub const CLEARED_FIELD: &str = cleared_field::RULE.id;
 pub const CRD_DROPS_FIELD: &str = crd_drops_field::RULE.id;
 pub const FIELD_FIGHT: &str = field_fight::RULE.id;
 const INVALID_VALUE: &str = invalid_value::RULE.id;
-const RBAC_SUBJECT: &str = rbac_subject::RULE.id;
 pub const RESERVED_LABEL: &str = reserved_label::RULE.id;
 pub const VERSION_LOSS: &str = version_loss::RULE.id;
 const DUPLICATE_KEY: &str = duplicate_key::RULE.id;

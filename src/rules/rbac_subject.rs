@@ -6,7 +6,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Interest, Mode, Operations, Origin, Problem, Rule, Subject, managed_fields};
+use super::{Case, Descriptor, Form, Interest, Mode, Operations, Origin, Problem, Rule, Subject, managed_fields};
 use crate::json::{Json, Path, patch};
 use crate::schema::Catalog;
 use crate::text::{is_dns_label, shortened};
@@ -43,9 +43,11 @@ impl Rule for RbacSubject {
         let must_exist = may_replace_working_binding(subject);
         let mut problems = Vec::new();
         for (index, account) in subject.object["subjects"].items().iter().enumerate() {
-            if is_core_account(account)
-                && let Some(problem) =
-                    renamed_account(case, index, account).or_else(|| judge_account(case, index, account))
+            if !is_core_account(account) {
+                continue;
+            }
+            if let Some(problem) = renamed_account(case, index, account).or_else(|| judge_account(case, index, account))
+                && !kustomize_may_mend(&problem, subject)
             {
                 problems.push(problem.advisory_if(must_exist || kept_subjects.contains(account)));
             }
@@ -103,23 +105,35 @@ fn may_replace_working_binding(binding: &Subject<'_>) -> bool {
     write.old.is_none() && !deletes_nothing && object["subjects"].items().iter().any(can_work)
 }
 
+/// Whether the problem may be gone once kustomize has built the file. kustomize fills in the namespace of a
+/// subject that names one of its ServiceAccounts, and a patch may supply or replace any subject.
+fn kustomize_may_mend(problem: &Problem, binding: &Subject<'_>) -> bool {
+    let is_missing = binding.object.pointed_at(&problem.pointer).is_none_or(Json::is_empty);
+    match binding.form {
+        Form::Base => true,
+        Form::Patch => is_missing,
+        Form::Whole => is_missing && binding.is_kustomized,
+    }
+}
+
+/// Finds the mistake in the namespace of one ServiceAccount subject.
 fn judge_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Problem> {
     let (name, namespace) = (account["name"].text(), account["namespace"].text());
     // It then means the binding's own namespace.
     if namespace.is_empty() && case.subject.gvk.kind == "RoleBinding" {
         return None;
     }
-    // Every namespace has a `default`, so where else it is says nothing.
-    let homes = if name == "default" { Ok(Vec::new()) } else { case.lookup.service_account_homes(name, namespace) };
-    let is_certain = !is_dns_label(namespace);
     if matches!(case.subject.origin, Origin::File) && namespace.contains("${") {
         return Some(unsubstituted(index, namespace));
     }
-    let homes = if is_certain { homes.unwrap_or_default() } else { homes.ok()? };
+    let can_exist = is_dns_label(namespace);
+    // Every namespace has a `default`, so where else it is says nothing.
+    let homes = if name == "default" { Ok(Vec::new()) } else { case.lookup.service_account_homes(name, namespace) };
+    let homes = if can_exist { homes.ok()? } else { homes.unwrap_or_default() };
     let shown = shortened(namespace, 80);
     let cause = if namespace.is_empty() {
         "is missing, and a ClusterRoleBinding needs it".to_owned()
-    } else if is_certain {
+    } else if !can_exist {
         format!("is \"{shown}\", which can never be a namespace (an unexpanded variable?)")
     } else if homes.iter().any(|home| home == namespace) {
         return None;
@@ -132,25 +146,32 @@ fn judge_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Pr
     };
 
     let path = Path::of(&["subjects"]).index(index).key("namespace");
-    let (hint, patch) = match &homes[..] {
-        [] if is_certain => (format!("Set it to the namespace of the ServiceAccount \"{name}\"."), None),
-        [] => ("Correct it, or create the namespace: until then the binding waits for whoever does.".to_owned(), None),
-        [home] => {
-            let set = if account.get("namespace").is_some() {
-                patch::replace(&path, home.as_str())
-            } else {
-                patch::add(&path, home.as_str())
-            };
-            (format!("That ServiceAccount is in \"{home}\": set the namespace to {home}."), Some(set))
+    let mut problem = Problem::new(&path, format!("{path} {cause}."), hint(name, &homes, can_exist));
+    if let [home] = &homes[..] {
+        let is_given = account.get("namespace").is_some();
+        problem.patch.push(if is_given {
+            patch::replace(&path, home.as_str())
+        } else {
+            patch::add(&path, home.as_str())
+        });
+    }
+    Some(problem.advisory_if(can_exist))
+}
+
+/// Says what to set the namespace to. `homes` are the namespaces that have a ServiceAccount of this name.
+fn hint(name: &str, homes: &[String], namespace_can_exist: bool) -> String {
+    match homes {
+        [] if namespace_can_exist => {
+            "Correct it, or create the namespace: until then the binding waits for whoever does.".to_owned()
         }
-        homes => {
+        [] => format!("Set it to the namespace of the ServiceAccount \"{name}\"."),
+        [home] => format!("That ServiceAccount is in \"{home}\": set the namespace to {home}."),
+        _ => {
+            let named = homes.get(..MAX_NAMED_HOMES).unwrap_or(homes).join(", ");
             let more = if homes.len() > MAX_NAMED_HOMES { ", ..." } else { "" };
-            let named = homes.chunks(MAX_NAMED_HOMES).next().unwrap_or_default().join(", ");
-            (format!("There is one of that name in each of {named}{more}: set the namespace that you mean."), None)
+            format!("There is one of that name in each of {named}{more}: set the namespace that you mean.")
         }
-    };
-    let problem = Problem::new(&path, format!("{path} {cause}."), hint);
-    Some(Problem { patch: patch.into_iter().collect(), ..problem }.advisory_if(!is_certain))
+    }
 }
 
 /// The problem of a namespace that is a `${VAR}`. It only warns, since Flux may substitute the variable before
@@ -174,14 +195,11 @@ fn renamed_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<
     {
         return None;
     }
-    let dashes = || binding.name.match_indices('-').map(|(at, _)| at);
-    let prefixed = dashes().take(MAX_AFFIXES).map(|at| [&binding.name[..=at], name].concat());
-    let suffixed = dashes().rev().take(MAX_AFFIXES).map(|at| [name, &binding.name[at..]].concat());
     let subjects = binding.object["subjects"].items();
-    let renamed = prefixed
-        .chain(suffixed)
-        .filter(|renamed| subjects.iter().all(|subject| subject["name"].text() != renamed))
-        .find(|renamed| case.lookup.service_account_homes(renamed, namespace).is_ok_and(|homes| !homes.is_empty()))?;
+    let renamed = possible_new_names(name, binding.name).into_iter().find(|renamed| {
+        subjects.iter().all(|subject| subject["name"].text() != renamed)
+            && case.lookup.service_account_homes(renamed, namespace).is_ok_and(|homes| !homes.is_empty())
+    })?;
 
     let path = Path::of(&["subjects"]).index(index).key("name");
     let message = format!("{path} is \"{}\", and there is no such ServiceAccount.", shortened(name, 253));
@@ -189,6 +207,18 @@ fn renamed_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<
         "There is \"{renamed}\", named like this binding. If kustomize has renamed both, set the name to that."
     );
     Some(Problem { patch: vec![patch::replace(&path, renamed)], ..Problem::new(&path, message, hint) }.advisory())
+}
+
+/// The account's name with each prefix, and then each suffix, that the binding's name may have been given.
+fn possible_new_names(account: &str, binding: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    for (dash, _) in binding.match_indices('-').take(MAX_AFFIXES) {
+        names.push(format!("{}{account}", &binding[..=dash]));
+    }
+    for (dash, _) in binding.rmatch_indices('-').take(MAX_AFFIXES) {
+        names.push(format!("{account}{}", &binding[dash..]));
+    }
+    names
 }
 
 #[cfg(test)]

@@ -49,8 +49,9 @@ impl Pipeline<'_> {
     pub fn judge_object(&self, document: &Document, object: &Json<'_>) -> Outcome {
         let mut subject = Subject::new(object, self.origin);
         if matches!(self.origin, Origin::File) {
-            let is_patch = sieve::has_directive(object);
+            let is_patch = manifest::has_directive(object);
             subject.form = if is_patch { Form::Patch } else { self.placement.kustomized.form_of(subject.gvk.kind) };
+            subject.is_kustomized = !self.placement.kustomized.transformations.is_empty();
         }
         if let Some(outcome) = why_not_to_judge(document, &subject) {
             return outcome;
@@ -70,7 +71,7 @@ impl Pipeline<'_> {
 
         subject.overwritten = document.overwritten_objects(object);
         let mut found = self.policy.judge(&subject, self.lookup);
-        sieve::drop_misleading(&mut found, &subject, self.placement);
+        sieve::drop_misleading(&mut found, &subject);
         let mut findings = Vec::new();
         for finding in found {
             let spot = document.spot(object, &finding.pointer);

@@ -5,14 +5,13 @@ use std::collections::HashSet;
 
 use json_patch::jsonptr::Pointer;
 
-use super::{Finding, Form, Origin, Placement, Subject};
+use super::{Finding, Origin, Subject};
 use crate::json::patch::ancestors;
-use crate::json::{Json, is_directive};
-use crate::manifest::is_sops_file;
-use crate::rules::{DUPLICATE_KEY, INVALID_VALUE, RBAC_SUBJECT, UNKNOWN_FIELD};
+use crate::manifest::{is_directive, is_sops_file};
+use crate::rules::{DUPLICATE_KEY, INVALID_VALUE, UNKNOWN_FIELD};
 use crate::text::is_encrypted;
 
-pub(super) fn drop_misleading(findings: &mut Vec<Finding>, subject: &Subject<'_>, placement: Placement<'_>) {
+pub(super) fn drop_misleading(findings: &mut Vec<Finding>, subject: &Subject<'_>) {
     if findings.is_empty() {
         return;
     }
@@ -21,16 +20,9 @@ pub(super) fn drop_misleading(findings: &mut Vec<Finding>, subject: &Subject<'_>
         findings.retain(|finding| finding.rule == DUPLICATE_KEY);
     }
     if matches!(subject.origin, Origin::File) {
-        findings
-            .retain(|finding| !is_for_a_tool(finding, subject) && !is_left_to_kustomize(finding, subject, placement));
+        findings.retain(|finding| !is_for_a_tool(finding, subject));
         drop_consequences(findings);
     }
-}
-
-/// Whether the object has a key such as `$patch` anywhere.
-pub(super) fn has_directive(value: &Json<'_>) -> bool {
-    value.members().iter().any(|member| is_directive(&member.key) || has_directive(&member.value))
-        || value.items().iter().any(has_directive)
 }
 
 /// Whether it is about SOPS's own key, an encrypted value, or a directive of a strategic merge.
@@ -44,24 +36,23 @@ fn is_for_a_tool(finding: &Finding, subject: &Subject<'_>) -> bool {
         || !is_about_key && subject.object.pointed_at(pointer).is_some_and(|value| is_encrypted(value.text()))
 }
 
-/// Whether it is about an RBAC subject that kustomize may still mend. kustomize fills in the namespace of a
-/// subject that names one of its ServiceAccounts, and a patch may supply or replace any subject.
-fn is_left_to_kustomize(finding: &Finding, subject: &Subject<'_>, placement: Placement<'_>) -> bool {
-    let is_kustomized = !placement.kustomized.transformations.is_empty();
-    let is_missing = subject.object.pointed_at(&finding.pointer).is_none_or(Json::is_empty);
-    finding.rule == RBAC_SUBJECT
-        && (subject.form == Form::Base || is_missing && (is_kustomized || subject.form == Form::Patch))
-}
-
 /// Drops the findings that follow from another. The keys of a map that stands for a list are no unknown fields,
 /// and a misspelt field is not missing as well.
 fn drop_consequences(findings: &mut Vec<Finding>) {
-    let mistyped: HashSet<_> =
-        findings.iter().filter(|it| it.explains_fields_below).map(|it| it.pointer.clone()).collect();
+    let mut mistyped = HashSet::new();
+    for finding in findings.iter().filter(|finding| finding.explains_fields_below) {
+        mistyped.insert(finding.pointer.clone());
+    }
     findings.retain(|finding| !ancestors(&finding.pointer).any(|ancestor| mistyped.contains(ancestor)));
 
-    let fixes = findings.iter().filter(|finding| finding.rule == UNKNOWN_FIELD).flat_map(|finding| &finding.patch);
-    let mended = fixes.flat_map(|operation| ancestors(operation.path()).chain([operation.path()]));
-    let mended: HashSet<_> = mended.map(Pointer::to_buf).collect();
-    findings.retain(|it| it.rule != INVALID_VALUE || it.explains_fields_below || !mended.contains(&it.pointer));
+    let mut filled_by_fixes = HashSet::new();
+    for finding in findings.iter().filter(|finding| finding.rule == UNKNOWN_FIELD) {
+        for operation in &finding.patch {
+            filled_by_fixes.insert(operation.path().to_buf());
+            filled_by_fixes.extend(ancestors(operation.path()).map(Pointer::to_buf));
+        }
+    }
+    findings.retain(|finding| {
+        finding.rule != INVALID_VALUE || finding.explains_fields_below || !filled_by_fixes.contains(&finding.pointer)
+    });
 }

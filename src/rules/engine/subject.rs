@@ -18,6 +18,8 @@ pub struct Subject<'a> {
     /// The manifests before it in its document, which it overwrites because a `---` is missing.
     pub overwritten: Vec<String>,
     pub form: Form,
+    /// It is in a file that a kustomization includes.
+    pub is_kustomized: bool,
     /// Worked out for the first finding, since that parses `managedFields`.
     deployed_by: OnceCell<Option<DeployedBy>>,
 }
@@ -91,6 +93,7 @@ impl<'a> Subject<'a> {
             applied: None,
             overwritten: Vec::new(),
             form: Form::Whole,
+            is_kustomized: false,
             deployed_by: OnceCell::new(),
         };
         if matches!(origin, Origin::Write(_) | Origin::Stored) {

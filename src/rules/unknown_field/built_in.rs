@@ -6,6 +6,7 @@
 use super::describe::Describer;
 use super::write::are_among;
 use crate::json::Json;
+use crate::manifest::ends_in_directive;
 use crate::rules::cleared_field::cleared;
 use crate::rules::{BuiltinSchema, Case, Evidence, Gravity, Problem, Unavailable, Unpruned};
 use crate::schema::{Gvk, unknown_fields, unknown_fields_where};
@@ -24,7 +25,7 @@ pub fn judge(case: &Case<'_>) -> Vec<Problem> {
         // A field that has arrived is one that this cluster knows.
         let has_arrived = matches!(case.evidence, Evidence::Pruned { .. }) && subject.object.at(path).is_some();
         // In an update, the API server has obeyed a key such as `$retainKeys` as part of the patch.
-        let was_obeyed = subject.old().is_some() && path.is_directive();
+        let was_obeyed = subject.old().is_some() && ends_in_directive(path);
         !has_arrived && !was_obeyed
     });
     if fields.is_empty() {

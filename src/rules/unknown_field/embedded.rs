@@ -75,7 +75,7 @@ impl<'a> Search<'a> {
     fn report(&mut self, manifest: &Json<'_>, schema: &Node, crd: Option<&Crd>, outer: Option<&Node>) {
         let fields = unknown_fields_where(schema, manifest, |path, value| {
             // What the outer schema prunes has been reported already.
-            !value.is_null() && !is_directive(path) && outer.is_none_or(|outer| outer.at(path).is_some())
+            !value.is_null() && !is_for_applying_tool(path) && outer.is_none_or(|outer| outer.at(path).is_some())
         });
         let gvk = Gvk::of(manifest);
         let describer = Describer::new(manifest, self.case.subject.origin, gvk, schema, crd);
@@ -90,6 +90,6 @@ impl<'a> Search<'a> {
 }
 
 /// Whether the key is for the tool that applies the manifest: `$patch`, `+(name)`, `{{ key }}`.
-fn is_directive(path: &Path<'_>) -> bool {
+fn is_for_applying_tool(path: &Path<'_>) -> bool {
     matches!(path.last(), Some(Step::Key(key)) if key.contains(['$', '(', '{', '*']))
 }
