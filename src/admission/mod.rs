@@ -5,6 +5,7 @@ pub mod helm;
 mod pacing;
 #[cfg(test)]
 mod properties;
+mod recent;
 mod repair;
 mod response;
 mod review;
@@ -18,6 +19,7 @@ use json_patch::PatchOperation;
 
 pub use effect::Effect;
 pub use pacing::Pacer;
+pub use recent::Recent;
 pub use review::{Malformed, Request, parse};
 
 use crate::config::Config;

@@ -3,19 +3,15 @@
 //! Both refuse with a 429 rather than delay the answer: a waiting write would hold its seat in the
 //! API server, and so keep other writes waiting too.
 
-use std::collections::HashMap;
-use std::hash::BuildHasher;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::{Effect, Phase, RETRY_SOON, Request, Verdict};
+use super::{Effect, Phase, RETRY_SOON, Recent, Request, Verdict};
 use crate::rules::{Action, Finding};
 
 /// After two in quick succession, a writer gets one write that changes nothing in this time.
 const LOOP_INTERVAL: Duration = Duration::from_secs(5);
 /// If a repair has gone missing for this long, another webhook undoes it and no retry will help.
 const MISSED_REPAIR_PATIENCE: Duration = Duration::from_secs(30);
-const MAX_TRACKED: usize = 10_000;
 
 #[derive(Default)]
 pub struct Pacer {
@@ -56,8 +52,8 @@ impl Pacer {
 
     /// How long this write must wait, in whole seconds. `None` admits it, and counts it.
     fn loop_delay(&self, request: &Request<'_>, now: Instant) -> Option<Duration> {
-        let new = || Pace { busy_until: now, resource_version: String::new() };
-        self.loops.with(request, request.write.user, new, |pace| {
+        let idle = Pace { busy_until: now, resource_version: String::new() };
+        self.loops.with(request, request.write.user, idle, |pace| {
             if pace.resource_version == request.old_resource_version() {
                 return None;
             }
@@ -71,23 +67,20 @@ impl Pacer {
         })
     }
 
+    /// Notes that this write has missed its repair, and says whether a retry is still worth asking for.
     fn may_still_be_repaired(&self, request: &Request<'_>, now: Instant) -> bool {
-        self.missed_repairs.with(
-            request,
-            request.old_resource_version(),
-            || (now, now),
-            |(first, last)| {
-                // After so long a pause this is no retry, but another write.
-                if now.saturating_duration_since(*last) >= MISSED_REPAIR_PATIENCE {
-                    *first = now;
-                }
-                *last = now;
-                now.saturating_duration_since(*first) < MISSED_REPAIR_PATIENCE
-            },
-        )
+        self.missed_repairs.with(request, request.old_resource_version(), (now, now), |(first, last)| {
+            // After so long a pause this is no retry, but another write.
+            if now.saturating_duration_since(*last) >= MISSED_REPAIR_PATIENCE {
+                *first = now;
+            }
+            *last = now;
+            now.saturating_duration_since(*first) < MISSED_REPAIR_PATIENCE
+        })
     }
 }
 
+/// Rewords the finding of a repair as the reason for slowing its writer.
 fn as_loop(repaired: Finding) -> Finding {
     let message = format!(
         "this write changes nothing, but keeping {} raises metadata.generation, which can wake its writer in a loop. \
@@ -96,33 +89,6 @@ fn as_loop(repaired: Finding) -> Finding {
         LOOP_INTERVAL.as_secs()
     );
     Finding { path: "metadata.generation".into(), message, patch: Vec::new(), ..repaired }
-}
-
-/// A value for each object that was written lately. When it is full it starts afresh.
-struct Recent<T>(Mutex<HashMap<u64, T>>);
-
-impl<T> Default for Recent<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<T> Recent<T> {
-    fn with<R>(
-        &self,
-        request: &Request<'_>,
-        detail: &str,
-        new: impl FnOnce() -> T,
-        act: impl FnOnce(&mut T) -> R,
-    ) -> R {
-        let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if values.len() >= MAX_TRACKED {
-            values.clear();
-        }
-        let key =
-            values.hasher().hash_one((request.gvk.group, request.gvk.kind, request.namespace, request.name, detail));
-        act(values.entry(key).or_insert_with(new))
-    }
 }
 
 #[cfg(test)]

@@ -1,0 +1,32 @@
+//! A bounded memory of the objects that were written lately.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash};
+use std::sync::{Mutex, PoisonError};
+
+use super::Request;
+
+const MAX_TRACKED: usize = 10_000;
+
+/// A value for each object that was written lately. When it is full it starts afresh.
+pub struct Recent<T>(Mutex<HashMap<u64, T>>);
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Recent<T> {
+    /// Calls `update` with the value for the request's object. One object has a value for each `detail`, which
+    /// starts as `initial`.
+    pub fn with<R>(&self, request: &Request<'_>, detail: impl Hash, initial: T, update: impl FnOnce(&mut T) -> R) -> R {
+        let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if values.len() >= MAX_TRACKED {
+            values.clear();
+        }
+        let object = (request.gvk.group, request.gvk.kind, request.namespace, request.name);
+        let key = values.hasher().hash_one((object, detail));
+        update(values.entry(key).or_insert(initial))
+    }
+}
