@@ -23,35 +23,52 @@ impl Effect {
     /// `status` subresource.
     pub fn of(request: &Request<'_>, verdict: &Verdict, has_status: bool) -> Self {
         let Some(old) = request.write.old else { return Self::None };
-        let is_status_write = request.write.subresource == "status";
-        let changes_stored = |object: &Json<'_>| {
-            if is_status_write { object["status"] != old["status"] } else { differs(old, object, has_status) }
-        };
         if verdict.findings.iter().any(Finding::changes_hidden_field) {
             return Self::Changes;
         }
-        if verdict.findings.iter().any(Finding::stores_field) && !changes_stored(request.object) {
+        let is_status_write = request.write.subresource == "status";
+        let written = match (is_status_write, has_status) {
+            (true, _) => Written::OnlyStatus,
+            (false, true) => Written::AllButStatus,
+            (false, false) => Written::All,
+        };
+        if verdict.findings.iter().any(Finding::stores_field) && !written.differs(old, request.object) {
             return if is_status_write { Self::None } else { Self::RaisesGenerationOnly };
         }
         let changes = if verdict.patch.is_empty() {
-            changes_stored(request.object)
+            written.differs(old, request.object)
         } else {
-            patched(request.object, verdict)
-                .is_some_and(|text| Json::parse(&text).is_ok_and(|object| changes_stored(&object)))
+            let text = patched(request.object, verdict).unwrap_or_default();
+            Json::parse(&text).is_ok_and(|object| written.differs(old, &object))
         };
         if changes { Self::Changes } else { Self::None }
     }
 }
 
-fn differs(old: &Json<'_>, new: &Json<'_>, ignores_status: bool) -> bool {
-    let mut keys = old.members().iter().chain(new.members()).map(|member| &*member.key);
-    keys.any(|key| match key {
-        "metadata" => WRITABLE_METADATA.iter().any(|part| old[key][part] != new[key][part]),
-        "status" if ignores_status => false,
-        _ => old[key] != new[key],
-    })
+/// The part of the request's object that the API server stores.
+#[derive(Clone, Copy, PartialEq)]
+enum Written {
+    All,
+    AllButStatus,
+    OnlyStatus,
 }
 
+impl Written {
+    /// Whether the two objects differ in this part.
+    fn differs(self, old: &Json<'_>, new: &Json<'_>) -> bool {
+        if self == Self::OnlyStatus {
+            return old["status"] != new["status"];
+        }
+        let mut keys = old.members().iter().chain(new.members()).map(|member| &*member.key);
+        keys.any(|key| match key {
+            "metadata" => WRITABLE_METADATA.iter().any(|part| old[key][part] != new[key][part]),
+            "status" if self == Self::AllButStatus => false,
+            _ => old[key] != new[key],
+        })
+    }
+}
+
+/// The object as JSON text, with the verdict's patch applied.
 fn patched(object: &Json<'_>, verdict: &Verdict) -> Option<String> {
     let mut object = object.to_value()?;
     json_patch::patch(&mut object, &verdict.patch).ok()?;

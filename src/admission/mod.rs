@@ -116,12 +116,14 @@ pub fn admit(phase: Phase, request: &Request<'_>, config: &Config, lookup: &dyn 
         Phase::Validate => validate(request, config, lookup),
     };
     if let Some(index) = verdict.findings.iter().position(|finding| finding.asks_to_retry) {
-        if !verdict.findings.iter().any(|finding| finding.action == Action::Deny && !finding.asks_to_retry) {
+        let is_denied_for_good = verdict.findings.iter().any(|it| it.action == Action::Deny && !it.asks_to_retry);
+        if !is_denied_for_good {
             return Verdict::postponed(verdict.findings.swap_remove(index), RETRY_SOON);
         }
         verdict.findings.retain(|finding| !finding.asks_to_retry);
     }
-    if request.write.old.is_some() && verdict.decision().is_some_and(|decision| decision != Action::Deny) {
+    let is_admitted_with_findings = verdict.decision().is_some_and(|decision| decision != Action::Deny);
+    if is_admitted_with_findings && request.write.old.is_some() {
         let crd = lookup.crd(request.gvk.group, request.gvk.kind);
         let has_status = crd.is_some_and(|crd| crd.version(request.gvk.version).is_some_and(|it| it.has_status));
         verdict.effect = Effect::of(request, &verdict, has_status);

@@ -14,17 +14,16 @@ pub fn combine(findings: &mut Vec<Finding>, object: &Json<'_>) -> Vec<PatchOpera
     if findings.is_empty() {
         return Vec::new();
     }
-    let annotations = &object["metadata"]["annotations"];
     if findings.len() > 1 {
         let mut settled = HashSet::new();
-        findings.retain(|finding| {
-            finding
-                .repair
-                .as_ref()
-                .is_some_and(|it| it.operations.is_empty() || settled.insert(finding.pointer.clone()))
+        findings.retain(|finding| match &finding.repair {
+            Some(repair) => repair.operations.is_empty() || settled.insert(finding.pointer.clone()),
+            None => false,
         });
     }
-    let (mut operations, mut records) = (Vec::new(), BTreeMap::<_, Map<String, Value>>::new());
+    let annotations = &object["metadata"]["annotations"];
+    let mut operations = Vec::new();
+    let mut records = BTreeMap::new();
     for Finding { repair, message, .. } in findings {
         let Some(repair) = repair else { continue };
         // Two labels may ask for the same annotations.
@@ -32,10 +31,7 @@ pub fn combine(findings: &mut Vec<Finding>, object: &Json<'_>) -> Vec<PatchOpera
             operations.append(&mut repair.operations);
         }
         if let Some((annotation, key, value)) = repair.record.take() {
-            let recorded = || {
-                annotations[annotation].as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-            };
-            records.entry(annotation).or_insert_with(recorded).insert(key, value);
+            records.entry(annotation).or_insert_with(|| entries_in(&annotations[annotation])).insert(key, value);
         }
         *message = [message, repair.summary].join(" ");
     }
@@ -47,10 +43,14 @@ pub fn combine(findings: &mut Vec<Finding>, object: &Json<'_>) -> Vec<PatchOpera
             operations.push(patch::add(&parent.key(annotation), text));
         }
     }
-    if !annotations.is_object()
-        && operations.iter().any(|operation| operation.path().as_str().starts_with("/metadata/annotations/"))
-    {
+    let adds_annotation = operations.iter().any(|it| it.path().as_str().starts_with("/metadata/annotations/"));
+    if adds_annotation && !annotations.is_object() {
         operations.insert(0, patch::add(&parent, Map::new()));
     }
     operations
+}
+
+/// The JSON object in one of our annotations. It is empty if the annotation is absent or holds anything else.
+fn entries_in(annotation: &Json<'_>) -> Map<String, Value> {
+    annotation.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }

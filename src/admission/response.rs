@@ -100,8 +100,10 @@ impl Verdict {
             let findings = String::from_utf8(to_json(&audited.collect::<Vec<_>>())?).unwrap_or_default();
             response.audit_annotations = Some(AuditAnnotations { decision, findings });
             response.warnings = self.warnings(decision);
-            response.status = (decision == Action::Deny).then(|| self.denial(request));
-            response.allowed = response.status.is_none();
+            if decision == Action::Deny {
+                response.allowed = false;
+                response.status = Some(self.denial(request));
+            }
         }
         if !self.patch.is_empty() {
             response.patch_type = Some("JSONPatch");
@@ -111,19 +113,18 @@ impl Verdict {
     }
 
     fn denial<'a>(&'a self, request: &Request<'a>) -> Status<'a> {
-        let denied = || self.findings.iter().filter(|finding| finding.action == Action::Deny);
-        let mut message = String::with_capacity(256);
-        for finding in denied() {
+        let (mut message, mut causes) = (String::with_capacity(256), Vec::new());
+        for finding in self.findings.iter().filter(|finding| finding.action == Action::Deny) {
             _ = write!(message, "{}{finding:#}", if message.is_empty() { "" } else { "\n" });
+            causes.push(Cause {
+                reason: "FieldValueForbidden",
+                field: printable(&finding.path),
+                message: [&printable(&finding.message), " ", &printable(&finding.hint)].concat(),
+            });
         }
         if self.omitted > 0 {
             _ = write!(message, "\n{}", more(self.omitted));
         }
-        let cause = |it: &'a Finding| Cause {
-            reason: "FieldValueForbidden",
-            field: printable(&it.path),
-            message: [&printable(&it.message), " ", &printable(&it.hint)].concat(),
-        };
         let (code, reason) = match self.retry_after {
             // client-go waits and sends the write again, without a word to its caller.
             Some(delay) => {
@@ -143,29 +144,37 @@ impl Verdict {
                 group: request.gvk.group,
                 kind: request.gvk.kind,
                 name: request.name,
-                causes: denied().map(cause).collect(),
+                causes,
                 retry_after_seconds: self.retry_after.map(|delay| delay.as_secs()),
             },
         }
     }
 
+    /// The warnings that fit into the API server's limit, and then a count of the others.
     fn warnings(&self, decision: Action) -> Vec<String> {
-        let mut warned = self.findings.iter().filter(|finding| match finding.action {
-            Action::Patch => finding.repair.as_ref().is_none_or(|repair| !repair.is_quiet),
-            action => action == Action::Warn,
-        });
-        let (mut warnings, mut bytes) = (Vec::new(), 0);
         let mut left_out = if matches!(decision, Action::Warn | Action::Patch) { self.omitted } else { 0 };
-        while let Some(warning) = warned.next().map(|finding| format!("prunesafe: {finding}")) {
+        let (mut warnings, mut bytes) = (Vec::new(), 0);
+        for finding in self.findings.iter().filter(|finding| is_told_as_warning(finding)) {
+            let warning = format!("prunesafe: {finding}");
             bytes += warning.len();
-            if bytes > MAX_WARNING_BYTES && !warnings.is_empty() {
-                left_out += 1 + warned.by_ref().count();
-            } else {
+            if bytes <= MAX_WARNING_BYTES || warnings.is_empty() {
                 warnings.push(warning);
+            } else {
+                left_out += 1;
             }
         }
-        warnings.extend((left_out > 0).then(|| format!("prunesafe: {}", more(left_out))));
+        if left_out > 0 {
+            warnings.push(format!("prunesafe: {}", more(left_out)));
+        }
         warnings
+    }
+}
+
+fn is_told_as_warning(finding: &Finding) -> bool {
+    match finding.action {
+        Action::Warn => true,
+        Action::Patch => finding.repair.as_ref().is_none_or(|repair| !repair.is_quiet),
+        Action::Audit | Action::Deny => false,
     }
 }
 

@@ -42,15 +42,11 @@ impl<'a> Request<'a> {
         if Gvk::of(review) != (Gvk { group: "admission.k8s.io", version: "v1", kind: "AdmissionReview" }) {
             return Err(Malformed::NotAReview);
         }
-        let request =
-            review.get("request").filter(|request| request.is_object()).ok_or(Malformed::Missing("request"))?;
-        let required = |value: &'a Json<'a>, name| {
-            Some(value.text()).filter(|text| !text.is_empty()).ok_or(Malformed::Missing(name))
-        };
+        let request = &review["request"];
+        if !request.is_object() {
+            return Err(Malformed::Missing("request"));
+        }
         let (kind, object, user) = (&request["kind"], &request["object"], &request["userInfo"]);
-        let identity = |key| {
-            request[key].as_str().filter(|text| !text.is_empty()).unwrap_or_else(|| object["metadata"][key].text())
-        };
         let parsed = Self {
             uid: required(&request["uid"], "request.uid")?,
             operation: required(&request["operation"], "request.operation")?,
@@ -62,8 +58,8 @@ impl<'a> Request<'a> {
                 kind: required(&kind["kind"], "request.kind")?,
             },
             resource: request["resource"]["resource"].text(),
-            namespace: identity("namespace"),
-            name: identity("name"),
+            namespace: identity(request, "namespace"),
+            name: identity(request, "name"),
             object,
             write: Write {
                 caller,
@@ -90,5 +86,21 @@ impl<'a> Request<'a> {
 
     pub fn subject(&'a self) -> Subject<'a> {
         Subject::identified(self.object, self.gvk, self.namespace, self.name, Origin::Write(&self.write))
+    }
+}
+
+/// The text of a field that every review has. `name` is for the error.
+fn required<'a>(field: &'a Json<'a>, name: &'static str) -> Result<&'a str, Malformed> {
+    match field.text() {
+        "" => Err(Malformed::Missing(name)),
+        text => Ok(text),
+    }
+}
+
+/// The `name` or the `namespace`, from the request or else from its object.
+fn identity<'a>(request: &'a Json<'a>, key: &str) -> &'a str {
+    match request[key].text() {
+        "" => request["object"]["metadata"][key].text(),
+        text => text,
     }
 }

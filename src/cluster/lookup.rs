@@ -88,17 +88,17 @@ impl<'a> Live<'a> {
         question: impl FnOnce() -> F,
     ) -> Result<T, Unavailable> {
         let started = Instant::now();
-        let answer = self.cluster.reads.threads.try_acquire().map(|_thread| {
+        let (outcome, answer) = if let Ok(_thread) = self.cluster.reads.threads.try_acquire() {
             let in_time = tokio::time::timeout_at(self.deadline.into(), question());
-            tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(in_time))
-        });
-        // The API server's own words stay out of what users see: they may quote an object.
-        let (outcome, answer) = match answer {
-            Ok(Ok(Ok(answer))) => ("answered", Ok(answer)),
-            Ok(Ok(Err(error))) if error.code() == Some(403) => ("forbidden", Err(forbidden(about))),
-            Ok(Ok(Err(_))) => ("failed", Err(Unavailable::Passing(format!("the API server failed to return {about}")))),
-            Ok(Err(_)) => ("timed-out", Err(Unavailable::Passing("the webhook's time ran out".into()))),
-            Err(_) => ("failed", Err(Unavailable::Passing("too many look-ups are under way".into()))),
+            // The API server's own words stay out of what users see: they may quote an object.
+            match tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(in_time)) {
+                Ok(Ok(answer)) => ("answered", Ok(answer)),
+                Ok(Err(error)) if error.code() == Some(403) => ("forbidden", Err(forbidden(about))),
+                Ok(Err(_)) => ("failed", Err(Unavailable::Passing(format!("the API server failed to return {about}")))),
+                Err(_) => ("timed-out", Err(Unavailable::Passing("the webhook's time ran out".into()))),
+            }
+        } else {
+            ("failed", Err(Unavailable::Passing("too many look-ups are under way".into())))
         };
         let metrics = &self.cluster.state.metrics;
         metrics.lookups.get_or_create(&[("topic", topic), ("outcome", outcome)]).inc();
@@ -126,12 +126,8 @@ impl Lookup for Live<'_> {
                 }
                 None => None,
             };
-            let read = read_crd(
-                self.cluster.api.clone(),
-                [gvk.group, gvk.version, gvk.kind].map(String::from),
-                plural,
-                cached,
-            );
+            let owned_gvk = [gvk.group, gvk.version, gvk.kind].map(String::from);
+            let read = read_crd(self.cluster.api.clone(), owned_gvk, plural, cached);
             self.ask("crd", CRDS, || self.cluster.reads.crds.fresh(key, read))
         })
     }
@@ -203,18 +199,32 @@ fn has_resource_version(object: &str, wanted: &str) -> bool {
 async fn read_crd(
     api: Api,
     [group, version, kind]: [String; 3],
-    mut plural: Option<String>,
+    plural: Option<String>,
     cached: Option<Arc<Crd>>,
 ) -> Result<Option<Arc<Crd>>, Error> {
-    if plural.is_none() {
-        let discovery: Value = api.get(&Collection::new(&group, "", "").named(&version)).await?.unwrap_or_default();
-        let resources = discovery["resources"].as_array().into_iter().flatten().filter(|it| it["kind"] == kind);
-        plural = resources.filter_map(|it| it["name"].as_str()).find(|name| !name.contains('/')).map(str::to_owned);
-    }
+    let plural = match plural {
+        Some(plural) => Some(plural),
+        None => discover_plural(&api, Gvk { group: &group, version: &version, kind: &kind }).await?,
+    };
     let Some(plural) = plural else { return Ok(None) };
     schemas::current(&api, &format!("{plural}.{group}"), cached).await
 }
 
+async fn discover_plural(api: &Api, gvk: Gvk<'_>) -> Result<Option<String>, Error> {
+    let discovery: Value = api.get(&Collection::new(gvk.group, "", "").named(gvk.version)).await?.unwrap_or_default();
+    for resource in discovery["resources"].as_array().into_iter().flatten() {
+        // A name with a slash is that of a subresource.
+        if let Some(name) = resource["name"].as_str()
+            && resource["kind"] == gvk.kind
+            && !name.contains('/')
+        {
+            return Ok(Some(name.to_owned()));
+        }
+    }
+    Ok(None)
+}
+
+/// Finds the namespaces that have a ServiceAccount of this name, but looks no further if `expected` has one.
 async fn read_homes(api: Api, name: String, expected: String) -> Result<Vec<String>, Error> {
     // A namespace that is no valid name is an error here, and the list below is the answer.
     if !expected.is_empty()

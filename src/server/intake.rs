@@ -86,9 +86,9 @@ impl Intake {
     }
 
     pub async fn receive(&self, body: Body) -> Result<Received<'_>, Refusal> {
-        let mut delay = Refusal::TooSlow;
-        let outcome = timeout(self.patience, self.read(body, &mut delay)).await;
-        outcome.unwrap_or(Err(delay))
+        let mut on_timeout = Refusal::TooSlow;
+        let outcome = timeout(self.patience, self.read(body, &mut on_timeout)).await;
+        outcome.unwrap_or(Err(on_timeout))
     }
 
     /// Sets memory aside for unpacking, until the permit is dropped.
@@ -97,8 +97,8 @@ impl Intake {
         timeout(self.patience, reserve(&self.unpacking, bytes, &mut Refusal::Busy)).await.unwrap_or(Err(Refusal::Busy))
     }
 
-    /// Reads the whole body. `delay` tells the caller what a timeout was waiting for.
-    async fn read(&self, mut body: Body, delay: &mut Refusal) -> Result<Received<'_>, Refusal> {
+    /// Reads the whole body. It keeps `on_timeout` at the refusal that fits what it is waiting for.
+    async fn read(&self, mut body: Body, on_timeout: &mut Refusal) -> Result<Received<'_>, Refusal> {
         let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         if declared > Some(MAX_BODY_BYTES) {
             return Err(Refusal::TooLarge);
@@ -118,7 +118,7 @@ impl Intake {
             }
             // Only now, so that announcing a large body and sending nothing holds no memory.
             if length > SMALL_BODY_BYTES && body_permit.is_none() {
-                body_permit = Some(reserve(&self.bodies, declared.unwrap_or(MAX_BODY_BYTES), delay).await?);
+                body_permit = Some(reserve(&self.bodies, declared.unwrap_or(MAX_BODY_BYTES), on_timeout).await?);
                 buffer.reserve_exact(declared.unwrap_or(MAX_BODY_BYTES).saturating_sub(buffer.len()));
             }
             if buffer.is_empty() && declared == Some(length) {
@@ -134,16 +134,21 @@ impl Intake {
                 return Err(Refusal::TooManyTokens);
             }
             let cost = tokens * BYTES_PER_TOKEN + 2 * bytes.len();
-            tree = Some(reserve(&self.trees, cost.clamp(SMALLEST_SHARE_BYTES, TREE_BUDGET_BYTES), delay).await?);
+            tree = Some(reserve(&self.trees, cost.clamp(SMALLEST_SHARE_BYTES, TREE_BUDGET_BYTES), on_timeout).await?);
         }
         Ok(Received { bytes, _body: body_permit, tree })
     }
 }
 
-async fn reserve<'a>(budget: &'a Semaphore, bytes: usize, delay: &mut Refusal) -> Result<SemaphorePermit<'a>, Refusal> {
-    *delay = Refusal::Busy;
+/// Waits for bytes of a budget. A timeout meanwhile is our fault, and not the client's.
+async fn reserve<'a>(
+    budget: &'a Semaphore,
+    bytes: usize,
+    on_timeout: &mut Refusal,
+) -> Result<SemaphorePermit<'a>, Refusal> {
+    *on_timeout = Refusal::Busy;
     let permit = budget.acquire_many(u32::try_from(bytes).map_err(|_| Refusal::TooLarge)?).await;
-    *delay = Refusal::TooSlow;
+    *on_timeout = Refusal::TooSlow;
     permit.map_err(|_| Refusal::Busy)
 }
 

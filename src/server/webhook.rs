@@ -123,6 +123,7 @@ impl Webhook {
             || config.interception(request.gvk.group, crd.as_deref()).needs_guard()
     }
 
+    /// Records a verdict that has findings: in the audit log, in metrics and, the 1st, 10th or 100th time, as an Event.
     fn report(&self, request: &Request<'_>, verdict: &Verdict, config: &Config, now: Instant) {
         let repeat = if request.dry_run { 0 } else { self.repeats.count(request, verdict, now) };
         self.audit.record(&Record::of(request, verdict, repeat, &config.cluster_name));
@@ -136,23 +137,11 @@ impl Webhook {
 
         self.notice_recreation(request, verdict, now);
 
-        // The 1st time, the 10th, the 100th and so on.
         let occurrences = repeat + 1;
-        if !request.dry_run && 10_usize.pow(occurrences.ilog10()) == occurrences {
+        if !request.dry_run && is_power_of_ten(occurrences) {
             self.setting.announce(request, verdict, occurrences);
-            if repeat > 0
-                && let Some(finding) = verdict.findings.first()
-            {
-                let Request { write, gvk, namespace, name, .. } = request;
-                tracing::warn!(
-                    occurrences,
-                    rule = finding.rule,
-                    user = &*printable(write.user),
-                    kind = &*printable(gvk.kind),
-                    namespace = &*printable(namespace),
-                    name = &*printable(name),
-                    "a writer keeps repeating itself"
-                );
+            if repeat > 0 {
+                log_repetition(request, verdict, occurrences);
             }
         }
     }
@@ -170,6 +159,23 @@ impl Webhook {
             self.setting.announce_recreation(request, advice, SUSPICIOUS_CREATES);
         }
     }
+}
+
+fn is_power_of_ten(number: usize) -> bool {
+    10_usize.pow(number.ilog10()) == number
+}
+
+fn log_repetition(request: &Request<'_>, verdict: &Verdict, occurrences: usize) {
+    let Some(finding) = verdict.findings.first() else { return };
+    tracing::warn!(
+        occurrences,
+        rule = finding.rule,
+        user = &*printable(request.write.user),
+        kind = &*printable(request.gvk.kind),
+        namespace = &*printable(request.namespace),
+        name = &*printable(request.name),
+        "a writer keeps repeating itself"
+    );
 }
 
 /// Does the work, after moving this thread's other requests to another if it is heavy.

@@ -17,6 +17,7 @@ use crate::rules::{
     Subject, UNKNOWN_FIELD, Unavailable, Write, cel,
 };
 use crate::schema::{Crd, Gvk, Node, builtin};
+use crate::text::shortened;
 
 pub const SECRET_TYPE: &str = "helm.sh/release.v1";
 /// Not `pending-rollback`: the way back must stay open.
@@ -25,6 +26,7 @@ const UPGRADE: &str = "pending-upgrade";
 /// The API server refuses a larger object, and its tree would be many times that.
 const MAX_DOCUMENT_BYTES: usize = 4 << 20;
 const MAX_FINDINGS: usize = 10_000;
+const MAX_TEMPLATE_NAME_BYTES: usize = 512;
 
 pub fn interest() -> Interest {
     Interest::new("", "secrets").on(Operations::Create).when(format!(
@@ -88,22 +90,19 @@ fn judge_release(
     if policy.exempts_namespace(namespace) {
         return Vec::new();
     }
-    let mut world = ReleaseLookup { bundle: Bundle::default(), cluster: lookup };
+    let mut lookup = ReleaseLookup { bundle: Bundle::default(), cluster: lookup };
     for document in documents(&release).filter_map(|(_, document)| document) {
         // The API server will say what is wrong with a CRD that we cannot use.
-        world.bundle.learn_from(&document, Placement::within(namespace));
+        lookup.bundle.learn_from(&document, Placement::within(namespace));
     }
     let name = secret.object["metadata"]["labels"]["name"].text();
     let origin = Origin::Release { write, name, namespace, is_upgrade };
-    let pipeline = Pipeline { policy, lookup: &world, origin, placement: Placement::within(namespace) };
+    let pipeline = Pipeline { policy, lookup: &lookup, origin, placement: Placement::within(namespace) };
     let mut findings = Vec::new();
     for (template, document) in documents(&release) {
         let found = document.and_then(|document| findings_in(&document, &pipeline)).unwrap_or_else(|| {
-            vec![unchecked(
-                secret,
-                policy,
-                "a manifest in the Helm release was not checked, because it cannot be read.".into(),
-            )]
+            let message = "a manifest in the Helm release was not checked, because it cannot be read.";
+            vec![unchecked(secret, policy, message.into())]
         });
         findings.extend(found.into_iter().map(|finding| Finding { file: template.clone(), ..finding }));
         if findings.len() > MAX_FINDINGS {
@@ -111,14 +110,17 @@ fn judge_release(
         }
     }
     if has_crd_upgrade_job(&release) {
-        for finding in findings.iter_mut().filter(|it| {
-            it.action == Action::Deny
-                && it.api_version.split_once('/').is_some_and(|(group, _)| !builtin::is_group(group))
-        }) {
-            finding.action = Action::Warn;
+        for finding in &mut findings {
+            if finding.action == Action::Deny && is_about_custom_resource(finding) {
+                finding.action = Action::Warn;
+            }
         }
     }
     findings
+}
+
+fn is_about_custom_resource(finding: &Finding) -> bool {
+    finding.api_version.split_once('/').is_some_and(|(group, _)| !builtin::is_group(group))
 }
 
 /// The finding for a release, or a part of one, that could not be judged.
@@ -132,33 +134,43 @@ fn unchecked(secret: &Subject<'_>, policy: &Policy, message: String) -> Finding 
 /// Calls `inspect` with the object's manifest in the release that the Secret holds, if it has one.
 pub fn with_manifest_of<T>(secret: &Json<'_>, object: &Json<'_>, inspect: impl FnOnce(&Json<'_>) -> T) -> Option<T> {
     let release = Release::decode(secret["data"]["release"].text()).ok()?;
-    let (gvk, metadata) = (Gvk::of(object), &object["metadata"]);
-    let is_its = |manifest: &&Json<'_>| {
-        Gvk::of(manifest).is(gvk.group, gvk.kind)
-            && manifest["metadata"]["name"] == metadata["name"]
-            && ["", metadata["namespace"].text()].contains(&manifest["metadata"]["namespace"].text())
-    };
     for document in documents(&release).filter_map(|(_, document)| document) {
-        if let Some(manifest) = document.parse().iter().flatten().flat_map(manifest::objects).find(is_its) {
-            return Some(inspect(manifest));
+        let trees = document.parse().unwrap_or_default();
+        for manifest in trees.iter().flat_map(manifest::objects) {
+            if is_manifest_of(manifest, object) {
+                return Some(inspect(manifest));
+            }
         }
     }
     None
 }
 
+fn is_manifest_of(manifest: &Json<'_>, object: &Json<'_>) -> bool {
+    let (gvk, namespace) = (Gvk::of(object), manifest["metadata"]["namespace"].text());
+    Gvk::of(manifest).is(gvk.group, gvk.kind)
+        && manifest["metadata"]["name"] == object["metadata"]["name"]
+        && (namespace.is_empty() || namespace == object["metadata"]["namespace"].text())
+}
+
 /// Each document with the template that it came from. `None` for one that cannot be read.
 fn documents(release: &Release) -> impl Iterator<Item = (Option<String>, Option<Document>)> {
-    let sources = std::iter::once((None, &release.manifest))
-        .chain(release.hooks().iter().map(|hook| (Some(&hook.path), &hook.manifest)));
-    sources.flat_map(|(path, text)| {
+    let hooks = release.hooks().iter().map(|hook| (Some(hook.path.as_str()), &hook.manifest));
+    std::iter::once((None, &release.manifest)).chain(hooks).flat_map(|(hook_path, text)| {
         manifest::split(text.as_bytes()).map(move |document| {
             let document = document.ok();
-            let comment = || Some(document.as_ref()?.helm_source()?.0);
-            let template =
-                path.map(String::as_str).or_else(comment).map(|name| crate::text::shortened(name, 512).into_owned());
+            let template = template_of(hook_path, document.as_ref());
             (template, document.filter(|document| document.text.len() <= MAX_DOCUMENT_BYTES))
         })
     })
+}
+
+/// The name of a document's template. Helm keeps a hook's beside it, and the others' in a comment.
+fn template_of(hook_path: Option<&str>, document: Option<&Document>) -> Option<String> {
+    let name = match hook_path {
+        Some(path) => path,
+        None => document?.helm_source()?.0,
+    };
+    Some(shortened(name, MAX_TEMPLATE_NAME_BYTES).into_owned())
 }
 
 /// The findings of one document, up to the limit. `None` if it cannot be parsed. Helm and the API server deal
