@@ -80,12 +80,9 @@ fn repeated_items<'a>(schema: &Node, value: &'a Json<'a>, path: &mut Path<'a>, p
     }
     let mut first_indexes = HashMap::new();
     for (index, item) in value.items().iter().enumerate() {
-        if value.items().len() > 1
-            && let Some(identity) = schema.identity_of(item)
-            && let first = *first_indexes.entry(identity).or_insert(index)
-            && first != index
-            && problems.len() < MAX_REPEATED_ITEMS
-        {
+        let identity = if value.items().len() > 1 { schema.identity_of(item) } else { None };
+        let first = identity.map_or(index, |identity| *first_indexes.entry(identity).or_insert(index));
+        if first != index && problems.len() < MAX_REPEATED_ITEMS {
             let (later, keys) = (path.index(index), schema.list_keys.join(" and "));
             let message =
                 format!("{later} has the same {keys} as {}, so a merge takes them for one.", path.index(first));

@@ -49,7 +49,9 @@ impl<'a> DroppedFields<'a> {
         let mut problems = Vec::new();
         for (path, usage) in &self.in_use {
             let mut message = format!("this update removes {path}, which is set in {usage}.");
-            message.extend(caveat.into_iter().flat_map(|caveat| [" ", caveat]));
+            if let Some(caveat) = caveat {
+                message = format!("{message} {caveat}");
+            }
             problems.push(Problem { path: path.clone(), ..Problem::new(&Path::default(), message, HINT) });
         }
         if let Some(caveat) = caveat {

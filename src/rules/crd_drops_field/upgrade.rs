@@ -64,12 +64,14 @@ impl<'a> CrdUpgrade<'a> {
         let mut problems = self.dropped.problems(caveat);
         problems.extend(self.written_through_unserved.iter().map(|(version, usage)| self.unserved(version, usage)));
         problems.extend(self.installed.stored_versions.iter().filter_map(|version| self.still_stored(version)));
-        let invalid = self.invalid.iter().map(|((path, demand), usage)| {
+        let mut problems: Vec<_> = problems.into_iter().map(|problem| (CRD_DROPS_FIELD, problem)).collect();
+        for ((path, demand), usage) in &self.invalid {
             let message = format!("after this update {path} {demand}, which does not hold for {usage}.");
             let hint = "Change those objects and their manifests first: they could not be created again, and updates may fail.";
-            (INVALID_VALUE, Problem { path: path.clone(), ..Problem::new(&Path::default(), message, hint) })
-        });
-        problems.into_iter().map(|problem| (CRD_DROPS_FIELD, problem)).chain(invalid).collect()
+            problems
+                .push((INVALID_VALUE, Problem { path: path.clone(), ..Problem::new(&Path::default(), message, hint) }));
+        }
+        problems
     }
 
     fn unserved(&self, version: &str, usage: &Usage) -> Problem {

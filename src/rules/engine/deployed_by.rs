@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Origin, Subject, managed_fields};
-use crate::json::{Json, Path};
+use crate::json::Path;
 use crate::text::shortened;
 
 /// No object has a longer name.
@@ -14,6 +14,35 @@ pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 /// The labels that Argo CD commonly tracks by.
 pub const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", INSTANCE_LABEL];
 pub const TRACKING_ANNOTATION: &str = "argocd.argoproj.io/tracking-id";
+
+/// The two labels or annotations in which a tool names the object of its own that deploys another.
+struct Marks {
+    kind: &'static str,
+    place: &'static str,
+    namespace_key: &'static str,
+    name_key: &'static str,
+}
+
+const MARKS: [Marks; 3] = [
+    Marks {
+        kind: "HelmRelease",
+        place: "labels",
+        namespace_key: "helm.toolkit.fluxcd.io/namespace",
+        name_key: "helm.toolkit.fluxcd.io/name",
+    },
+    Marks {
+        kind: "Kustomization",
+        place: "labels",
+        namespace_key: "kustomize.toolkit.fluxcd.io/namespace",
+        name_key: "kustomize.toolkit.fluxcd.io/name",
+    },
+    Marks {
+        kind: "Release",
+        place: "annotations",
+        namespace_key: "meta.helm.sh/release-namespace",
+        name_key: "meta.helm.sh/release-name",
+    },
+];
 
 /// What deploys an object. The serialized form is public.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -37,27 +66,19 @@ impl DeployedBy {
 
     /// Reads the marks that each tool leaves on an object. The outermost tool wins, as Flux runs Helm.
     pub(super) fn of(subject: &Subject<'_>) -> Option<Self> {
-        let (labels, annotations) = (&subject.object["metadata"]["labels"], &subject.object["metadata"]["annotations"]);
-        let marked = |kind, marks: &Json<'_>, namespace_key, name_key| {
-            Self::new(kind, marks[namespace_key].text(), marks[name_key].text())
-        };
-        Self::application(tracking_application(subject))
-            .or_else(|| {
-                marked("HelmRelease", labels, "helm.toolkit.fluxcd.io/namespace", "helm.toolkit.fluxcd.io/name")
-            })
-            .or_else(|| {
-                marked(
-                    "Kustomization",
-                    labels,
-                    "kustomize.toolkit.fluxcd.io/namespace",
-                    "kustomize.toolkit.fluxcd.io/name",
-                )
-            })
-            .or_else(|| marked("Release", annotations, "meta.helm.sh/release-namespace", "meta.helm.sh/release-name"))
-            .or_else(|| match subject.origin {
-                Origin::Release { name, namespace, .. } => Self::new("Release", namespace, name),
-                _ => None,
-            })
+        if let Some(application) = Self::application(tracking_application(subject)) {
+            return Some(application);
+        }
+        for Marks { kind, place, namespace_key, name_key } in MARKS {
+            let marks = &subject.object["metadata"][place];
+            if let Some(deployer) = Self::new(kind, marks[namespace_key].text(), marks[name_key].text()) {
+                return Some(deployer);
+            }
+        }
+        match subject.origin {
+            Origin::Release { name, namespace, .. } => Self::new("Release", namespace, name),
+            _ => None,
+        }
     }
 
     /// The Application that a tracking mark names. Argo CD writes `NAMESPACE_NAME` for an Application outside

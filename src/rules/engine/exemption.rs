@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Origin, Subject};
+use crate::schema::Gvk;
 
 /// An exemption names no longer path. Trying every prefix of a huge key would be quadratic.
 const MAX_PATH_BYTES: usize = 1024;
@@ -97,16 +98,18 @@ impl Exemption {
             && (self.paths.is_empty() || path.is_some_and(|path| self.covers_path(path)))
     }
 
+    /// Whether a glob in `kinds` matches. Only `*` and a glob with a slash reach beyond the core group.
     fn covers_kind(&self, subject: &Subject<'_>) -> bool {
-        let qualified = [subject.gvk.group, subject.gvk.kind].join("/");
-        self.kinds
-            .set
-            .matches(&qualified)
-            .iter()
-            .any(|&index| self.kinds.patterns.get(index).is_some_and(|p| p.contains('/') || p == "*"))
-            || subject.gvk.group.is_empty() && self.kinds.matches(subject.gvk.kind)
+        let Gvk { group, kind, .. } = subject.gvk;
+        if group.is_empty() && self.kinds.matches(kind) {
+            return true;
+        }
+        let matching = self.kinds.set.matches([group, kind].join("/"));
+        let mut globs = matching.into_iter().filter_map(|index| self.kinds.patterns.get(index));
+        globs.any(|glob| glob.contains('/') || glob == "*")
     }
 
+    /// Whether a glob in `paths` matches this path, or that of a field around it.
     fn covers_path(&self, path: &str) -> bool {
         let ends = path.match_indices(['.', '[']).map(|(end, _)| end).chain([path.len()]);
         ends.take_while(|end| *end <= MAX_PATH_BYTES).any(|end| self.paths.matches(&path[..end]))

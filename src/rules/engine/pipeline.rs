@@ -8,7 +8,7 @@ use json_patch::jsonptr::Pointer;
 use super::{Finding, Form, Lookup, Origin, Placement, Policy, Subject, sieve};
 use crate::json::Json;
 use crate::manifest::{self, Document, Position, Spot, Unreadable};
-use crate::schema::{Gvk, builtin};
+use crate::schema::{Crd, Gvk, builtin};
 use crate::text::is_placeholder;
 
 pub struct Pipeline<'a> {
@@ -59,11 +59,8 @@ impl Pipeline<'_> {
         let Gvk { group, kind, .. } = subject.gvk;
         let crd = self.lookup.crd(group, kind);
         let namespace = self.placement.namespace_of(object);
-        if namespace != subject.namespace {
-            let namespaced = builtin::find_kind(group, kind).map(|it| it.namespaced);
-            if namespaced.or(crd.as_ref().map(|it| it.namespaced)) != Some(false) {
-                subject.namespace = namespace;
-            }
+        if namespace != subject.namespace && !is_cluster_scoped(subject.gvk, crd.as_deref()) {
+            subject.namespace = namespace;
         }
         if self.policy.exempts_namespace(subject.namespace) {
             return Outcome::InExemptNamespace;
@@ -79,15 +76,25 @@ impl Pipeline<'_> {
         }
         findings.sort_by_key(|(_, spot)| spot.position);
         let has_schema = crd.is_some() || builtin::find(subject.gvk).is_some();
-        let is_impossible = findings.iter().any(|(finding, _)| matches!(&*finding.path, "apiVersion" | "kind"));
-        let without_schema = (!has_schema && !is_impossible).then(|| {
+        let cannot_exist = findings.iter().any(|(finding, _)| matches!(&*finding.path, "apiVersion" | "kind"));
+        let mut without_schema = None;
+        if !has_schema && !cannot_exist {
             let place = document.spot(object, Pointer::from_static("/kind")).position;
-            (format!("{} {kind}", subject.gvk.api_version()), place)
-        });
+            without_schema = Some((format!("{} {kind}", subject.gvk.api_version()), place));
+        }
         Outcome::Judged { findings, without_schema }
     }
 }
 
+/// Whether the kind is known to have no namespace.
+fn is_cluster_scoped(gvk: Gvk<'_>, crd: Option<&Crd>) -> bool {
+    match builtin::find_kind(gvk.group, gvk.kind) {
+        Some(builtin) => !builtin.namespaced,
+        None => crd.is_some_and(|crd| !crd.namespaced),
+    }
+}
+
+/// The outcome for an object that is no manifest, or too malformed to judge. `None` for any other.
 fn why_not_to_judge(document: &Document, subject: &Subject<'_>) -> Option<Outcome> {
     let Subject { object, gvk, name, namespace, .. } = subject;
     let (pointer, reason) = match (gvk.version, gvk.kind) {

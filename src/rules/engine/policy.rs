@@ -111,12 +111,15 @@ impl Policy {
 
     /// The writes that `/mutate` must be sent, to repair them or to deny them early.
     pub fn mutating_interests(&self, catalog: &Catalog) -> Vec<Interest> {
-        let interests = |active: &ActiveRule| match active.mode {
-            Mode::Patch => active.rule.repair_interests(catalog),
-            Mode::Deny => active.rule.early_interests(),
-            Mode::Off | Mode::Audit | Mode::Warn => Vec::new(),
-        };
-        self.rules.iter().flat_map(interests).collect()
+        let mut interests = Vec::new();
+        for active in &self.rules {
+            match active.mode {
+                Mode::Patch => interests.extend(active.rule.repair_interests(catalog)),
+                Mode::Deny => interests.extend(active.rule.early_interests()),
+                Mode::Off | Mode::Audit | Mode::Warn => {}
+            }
+        }
+        interests
     }
 
     /// Judges by the cached CRD, and again by the cluster's if the cache might have mattered.
@@ -137,21 +140,26 @@ impl Policy {
         if is_custom && (rests_on_schema || shows_newer_crd(subject, cached.as_deref())) {
             match lookup.current_crd(subject.gvk) {
                 Err(Unavailable::NoCluster) => {}
-                Err(_) => problems.iter_mut().for_each(|(_, problem)| doubt(problem, subject)),
+                Err(_) => {
+                    for (_, problem) in &mut problems {
+                        doubt(problem, subject);
+                    }
+                }
                 // An aggregated API serves the kind, or its CRD has just been deleted.
                 Ok(None) => problems.retain(|(_, problem)| problem.basis == Basis::Observed),
                 Ok(Some(current)) if cached.as_ref().is_some_and(|cached| Arc::ptr_eq(cached, &current)) => {}
                 Ok(Some(current)) => problems = self.problems(subject, Some(&current), lookup, takes_part),
             }
         }
-        problems
-            .into_iter()
-            .map(|(active, problem)| {
-                Finding::new(active.id, action(&problem, active.mode_for(subject), subject), subject, problem)
-            })
-            .collect()
+        let mut findings = Vec::new();
+        for (active, problem) in problems {
+            let action = action(&problem, active.mode_for(subject), subject);
+            findings.push(Finding::new(active.id, action, subject, problem));
+        }
+        findings
     }
 
+    /// Runs the rules that take part, and gives their problems that no exemption covers.
     fn problems(
         &self,
         subject: &Subject<'_>,
@@ -204,19 +212,28 @@ fn action(problem: &Problem, mode: Mode, subject: &Subject<'_>) -> Action {
 fn shows_newer_crd(subject: &Subject<'_>, cached: Option<&Crd>) -> bool {
     let Some(version) = cached.and_then(|crd| crd.version(subject.gvk.version)) else { return true };
     let Some(manifest) = subject.sent_manifest() else { return false };
-    manifest.members().iter().filter(|member| !matches!(&*member.key, "metadata" | "status")).any(|member| {
-        let schema = version.schema.child(&member.key);
-        schema.is_some_and(|schema| lacks_known_field(schema, &member.value, subject.object.get(&member.key)))
-    })
+    for member in manifest.members() {
+        if !matches!(&*member.key, "metadata" | "status")
+            && let Some(schema) = version.schema.child(&member.key)
+            && lacks_known_field(schema, &member.value, subject.object.get(&member.key))
+        {
+            return true;
+        }
+    }
+    false
 }
 
 /// Whether the API server has pruned something that the cached schema keeps. An empty value is no
 /// such sign, since every typed client and webhook drops those.
 fn lacks_known_field(schema: &Node, written: &Json<'_>, arrived: Option<&Json<'_>>) -> bool {
     let Some(arrived) = arrived else { return !written.is_empty() };
-    let mut members = written.members().iter();
+    for member in written.members() {
+        if let Some(child) = schema.child(&member.key)
+            && lacks_known_field(child, &member.value, arrived.get(&member.key))
+        {
+            return true;
+        }
+    }
     let mut items = written.items().iter().zip(arrived.items());
-    members.any(|member| {
-        schema.child(&member.key).is_some_and(|child| lacks_known_field(child, &member.value, arrived.get(&member.key)))
-    }) || items.any(|(written, arrived)| lacks_known_field(schema.item(), written, Some(arrived)))
+    items.any(|(written, arrived)| lacks_known_field(schema.item(), written, Some(arrived)))
 }

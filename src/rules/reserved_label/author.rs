@@ -43,16 +43,18 @@ fn recorded_author<'a>(subject: &Subject<'a>, label: &str) -> Option<Writer<'a>>
 
 /// The writer at hand, if it can be the owner of a label that was there before.
 fn author_of_unchanged<'a>(subject: &Subject<'a>, write: &Write<'a>, label: &str) -> Option<Writer<'a>> {
-    let (mut managers, mut entries) = (owners(subject, label), managed_fields::entries(subject.object));
-    let is_writers = if write.field_manager.is_empty() {
-        entries.all(|entry| managers.contains(&entry.manager())) || !managers.is_empty() && subject.has_owner()
+    let mut managers = owners(subject, label);
+    let mut entries = managed_fields::entries(subject.object);
+    let can_be_owner;
+    if write.field_manager.is_empty() {
+        // We do not know the writer's manager. It may be the owner if all are, or if an operator keeps the object.
+        let every_manager_owns_it = entries.all(|entry| managers.contains(&entry.manager()));
+        can_be_owner = every_manager_owns_it || !managers.is_empty() && subject.has_owner();
     } else {
-        entries.next().is_none() || managers.contains(&write.field_manager)
-    };
-    if !write.field_manager.is_empty() {
+        can_be_owner = entries.next().is_none() || managers.contains(&write.field_manager);
         managers.insert(0, write.field_manager);
     }
-    is_writers.then_some(Writer { user: Some(write.user), managers })
+    can_be_owner.then_some(Writer { user: Some(write.user), managers })
 }
 
 /// Whether this update leaves the label as it was.

@@ -87,7 +87,8 @@ enum Treatment {
 impl Rule for ReservedLabel {
     fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
         let subject = case.subject;
-        let Some((.., treatment)) = self.kinds().find(|(group, kind, _)| subject.gvk.is(group, kind)) else {
+        let Some((.., treatment)) = self.kinds().into_iter().find(|(group, kind, _)| subject.gvk.is(group, kind))
+        else {
             return Vec::new();
         };
         if matches!(subject.origin, Origin::Release { .. }) {
@@ -101,27 +102,35 @@ impl Rule for ReservedLabel {
             "has(object.metadata.labels) && {}.exists(label, label in object.metadata.labels)",
             cel(&self.labels)
         );
-        let interest = |(group, kind, treatment)| {
-            let interest = match builtin::find_kind(group, kind) {
-                Some(builtin) => Interest::new(group, builtin.plural),
-                None => Interest::in_kind(catalog.get(group, kind)?),
+        let mut interests = Vec::new();
+        for (group, kind, treatment) in self.kinds() {
+            let interest = if let Some(builtin) = builtin::find_kind(group, kind) {
+                Interest::new(group, builtin.plural)
+            } else if let Some(crd) = catalog.get(group, kind) {
+                Interest::in_kind(crd)
+            } else {
+                continue;
             };
-            Some(interest.when(match treatment {
+            interests.push(interest.when(match treatment {
                 Treatment::AsConfigured => has_label.clone(),
                 Treatment::ProtectIfOwnerless => format!("{has_label} && !has(object.metadata.ownerReferences)"),
-            }))
-        };
-        self.kinds().filter_map(interest).collect()
+            }));
+        }
+        interests
     }
 }
 
 impl ReservedLabel {
-    /// The group and the name of each kind that the rule looks at.
-    fn kinds(&self) -> impl Iterator<Item = (&str, &str, Treatment)> {
-        let named = self.kinds.iter().flatten().map(|it| (&*it.group, &*it.kind, Treatment::AsConfigured));
-        let secrets = self.kinds.is_none().then_some(("", "Secret", Treatment::AsConfigured));
-        let protected: &[_] = if self.kinds.is_none() && self.repair.is_none() { &PROTECTED_BY_DEFAULT } else { &[] };
-        named.chain(secrets).chain(protected.iter().map(|kind| ("", *kind, Treatment::ProtectIfOwnerless)))
+    /// The group and the name of each kind that the rule looks at, with its treatment.
+    fn kinds(&self) -> Vec<(&str, &str, Treatment)> {
+        if let Some(kinds) = &self.kinds {
+            return kinds.iter().map(|it| (&*it.group, &*it.kind, Treatment::AsConfigured)).collect();
+        }
+        let mut kinds = vec![("", "Secret", Treatment::AsConfigured)];
+        if self.repair.is_none() {
+            kinds.extend(PROTECTED_BY_DEFAULT.map(|kind| ("", kind, Treatment::ProtectIfOwnerless)));
+        }
+        kinds
     }
 
     fn judge_label(&self, case: &Case<'_>, label: &str, treatment: Treatment) -> Option<Problem> {
@@ -142,17 +151,11 @@ impl ReservedLabel {
             None => return None,
         };
         let pruner = if label == APPLYSET_LABEL { "ApplySet" } else { "application" };
-        problem.message = [
-            &problem.path,
-            " was set by the operator \"",
-            author.name(),
-            "\", so the ",
-            pruner,
-            " \"",
-            value,
-            "\" would prune the object.",
-        ]
-        .concat();
+        problem.message = format!(
+            "{} was set by the operator \"{}\", so the {pruner} \"{value}\" would prune the object.",
+            problem.path,
+            author.name()
+        );
         Some(problem.advisory_if(is_unchanged(subject, label)))
     }
 

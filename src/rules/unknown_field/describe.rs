@@ -1,6 +1,6 @@
 //! Puts unknown fields into words, without showing a value that a typo has put into a key.
 
-use crate::json::{Json, Member, Path};
+use crate::json::{Json, Member, Path, Step};
 use crate::rules::{Basis, Gravity, Origin, Problem, Subject};
 use crate::schema::hint::{Advisor, Hint, closest, is_same_word};
 use crate::schema::{Crd, Gvk, Node, Unknown, builtin, object_meta};
@@ -17,11 +17,39 @@ pub struct Describer<'a> {
 }
 
 /// How a value may have become part of a key.
-enum Slip {
+#[derive(Clone, Copy)]
+enum Slip<'a> {
     /// `{password=hunter2}`: the key goes on into the value.
-    Fused,
+    Fused(&'a Member<'a>),
     /// `{password: hun,ter2}`: the key is the rest of the value before it.
-    Stray,
+    Stray(&'a Member<'a>),
+}
+
+impl Slip<'_> {
+    fn path_without_value(self, path: &Path<'_>) -> String {
+        let parent = Path::from(path.parent());
+        match self {
+            Self::Fused(member) => parent.key(&without_fused_value(&member.key)).verbatim(),
+            Self::Stray(_) => parent.key(HIDDEN_KEY).verbatim(),
+        }
+    }
+
+    fn hint(self) -> &'static str {
+        match self {
+            Self::Fused(member) if matches!(split_fused(&member.key), Some((_, ':'))) => "Put a space after the colon.",
+            Self::Fused(_) => "Its value seems to be part of the key, and is not shown: write it as key: value.",
+            Self::Stray(_) => {
+                "This key has no value, and is not shown as it may be the rest of one that a comma has cut: \
+                 put that value in quotes, or remove the key."
+            }
+        }
+    }
+
+    /// Whether the key must be a typo, and not a null that a generator has left.
+    fn is_certain(self) -> bool {
+        let (Self::Fused(member) | Self::Stray(member)) = self;
+        member.bare || split_fused(&member.key).is_some()
+    }
 }
 
 impl<'a> Describer<'a> {
@@ -37,38 +65,22 @@ impl<'a> Describer<'a> {
 
     /// Makes a problem of an unknown field. `fate` completes "... is not in v1 and".
     pub fn describe(&self, field: &Unknown<'a>, fate: &str) -> Problem {
-        // Generators and templates leave nulls behind, and with those nothing is lost.
-        let usual_gravity = if field.value.is_null() { Gravity::Advisory } else { Gravity::Deniable };
-        let slip = self.manifest.member_at(&field.path).and_then(|member| Some((member, self.slip(field, member)?)));
-        let parent = Path::from(field.path.parent());
-        let (path, Hint { text, patch }, gravity) = match &slip {
-            None => (self.schema.spell(&field.path), self.hint(field), usual_gravity),
-            Some((member, Slip::Fused)) => {
-                let hint = if split_fused(&member.key).is_some_and(|(_, separator)| separator == ':') {
-                    "Put a space after the colon."
-                } else {
-                    "Its value seems to be part of the key, and is not shown: write it as key: value."
-                };
-                let path = parent.key(&without_fused_value(&member.key)).verbatim();
-                (path, hint.to_owned().into(), Gravity::Deniable)
-            }
-            Some((member, Slip::Stray)) => {
-                let hint = "This key has no value, and is not shown as it may be the rest of one that a comma has cut: \
-                            put that value in quotes, or remove the key.";
-                let gravity =
-                    if member.bare || split_fused(&member.key).is_some() { Gravity::Deniable } else { usual_gravity };
-                (parent.key(HIDDEN_KEY).verbatim(), hint.to_owned().into(), gravity)
-            }
+        let slip = self.slip(field);
+        let (path, hint) = match slip {
+            None => (self.schema.spell(&field.path), self.hint(field)),
+            Some(slip) => (slip.path_without_value(&field.path), slip.hint().to_owned().into()),
         };
+        // Generators and templates leave nulls behind, and with those nothing is lost.
+        let is_harmless = field.value.is_null() && !slip.is_some_and(Slip::is_certain);
         Problem {
             message: [&path, " is not in ", &self.gvk.api_version(), " and ", fate, "."].concat(),
             path,
-            verbatim_path: slip.map(|_| field.path.verbatim()),
+            verbatim_path: slip.is_some().then(|| field.path.verbatim()),
             pointer: field.path.pointer(),
-            hint: text,
-            patch,
+            hint: hint.text,
+            patch: hint.patch,
             repair: None,
-            gravity,
+            gravity: if is_harmless { Gravity::Advisory } else { Gravity::Deniable },
             basis: Basis::Observed,
             explains_fields_below: false,
         }
@@ -105,32 +117,38 @@ impl<'a> Describer<'a> {
         }
     }
 
-    fn slip(&self, field: &Unknown<'_>, member: &Member<'_>) -> Option<Slip> {
-        let (parent, fused) = (field.path.parent(), split_fused(&member.key));
+    /// Works out whether the field's key may hold a value, or a piece of one.
+    fn slip(&self, field: &Unknown<'_>) -> Option<Slip<'a>> {
+        let member = self.manifest.member_at(&field.path)?;
+        let parent = field.path.parent();
+        let fused_name = split_fused(&member.key).map(|(name, _)| name);
         // Only YAML as it was typed tells `{a}` from `{a: null}`.
         let is_json = matches!(self.origin, Origin::Write(_) | Origin::Stored);
         let may_lack_colon = member.bare || is_json && field.value.is_null();
-        if fused.is_none() && !may_lack_colon {
-            return None;
-        }
         // A name from a schema is no secret.
-        let schemas = self.crd.into_iter().flat_map(Crd::versions).map(|it| &*it.schema).chain([self.schema]);
-        let nodes = schemas.filter_map(|schema| schema.at(parent)).chain([object_meta()]);
-        let known_names: Vec<_> = nodes.flat_map(Node::fields).map(|(name, _)| name).collect();
-        let is_known = |key: &str| known_names.iter().any(|name| is_same_word(name, key));
-        if is_known(&member.key) {
+        if fused_name.is_none() && !may_lack_colon || self.is_field_name(parent, &member.key) {
             return None;
         }
-
-        let is_scalar =
-            |sibling: &Member<'_>| matches!(sibling.value, Json::String(_) | Json::Number(_) | Json::Bool(_));
-        let may_follow_value = may_lack_colon && self.manifest.at(parent)?.members().iter().any(is_scalar);
-        match fused {
-            Some((name, _)) if is_known(name) || !may_follow_value => Some(Slip::Fused),
-            None if !member.bare && closest(&member.key, self.schema.at(parent)?.fields().map(|it| it.0)).is_some() => {
-                None
-            }
-            _ => (member.bare || may_follow_value).then_some(Slip::Stray),
+        let may_follow_value = may_lack_colon && self.manifest.at(parent)?.members().iter().any(has_scalar);
+        if let Some(name) = fused_name {
+            let is_fused = self.is_field_name(parent, name) || !may_follow_value;
+            return Some(if is_fused { Slip::Fused(member) } else { Slip::Stray(member) });
         }
+        if member.bare {
+            return Some(Slip::Stray(member));
+        }
+        let is_misspelt_field = closest(&member.key, self.schema.at(parent)?.fields().map(|(name, _)| name)).is_some();
+        (may_follow_value && !is_misspelt_field).then_some(Slip::Stray(member))
     }
+
+    /// Whether `metadata`, or this parent in any version, has a field that is named much like the key.
+    fn is_field_name(&self, parent: &[Step<'_>], key: &str) -> bool {
+        let schemas = self.crd.into_iter().flat_map(Crd::versions).map(|it| &*it.schema).chain([self.schema]);
+        let parents = schemas.filter_map(|schema| schema.at(parent)).chain([object_meta()]);
+        parents.flat_map(Node::fields).any(|(name, _)| is_same_word(name, key))
+    }
+}
+
+fn has_scalar(member: &Member<'_>) -> bool {
+    matches!(member.value, Json::String(_) | Json::Number(_) | Json::Bool(_))
 }

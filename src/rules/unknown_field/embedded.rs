@@ -45,13 +45,13 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// Reports on the value if it is a manifest that the outer object keeps whole, and then looks inside it.
     fn visit(&mut self, value: &'a Json<'a>, schema: Option<&Node>, depth: usize) {
-        // With a `name`, it is a reference to an object.
-        if value["apiVersion"].as_str().is_some() && value["kind"].as_str().is_some() && value.get("name").is_none() {
-            let outer = schema.map(|schema| schema.at(self.path.get(depth..).unwrap_or_default()));
-            let is_kept_as_it_is = outer.is_none_or(|node| node.is_some_and(|node| node.keeps_unknown));
-            if is_kept_as_it_is && let Some((own, crd)) = self.schema_of(value) {
-                self.report(value, &own, crd.as_deref(), outer.flatten());
+        if is_manifest(value) {
+            let outer = schema.and_then(|schema| schema.at(self.path.get(depth..).unwrap_or_default()));
+            let is_kept_whole = schema.is_none() || outer.is_some_and(|node| node.keeps_unknown);
+            if is_kept_whole && let Some((own, crd)) = self.schema_of(value) {
+                self.report(value, &own, crd.as_deref(), outer);
                 return self.descend(value, Some(&own), self.path.len());
             }
         }
@@ -87,6 +87,11 @@ impl<'a> Search<'a> {
             self.problems.push(Problem { path: format!("{}.{}", self.path, inner.path), ..problem }.advisory());
         }
     }
+}
+
+/// Whether the value names a kind. With a `name` beside that, it is only a reference to an object.
+fn is_manifest(value: &Json<'_>) -> bool {
+    value["apiVersion"].as_str().is_some() && value["kind"].as_str().is_some() && value.get("name").is_none()
 }
 
 /// Whether the key is for the tool that applies the manifest: `$patch`, `+(name)`, `{{ key }}`.

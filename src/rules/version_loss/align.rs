@@ -73,24 +73,35 @@ fn align(stored: &[Json<'_>], updated: &[Json<'_>], schema: &Node, keys: Option<
     if stored == updated {
         return (0..stored.len()).map(Place::At).collect();
     }
-    let mut occurrences = HashMap::<&str, (usize, Vec<usize>)>::new();
+    let mut occurrences = HashMap::<&str, Occurrences>::new();
     for identity in &stored {
-        occurrences.entry(identity).or_default().0 += 1;
+        occurrences.entry(identity).or_default().times_stored += 1;
     }
     for (index, identity) in updated.iter().enumerate() {
-        occurrences.entry(identity).or_default().1.push(index);
+        occurrences.entry(identity).or_default().updated_indexes.push(index);
     }
     // Without keys, an item that is gone may only have been edited, if something new has appeared.
-    let may_be_edited = keys.is_none() && occurrences.values().any(|(before, after)| after.len() > *before);
-    let place =
-        |identity: &String| match occurrences.get(identity.as_str()).map(|(before, after)| (*before, &after[..])) {
-            Some((1, &[index])) => Place::At(index),
-            Some((_, [])) if !may_be_edited => Place::Removed,
+    let may_be_edited = keys.is_none() && occurrences.values().any(|it| it.updated_indexes.len() > it.times_stored);
+    let mut places = Vec::new();
+    for identity in &stored {
+        let item = occurrences.entry(identity).or_default();
+        places.push(match item.updated_indexes[..] {
+            [index] if item.times_stored == 1 => Place::At(index),
+            [] if !may_be_edited => Place::Removed,
             _ => Place::Ambiguous,
-        };
-    stored.iter().map(place).collect()
+        });
+    }
+    places
 }
 
+/// Where the items of one identity are in the two lists.
+#[derive(Default)]
+struct Occurrences {
+    times_stored: usize,
+    updated_indexes: Vec<usize>,
+}
+
+/// The value as a version with this schema shows it.
 fn pruned<'a>(value: &Json<'a>, schema: &Node) -> Json<'a> {
     match value {
         Json::Array(items) => Json::Array(items.iter().map(|item| pruned(item, schema.item())).collect()),

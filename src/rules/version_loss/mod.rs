@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::{Applied, Basis, Case, Descriptor, Evidence, Gravity, Interest, Mode, Operations, Problem, Rule};
 use crate::json::Json;
-use crate::schema::{Catalog, Crd, Gvk, Unknown, Version, only_in};
+use crate::schema::{Catalog, Crd, Gvk, Version, only_in};
 
 pub const RULE: Descriptor = Descriptor::new::<VersionLoss>(
     "version-loss",
@@ -53,24 +53,39 @@ impl Rule for VersionLoss {
     }
 
     fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
-        let interest = |crd: &Crd, version: &Version| {
-            let interest =
-                Interest { version: version.name.clone(), status: version.has_status, ..Interest::in_kind(crd) };
-            if version.overflows { Some(interest) } else { version.erases.then(|| interest.on(Operations::Update)) }
-        };
-        catalog.iter().flat_map(|crd| crd.served().filter_map(|version| interest(crd, version))).collect()
+        let mut interests = Vec::new();
+        for crd in catalog.iter() {
+            for version in crd.served().filter(|version| version.overflows || version.erases) {
+                interests.push(Interest {
+                    version: version.name.clone(),
+                    status: version.has_status,
+                    // A create has nothing to erase.
+                    operations: if version.overflows { Operations::Both } else { Operations::Update },
+                    ..Interest::in_kind(crd)
+                });
+            }
+        }
+        interests
     }
 }
 
+/// The written fields that this version has and the storage version drops.
 fn overflow(case: &Case<'_>, crd: &Crd, version: &Version, written: &Json<'_>) -> Vec<Problem> {
     if !version.overflows {
         return Vec::new();
     }
     let (subject, storage) = (case.subject, crd.storage());
     let old_applied = subject.old_applied().unwrap_or_default();
-    let is_stored = matches!(case.evidence, Evidence::Stored { .. });
-    let fate = if is_stored { "was dropped" } else { "would be dropped" };
-    let problem = |field: Unknown<'_>| {
+    let (before, fate) = match case.evidence {
+        Evidence::Stored { .. } => (Some(subject.object), "was dropped"),
+        _ => (subject.old(), "would be dropped"),
+    };
+    let mut problems = Vec::new();
+    for field in only_in(&version.schema, &storage.schema, written) {
+        // An intercepted CRD stores the field, and every later write carries it along.
+        if before.and_then(|before| before.at(&field.path)) == Some(field.value) {
+            continue;
+        }
         let message = format!("{} is not in the storage version {} and {fate}.", field.path, storage.name);
         let hint = format!(
             "Write the object for {}, or give the CRD the conversion webhook that {} needs.",
@@ -79,15 +94,12 @@ fn overflow(case: &Case<'_>, crd: &Crd, version: &Version, written: &Json<'_>) -
         );
         let problem = Problem::new(&field.path, message, hint);
         if subject.is_status_or_empty(&field) || old_applied.at(&field.path).is_some() {
-            problem.advisory()
+            problems.push(problem.advisory());
         } else {
-            Problem { gravity: Gravity::Irreparable, basis: Basis::Schema, ..problem }
+            problems.push(Problem { gravity: Gravity::Irreparable, basis: Basis::Schema, ..problem });
         }
-    };
-    // An intercepted CRD stores the field, and every later write carries it along.
-    let before = if is_stored { Some(subject.object) } else { subject.old() };
-    let is_changed = |field: &Unknown<'_>| before.and_then(|before| before.at(&field.path)) != Some(field.value);
-    only_in(&version.schema, &storage.schema, written).into_iter().filter(is_changed).map(problem).collect()
+    }
+    problems
 }
 
 /// The stored fields that one update through an old version would erase.

@@ -39,53 +39,86 @@ pub(super) enum Reach {
     Far,
 }
 
+/// The hint for a field that another place in the schema would take.
 pub(super) fn hint<'a>(field: &Field<'a>, manifest: &'a Json<'a>, schema: &'a Node, reach: Reach) -> Option<Hint> {
-    let is_common = COMMON_NAMES.contains(&field.key);
-    let parent_name =
-        field.path.parent().iter().rev().find_map(|step| if let Step::Key(key) = step { Some(*key) } else { None });
-    let mut search = Search { field, parent_name, words: words(field.key), is_common, reach, candidates: Vec::new() };
+    let candidates = likeliest(candidates(field, manifest, schema, reach)?, field, manifest)?;
+    let named: Vec<_> = candidates.iter().take(MAX_NAMED_PLACES).map(|it| it.path.to_string()).collect();
+    let paths = named.join(" or at ");
+    let more = if candidates.len() > MAX_NAMED_PLACES { ", among others" } else { "" };
+    match &candidates[..] {
+        [only] if reach == Reach::Near && !only.is_set => Some(Hint {
+            text: format!("It belongs at {paths}: move it there."),
+            patch: relocation(field, &only.path, manifest),
+        }),
+        _ if COMMON_NAMES.contains(&field.key) => None,
+        [only] if only.is_set => Some(format!("It may belong at {paths}, which is set too: merge the two.").into()),
+        [_, _] if reach == Reach::Near => Some(format!("It belongs at {paths}.").into()),
+        _ => Some(format!("It may belong at {paths}{more}.").into()),
+    }
+}
+
+/// Every place within reach that would take the field. The search goes outwards, and from each object down again.
+fn candidates<'a>(
+    field: &Field<'a>,
+    manifest: &'a Json<'a>,
+    schema: &'a Node,
+    reach: Reach,
+) -> Option<Vec<Candidate<'a>>> {
     // The objects around the field, innermost first, each with the key that leads towards it.
-    let ancestors = field.path.iter().enumerate().rev().filter_map(|(depth, step)| match step {
-        Step::Key(key) => Some((field.path.get(..depth)?, *key)),
-        _ => None,
-    });
-    for (up, (path, came_from)) in ancestors.take(search.max_distance() + 1).enumerate() {
+    let mut ancestors = Vec::new();
+    for (depth, step) in field.path.iter().enumerate().rev() {
+        if let Step::Key(key) = step {
+            ancestors.push((field.path.get(..depth)?, *key));
+        }
+    }
+    let mut search = Search {
+        field,
+        parent_name: ancestors.get(1).map(|(_, key)| *key),
+        words: words(field.key),
+        is_common: COMMON_NAMES.contains(&field.key),
+        reach,
+        candidates: Vec::new(),
+    };
+    for (up, (path, came_from)) in ancestors.into_iter().take(search.max_distance() + 1).enumerate() {
         // What a reference says is about another object, so it never belongs further out.
         if up > 0 && search.is_common && (came_from.ends_with("Ref") || came_from.ends_with("Refs")) {
             break;
         }
         let (schema, value) = (schema.at(path)?, manifest.at(path));
-        search
-            .visit(&Place { path: path.into(), schema, value, up, down: 0, missing: 0, is_namesake: false }, came_from);
+        let place = Place { path: path.into(), schema, value, up, down: 0, missing: 0, is_namesake: false };
+        search.visit(&place, came_from);
     }
+    Some(search.candidates)
+}
 
-    let best = search.candidates.iter().map(|candidate| candidate.cost).min()?;
-    // A parent that is yet to be written is no evidence against the next one of its name, as with a
-    // pod's and a container's `resources`.
-    let parent_of = |candidate: &Candidate<'a>| candidate.path.parent().last().copied();
-    let is_unwritten = |it: &&Candidate<'a>| it.cost == best && manifest.at(it.path.parent()).is_none();
-    let unwritten: Vec<_> = search.candidates.iter().filter(is_unwritten).map(parent_of).collect();
-    // Out of a list item, a field would hold for all items. Its author may as well have left out a
-    // level within the item, such as the `from` of a NetworkPolicy's rule.
-    let is_inside = |candidate: &Candidate<'a>| candidate.path.starts_with(field.path.parent());
-    let leaves_item = matches!(field.path.parent().last(), Some(Step::Index(_)))
-        && search.candidates.iter().any(|it| it.cost == best && !is_inside(it));
-    search.candidates.retain(|it| {
-        it.cost == best || it.cost == best + 1 && unwritten.contains(&parent_of(it)) || leaves_item && is_inside(it)
-    });
-    let paths: Vec<_> = search.candidates.iter().take(MAX_NAMED_PLACES).map(|it| it.path.to_string()).collect();
-    let (paths, more) =
-        (paths.join(" or at "), if search.candidates.len() > MAX_NAMED_PLACES { ", among others" } else { "" });
-    match &search.candidates[..] {
-        [only] if reach == Reach::Near && !only.is_set => Some(Hint {
-            text: format!("It belongs at {paths}: move it there."),
-            patch: relocation(field, &only.path, manifest),
-        }),
-        _ if is_common => None,
-        [only] if only.is_set => Some(format!("It may belong at {paths}, which is set too: merge the two.").into()),
-        [_, _] if reach == Reach::Near => Some(format!("It belongs at {paths}.").into()),
-        _ => Some(format!("It may belong at {paths}{more}.").into()),
+/// The cheapest candidates, and those that are as plausible though they cost more. `None` if there are none.
+fn likeliest<'a>(
+    mut candidates: Vec<Candidate<'a>>,
+    field: &Field<'_>,
+    manifest: &Json<'_>,
+) -> Option<Vec<Candidate<'a>>> {
+    let best = candidates.iter().map(|candidate| candidate.cost).min()?;
+    let own_parent = field.path.parent();
+    let mut unwritten_parents = Vec::new();
+    let mut leaves_list_item = false;
+    for candidate in candidates.iter().filter(|candidate| candidate.cost == best) {
+        if manifest.at(candidate.path.parent()).is_none() {
+            unwritten_parents.push(candidate.path.parent().last().copied());
+        }
+        leaves_list_item |=
+            matches!(own_parent.last(), Some(Step::Index(_))) && !candidate.path.starts_with(own_parent);
     }
+    candidates.retain(|candidate| {
+        // A parent that is yet to be written is no evidence against the next one of its name, as with a
+        // pod's and a container's `resources`.
+        let is_next_of_its_name =
+            candidate.cost == best + 1 && unwritten_parents.contains(&candidate.path.parent().last().copied());
+        // Out of a list item, a field would hold for all items. Its author may as well have left out a
+        // level within the item, such as the `from` of a NetworkPolicy's rule.
+        let stays_in_list_item = leaves_list_item && candidate.path.starts_with(own_parent);
+        candidate.cost == best || is_next_of_its_name || stays_in_list_item
+    });
+    Some(candidates)
 }
 
 /// An object of the schema in which the field might belong.
@@ -93,6 +126,7 @@ struct Place<'a> {
     path: Path<'a>,
     schema: &'a Node,
     value: Option<&'a Json<'a>>,
+    /// The levels from the field outwards, and from there down to this object.
     up: usize,
     down: usize,
     /// Parents that the manifest lacks. A place that it already has is likelier.
@@ -101,9 +135,12 @@ struct Place<'a> {
     is_namesake: bool,
 }
 
+/// A field of the schema that may be the one that was meant.
 struct Candidate<'a> {
     path: Path<'a>,
+    /// The higher, the less likely.
     cost: usize,
+    /// The manifest sets it too.
     is_set: bool,
 }
 

@@ -1,13 +1,15 @@
 //! A credential typed into the free-form parameters of a service instance or binding, where
 //! everyone who may read the object or its Git repository can read it.
 
+mod credential;
+
+use credential::is_credential;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Case, Descriptor, Gravity, Interest, Mode, Problem, Rule};
 use crate::json::{Json, Path, Step};
 use crate::manifest;
-use crate::schema::hint::words;
 use crate::schema::{Catalog, Node, Shape, builtin};
 
 pub const RULE: Descriptor =
@@ -16,67 +18,6 @@ pub const RULE: Descriptor =
 /// The objects that hold parameters: the SAP BTP operator's, and Crossplane's two.
 const HOLDERS: [&[&str]; 3] = [&["spec"], &["spec", "forProvider"], &["spec", "initProvider"]];
 const MAX_CREDENTIALS: usize = 100;
-
-/// How a key that holds a credential ends, without case or separators.
-const CREDENTIAL_KEYS: [&str; 12] = [
-    "password",
-    "passwd",
-    "passphrase",
-    "pwd",
-    "clientsecret",
-    "appsecret",
-    "apisecret",
-    "sharedsecret",
-    "consumersecret",
-    "secretaccesskey",
-    "apikey",
-    "accountkey",
-];
-/// Keys that just as often hold the name of a Secret, of a key in one, or of a setting.
-const AMBIGUOUS_KEYS: [&str; 7] =
-    ["secret", "secretkey", "token", "privatekey", "accesskey", "credential", "credentials"];
-/// `generatePassword` is a switch.
-const SETTING_VERBS: [&str; 14] = [
-    "allow", "disable", "enable", "existing", "force", "generate", "has", "is", "max", "min", "require", "reset",
-    "rotate", "use",
-];
-const NO_CREDENTIAL: [&str; 18] = [
-    "auto",
-    "changeit",
-    "changeme",
-    "disabled",
-    "enabled",
-    "false",
-    "generated",
-    "none",
-    "null",
-    "optional",
-    "placeholder",
-    "redacted",
-    "replaceme",
-    "required",
-    "tbd",
-    "todo",
-    "true",
-    "unset",
-];
-/// Variables, template actions, and references to a vault, a file or an endpoint.
-const REFERENCE_STARTS: [&str; 14] = [
-    "${",
-    "$(",
-    "{{",
-    "((",
-    "#{",
-    "ENC[",
-    "arn:",
-    "vault:",
-    "ref+",
-    "op://",
-    "http://",
-    "https://",
-    "file:",
-    "@Microsoft.KeyVault",
-];
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -134,37 +75,34 @@ fn is_free_form(field: &Node) -> bool {
     field.shape == Shape::String || field.child("").is_some()
 }
 
+/// Finds the credentials in the object's parameters. Without a schema, any parameters count as free-form.
 fn find(object: &Json<'_>, schema: Option<&Node>) -> Vec<Problem> {
     let mut problems = Vec::new();
     for keys in HOLDERS {
-        for member in keys
-            .iter()
-            .fold(object, |value, key| &value[key])
-            .members()
-            .iter()
-            .filter(|member| is_parameters(&member.key))
-        {
-            let holder = Path::of(keys);
-            let holder_schema = schema.map(|schema| schema.at(&holder));
-            if holder_schema.is_none_or(|schema| schema.and_then(|it| it.child(&member.key)).is_some_and(is_free_form))
-            {
-                let mut search = Search { hint: hint(&holder, holder_schema.flatten()), problems: &mut problems };
-                search.parameters(&member.value, &holder.key(&member.key));
+        let holder = Path::of(keys);
+        let Some(value) = object.at(&holder) else { continue };
+        for member in value.members().iter().filter(|member| is_parameters(&member.key)) {
+            let path = holder.key(&member.key);
+            if schema.is_none_or(|schema| schema.at(&path).is_some_and(is_free_form)) {
+                let hint = hint(&holder, schema.and_then(|schema| schema.at(&holder)));
+                Search { hint, problems: &mut problems }.parameters(&member.value, &path);
             }
         }
     }
     problems
 }
 
-fn hint(holder: &Path<'_>, schema: Option<&Node>) -> String {
-    let names_secrets =
-        |name: &&str| name.starts_with("param") && (name.contains("SecretRef") || name.ends_with("From"));
-    match schema.into_iter().flat_map(Node::fields).map(|(name, _)| name).find(names_secrets) {
-        Some(name) => {
-            format!("Put it in a Secret and refer to that in {}. Then change the credential.", holder.key(name))
+/// The hint for a credential. It names the holder's own field for parameters from a Secret, if there is one.
+fn hint(holder: &Path<'_>, holder_schema: Option<&Node>) -> String {
+    for (name, _) in holder_schema.into_iter().flat_map(Node::fields) {
+        if name.starts_with("param") && (name.contains("SecretRef") || name.ends_with("From")) {
+            return format!(
+                "Put it in a Secret and refer to that in {}. Then change the credential.",
+                holder.key(name)
+            );
         }
-        None => "Put it in a Secret, if the operator can read parameters from one. Then change the credential.".into(),
     }
+    "Put it in a Secret, if the operator can read parameters from one. Then change the credential.".into()
 }
 
 struct Search<'p> {
@@ -209,60 +147,6 @@ fn is_key(key: &str) -> bool {
 
 fn is_reference(key: &str) -> bool {
     ["Ref", "Refs", "From", "_ref", "-ref"].iter().any(|ending| key.ends_with(ending))
-}
-
-fn is_credential(key: &str, value: &Json<'_>) -> bool {
-    let text = value.text().trim();
-    if text.contains("PRIVATE KEY-----") && text.len() > 100
-        || url_password(text).is_some_and(|password| !is_placeholder(password))
-    {
-        return true;
-    }
-    let words = words(key);
-    if words.first().is_some_and(|word| SETTING_VERBS.contains(&word.as_str())) {
-        return false;
-    }
-    let key = words.concat();
-    let ends_in = |endings: &[&str]| endings.iter().any(|ending| key.ends_with(ending));
-    match value {
-        Json::Number(number) => ends_in(&CREDENTIAL_KEYS) && number.as_u64().is_some_and(|pin| pin >= 1000),
-        Json::String(_) if is_placeholder(text) => false,
-        Json::String(_) => ends_in(&CREDENTIAL_KEYS) || ends_in(&AMBIGUOUS_KEYS) && looks_generated(text),
-        _ => false,
-    }
-}
-
-fn url_password(text: &str) -> Option<&str> {
-    let authority = text.split_once("://")?.1.split(['/', '?', ' ']).next()?;
-    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
-}
-
-fn is_placeholder(text: &str) -> bool {
-    let is_wrapped = |(open, close): (&str, &str)| text.starts_with(open) && text.ends_with(close);
-    let is_variable = |name: &str| name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'_'));
-    REFERENCE_STARTS.iter().any(|start| text.starts_with(start))
-        || [("<", ">"), ("%", "%"), ("__", "__"), ("[", "]")].into_iter().any(is_wrapped)
-        || text.strip_prefix('$').is_some_and(is_variable)
-        || is_variable(text) && text.contains('_')
-        || text.chars().all(|c| matches!(c, '*' | 'x' | 'X' | '.' | '-'))
-        || NO_CREDENTIAL.contains(&words(text).concat().as_str())
-        || words(text).first().is_some_and(|word| word == "your")
-}
-
-/// Whether the text looks like a generated credential. Names are words, perhaps with a number. Credentials have
-/// long runs that mix letters and digits.
-fn looks_generated(text: &str) -> bool {
-    let is_mixed = |run: &str| {
-        let switches = run
-            .as_bytes()
-            .windows(2)
-            .filter(|pair| pair.iter().filter(|byte| byte.is_ascii_digit()).count() == 1)
-            .count();
-        run.len() >= 12 && switches >= 3
-    };
-    !text.contains(' ')
-        && (text.split(['-', '_', '.', '/', ':']).any(is_mixed)
-            || text.len() >= 8 && text.contains(['!', '#', '$', '%', '&', '^']))
 }
 
 #[cfg(test)]
