@@ -66,7 +66,7 @@ pub struct Write {
 }
 
 impl Tally {
-    /// Whether the record is the first of its like.
+    /// Counts a record, and says whether it is the first of its like.
     pub fn add(&mut self, entry: &Entry) -> bool {
         if self.is_retry(entry) {
             self.retries += 1;
@@ -78,16 +78,12 @@ impl Tally {
             count(&mut self.deployed_by, deployer.clone());
         }
         for finding in &entry.findings {
-            count(
-                &mut self.causes,
-                Cause { rule: finding.rule.clone(), kind: finding.kind.clone(), path: finding.path.clone() },
-            );
+            let cause = Cause { rule: finding.rule.clone(), kind: finding.kind.clone(), path: finding.path.clone() };
+            count(&mut self.causes, cause);
         }
+        let write = Write { user: entry.user.clone(), object: entry.object.to_string(), decision: entry.decision };
         let findings = self.writes.hasher().hash_one((&entry.cluster, entry.dry_run, &entry.findings));
-        count(
-            &mut self.writes,
-            (Write { user: entry.user.clone(), object: entry.object.to_string(), decision: entry.decision }, findings),
-        ) == 1
+        count(&mut self.writes, (write, findings)) == 1
     }
 
     /// Whether an earlier record set out to replace the same revision. Only one such update is committed.
@@ -98,15 +94,12 @@ impl Tally {
         }
         // One update may have a record from each of the two webhooks.
         let is_from_mutate = entry.decision == Action::Patch;
-        !self.replaced.insert(self.replaced.hasher().hash_one((
-            &entry.cluster,
-            &entry.object,
-            revision,
-            is_from_mutate,
-        )))
+        let key = self.replaced.hasher().hash_one((&entry.cluster, &entry.object, revision, is_from_mutate));
+        !self.replaced.insert(key)
     }
 
     pub fn summary(self, skipped: Skipped) -> Summary {
+        let repeated = self.writes.into_iter().filter(|(_, count)| *count > 1);
         Summary {
             records: self.decisions.values().sum::<usize>() + self.retries,
             retries: self.retries,
@@ -114,16 +107,13 @@ impl Tally {
             decisions: self.decisions,
             causes: top(self.causes.into_iter()),
             deployed_by: top(self.deployed_by.into_iter()),
-            repeated: top(self
-                .writes
-                .into_iter()
-                .filter(|(_, count)| *count > 1)
-                .map(|((write, _), count)| (write, count))),
+            repeated: top(repeated.map(|((write, _), count)| (write, count))),
             skipped,
         }
     }
 }
 
+/// Counts the item once more, and gives its new count.
 fn count<T: Hash + Eq>(counts: &mut HashMap<T, usize>, item: T) -> usize {
     if counts.len() >= MAX_DISTINCT && !counts.contains_key(&item) {
         return 1;

@@ -77,7 +77,11 @@ impl Observer for Progress<'_> {
 
     fn judged(&mut self, subject: &Subject<'_>, findings: Vec<Finding>) {
         let summary = &mut self.report.summary;
-        *if self.policy.exempts_namespace(subject.namespace) { &mut summary.exempt } else { &mut summary.objects } += 1;
+        if self.policy.exempts_namespace(subject.namespace) {
+            summary.exempt += 1;
+        } else {
+            summary.objects += 1;
+        }
         for finding in findings {
             self.report.add(finding, None);
         }

@@ -121,15 +121,20 @@ impl<'a> Inquiry<'a> {
     /// The fields that were applied last time and are still stored, but have left the manifest since.
     fn left_behind(&self, manifest: &Json<'_>) -> Vec<Explanation> {
         let Some(recorded) = self.recorded.as_ref() else { return Vec::new() };
-        let mut gone = differences(self.resource.schema, recorded, manifest);
-        // Argo CD adds its marks to `metadata`, and a Secret's `stringData` has become `data`.
-        gone.retain(|it| it.change == Change::Missing && !it.path.is_under("metadata") && !it.declared.is_empty());
-        gone.retain(|it| self.object.at(&it.path).is_some() && !self.resource.gvk.is("", "Secret"));
-        let explain = |it: &Difference<'_>| {
-            let message = format!("{} has left the manifest since it was applied, and is still stored.", it.path);
-            Explanation::new(Cause::NotApplied, &it.path, message, "Apply it, or sync.")
-        };
-        gone.iter().map(explain).collect()
+        // Its `stringData` has become `data`.
+        if self.resource.gvk.is("", "Secret") {
+            return Vec::new();
+        }
+        let mut explanations = Vec::new();
+        for Difference { change, path, declared, .. } in differences(self.resource.schema, recorded, manifest) {
+            // Argo CD adds its marks to `metadata`.
+            let has_left = change == Change::Missing && !path.is_under("metadata") && !declared.is_empty();
+            if has_left && self.object.at(&path).is_some() {
+                let message = format!("{path} has left the manifest since it was applied, and is still stored.");
+                explanations.push(Explanation::new(Cause::NotApplied, &path, message, "Apply it, or sync."));
+            }
+        }
+        explanations
     }
 
     fn changed(&self, difference: &Difference<'_>) -> Option<Explanation> {

@@ -12,17 +12,20 @@ use crate::schema::{Gvk, Node, unknown_fields};
 /// The entry of the manager that applies the object's manifest.
 pub(super) fn applier<'a>(live: &'a Json<'a>) -> Option<Entry<'a>> {
     let annotation = Path::of(&["metadata", "annotations", LAST_APPLIED]);
-    let is_deployer = |entry: &Entry<'_>| Writer::of_manager(entry.manager()).is_known_deployer(live);
     let entries = managed_fields::entries(live).filter(|entry| entry.subresource().is_empty());
     let applies =
-        entries.clone().filter(|entry| entry.is_apply() && is_deployer(entry) || entry.owns(&annotation, live));
+        entries.clone().filter(|entry| entry.is_apply() && is_deployer(*entry, live) || entry.owns(&annotation, live));
+    if let Some(latest) = applies.max_by_key(|entry| (entry.time(), entry.is_apply())) {
+        return Some(latest);
+    }
     // Helm 3 and `kubectl create` leave neither sign, but they come before whoever edits the object.
-    applies
-        .max_by_key(|entry| (entry.time(), entry.is_apply()))
-        .or_else(|| {
-            entries.clone().filter(is_deployer).min_by_key(|it| (it.manager().starts_with("kubectl"), it.time()))
-        })
-        .or_else(|| entries.clone().find(|entry| entry.is_apply()))
+    let deployers = entries.clone().filter(|entry| is_deployer(*entry, live));
+    let earliest = deployers.min_by_key(|entry| (entry.manager().starts_with("kubectl"), entry.time()));
+    earliest.or_else(|| entries.clone().find(|entry| entry.is_apply()))
+}
+
+fn is_deployer(entry: Entry<'_>, live: &Json<'_>) -> bool {
+    Writer::of_manager(entry.manager()).is_known_deployer(live)
 }
 
 /// The manifest in the last-applied annotation, unless a server-side apply has outdated it.

@@ -19,6 +19,8 @@ use crate::rules::{Finding, Outcome, Pipeline, UNKNOWN_FIELD};
 /// The most fixes in one document, since each parses it again.
 const MAX_FIXES_IN_DOCUMENT: usize = 1000;
 
+type Patch = Vec<PatchOperation>;
+
 #[derive(Default)]
 pub struct Fixed {
     pub text: String,
@@ -76,26 +78,36 @@ fn fix_document(original: &str, pipeline: &Pipeline<'_>) -> Fixed {
     let mut failed = Vec::new();
     loop {
         let document = Document::new(&*fixed.text);
-        let (patches, mut next) = (patches_for(&document, pipeline), None);
-        if fixed.fixes < MAX_FIXES_IN_DOCUMENT && !has_duplicate_keys(&document) {
-            for patch in &patches {
-                if !failed.contains(patch) {
-                    next = edited(&document, patch);
-                    if next.is_some() {
-                        break;
-                    }
-                    failed.push(patch.clone());
-                }
-            }
+        let patches = patches_for(&document, pipeline);
+        let may_edit = fixed.fixes < MAX_FIXES_IN_DOCUMENT && !has_duplicate_keys(&document);
+        if may_edit && let Some(text) = first_safe_edit(&document, &patches, &mut failed) {
+            fixed.text = text;
+            fixed.fixes += 1;
+            continue;
         }
-        let Some(text) = next else {
-            fixed.obstacle = (!patches.is_empty()).then(|| obstacle_in(&document, fixed.fixes));
-            return fixed;
-        };
-        (fixed.text, fixed.fixes) = (text, fixed.fixes + 1);
+        if !patches.is_empty() {
+            fixed.obstacle = Some(obstacle_in(&document, fixed.fixes));
+        }
+        return fixed;
     }
 }
 
+/// The text after the first patch that can be applied safely. Those that cannot are added to `failed`, and are
+/// not tried again.
+fn first_safe_edit(document: &Document, patches: &[Patch], failed: &mut Vec<Patch>) -> Option<String> {
+    for patch in patches {
+        if failed.contains(patch) {
+            continue;
+        }
+        match edited(document, patch) {
+            Some(text) => return Some(text),
+            None => failed.push(patch.clone()),
+        }
+    }
+    None
+}
+
+/// Why the document's remaining fixes cannot be applied.
 fn obstacle_in(document: &Document, fixes: usize) -> &'static str {
     if fixes >= MAX_FIXES_IN_DOCUMENT {
         "one document has too many for one run"
@@ -118,7 +130,7 @@ fn has_duplicate_keys(document: &Document) -> bool {
 }
 
 /// The patches for the document's objects, with pointers from the document's root.
-fn patches_for(document: &Document, pipeline: &Pipeline<'_>) -> Vec<Vec<PatchOperation>> {
+fn patches_for(document: &Document, pipeline: &Pipeline<'_>) -> Vec<Patch> {
     let trees = document.parse().unwrap_or_default();
     let mut patches = Vec::new();
     for tree in &trees {

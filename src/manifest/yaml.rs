@@ -132,7 +132,7 @@ impl<'a> Builder<'a> {
                     Some(tag) => !matches!(tag.core_suffix(), Some("bool" | "int" | "float" | "null")),
                     None => !matches!(style, ScalarStyle::Plain { .. }),
                 };
-                if is_string { None } else { scalar::resolve(&value) }.unwrap_or(Json::String(value))
+                if is_string { Json::String(value) } else { scalar::resolve(&value).unwrap_or(Json::String(value)) }
             }
             Event::SequenceStart { .. } => self.sequence(depth)?,
             Event::MappingStart { .. } => object(self.members(depth)?),

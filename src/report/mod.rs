@@ -103,12 +103,12 @@ impl Report {
 
     pub fn add(&mut self, finding: Finding, spot: Option<Spot>) {
         let summary = &mut self.summary;
-        *match finding.action {
-            Action::Deny => &mut summary.deny,
-            Action::Patch => &mut summary.patch,
-            Action::Warn => &mut summary.warn,
-            Action::Audit => &mut summary.audit,
-        } += 1;
+        match finding.action {
+            Action::Deny => summary.deny += 1,
+            Action::Patch => summary.patch += 1,
+            Action::Warn => summary.warn += 1,
+            Action::Audit => summary.audit += 1,
+        }
         self.findings.push(Located { finding, spot });
     }
 

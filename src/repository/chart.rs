@@ -65,14 +65,8 @@ impl Templates {
         let file = self.file_of(input, source).unwrap_or_else(|| source.into());
         let text = if file.is_file() { files::read_small(&file).unwrap_or_default() } else { Vec::new() };
         let text = String::from_utf8_lossy(&text);
-        // Actions add and take away lines, so take the nearest one that has the key.
         let rendered_line = spot.position.line.saturating_sub(comment_line).max(1);
-        let key = format!("{}:", spot.key);
-        let with_key =
-            text.lines().zip(1_usize..).filter(|(line, _)| line.trim_start_matches([' ', '-']).starts_with(&key));
-        let line = with_key.map(|(_, number)| number).min_by_key(|number| number.abs_diff(rendered_line));
-        let line =
-            line.unwrap_or(if text.is_empty() { rendered_line } else { rendered_line.min(text.lines().count()) });
+        let line = likeliest_line(&text, &spot.key, rendered_line);
         Some((files::shown(&file), Spot { position: Position { line, ..spot.position }, ..spot.clone() }))
     }
 
@@ -86,6 +80,19 @@ impl Templates {
         let folders = self.charts.get_or_init(find_charts).get(name)?;
         folders.iter().map(|folder| folder.join(within_chart)).find(|file| file.is_file())
     }
+}
+
+/// The line of a template that has rendered a key at this line of its output. Actions add and take away lines, so
+/// it is the nearest one that has the key.
+fn likeliest_line(template: &str, key: &str, rendered_line: usize) -> usize {
+    if template.is_empty() {
+        return rendered_line;
+    }
+    let key = format!("{key}:");
+    let lines = template.lines().zip(1_usize..);
+    let with_key = lines.filter(|(line, _)| line.trim_start_matches([' ', '-']).starts_with(&key));
+    let nearest = with_key.map(|(_, number)| number).min_by_key(|number| number.abs_diff(rendered_line));
+    nearest.unwrap_or(rendered_line.min(template.lines().count()))
 }
 
 fn find_charts() -> BTreeMap<String, Vec<PathBuf>> {

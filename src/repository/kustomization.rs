@@ -55,17 +55,20 @@ impl Kustomization {
             // `KEY=PATH`, or just the path.
             self.data.extend(file.text().rsplit('=').next().map(|name| identity(&folder.join(name))));
         }
-        let charts = tree["helmCharts"].items().iter();
-        self.data.extend(
-            charts.flat_map(|it| it["additionalValuesFiles"].items().iter().chain(it.get("valuesFile"))).map(path),
-        );
-
+        for chart in tree["helmCharts"].items() {
+            self.data.extend(chart["additionalValuesFiles"].items().iter().chain(chart.get("valuesFile")).map(path));
+        }
         for patch in items(["patches", "patchesJson6902"]).chain(tree["patchesStrategicMerge"].items()) {
             self.take_in_patch(patch, folder);
         }
         for replacement in tree["replacements"].items() {
-            let kinds = replacement["targets"].items().iter().map(|target| target["select"]["kind"].text());
-            self.changed_kinds.extend(kinds.chain(replacement.get("path").map(|_| ANY_KIND)).map(String::from));
+            for target in replacement["targets"].items() {
+                self.changed_kinds.insert(target["select"]["kind"].text().into());
+            }
+            // Its targets are in a file of their own.
+            if replacement.get("path").is_some() {
+                self.changed_kinds.insert(ANY_KIND.into());
+            }
         }
         for transformers in tree["transformers"].items() {
             self.changed_kinds.insert(ANY_KIND.into());

@@ -56,13 +56,12 @@ impl Repository {
         if options.render {
             repository.render(charts.into_keys(), options.namespace, summary);
         } else {
-            summary.notices.extend(charts.iter().filter(|(_, templates)| **templates > 0).map(|(chart, templates)| {
-                let templates = counted(*templates, "template");
-                format!(
-                    "The chart {} was not rendered, so its {templates} went unchecked: give --render.",
-                    shown(chart)
-                )
-            }));
+            for (chart, templates) in charts.into_iter().filter(|(_, templates)| *templates > 0) {
+                let (chart, templates) = (shown(&chart), counted(templates, "template"));
+                let notice =
+                    format!("The chart {chart} was not rendered, so its {templates} went unchecked: give --render.");
+                summary.notices.insert(notice);
+            }
         }
         Ok(repository)
     }

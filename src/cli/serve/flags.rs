@@ -106,26 +106,30 @@ fn parse_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 fn parse_url(text: &str) -> Result<Uri, String> {
-    let is_usable = |url: &Uri| url.scheme_str() == Some("https") && url.host().is_some() && url.query().is_none();
-    text.parse()
-        .ok()
-        .filter(is_usable)
-        .ok_or_else(|| "expected an https URL with no query, such as https://127.0.0.1:8443".into())
+    match text.parse::<Uri>() {
+        Ok(url) if url.scheme_str() == Some("https") && url.host().is_some() && url.query().is_none() => Ok(url),
+        _ => Err("expected an https URL with no query, such as https://127.0.0.1:8443".into()),
+    }
 }
 
 fn parse_duration(text: &str) -> Result<Duration, String> {
-    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
-    parsed
-        .filter(|duration| *duration <= Duration::from_hours(876_000))
-        .ok_or_else(|| "expected a duration such as 10s, 5m or 720h, of at most 100 years".into())
+    const HUNDRED_YEARS: Duration = Duration::from_hours(876_000);
+    match text.parse::<jiff::SignedDuration>().and_then(Duration::try_from) {
+        Ok(duration) if duration <= HUNDRED_YEARS => Ok(duration),
+        _ => Err("expected a duration such as 10s, 5m or 720h, of at most 100 years".into()),
+    }
 }
 
 fn parse_timeout(text: &str) -> Result<Duration, String> {
-    Some(parse_duration(text)?).filter(|timeout| !timeout.is_zero()).ok_or_else(|| "it must be more than zero".into())
+    let timeout = parse_duration(text)?;
+    if timeout.is_zero() { Err("it must be more than zero".into()) } else { Ok(timeout) }
 }
 
 fn parse_lifetime(text: &str) -> Result<Duration, String> {
-    Some(parse_duration(text)?)
-        .filter(|lifetime| lifetime.as_secs() >= 20)
-        .ok_or_else(|| "it must be at least 20s, to leave time for renewal".into())
+    let lifetime = parse_duration(text)?;
+    if lifetime.as_secs() < 20 {
+        Err("it must be at least 20s, to leave time for renewal".into())
+    } else {
+        Ok(lifetime)
+    }
 }

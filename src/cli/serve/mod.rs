@@ -51,11 +51,11 @@ impl Serve {
         let audit = self
             .open_audit_log(&state)
             .with_context(|| format!("cannot open the audit log {}", self.audit_log.display()))?;
-        let client_ca = self
-            .client_ca
-            .as_deref()
-            .map(|path| read_small(path).with_context(|| format!("cannot read {}", path.display())));
-        let tls = state.certificates.server_config(client_ca.transpose()?.as_deref())?;
+        let client_ca = match &self.client_ca {
+            Some(path) => Some(read_small(path).with_context(|| format!("cannot read {}", path.display()))?),
+            None => None,
+        };
+        let tls = state.certificates.server_config(client_ca.as_deref())?;
         let (https, admin) = (Listener::bind(self.listen).await?, Listener::bind(self.admin_listen).await?);
         tracing::info!(webhook = %https.address, admin = %admin.address, version = env!("CARGO_PKG_VERSION"), "listening");
         let limits = Limits { connections: self.max_connections, request_timeout: self.request_timeout };
@@ -163,23 +163,17 @@ impl Serve {
             });
         }
         if self.namespace.is_none() {
-            let host = self
-                .register_url
-                .as_ref()
-                .and_then(|url| url.host())
-                .map(|host| host.trim_matches(['[', ']']).to_owned());
-            let names: Vec<_> = ["localhost", "127.0.0.1", "::1"]
-                .map(String::from)
-                .into_iter()
-                .chain([self.listen.ip().to_string()])
-                .chain(host)
-                .collect();
+            let mut names = vec!["localhost".into(), "127.0.0.1".into(), "::1".into(), self.listen.ip().to_string()];
+            if let Some(host) = self.register_url.as_ref().and_then(|url| url.host()) {
+                names.push(host.trim_matches(['[', ']']).to_owned());
+            }
             let lifetimes = Lifetimes { ca: self.ca_lifetime, leaf: self.ca_lifetime };
             state.offer_certificate(Material::default().renewed(&names, lifetimes)?.identity()?);
         }
         Ok(())
     }
 
+    /// In a cluster, and unless a certificate was given, starts keeping the one that the replicas share.
     fn share_certificate(&self, endpoint: &Endpoint, api: &Api, state: &Arc<State>) {
         if let (Endpoint::Service { installation, .. }, None) = (endpoint, &self.tls_cert) {
             let lifetimes = Lifetimes { ca: self.ca_lifetime, leaf: self.cert_lifetime.min(self.ca_lifetime) };
@@ -192,7 +186,7 @@ impl Serve {
         }
     }
 
-    /// Gives the CA file that the printed command refers to, which lasts until it is dropped.
+    /// Prints a request to try. Gives the CA file that it refers to, which lasts until it is dropped.
     fn print_sample(&self, bundle: &Bundle, https: &Listener, state: &State) -> Option<NamedTempFile> {
         let mut ca_file = tempfile::Builder::new().prefix("prunesafe-ca-").suffix(".crt").tempfile().ok()?;
         ca_file.write_all(tls::to_pem(&state.certificates.newest()?.authorities).as_bytes()).ok()?;

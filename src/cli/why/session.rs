@@ -86,11 +86,9 @@ impl<'a> Session<'a> {
         inspected: &Inspected,
         own_listing: Option<Listing<'_>>,
     ) -> Result<Option<Vec<Finding>>, Error> {
-        let parse = |text| Json::parse(text).map_err(|_| Error::Garbled);
-        let [live, manifest] =
-            [&inspected.live, &inspected.manifest].map(|text| text.as_deref().map(parse).transpose());
-        let (live, manifest, would_store) =
-            (live?, manifest?, inspected.dry_run.object().map(|text| parse(text)).transpose()?);
+        let live = parse(inspected.live.as_ref())?;
+        let manifest = parse(inspected.manifest.as_ref())?;
+        let would_store = parse(inspected.dry_run.object())?;
         let Target { gvk, name, .. } = *target;
         let served: Vec<_> = self.discovery.versions(gvk.group, gvk.kind).map(|served| served.gvk().version).collect();
         let namespace =
@@ -119,6 +117,10 @@ impl<'a> Session<'a> {
         };
         Ok(resource.explain(self.policy))
     }
+}
+
+fn parse(text: Option<&String>) -> Result<Option<Json<'_>>, Error> {
+    text.map(|text| Json::parse(text).map_err(|_| Error::Garbled)).transpose()
 }
 
 /// Describes an error by its status alone, since the API server's own words may quote an object.

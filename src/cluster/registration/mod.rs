@@ -115,10 +115,12 @@ impl Registration {
         loop {
             let config = self.state.config.load_full();
             let pause = failures.note(self.reconcile(&config).await);
-            mandate.send_replace(match (pause.is_some() && self.is_leader, self.is_off) {
-                (false, _) => None,
-                (true, true) => Some(Vec::new()),
-                (true, false) => Some(config.intercepted_groups.clone()),
+            mandate.send_replace(if pause.is_none() || !self.is_leader {
+                None
+            } else if self.is_off {
+                Some(Vec::new())
+            } else {
+                Some(config.intercepted_groups.clone())
             });
             sleep(SHORTEST_INTERVAL).await;
             tokio::select! {
@@ -129,7 +131,7 @@ impl Registration {
         }
     }
 
-    /// One round. Gives the time until the next.
+    /// Brings both configurations up to date, and gives the time until the next round.
     async fn reconcile(&mut self, config: &Config) -> anyhow::Result<Duration> {
         let Some(identity) = self.state.certificates.newest() else { return Ok(INTERVAL) };
         let is_leader = match &mut self.election {

@@ -51,14 +51,16 @@ impl Trust {
             bundles(configuration).all(|bundle| identity.authorities.iter().all(|it| bundle.contains(it)))
         };
         let is_trusted = configurations.iter().all(|configuration| configuration.as_ref().is_some_and(trusts));
-        self.settling.take_if(|(settling, _)| !is_trusted || settling != identity);
-        if is_trusted
-            && self.settling.get_or_insert_with(|| (identity.clone(), Instant::now())).1.elapsed() >= SETTLING
-            && certificates.newest().as_ref() == Some(identity)
-        {
+        if !is_trusted {
+            self.settling = None;
+            return false;
+        }
+        self.settling.take_if(|(settling, _)| settling != identity);
+        let (_, trusted_since) = self.settling.get_or_insert_with(|| (identity.clone(), Instant::now()));
+        if trusted_since.elapsed() >= SETTLING && certificates.newest().as_ref() == Some(identity) {
             certificates.serve(identity);
         }
-        is_trusted
+        true
     }
 
     fn keep(&mut self, authorities: &[CertificateDer<'static>], now: Instant) {

@@ -3,7 +3,6 @@
 use super::{Observer, page, tolerate};
 use crate::cluster::api::{Api, CRDS, Collection, Error, NAMESPACES, SERVICE_ACCOUNTS, View};
 use crate::cluster::schemas;
-use crate::json::Json;
 use crate::rules::Bundle;
 use crate::schema::Detail;
 
@@ -13,27 +12,28 @@ const AUTOSCALERS: Collection<'_> = Collection::new("autoscaling", "v2", "horizo
 /// namespaces, or in all if there are none.
 pub(super) async fn load(api: &Api, namespaces: &[String], observer: &mut impl Observer) -> Result<Bundle, Error> {
     let mut world = Bundle::default();
-    if !tolerate(schemas::load(api, Detail::Fields).await.map(|catalog| world.catalog = catalog), CRDS, observer)? {
+    let loaded = schemas::load(api, Detail::Fields).await.map(|catalog| world.catalog = catalog);
+    if !tolerate(loaded, CRDS, observer)? {
         observer.falls_short("the CRDs could not be listed, so no custom resource was looked at");
     }
     world.builtins = schemas::all_builtin(api).await;
 
-    let add_namespace = |it: &Json<'_>| _ = world.namespaces.insert(it["metadata"]["name"].text().to_owned());
-    let listed = api.list(NAMESPACES, View::Metadata, page(), add_namespace).await;
-    world.has_all_namespaces = tolerate(listed, NAMESPACES, observer)?;
+    let listed = api.list(NAMESPACES, View::Metadata, page(), |namespace| {
+        world.namespaces.insert(namespace["metadata"]["name"].text().to_owned());
+    });
+    world.has_all_namespaces = tolerate(listed.await, NAMESPACES, observer)?;
 
-    let add_account =
-        |it: &Json<'_>| world.add_service_account(it["metadata"]["name"].text(), it["metadata"]["namespace"].text());
-    tolerate(api.list(SERVICE_ACCOUNTS, View::Metadata, page(), add_account).await, SERVICE_ACCOUNTS, observer)?;
+    let listed = api.list(SERVICE_ACCOUNTS, View::Metadata, page(), |account| {
+        world.add_service_account(account["metadata"]["name"].text(), account["metadata"]["namespace"].text());
+    });
+    tolerate(listed.await, SERVICE_ACCOUNTS, observer)?;
 
-    for namespace in namespaces.iter().map(String::as_str).chain(namespaces.is_empty().then_some("")) {
-        let add_autoscaler =
-            |it: &Json<'_>| world.add_autoscaler("HorizontalPodAutoscaler", it, it["metadata"]["namespace"].text());
-        tolerate(
-            api.list(AUTOSCALERS.within(namespace), View::Whole, page(), add_autoscaler).await,
-            AUTOSCALERS,
-            observer,
-        )?;
+    let everywhere = [String::new()];
+    for namespace in if namespaces.is_empty() { &everywhere } else { namespaces } {
+        let listed = api.list(AUTOSCALERS.within(namespace), View::Whole, page(), |autoscaler| {
+            world.add_autoscaler("HorizontalPodAutoscaler", autoscaler, autoscaler["metadata"]["namespace"].text());
+        });
+        tolerate(listed.await, AUTOSCALERS, observer)?;
     }
     Ok(world)
 }
