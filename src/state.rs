@@ -19,7 +19,8 @@ pub struct State {
     /// The configuration, the CRDs or the certificate changed, so the registration may have to.
     pub changed: Notify,
     pub schemas_loaded: Milestone,
-    /// A replica that later loses sight of the API server can still judge, so it stays ready.
+    /// The registration has been written. A replica that later loses sight of the API server can still judge, so
+    /// it stays ready.
     pub registered: Milestone,
     pub stopping: Milestone,
 }
@@ -29,7 +30,7 @@ pub struct State {
 pub struct Milestone(AtomicBool);
 
 impl Milestone {
-    /// Whether this is the first time.
+    /// Notes that it has happened, and says whether this is the first time.
     pub fn reach(&self) -> bool {
         !self.0.swap(true, Ordering::Relaxed)
     }

@@ -5,6 +5,7 @@
 
 use tokio::sync::watch;
 
+/// Starts tasks and threads, and knows which was the first to end.
 #[derive(Default)]
 pub struct Tasks {
     first_ended: watch::Sender<Option<&'static str>>,

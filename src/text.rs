@@ -82,6 +82,7 @@ pub fn is_placeholder(text: &str) -> bool {
     is_encrypted(text) || text.contains("${") || text.contains("$(")
 }
 
+/// Whether SOPS has encrypted the value.
 pub fn is_encrypted(text: &str) -> bool {
     text.starts_with("ENC[")
 }

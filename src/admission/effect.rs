@@ -1,4 +1,4 @@
-//! What an admitted update does to the stored object.
+//! Works out whether an admitted update changes anything, which the pacer and the audit log need to know.
 
 use super::{Request, Verdict};
 use crate::json::Json;
@@ -7,6 +7,7 @@ use crate::rules::Finding;
 /// The parts of `metadata` that a client can change.
 const WRITABLE_METADATA: [&str; 4] = ["labels", "annotations", "finalizers", "ownerReferences"];
 
+/// What an admitted update does to the stored object.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Effect {
     /// It replaces no stored revision, or nothing was found and it does not matter.

@@ -33,6 +33,7 @@ const MAX_FINDINGS: usize = 100;
 /// The shortest delay that `retryAfterSeconds` can ask for.
 const RETRY_SOON: Duration = Duration::from_secs(1);
 
+/// Which of the two webhooks the API server has called.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Phase {
     /// Reports what it repairs. It denies only what `/validate` would be too late for.
@@ -51,6 +52,7 @@ impl Phase {
     }
 }
 
+/// What we answer to one request.
 #[derive(Debug, Default)]
 pub struct Verdict {
     pub findings: Vec<Finding>,
@@ -136,6 +138,7 @@ pub fn admit(phase: Phase, request: &Request<'_>, config: &Config, lookup: &dyn 
     verdict
 }
 
+/// Refuses what cannot wait for `/validate`. Otherwise it patches the object: with repairs, or to open a CRD.
 fn mutate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
     let subject = request.subject();
     let crd = lookup.crd(request.gvk.group, request.gvk.kind);
@@ -178,6 +181,7 @@ fn early_denials(subject: &Subject<'_>, is_intercepted: bool, policy: &Policy, l
     findings
 }
 
+/// Runs every rule on the object as it would be stored.
 fn validate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
     let subject = request.subject();
     let mut findings = config.policy.judge(&subject, lookup);

@@ -13,6 +13,7 @@ const LOOP_INTERVAL: Duration = Duration::from_secs(5);
 /// If a repair has gone missing for this long, another webhook undoes it and no retry will help.
 const MISSED_REPAIR_PATIENCE: Duration = Duration::from_secs(30);
 
+/// Slows a writer that a repair wakes in a loop, and has one retry whose repair was missed.
 #[derive(Default)]
 pub struct Pacer {
     /// By object and user, so that one who loops does not use up the turns of the others.

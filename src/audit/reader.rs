@@ -61,6 +61,7 @@ pub struct Finding {
     pub hint: String,
 }
 
+/// Counts the lines that gave no record.
 #[derive(Debug, Default, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Skipped {

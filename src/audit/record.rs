@@ -10,6 +10,7 @@ use crate::rules::{Action, DeployedBy, Finding};
 /// Raised only by a change that an older reader would misread.
 pub const FORMAT_VERSION: u32 = 1;
 
+/// One line of the audit log.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record<'a> {

@@ -39,6 +39,7 @@ pub struct Totals {
     pub lost: Counter,
 }
 
+/// The queue in front of the audit log. Its clones share one writer thread.
 #[derive(Clone)]
 pub struct Sink(Arc<Shared>);
 

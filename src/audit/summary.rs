@@ -13,6 +13,7 @@ use crate::rules::{Action, DeployedBy};
 const MAX_DISTINCT: usize = 100_000;
 const TOP: usize = 10;
 
+/// Counts records as they are read, for a [`Summary`].
 #[derive(Default)]
 pub struct Tally {
     decisions: BTreeMap<Action, usize>,

@@ -46,6 +46,7 @@ pub struct Collection<'a> {
     namespace: &'a str,
 }
 
+/// The address of one object.
 pub struct Object<'a> {
     collection: Collection<'a>,
     name: &'a str,
@@ -133,6 +134,7 @@ impl From<kube::core::request::Error> for Error {
     }
 }
 
+/// How much of an object to read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum View {
     Whole,
@@ -146,6 +148,7 @@ pub enum Change {
     Deleted,
 }
 
+/// A connection to one API server. Its clones share it.
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,

@@ -15,6 +15,7 @@ use crate::schema::{Crd, Gvk};
 use crate::state::State;
 use crate::text::printable;
 
+/// A live cluster, with all that the webhook keeps in memory of it.
 pub struct Cluster {
     pub(super) api: Api,
     pub(super) state: Arc<State>,

@@ -71,7 +71,7 @@ impl SharedCertificate {
     }
 }
 
-/// What cannot be decoded reads as empty, and is then replaced.
+/// The certificates and keys in the Secret. What cannot be decoded reads as empty, and is then replaced.
 fn read(secret: &Secret) -> Material {
     let data = secret.data.clone().unwrap_or_default();
     let [ca_cert, ca_key, cert, key] =

@@ -21,6 +21,7 @@ const INTERVAL: Duration = Duration::from_millis(500);
 /// The API server's limit for an Event's note.
 const MAX_MESSAGE_BYTES: usize = 1024;
 
+/// A queue of Events, which a background task posts one by one.
 pub struct Events(mpsc::Sender<Event>);
 
 impl Events {

@@ -46,6 +46,7 @@ impl<T: Clone> Once<T> {
     }
 }
 
+/// Reads targets, and each of their schemas only once.
 pub struct Inspector<'a> {
     api: &'a Api,
     discovery: &'a Discovery,

@@ -57,7 +57,7 @@ impl Election {
         }
     }
 
-    /// Spares the next holder the wait.
+    /// Gives up the lease if this replica holds it, which spares the next holder the wait.
     pub async fn release(&self, api: &Api) -> anyhow::Result<()> {
         if let Some(lease) = api.get::<Lease>(&self.object()).await?
             && holder(&lease) == self.installation.replica

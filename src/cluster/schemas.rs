@@ -77,6 +77,7 @@ fn compile(object: &Json<'_>, detail: Detail) -> Option<Arc<Crd>> {
     Crd::compile(object, detail).ok().map(Arc::new)
 }
 
+/// The CRDs in memory. Each change replaces the whole catalog, so readers never wait.
 pub struct Schemas {
     pub catalog: ArcSwap<Catalog>,
     state: Arc<State>,

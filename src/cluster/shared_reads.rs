@@ -17,6 +17,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a read waits for the one before it. Whoever asks meanwhile joins it.
 const GATHERING: Duration = Duration::from_millis(250);
 
+/// The outcome of a read, which any number of requests may wait for.
 pub type Answer<T> = Shared<BoxFuture<'static, Result<T, Error>>>;
 
 struct Read<T> {

@@ -24,6 +24,7 @@ use file::File;
 
 const MAX_CLUSTER_NAME_BYTES: usize = 253;
 
+/// The configuration, checked and with its defaults filled in.
 pub struct Config {
     pub policy: Policy,
     /// Empty if it has none.

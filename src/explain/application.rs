@@ -6,6 +6,7 @@ use crate::json::Json;
 use crate::rules::{DeployedBy, Globs};
 use crate::schema::Gvk;
 
+/// An Argo CD Application, as the cluster has it.
 #[derive(Clone, Copy)]
 pub struct Application<'a>(pub &'a Json<'a>);
 

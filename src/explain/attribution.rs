@@ -15,6 +15,7 @@ use crate::schema::{Change, Difference, Shape, builtin, differences};
 pub(super) const DEFAULT_HINT: &str = "Write the default into Git, or annotate the Application with \
                                        argocd.argoproj.io/compare-options=ServerSideDiff=true.";
 
+/// Explains each difference between the manifest and the object.
 pub(super) fn explain<'a>(resource: &Resource<'a>, subject: &Subject<'_>, manifest: &'a Json<'a>) -> Vec<Explanation> {
     let (would_store, mut explanations) = match resource.dry_run {
         DryRun::WouldStore(object) => (Some(object), Vec::new()),

@@ -5,6 +5,7 @@ use super::{Cause, Explanation, Listing, Resource};
 use crate::json::{Json, Path};
 use crate::rules::{DeployedBy, Subject, TRACKING_ANNOTATION, TRACKING_LABELS, Writer, managed_fields};
 
+/// Explains an object that two Applications claim, or that one tracks although it is not in Git.
 pub(super) fn explain(resource: &Resource<'_>, subject: &Subject<'_>) -> Vec<Explanation> {
     let Some(live) = resource.live else { return Vec::new() };
     let is_tolerated = has_compare_option(live, "IgnoreExtraneous");

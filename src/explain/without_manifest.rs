@@ -9,6 +9,7 @@ use crate::schema::Node;
 
 const MAX_SUSPECTS: usize = 100;
 
+/// Names the list defaults that may be the cause. If there are none, it names the writers.
 pub(super) fn explain(resource: &Resource<'_>) -> Vec<Explanation> {
     let (Some(live), Some(listing)) = (resource.live, resource.listings.first()) else { return Vec::new() };
     let command = format!("argocd app manifests {} | prunesafe why -f -", listing.application.name());

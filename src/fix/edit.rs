@@ -12,6 +12,7 @@ use super::outline::{Entry, Node, outline};
 
 const INDENT: usize = 2;
 
+/// The text after the operation. `None` if its layout allows no such edit.
 pub(super) fn apply(text: &str, operation: &PatchOperation) -> Option<String> {
     // Lines are moved whole, so the last needs its line break meanwhile.
     if !text.ends_with('\n') {

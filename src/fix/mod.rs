@@ -21,6 +21,7 @@ const MAX_FIXES_IN_DOCUMENT: usize = 1000;
 
 type Patch = Vec<PatchOperation>;
 
+/// A text after its fixes, and how many there were.
 #[derive(Default)]
 pub struct Fixed {
     pub text: String,

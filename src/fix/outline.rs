@@ -5,6 +5,7 @@ use std::ops::Range;
 use granit_parser::{Event, Parser, StrInput, StructureStyle};
 use json_patch::jsonptr::Pointer;
 
+/// A value, with the bytes that it takes up.
 pub(super) struct Node {
     /// For a block collection, up to the end of its last scalar. Empty for a value that is left out.
     pub span: Range<usize>,
@@ -17,6 +18,7 @@ pub(super) enum Content {
     Map { is_flow: bool, entries: Vec<Entry> },
 }
 
+/// A key of a map, with its value.
 pub(super) struct Entry {
     pub key: String,
     pub key_span: Range<usize>,

@@ -15,6 +15,7 @@ use serde_json::value::RawValue;
 
 pub use path::{Path, Step};
 
+/// A JSON value that may borrow from the text that it was read from.
 #[derive(Debug, Clone, Default)]
 pub enum Json<'a> {
     #[default]
@@ -29,6 +30,7 @@ pub enum Json<'a> {
     Raw(&'a RawValue),
 }
 
+/// A key of an object, with its value.
 #[derive(Debug, Clone)]
 pub struct Member<'a> {
     pub key: Cow<'a, str>,
@@ -37,7 +39,7 @@ pub struct Member<'a> {
     pub offset: u32,
     /// The YAML mapping had this key more than once.
     pub duplicate: bool,
-    /// And an earlier one had another value.
+    /// The key is a duplicate, and had another value before.
     pub overrides: bool,
     /// In YAML, no colon followed the key, as for `b` in `{name: a,b}`.
     pub bare: bool,

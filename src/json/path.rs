@@ -9,6 +9,7 @@ use crate::text::{split_fused, without_fused_value};
 
 const USUAL_BYTES: usize = 64;
 
+/// One step of a [`Path`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Step<'a> {
     Key(&'a str),

@@ -32,7 +32,7 @@ pub struct Document {
     pub text: String,
     /// Counted from 1.
     pub first_line: usize,
-    /// Of all lines but the first. Only a document with findings needs them.
+    /// Where each line but the first starts. Only a document with findings needs that.
     line_starts: OnceLock<Vec<usize>>,
     /// The number of characters before each multiple of [`BYTES_PER_CHECKPOINT`].
     checkpoints: OnceLock<Vec<usize>>,

@@ -29,12 +29,14 @@ pub enum Format {
     Github,
 }
 
+/// The outcome of a run. The serialized form is public.
 #[derive(Default, Serialize)]
 pub struct Report {
     pub findings: Vec<Located>,
     pub summary: Summary,
 }
 
+/// A finding, with its key if that is in a file.
 #[derive(Serialize)]
 #[serde(transparent)]
 pub struct Located {
@@ -70,6 +72,7 @@ pub struct Summary {
     pub errors: Vec<InputError>,
 }
 
+/// Something that could not be checked, and why.
 #[derive(Serialize)]
 pub struct InputError {
     pub file: String,

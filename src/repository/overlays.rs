@@ -19,6 +19,7 @@ pub(super) struct Root {
     pub includes: BTreeSet<PathBuf>,
 }
 
+/// What all kustomizations together do to each file.
 #[derive(Default)]
 pub(super) struct Overlays {
     files: HashMap<PathBuf, Kustomized>,

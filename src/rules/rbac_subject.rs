@@ -119,7 +119,7 @@ fn kustomize_may_mend(problem: &Problem, binding: &Subject<'_>) -> bool {
 /// Finds the mistake in the namespace of one ServiceAccount subject.
 fn judge_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Problem> {
     let (name, namespace) = (account["name"].text(), account["namespace"].text());
-    // It then means the binding's own namespace.
+    // In a RoleBinding, no namespace means the binding's own.
     if namespace.is_empty() && case.subject.gvk.kind == "RoleBinding" {
         return None;
     }

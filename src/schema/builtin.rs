@@ -68,6 +68,7 @@ pub fn is_custom_group(group: &str) -> bool {
     group.contains('.') && !is_group(group) && group.split('.').all(crate::text::is_dns_label)
 }
 
+/// One built-in kind in one version. Its schemas are compiled when first needed.
 pub struct Builtin {
     pub gvk: Gvk<'static>,
     pub plural: &'static str,

@@ -50,6 +50,7 @@ pub fn compile_openapi(document: &Json<'_>, group: &str, version: &str) -> Kinds
     kinds
 }
 
+/// Where a schema comes from, which decides what its keywords mean.
 #[derive(Clone, Copy)]
 pub(super) enum Dialect<'a> {
     Crd,

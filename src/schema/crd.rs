@@ -1,4 +1,4 @@
-//! A compiled CustomResourceDefinition.
+//! Compiles a CustomResourceDefinition, and compares its versions.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use super::values::{Source, ValueRules};
 use super::{Node, dropped_by, intercept};
 use crate::json::{Json, Path};
 
+/// A CRD, with only what the rules need.
 #[derive(Debug)]
 pub struct Crd {
     pub group: String,
@@ -27,6 +28,7 @@ pub struct Crd {
     others: Vec<Version>,
 }
 
+/// One version of a CRD.
 #[derive(Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Version {
@@ -150,6 +152,7 @@ impl Crd {
         self.versions().filter(|version| version.served)
     }
 
+    /// The version of this name, if it is served.
     pub fn version(&self, name: &str) -> Option<&Version> {
         self.served().find(|version| version.name == name)
     }

@@ -20,6 +20,7 @@ pub enum Change {
     AddedField,
 }
 
+/// One way in which an object departs from its manifest.
 #[derive(Debug)]
 pub struct Difference<'a> {
     pub change: Change,

@@ -76,6 +76,7 @@ pub fn is_managed_by_us(crd: &Json<'_>) -> bool {
     crd["metadata"]["managedFields"].items().iter().any(|entry| entry["manager"].text() == FIELD_MANAGER)
 }
 
+/// Whether the node keeps unknown fields by its author's wish, and not because we have opened it.
 pub(super) fn author_preserves(node: &Json<'_>) -> bool {
     node[PRESERVE].is_true() && !is_marked(node)
 }

@@ -75,6 +75,7 @@ pub struct Node {
     default: Option<Box<str>>,
 }
 
+/// The type that a schema asks for.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Shape {
     #[default]

@@ -2,6 +2,7 @@
 
 use super::Gvk;
 
+/// What has become of a version.
 pub enum Fate {
     /// In this release of Kubernetes, in favour of this `apiVersion` if there is one.
     Removed {

@@ -26,6 +26,7 @@ const UNPACKING_BUDGET_BYTES: usize = 96 << 20;
 /// Whoever draws on a budget for judging takes a thread too, so this bounds the threads.
 const SMALLEST_SHARE_BYTES: usize = 1 << 20;
 
+/// Why a request gets an HTTP error in place of a verdict.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("the body is larger than {} MiB", MAX_BODY_BYTES >> 20)]
@@ -54,6 +55,7 @@ impl Refusal {
     }
 }
 
+/// The three memory budgets, in bytes, and how long a request may wait for one or for its body.
 pub struct Intake {
     bodies: Semaphore,
     trees: Semaphore,

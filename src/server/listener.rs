@@ -36,6 +36,7 @@ pub struct Limits {
     pub request_timeout: Duration,
 }
 
+/// A bound port that is not served yet.
 pub struct Listener {
     socket: TcpListener,
     pub address: SocketAddr,

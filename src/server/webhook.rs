@@ -22,6 +22,7 @@ use crate::text::printable;
 /// How many creates of one object make an Event. Two may only mean that an operator's cache lags.
 const SUSPICIOUS_CREATES: usize = 3;
 
+/// The handler of both routes.
 pub struct Webhook {
     state: Arc<State>,
     setting: Arc<dyn Setting>,

@@ -33,7 +33,8 @@ impl Certificates {
         Self { serving: ArcSwapOption::empty(), newest: ArcSwapOption::empty(), expiry }
     }
 
-    /// Whether it was new.
+    /// Makes this the newest certificate, and says whether it was new. It is served at once if that can fail no
+    /// handshake.
     pub fn offer(&self, identity: Identity) -> bool {
         if self.newest().is_some_and(|newest| *newest == identity) {
             return false;

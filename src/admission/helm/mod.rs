@@ -20,7 +20,7 @@ use crate::schema::{Crd, Gvk, Node, builtin};
 use crate::text::shortened;
 
 pub const SECRET_TYPE: &str = "helm.sh/release.v1";
-/// Not `pending-rollback`: the way back must stay open.
+/// The states in which a release is judged. `pending-rollback` is not one, since the way back must stay open.
 const JUDGED_STATUSES: [&str; 2] = ["pending-install", UPGRADE];
 const UPGRADE: &str = "pending-upgrade";
 /// The API server refuses a larger object, and its tree would be many times that.
@@ -28,6 +28,7 @@ const MAX_DOCUMENT_BYTES: usize = 4 << 20;
 const MAX_FINDINGS: usize = 10_000;
 const MAX_TEMPLATE_NAME_BYTES: usize = 512;
 
+/// The writes that the API server must send: creates of a pending release's Secret.
 pub fn interest() -> Interest {
     Interest::new("", "secrets").on(Operations::Create).when(format!(
         "has(object.type) && object.type == {} && has(object.metadata.labels) \
@@ -57,6 +58,7 @@ pub fn working_memory(request: &Request<'_>) -> Option<usize> {
     Some(3 * Release::unpacked_bytes(pending_release(&request.subject())?))
 }
 
+/// Judges the manifests in the Secret, if it holds a pending release.
 pub(super) fn judge(secret: &Subject<'_>, policy: &Policy, lookup: &dyn Lookup) -> Vec<Finding> {
     let (Some(write), Some(_)) = (secret.write(), pending_release(secret)) else { return Vec::new() };
     if secret.is_deleting_or_restored() {

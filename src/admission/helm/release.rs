@@ -20,6 +20,7 @@ pub struct Release {
     hooks: Option<Vec<Hook>>,
 }
 
+/// A manifest that Helm applies at one of its `events`, apart from the others.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Hook {

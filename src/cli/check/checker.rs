@@ -25,6 +25,7 @@ pub fn learn(repository: &Repository, default_namespace: &str, bundle: &mut Bund
     errors
 }
 
+/// The second pass, which judges the manifests.
 pub struct Checker<'a> {
     pub repository: &'a Repository,
     policy: &'a Policy,

@@ -29,6 +29,7 @@ pub fn fix_files(checker: &Checker<'_>, found: &Report, summary: &mut Summary) -
     has_changed_any
 }
 
+/// What [`fix_files`] would change, as unified diffs.
 pub fn diffs(checker: &Checker<'_>, found: &Report, summary: &mut Summary) -> String {
     let mut diffs = String::new();
     each_fixed(checker, found, summary, |input, original, fixed, _| {

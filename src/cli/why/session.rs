@@ -17,6 +17,7 @@ const CONCURRENT_OBJECTS: usize = 16;
 /// An object's group, kind, namespace and name.
 type Identity<'a> = [&'a str; 4];
 
+/// What the objects of one run of `why` share.
 pub struct Session<'a> {
     inspector: &'a Inspector<'a>,
     discovery: &'a Discovery,

@@ -65,6 +65,7 @@ impl Endpoint {
     }
 }
 
+/// The task that keeps the webhook configurations, and that says when CRDs may be opened.
 pub struct Registration {
     name: String,
     endpoint: Endpoint,

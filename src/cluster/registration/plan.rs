@@ -33,6 +33,7 @@ pub fn is_switched_off(live: &[Option<Configuration>]) -> bool {
     live.iter().flatten().any(|configuration| configuration.has_annotation(SWITCHED_OFF))
 }
 
+/// Compares what is wanted with what the cluster has, and says what to do.
 pub fn step(wanted: &Wanted<'_>, live: Option<&Configuration>, last_write: Option<&LastWrite>) -> Step {
     if let Some(live) = live {
         if live.is_owned_by_chart() && !wanted.is_owned_by_chart {

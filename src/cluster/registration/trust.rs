@@ -16,9 +16,10 @@ const RETIREMENT: Duration = Duration::from_mins(10);
 /// For every API server to notice a new bundle.
 const SETTLING: Duration = Duration::from_secs(3);
 
+/// The CAs that the API server is told to trust.
 #[derive(Default)]
 pub struct Trust {
-    /// With when each was last needed.
+    /// The CAs in the bundle, each with when it was last needed.
     published: Vec<(CertificateDer<'static>, Instant)>,
     /// A certificate that is not served yet, and since when its CA has been seen published.
     settling: Option<(Arc<Identity>, Instant)>,

@@ -23,6 +23,7 @@ use crate::schema::intercept::FIELD_MANAGER;
 use crate::schema::{Catalog, builtin};
 use crate::text::is_dns_label;
 
+/// The entries of one of the two webhook configurations.
 pub fn derive(phase: Phase, config: &Config, catalog: &Catalog, client_config: &WebhookClientConfig) -> Vec<Webhook> {
     let guarded_crds = catalog.iter().filter(|crd| config.interception(&crd.group, Some(crd)).needs_guard());
     let intercepted: BTreeSet<_> = config.intercepted_groups.iter().chain(guarded_crds.map(|crd| &crd.group)).collect();

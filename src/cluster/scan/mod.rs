@@ -27,6 +27,7 @@ pub trait Observer {
     fn falls_short(&mut self, reason: &str);
 }
 
+/// One scan, with what it is to look at.
 pub struct Scanner<'a, O> {
     pub api: &'a Api,
     pub config: &'a Config,

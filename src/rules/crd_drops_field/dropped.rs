@@ -10,6 +10,7 @@ use crate::schema::{Crd, Node, dropped_by, only_in};
 const HINT: &str =
     "Keep the field in the CRD, or remove it from the objects first. If this is a downgrade, back them up.";
 
+/// The fields that one CRD update drops. Show it the stored objects, and then ask for its problems.
 pub struct DroppedFields<'a> {
     before: &'a Node,
     /// The new schemas that a stored object must pass through.

@@ -8,6 +8,7 @@ use crate::json::Path;
 use crate::rules::{CRD_DROPS_FIELD, INVALID_VALUE, Problem, Subject, invalid_value, managed_fields};
 use crate::schema::{Crd, Gvk};
 
+/// One CRD's upgrade. Have it consider the stored objects, and then ask for its problems.
 pub struct CrdUpgrade<'a> {
     installed: &'a Crd,
     new: &'a Crd,

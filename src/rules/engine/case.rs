@@ -7,6 +7,7 @@ use crate::json::Json;
 use crate::schema::intercept::Openness;
 use crate::schema::{Crd, Gvk, Node, Version, builtin, unknown_fields};
 
+/// What one rule is given to judge one subject.
 pub struct Case<'a> {
     pub subject: &'a Subject<'a>,
     pub evidence: Evidence<'a>,

@@ -59,7 +59,7 @@ pub enum Delivery {
     New,
     /// It applies the same manifest as before.
     Repeated,
-    /// Nothing: the annotation is left from an earlier write.
+    /// It applies nothing: the annotation is left from an earlier write.
     Carried,
 }
 

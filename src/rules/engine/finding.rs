@@ -23,7 +23,7 @@ pub struct Problem {
     /// The cause. Like the hint and the patch, it holds no value of a field.
     pub message: String,
     pub hint: String,
-    /// For the author to apply to the manifest.
+    /// The fix, for the author to apply to the manifest.
     pub patch: Vec<PatchOperation>,
     pub repair: Option<Repair>,
     pub gravity: Gravity,
@@ -43,6 +43,7 @@ pub enum Basis {
     CurrentSchema,
 }
 
+/// How far a problem may be acted on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Gravity {
     /// Old, or not certain: never denied.
@@ -58,9 +59,9 @@ pub enum Gravity {
 /// What `patch` mode does to the object. It may hold values, so only the API server sees it.
 #[derive(Debug, Default)]
 pub struct Repair {
-    /// Said to the user once it is done.
+    /// The sentence that tells the user what was done.
     pub summary: &'static str,
-    /// The writer is a program, in whose log a warning would only repeat for ever.
+    /// It gives no warning. The writer is a program, in whose log one would only repeat for ever.
     pub is_quiet: bool,
     /// It stores a field that the writer's version lacks.
     pub stores_field: bool,
@@ -68,7 +69,7 @@ pub struct Repair {
     pub changes_hidden_field: bool,
     /// What to tell people if the writer creates the repaired object again and again.
     pub advice_if_recreated: Option<&'static str>,
-    /// They may add to `metadata.annotations` whether or not that exists.
+    /// The patch. It may add to `metadata.annotations` whether or not that exists.
     pub operations: Vec<PatchOperation>,
     /// A value to keep, as an entry of the JSON object in an annotation: annotation, key, value.
     pub record: Option<(&'static str, String, serde_json::Value)>,

@@ -3,16 +3,17 @@
 use super::LAST_APPLIED;
 use crate::schema::{Crd, builtin};
 
+/// A set of writes, in the terms of a webhook's rule and match condition.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Interest {
-    /// Each of these three may be `*`.
+    /// The group, the version and the resource may each be `*`.
     pub group: String,
     pub version: String,
     pub resource: String,
     /// Writes to the `status` subresource too.
     pub status: bool,
     pub operations: Operations,
-    /// CEL that must never fail to evaluate.
+    /// A CEL expression that narrows the set. It must never fail to evaluate.
     pub condition: Option<String>,
 }
 

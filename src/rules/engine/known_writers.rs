@@ -47,6 +47,7 @@ fn parse(yaml: &str) -> Option<Known> {
     serde_json::from_value(Document::new(yaml).parse().ok()?.first()?.to_value()?).ok()
 }
 
+/// Whether the writer is one of the listed deployers, for this object.
 pub fn is_deployer(writer: &Writer<'_>, object: &Json<'_>) -> bool {
     let fits = |deployer: &Deployer| {
         writer.matches(&deployer.users, &deployer.managers)

@@ -18,6 +18,7 @@ pub struct Kustomized {
     pub changed_kinds: BTreeSet<String>,
 }
 
+/// How the kustomizations above a file, taken together, rename and move its objects.
 #[derive(Debug, Default, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Transformation {
     /// It overrides the manifest's own.

@@ -11,6 +11,7 @@ use crate::manifest::{self, Document, Position, Spot, Unreadable};
 use crate::schema::{Crd, Gvk, builtin};
 use crate::text::is_placeholder;
 
+/// Judges the documents of one file or one Helm release.
 pub struct Pipeline<'a> {
     pub policy: &'a Policy,
     pub lookup: &'a dyn Lookup,

@@ -55,6 +55,7 @@ impl JsonSchema for Mode {
     }
 }
 
+/// A rule with its configured mode and options.
 pub struct ActiveRule {
     pub id: &'static str,
     pub mode: Mode,
@@ -67,14 +68,16 @@ impl ActiveRule {
     }
 }
 
+/// The rules and the exemptions of one configuration.
 pub struct Policy {
-    /// Those that are not off.
+    /// The rules that are not off.
     pub rules: Vec<ActiveRule>,
     pub exempt_namespaces: Globs,
     pub exemptions: Vec<Exemption>,
 }
 
 impl Policy {
+    /// Runs every rule on the subject.
     pub fn judge(&self, subject: &Subject<'_>, lookup: &dyn Lookup) -> Vec<Finding> {
         self.judge_with(subject, lookup, |_| true)
     }

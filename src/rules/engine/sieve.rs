@@ -11,6 +11,7 @@ use crate::manifest::{is_directive, is_sops_file};
 use crate::rules::{DUPLICATE_KEY, INVALID_VALUE, UNKNOWN_FIELD};
 use crate::text::is_encrypted;
 
+/// Takes out those of one manifest's findings that would mislead.
 pub(super) fn drop_misleading(findings: &mut Vec<Finding>, subject: &Subject<'_>) {
     if findings.is_empty() {
         return;

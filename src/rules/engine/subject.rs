@@ -7,6 +7,7 @@ use super::evidence::{self, Applied, Delivery};
 use crate::json::Json;
 use crate::schema::{Gvk, Unknown};
 
+/// The object that the rules judge.
 pub struct Subject<'a> {
     pub object: &'a Json<'a>,
     pub gvk: Gvk<'a>,
@@ -34,6 +35,7 @@ pub enum Form {
     Patch,
 }
 
+/// Where a subject comes from.
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
     /// An admission request.
@@ -50,6 +52,7 @@ pub enum Origin<'a> {
     Stored,
 }
 
+/// What a request says of its write, besides the object.
 #[derive(Default)]
 pub struct Write<'a> {
     pub caller: Caller,
@@ -77,6 +80,7 @@ impl<'a> Subject<'a> {
         Self::identified(object, Gvk::of(object), metadata["namespace"].text(), metadata["name"].text(), origin)
     }
 
+    /// Makes a subject of an object that may lack its own kind or name, as in a review or in a list.
     pub fn identified(
         object: &'a Json<'a>,
         gvk: Gvk<'a>,

@@ -185,7 +185,7 @@ impl ReservedLabel {
         if treatment == Treatment::ProtectIfOwnerless || is_needed_by_operator {
             return (can_protect && !subject.has_owner()).then_some(Remedy::Protect);
         }
-        // Then there is nothing to gain, and a running operator may depend on the label.
+        // Taking the label off an owned object that has it gains nothing, and a running operator may depend on it.
         let has_label_already = matches!(case.evidence, Evidence::Stored { .. })
             || subject.old().is_some_and(|old| old["metadata"]["labels"].get(label).is_some());
         if subject.has_owner() && has_label_already { None } else { Some(Remedy::Remove) }

@@ -11,6 +11,7 @@ use crate::rules::cleared_field::cleared;
 use crate::rules::{BuiltinSchema, Case, Evidence, Gravity, Problem, Unavailable, Unpruned};
 use crate::schema::{Gvk, unknown_fields, unknown_fields_where};
 
+/// Finds the unknown fields in the manifest of a built-in object.
 pub fn judge(case: &Case<'_>) -> Vec<Problem> {
     let subject = case.subject;
     let manifest = match (case.evidence, subject.new_manifest()) {

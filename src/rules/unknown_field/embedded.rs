@@ -12,9 +12,10 @@ use crate::schema::{Crd, Gvk, Node, builtin, unknown_fields_where};
 
 const MAX_PROBLEMS: usize = 1000;
 
+/// Finds the unknown fields of every manifest inside the subject.
 pub fn judge(case: &Case<'_>) -> Vec<Problem> {
     let subject = case.subject;
-    // Else every update by a controller would repeat the warning.
+    // Only a create or a new manifest counts, or every update by a controller would repeat the warning.
     if subject.old().is_some() && subject.new_manifest().is_none() {
         return Vec::new();
     }

@@ -15,6 +15,7 @@ pub struct Found<'a> {
     pub seen_in: SeenIn,
 }
 
+/// Where an unknown field was seen.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SeenIn {
     Object,
@@ -24,6 +25,8 @@ pub enum SeenIn {
     EarlierManifest,
 }
 
+/// Finds the unknown fields of a custom resource, in the object and in its annotation. In `patch` mode it also
+/// plans their repairs.
 pub fn judge<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version) -> Vec<Problem> {
     let write = InWrite { case, crd, version };
     let (mut found, applied) = match case.evidence {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use crate::json::{Json, Path, Step};
 use crate::schema::Node;
 
+/// Where a stored field or list item is after the update.
 #[derive(Clone, Copy)]
 pub enum Place<T> {
     At(T),
@@ -13,6 +14,7 @@ pub enum Place<T> {
     Ambiguous,
 }
 
+/// Follows stored paths into the updated object. It matches the items of each list once.
 pub struct Aligner<'a> {
     /// The writer's version.
     visible: &'a Node,

@@ -6,6 +6,7 @@ use crate::json::{Json, Path, Step, patch};
 use crate::rules::{Case, Delivery, Mode, Problem, Repair, managed_fields};
 use crate::schema::{Crd, Version, dropped_by, only_in};
 
+/// Finds the stored fields that the update would erase, each with its repair if it can be put back.
 pub fn judge<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version, old: &'a Json<'a>) -> Vec<Problem> {
     let update = Update { case, crd, version, old };
     let mut erasable = dropped_by(&crd.storage().schema, &version.schema);
@@ -24,6 +25,7 @@ pub fn judge<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version, old: &'
     }
 }
 
+/// An update through `version`, which lacks some of the storage version's fields.
 pub struct Update<'a> {
     pub case: &'a Case<'a>,
     pub crd: &'a Crd,
@@ -32,6 +34,7 @@ pub struct Update<'a> {
 }
 
 impl Update<'_> {
+    /// Finds what the update erases of this stored object.
     fn against(&self, stored: &Json<'_>) -> Vec<Problem> {
         let subject = self.case.subject;
         let storage = &self.crd.storage().schema;

@@ -22,6 +22,7 @@ pub use spelling::{closest, is_same_word, words};
 /// Each may walk the whole schema, and a manifest may have thousands of unknown fields.
 const MAX_FAR_SEARCHES: usize = 100;
 
+/// What to do about an unknown field.
 #[derive(Debug, Default)]
 pub struct Hint {
     pub text: String,

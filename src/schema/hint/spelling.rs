@@ -3,6 +3,7 @@
 use super::{Field, Hint, Shape, fits};
 use crate::json::{Path, patch};
 
+/// The hint for a field whose own parent would take it under another name.
 pub(super) fn hint(field: &Field<'_>) -> Option<Hint> {
     boolean_key(field).or_else(|| misspelling(field)).or_else(|| flattened(field))
 }

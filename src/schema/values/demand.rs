@@ -10,6 +10,7 @@ use crate::json::{Path, Step};
 
 const MAX_OPTIONS_SHOWN: usize = 20;
 
+/// What the schema asks of a value that fails it.
 #[derive(Debug, PartialEq)]
 pub enum Demand {
     /// One of these JSON types.
@@ -18,10 +19,11 @@ pub enum Demand {
     Required,
     /// Words that follow the path, such as "must be at most 3".
     Other(String),
-    /// Likewise, of a rule that looks at an object as a whole.
+    /// Words that follow the path, from a rule that looks at an object as a whole.
     OfWhole(String),
 }
 
+/// Turns `jsonschema`'s error, whose own text would quote the value, into a violation.
 pub(super) fn violation<'a>(error: &'a ValidationError<'a>, object: &'a Value) -> Violation<'a> {
     let (mut path, mut value) = (Path::default(), object);
     for token in Pointer::parse(error.instance_path().as_str()).unwrap_or(Pointer::root()) {
