@@ -189,3 +189,35 @@ fn an_object_that_is_tracked_wrongly_and_an_application_that_is_healthy() {
         &["argocd app manifests second | prunesafe why -f -"],
     );
 }
+
+#[test]
+#[ignore = "needs a control plane and Argo CD: run scripts/test"]
+fn the_manifests_that_argo_cd_prints() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let argo = ArgoCd::start(&cluster);
+    let api = argo.start_api();
+    let causes = |app: &App<'_>| {
+        let report = run_with_input(cluster.prunesafe().args(["why", "-o=json", "-f", "-"]), api.manifests(app)).json();
+        assert_eq!(report["summary"]["errors"], json!([]));
+        findings_as(&report, &["kind", "cause", "path"])
+    };
+
+    // Argo CD masks the values of a Secret, which must not pass for a difference.
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"},
+                        "data": {"user": "c2hvcA=="}, "stringData": {"password": "hunter2"}});
+    let web = merged(deployment("web", &json!({})), &json!({"spec": {"replicas": 1}}));
+    let app = argo.application("shop", &[&secret, &web]);
+    app.sync_with(&["ServerSideApply=true"]).succeeded();
+    app.wait_until("Synced");
+    assert_eq!(causes(&app), [""; 0]);
+
+    cluster.operator_patches(&web, &json!({"spec": {"replicas": 3}})).accepted();
+    app.commit(&[&secret, &web, &widget("v1", "new", json!({"regoin": "eu"}))]);
+    app.wait_until("OutOfSync");
+    let mut found = causes(&app);
+    found.sort();
+    assert_eq!(
+        found,
+        ["Deployment other-manager spec.replicas", "Widget not-applied ", "Widget unknown-field spec.regoin"]
+    );
+}

@@ -11,7 +11,22 @@ use super::{ADMIN, ARGO_CD, Cluster, Process, eventually, free_port, read, run, 
 
 pub struct ArgoCd<'a> {
     cluster: &'a Cluster,
+    components: Components,
     _processes: [Process; 3],
+}
+
+/// What Argo CD's programs have in common.
+struct Components {
+    dir: PathBuf,
+    redis_port: u16,
+    repo_server_port: u16,
+}
+
+/// Argo CD's API server, which its command line needs.
+pub struct Api {
+    dir: PathBuf,
+    port: u16,
+    _process: Process,
 }
 
 /// An Application, with a repository of its own.
@@ -41,42 +56,43 @@ impl<'a> ArgoCd<'a> {
         cluster.wait_for_crds();
         cluster.kubectl(&["create", "-n=argocd", "-f", "tests/fixtures/argocd-project.yaml"]).succeeded();
         let kubeconfig = read(cluster.kubeconfig_for(ARGO_CD, ARGO_CD)).replace(r#""shop""#, r#""argocd""#);
-        let kubeconfig = write(&dir, "kubeconfig", kubeconfig);
+        write(&dir, "kubeconfig", kubeconfig);
 
-        let [redis, repo_server, repo_metrics, controller_metrics] = [(); 4].map(|()| free_port());
-        let helm = tool("helm3").get_program().to_owned();
-        let path = format!("{}:{}", Path::new(&helm).parent().unwrap().display(), std::env::var("PATH").unwrap());
-        let start = |name: &str, flags: String| {
-            let mut command = tool("argocd");
-            command.args(flags.split(' ')).arg(format!("--redis=127.0.0.1:{redis}")).stdout(Stdio::null());
-            command.envs([
-                ("ARGOCD_BINARY_NAME", name),
-                ("ARGOCD_FAKE_IN_CLUSTER", "true"),
-                ("ARGOCD_GPG_ENABLED", "false"),
-            ]);
-            command.envs(["TMPDIR", "HOME", "ARGOCD_PLUGINSOCKFILEPATH"].map(|variable| (variable, &dir)));
-            Process::start(command.env("KUBECONFIG", &kubeconfig).env("PATH", &path), &dir.join(format!("{name}.log")))
-        };
-        let is_listening = |port| std::net::TcpStream::connect(("127.0.0.1", port)).is_ok();
-
+        let [redis_port, repo_server_port, repo_metrics, controller_metrics] = [(); 4].map(|()| free_port());
         let mut cache = tool("redis-server");
-        cache.args(["--bind", "127.0.0.1", "--save", "", "--port", &redis.to_string()]).stdout(Stdio::null());
+        cache.args(["--bind", "127.0.0.1", "--save", "", "--port", &redis_port.to_string()]).stdout(Stdio::null());
         let mut cache = Process::start(cache.current_dir(&dir), &dir.join("redis.log"));
-        cache.wait_until("Redis listens", || is_listening(redis));
-        let mut repos = start(
+        cache.wait_until("Redis listens", || is_listening(redis_port));
+
+        let components = Components { dir, redis_port, repo_server_port };
+        let mut repos = components.start(
             "argocd-repo-server",
-            format!(
-                "--address=127.0.0.1 --port={repo_server} --metrics-address=127.0.0.1 --metrics-port={repo_metrics} --disable-tls"
+            &format!(
+                "--address=127.0.0.1 --port={repo_server_port} --metrics-address=127.0.0.1 --metrics-port={repo_metrics} --disable-tls"
             ),
         );
-        repos.wait_until("the repo server listens", || is_listening(repo_server));
-        let controller = start(
+        repos.wait_until("the repo server listens", || is_listening(repo_server_port));
+        let controller = components.start(
             "argocd-application-controller",
-            format!(
-                "--metrics-port={controller_metrics} --repo-server=127.0.0.1:{repo_server} --repo-server-plaintext --self-heal-timeout-seconds=1 --app-resync=5"
+            &format!(
+                "--metrics-port={controller_metrics} {} --self-heal-timeout-seconds=1 --app-resync=5",
+                components.repo_server_flags()
             ),
         );
-        Self { cluster, _processes: [controller, repos, cache] }
+        Self { cluster, components, _processes: [controller, repos, cache] }
+    }
+
+    pub fn start_api(&self) -> Api {
+        let [port, metrics] = [(); 2].map(|()| free_port());
+        let mut process = self.components.start(
+            "argocd-server",
+            &format!(
+                "--address=127.0.0.1 --port={port} --metrics-address=127.0.0.1 --metrics-port={metrics} {} --insecure --disable-auth",
+                self.components.repo_server_flags()
+            ),
+        );
+        process.wait_until("Argo CD's API server listens", || is_listening(port));
+        Api { dir: self.components.dir.clone(), port, _process: process }
     }
 
     /// An Application that deploys these manifests to the namespace `shop`.
@@ -100,6 +116,40 @@ impl<'a> ArgoCd<'a> {
         app.git(&["init", "--initial-branch=main"]);
         app.git(&["commit", "--allow-empty", "--message=Start"]);
         app
+    }
+}
+
+impl Components {
+    fn start(&self, name: &str, flags: &str) -> Process {
+        let helm = tool("helm3").get_program().to_owned();
+        let path = format!("{}:{}", Path::new(&helm).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let mut command = tool("argocd");
+        command.args(flags.split(' ')).arg(format!("--redis=127.0.0.1:{}", self.redis_port)).stdout(Stdio::null());
+        command.envs([
+            ("ARGOCD_BINARY_NAME", name),
+            ("ARGOCD_FAKE_IN_CLUSTER", "true"),
+            ("ARGOCD_GPG_ENABLED", "false"),
+        ]);
+        command.envs(["TMPDIR", "HOME", "ARGOCD_PLUGINSOCKFILEPATH"].map(|variable| (variable, &self.dir)));
+        command.env("KUBECONFIG", self.dir.join("kubeconfig")).env("PATH", path);
+        Process::start(&mut command, &self.dir.join(format!("{name}.log")))
+    }
+
+    fn repo_server_flags(&self) -> String {
+        format!("--repo-server=127.0.0.1:{} --repo-server-plaintext", self.repo_server_port)
+    }
+}
+
+fn is_listening(port: u16) -> bool {
+    std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+}
+
+impl Api {
+    /// What `argocd app manifests` prints for the application.
+    pub fn manifests(&self, app: &App<'_>) -> String {
+        let mut command = tool("argocd");
+        command.args(["app", "manifests", app.name(), "--plaintext", &format!("--server=127.0.0.1:{}", self.port)]);
+        run(command.env("HOME", &self.dir)).succeeded()
     }
 }
 
