@@ -1,5 +1,6 @@
 //! Reads YAML and JSON as kubectl does, and remembers where each key stands.
 
+mod budget;
 mod directive;
 pub mod files;
 mod scalar;
@@ -13,16 +14,16 @@ use std::sync::OnceLock;
 
 use json_patch::jsonptr::Pointer;
 
+pub use budget::Budget;
 pub use directive::{ends_in_directive, has_directive, is_directive};
 pub use split::{decoded, split};
 
 use crate::json::{Json, Member, Path, Step};
 use crate::text::{HIDDEN_KEY, split_fused, without_fused_value};
+use budget::{Meter, VALUE_BYTES};
 
 pub const UNRENDERED: &str = "this looks like an unrendered template: check the output of `helm template` instead";
 const MAX_DUPLICATES: usize = 1000;
-/// A node takes about ten times the bytes of its text, so this allows for a few aliases to all of it.
-const COPIED_BYTES_PER_EMBEDDED_BYTE: usize = 64;
 /// Counting characters from the start of a long line, for each finding in it, would be quadratic.
 const BYTES_PER_CHECKPOINT: usize = 1024;
 
@@ -36,6 +37,8 @@ pub struct Document {
     line_starts: OnceLock<Vec<usize>>,
     /// The number of characters before each multiple of [`BYTES_PER_CHECKPOINT`].
     checkpoints: OnceLock<Vec<usize>>,
+    /// Finding these takes a second parse, which the items of a list must not repeat.
+    overwritten: OnceLock<Vec<String>>,
 }
 
 /// A line and a column, both counted from 1. The column counts characters.
@@ -64,12 +67,23 @@ pub struct Spot {
 
 impl Document {
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), first_line: 1, line_starts: OnceLock::new(), checkpoints: OnceLock::new() }
+        Self {
+            text: text.into(),
+            first_line: 1,
+            line_starts: OnceLock::new(),
+            checkpoints: OnceLock::new(),
+            overwritten: OnceLock::new(),
+        }
     }
 
     /// One tree for YAML, several for a stream of JSON objects, none if there are only comments.
     pub fn parse(&self) -> Result<Vec<Json<'_>>, Unreadable> {
-        yaml::parse(&self.text)
+        self.parse_within(&Budget::default())
+    }
+
+    /// As [`Self::parse`], with the caller's limits.
+    pub fn parse_within(&self, budget: &Budget) -> Result<Vec<Json<'_>>, Unreadable> {
+        yaml::parse(&self.text, budget)
             .map_err(|error| Unreadable { position: self.position(error.offset), reason: error.reason })
     }
 
@@ -85,6 +99,10 @@ impl Document {
         if !is_repeated("kind") || !is_repeated("metadata") {
             return Vec::new();
         }
+        self.overwritten.get_or_init(|| self.find_overwritten_objects()).clone()
+    }
+
+    fn find_overwritten_objects(&self) -> Vec<String> {
         let members = yaml::written_members(&self.text).unwrap_or_default();
         let values = |key| members.iter().filter(move |member| member.key == key).map(|member| &member.value);
         let mut objects: Vec<_> = values("kind")
@@ -169,10 +187,9 @@ fn written_key(text: &str) -> &str {
     text.get(..end.unwrap_or_default()).unwrap_or_default().trim_end()
 }
 
-/// The YAML or JSON in a string field, or nothing if it is neither. An object may have many such
-/// strings, so aliases may copy only a multiple of each one's length.
+/// The YAML or JSON in a string field, or nothing if it is neither or is too large.
 pub fn parse_embedded(text: &str) -> Vec<Json<'_>> {
-    yaml::parse_within(text, COPIED_BYTES_PER_EMBEDDED_BYTE * text.len()).unwrap_or_default()
+    yaml::parse(text, &Budget::for_embedded(text)).unwrap_or_default()
 }
 
 /// Whether SOPS has encrypted it.
@@ -196,26 +213,28 @@ pub fn objects<'t, 'a>(tree: &'t Json<'a>) -> Vec<&'t Json<'a>> {
 
 /// Gives `apiVersion` and `kind` to the items of a typed list such as a `ConfigMapList`, which need not repeat
 /// them.
-fn name_list_items(list: &mut Json<'_>) {
+fn name_list_items(list: &mut Json<'_>, meter: &mut Meter<'_>) -> Result<(), String> {
     let kind = list["kind"].text().strip_suffix("List").filter(|kind| !kind.is_empty()).map(str::to_owned);
-    let (Some(kind), Some(api_version), Some(kind_key)) =
-        (kind, list.member("apiVersion").cloned(), list.member("kind").cloned())
+    let api_version = list.member("apiVersion").filter(|member| member.value.as_str().is_some());
+    let (Some(kind), Some(api_version), Some(kind_key)) = (kind, api_version.cloned(), list.member("kind").cloned())
     else {
-        return;
+        return Ok(());
     };
-    let Json::Object(members) = list else { return };
+    let Json::Object(members) = list else { return Ok(()) };
     let Some(Json::Array(items)) =
         members.iter_mut().find(|member| member.key == "items").map(|member| &mut member.value)
     else {
-        return;
+        return Ok(());
     };
     for item in items
         .iter_mut()
         .filter(|item| item.is_object() && item.get("kind").is_none() && item.get("apiVersion").is_none())
     {
+        meter.build(2 * VALUE_BYTES + api_version.value.text().len() + kind.len())?;
         let inherited = [api_version.clone(), kind_key.with_value(Json::String(kind.clone().into()))];
         *item = Json::object([item.members(), &inherited].concat());
     }
+    Ok(())
 }
 
 /// The keys that a mapping has more than once, each once however many aliases repeat it.
@@ -239,5 +258,5 @@ pub fn duplicate_keys<'a>(object: &'a Json<'a>) -> Vec<Path<'a>> {
 
 #[cfg(test)]
 pub fn yaml(text: &str) -> Json<'_> {
-    yaml::parse(text).unwrap().remove(0)
+    yaml::parse(text, &Budget::default()).unwrap().remove(0)
 }

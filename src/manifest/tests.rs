@@ -84,6 +84,48 @@ fn bombs_are_refused_by_name() {
     assert!(read("&a [*a]")[0].contains("inside its own anchor"));
 }
 
+fn refusal(text: impl Into<String>, budget: &Budget) -> Unreadable {
+    Document::new(text).parse_within(budget).unwrap_err()
+}
+
+#[test]
+fn parsing_stops_where_the_tree_outgrows_its_budget() {
+    let budget = Budget::new(1 << 20, usize::MAX);
+    let list = refusal(format!("[{}]", "1,".repeat(2_000_000)), &budget);
+    assert_eq!(list.reason, "the document has too many values: parsed, it takes over 1 MiB");
+    assert_eq!(list.position.column, 2 * (1 << 20) / VALUE_BYTES);
+
+    let keys = (0..1000).fold(String::new(), |keys, n| keys + &format!("k{n}: 1, "));
+    for text in [
+        "{}".repeat(20_000),
+        format!("a: &a {}\nb: [{}]", "x".repeat(1000), "*a,".repeat(1000)),
+        format!("{}{{{keys}}}{}", "{<<: ".repeat(20), "}".repeat(20)),
+        format!("{{apiVersion: v1, kind: {}List, items: [{}]}}", "x".repeat(1000), "{},".repeat(1000)),
+    ] {
+        assert_eq!(refusal(text, &budget).reason, list.reason);
+    }
+    assert!(!budget.is_spent());
+}
+
+#[test]
+fn the_total_counts_every_parse_even_one_that_fails() {
+    let budget = Budget::new(1 << 20, 2 << 20);
+    let unclosed = format!("[{}", "1,".repeat(12_000));
+    for _ in 0..2 {
+        assert!(!refusal(&*unclosed, &budget).reason.contains("MiB") && !budget.is_spent());
+    }
+    for text in [&unclosed, "a: 1"] {
+        assert_eq!(refusal(text, &budget).reason, "the documents together take more than 2 MiB when parsed");
+        assert!(budget.is_spent());
+    }
+}
+
+#[test]
+fn yaml_in_a_string_has_a_budget_too() {
+    let list = |items| format!("[{}]", "1,".repeat(items));
+    assert_eq!([100_000, 200_000].map(|items| parse_embedded(&list(items)).len()), [1, 0]);
+}
+
 #[test]
 fn a_spot_is_the_key_as_written() {
     let document = split(&b"a: 1\r\n---\r\nlist:\r\n  - {\xc3\xa4: secret, \"b/c\": secret}\r\n  - on: secret\r\n"[..])

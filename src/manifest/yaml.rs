@@ -6,13 +6,12 @@ use std::collections::HashMap;
 use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput};
 use serde_json::value::RawValue;
 
+use super::budget::{Budget, Meter, VALUE_BYTES};
 use super::scalar;
 use crate::json::{Json, Member};
 
 /// The deepest CRDs in use nest about 40 levels.
 const MAX_DEPTH: usize = 200;
-/// What anchors and aliases may copy in one document, which defuses alias bombs.
-const MAX_COPIED_BYTES: usize = 32 << 20;
 
 #[derive(Debug)]
 pub struct Error {
@@ -20,43 +19,48 @@ pub struct Error {
     pub reason: String,
 }
 
-pub fn parse(text: &str) -> Result<Vec<Json<'_>>, Error> {
-    parse_within(text, MAX_COPIED_BYTES)
-}
-
-/// Parses with this limit on what anchors and aliases may copy.
-pub fn parse_within(text: &str, max_copied_bytes: usize) -> Result<Vec<Json<'_>>, Error> {
-    let mut trees = Vec::new();
-    for (base, part) in json_values(text).unwrap_or_else(|| vec![(0, text)]) {
-        Builder::new(part, base, max_copied_bytes)
-            .documents(&mut trees)
-            .map_err(|error| blame_template(text, error))?;
+/// Parses the text, and stops as soon as the budget is spent. The parser reads at most 1,024 characters ahead.
+pub fn parse<'a>(text: &'a str, budget: &Budget) -> Result<Vec<Json<'a>>, Error> {
+    let (mut trees, mut meter) = (Vec::new(), budget.meter());
+    meter.read(text.len()).map_err(at(0))?;
+    let mut read = |base, part| Builder::new(part, base, &mut meter).documents(&mut trees);
+    if is_json_stream(text) {
+        json_values(text).flatten().try_for_each(|(base, part)| read(base, part))?;
+    } else {
+        read(0, text).map_err(|error| blame_template(text, error))?;
     }
     trees.retain(|tree| !tree.is_null());
-    trees.iter_mut().for_each(super::name_list_items);
+    trees.iter_mut().try_for_each(|tree| super::name_list_items(tree, &mut meter)).map_err(at(0))?;
     Ok(trees)
 }
 
-/// The members of the document's first mapping as they were written, repeated keys and all.
+/// The members of the document's first mapping as they were written, repeated keys and all. That takes no more than
+/// [`parse`] has taken for the same text.
 pub fn written_members(text: &str) -> Result<Vec<Member<'_>>, Error> {
-    let mut builder = Builder::new(text, 0, MAX_COPIED_BYTES);
+    let budget = Budget::default();
+    let mut meter = budget.meter();
+    let mut builder = Builder::new(text, 0, &mut meter);
     while !matches!(builder.next()?.0, Event::MappingStart { .. }) {}
     Ok(builder.members(0)?.into_iter().map(|(member, _)| member).collect())
 }
 
-/// Cuts a stream of JSON objects into its objects, each with its offset. kubectl takes such a stream, as `jq`
-/// prints it, but it is not YAML.
-fn json_values(text: &str) -> Option<Vec<(usize, &str)>> {
-    if !text.trim_start().starts_with('{') {
-        return None;
-    }
+fn at(offset: usize) -> impl Fn(String) -> Error {
+    move |reason| Error { offset, reason }
+}
+
+/// Whether the text is JSON objects one after another. kubectl takes such a stream, as `jq` prints it, but it is not
+/// YAML.
+fn is_json_stream(text: &str) -> bool {
+    text.trim_start().starts_with('{') && json_values(text).all(|value| value.is_some())
+}
+
+/// Each JSON value of the text with its offset, and `None` for what is not JSON.
+fn json_values(text: &str) -> impl Iterator<Item = Option<(usize, &str)>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-    let mut values = Vec::new();
-    while let Some(value) = stream.next() {
-        let value = value.ok()?.get();
-        values.push((stream.byte_offset() - value.len(), value));
-    }
-    Some(values)
+    std::iter::from_fn(move || {
+        let value = stream.next()?.ok().map(RawValue::get);
+        Some(value.map(|value| (stream.byte_offset() - value.len(), value)))
+    })
 }
 
 /// Replaces the error with one that names a template action, if there is one nearby. Template actions break
@@ -77,28 +81,27 @@ fn blame_template(text: &str, error: Error) -> Error {
     }
 }
 
-struct Builder<'a> {
+struct Builder<'a, 'm, 'b> {
     events: Parser<'a, StrInput<'a>>,
     text: &'a str,
     /// Where `text` starts in the document.
     base: usize,
     anchors: HashMap<usize, Json<'a>>,
-    /// How many more bytes anchors and aliases may copy.
-    budget: usize,
+    meter: &'m mut Meter<'b>,
     /// Where the last event ended in `text`.
     event_end: usize,
 }
 
-impl<'a> Builder<'a> {
-    fn new(text: &'a str, base: usize, budget: usize) -> Self {
-        Self { events: Parser::new_from_str(text), text, base, anchors: HashMap::new(), budget, event_end: 0 }
+impl<'a, 'm, 'b> Builder<'a, 'm, 'b> {
+    fn new(text: &'a str, base: usize, meter: &'m mut Meter<'b>) -> Self {
+        Self { events: Parser::new_from_str(text), text, base, anchors: HashMap::new(), meter, event_end: 0 }
     }
 
     fn documents(&mut self, trees: &mut Vec<Json<'a>>) -> Result<(), Error> {
         loop {
             match self.next()? {
                 (Event::StreamEnd { .. }, _) => return Ok(()),
-                (event, offset) if event.is_node() => trees.push(self.node(event, offset, 0)?),
+                (event, offset) if event.is_node() => trees.push(self.value(event, offset, 0)?),
                 _ => {}
             }
         }
@@ -121,6 +124,12 @@ impl<'a> Builder<'a> {
         self.base + marker.byte_offset().unwrap_or_else(by_characters)
     }
 
+    /// A node that is no key. A key is counted with its value.
+    fn value(&mut self, event: Event<'a>, offset: usize, depth: usize) -> Result<Json<'a>, Error> {
+        self.meter.build(VALUE_BYTES).map_err(at(offset))?;
+        self.node(event, offset, depth)
+    }
+
     fn node(&mut self, event: Event<'a>, offset: usize, depth: usize) -> Result<Json<'a>, Error> {
         if depth > MAX_DEPTH {
             return Err(too_deep(offset));
@@ -128,6 +137,9 @@ impl<'a> Builder<'a> {
         let anchor = event.anchor_id();
         let node = match event {
             Event::Scalar { value, style, tag, .. } => {
+                if let Cow::Owned(copy) = &value {
+                    self.meter.build(copy.len()).map_err(at(offset))?;
+                }
                 let is_string = match tag {
                     Some(tag) => !matches!(tag.core_suffix(), Some("bool" | "int" | "float" | "null")),
                     None => !matches!(style, ScalarStyle::Plain { .. }),
@@ -140,13 +152,13 @@ impl<'a> Builder<'a> {
                 let target = self.anchors.get(&anchor_id);
                 let target =
                     target.ok_or_else(|| Error { offset, reason: "an alias stands inside its own anchor".into() })?;
-                charge(target, depth, offset, &mut self.budget)?;
+                charge(target, depth, offset, self.meter)?;
                 target.clone()
             }
             _ => return Err(Error { offset, reason: "expected a value".into() }),
         };
         if let Some(anchor) = anchor {
-            charge(&node, depth, offset, &mut self.budget)?;
+            charge(&node, depth, offset, self.meter)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
@@ -157,7 +169,7 @@ impl<'a> Builder<'a> {
         loop {
             match self.next()? {
                 (Event::SequenceEnd { .. }, _) => return Ok(Json::Array(items.into())),
-                (event, offset) => items.push(self.node(event, offset, depth + 1)?),
+                (event, offset) => items.push(self.value(event, offset, depth + 1)?),
             }
         }
     }
@@ -174,9 +186,12 @@ impl<'a> Builder<'a> {
             let key = key(self.node(event, offset, depth + 1)?, offset)?;
             let has_colon = self.text.get(self.event_end..).is_some_and(|rest| rest.trim_start().starts_with(':'));
             let (event, value_offset) = self.next()?;
-            let value = self.node(event, value_offset, depth + 1)?;
+            let value = self.value(event, value_offset, depth + 1)?;
             if is_merge {
-                members.extend(merged(value, offset)?.into_iter().map(|member| (member, false)));
+                // Merges within merges handle the same members again at each level.
+                let merged = merged(value, offset)?;
+                self.meter.build(VALUE_BYTES * merged.len()).map_err(at(offset))?;
+                members.extend(merged.into_iter().map(|member| (member, false)));
             } else {
                 let (offset, bare) = (u32::try_from(offset).unwrap_or_default(), !has_colon && value.is_null());
                 members.push((Member { key, value, offset, duplicate: false, overrides: false, bare }, true));
@@ -224,19 +239,16 @@ fn object(mut members: Vec<(Member<'_>, bool)>) -> Json<'_> {
 }
 
 /// Accounts for a copy of `node` that will stand at `depth`.
-fn charge(node: &Json<'_>, depth: usize, offset: usize, budget: &mut usize) -> Result<(), Error> {
+fn charge(node: &Json<'_>, depth: usize, offset: usize, meter: &mut Meter<'_>) -> Result<(), Error> {
     let key_bytes: usize = node.members().iter().map(|member| member.key.len()).sum();
-    *budget = budget.checked_sub(size_of::<Member<'_>>() + node.text().len() + key_bytes).ok_or_else(|| Error {
-        offset,
-        reason: format!("aliases expand to more than {} MiB", MAX_COPIED_BYTES >> 20),
-    })?;
+    meter.copy(VALUE_BYTES + node.text().len() + key_bytes).map_err(at(offset))?;
     if depth > MAX_DEPTH {
         return Err(too_deep(offset));
     }
     for member in node.members() {
-        charge(&member.value, depth + 1, offset, budget)?;
+        charge(&member.value, depth + 1, offset, meter)?;
     }
-    node.items().iter().try_for_each(|item| charge(item, depth + 1, offset, budget))
+    node.items().iter().try_for_each(|item| charge(item, depth + 1, offset, meter))
 }
 
 fn too_deep(offset: usize) -> Error {
