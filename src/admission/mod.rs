@@ -23,6 +23,7 @@ pub use recent::Recent;
 pub use review::{Malformed, Request, parse};
 
 use crate::config::Config;
+use crate::rules::accept::{self, ACCEPT};
 use crate::rules::{
     Action, ActiveRule, Bundle, Caller, Finding, Lookup, Mode, Policy, Subject, UNKNOWN_FIELD, managed_fields,
 };
@@ -69,6 +70,20 @@ impl Verdict {
     fn postponed(reason: Finding, retry_after: Duration) -> Self {
         let reason = Finding { action: Action::Deny, repair: None, ..reason };
         Self { findings: vec![reason], retry_after: Some(retry_after), ..Self::default() }
+    }
+
+    /// The sentence that tells how to accept what this verdict refuses, if the writer may.
+    pub fn way_out(&self, request: &Request<'_>) -> Option<String> {
+        let refused = || self.findings.iter().filter(|finding| finding.action == Action::Deny);
+        if refused().next().is_none() || !refused().all(|finding| finding.is_acceptable) {
+            return None;
+        }
+        if helm::is_pending_release(request) && refused().all(helm::is_settled_by_label) {
+            let label = accept::suggested_label(refused());
+            return Some(format!("To go ahead all the same, run Helm with --labels {ACCEPT}={label}"));
+        }
+        let annotation = accept::suggested_annotation(refused());
+        Some(format!("To go ahead all the same, annotate the object with {ACCEPT}={annotation}"))
     }
 
     /// The strongest action. `None` for a clean write.
@@ -193,6 +208,7 @@ fn validate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verd
     findings.retain(|finding| finding.action != Action::Patch || request.write.caller == Caller::ApiServer);
     for finding in findings.iter_mut().filter(|finding| finding.action == Action::Patch) {
         finding.action = Action::Warn;
+        config.policy.accept(&subject, finding);
     }
     Verdict { findings, ..Verdict::default() }
 }

@@ -125,6 +125,9 @@ impl Verdict {
         if self.omitted > 0 {
             _ = write!(message, "\n{}", more(self.omitted));
         }
+        if let Some(way_out) = self.way_out(request) {
+            _ = write!(message, "\n{way_out}");
+        }
         let (code, reason) = match self.retry_after {
             // client-go waits and sends the write again, without a word to its caller.
             Some(delay) => {

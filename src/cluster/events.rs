@@ -49,7 +49,10 @@ impl Events {
             Some(Action::Audit) | None => return,
         };
         let findings = verdict.findings.iter().filter(|finding| Some(finding.action) == verdict.decision());
-        let message = findings.map(ToString::to_string).collect::<Vec<_>>().join(" ");
+        let mut message = findings.map(ToString::to_string).collect::<Vec<_>>().join(" ");
+        if let Some(way_out) = verdict.way_out(request) {
+            message = format!("{} {way_out}", shortened(&message, MAX_MESSAGE_BYTES.saturating_sub(way_out.len() + 1)));
+        }
         self.send(request, reason, &message, occurrences);
     }
 

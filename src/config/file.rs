@@ -24,12 +24,27 @@ pub struct File {
     pub exempt_namespaces: Option<Vec<String>>,
     /// Findings to drop.
     pub exemptions: Vec<Exemption>,
+    /// The annotation and Helm release label `prunesafe.dev/accept`.
+    pub accept: Accept,
     /// Helm releases.
     pub helm: Helm,
     /// CRDs to open, so that unknown fields from every client reach the webhook.
     pub intercept: Intercept,
     /// How the API server calls the webhook.
     pub registration: Registration,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Accept {
+    /// Let an object's author accept a finding, which is then only recorded.
+    pub enabled: bool,
+}
+
+impl Default for Accept {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
 }
 
 #[derive(Deserialize, Serialize, JsonSchema)]

@@ -109,7 +109,12 @@ impl Config {
             cluster_name: file.cluster_name.unwrap_or_default(),
             has_default_exemption,
             judges_helm_releases: file.helm.enabled && !rules.is_empty(),
-            policy: Policy { rules, exempt_namespaces, exemptions: file.exemptions },
+            policy: Policy {
+                rules,
+                exempt_namespaces,
+                exemptions: file.exemptions,
+                honours_acceptance: file.accept.enabled,
+            },
             intercepted_groups: file.intercept.groups,
             registration: file.registration,
         })

@@ -28,7 +28,7 @@ pub const FIELD_FIGHT: &str = field_fight::RULE.id;
 const INVALID_VALUE: &str = invalid_value::RULE.id;
 pub const RESERVED_LABEL: &str = reserved_label::RULE.id;
 pub const VERSION_LOSS: &str = version_loss::RULE.id;
-const DUPLICATE_KEY: &str = duplicate_key::RULE.id;
+pub const DUPLICATE_KEY: &str = duplicate_key::RULE.id;
 
 /// Findings are reported in this order, and of two repairs to one field the earlier wins.
 pub const RULES: &[Descriptor] = &[

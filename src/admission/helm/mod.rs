@@ -13,8 +13,8 @@ use super::Request;
 use crate::json::{Json, Path};
 use crate::manifest::{self, Document};
 use crate::rules::{
-    Action, Bundle, Finding, Interest, Lookup, Mode, Operations, Origin, Outcome, Pipeline, Placement, Policy, Problem,
-    Subject, UNKNOWN_FIELD, Unavailable, Write, cel,
+    Action, Bundle, DUPLICATE_KEY, Finding, Interest, Lookup, Mode, Operations, Origin, Outcome, Pipeline, Placement,
+    Policy, Problem, Subject, UNKNOWN_FIELD, Unavailable, Write, accept, cel,
 };
 use crate::schema::{Crd, Gvk, Node, builtin};
 use crate::text::shortened;
@@ -46,6 +46,17 @@ fn pending_release<'a>(secret: &Subject<'a>) -> Option<&'a str> {
         && object["type"].text() == SECRET_TYPE
         && JUDGED_STATUSES.contains(&object["metadata"]["labels"]["status"].text());
     is_pending.then(|| object["data"]["release"].text())
+}
+
+/// Whether the request stores a release that is to be judged.
+pub fn is_pending_release(request: &Request<'_>) -> bool {
+    request.gvk.is("", "Secret") && pending_release(&request.subject()).is_some()
+}
+
+/// Whether a label on the release is enough to get past the finding. Other rules see their problem again when Helm
+/// writes the object, which does not carry that label.
+pub(super) fn is_settled_by_label(finding: &Finding) -> bool {
+    [UNKNOWN_FIELD, DUPLICATE_KEY].contains(&finding.rule)
 }
 
 /// The memory that judging the request's release may take, if it has one. A release is compressed,
@@ -98,7 +109,8 @@ fn judge_release(
         lookup.bundle.learn_from(&document, Placement::within(namespace));
     }
     let name = secret.object["metadata"]["labels"]["name"].text();
-    let origin = Origin::Release { write, name, namespace, is_upgrade };
+    let acceptance = &accept::from_label(secret.object["metadata"]["labels"][accept::ACCEPT].text());
+    let origin = Origin::Release { write, name, namespace, is_upgrade, acceptance };
     let pipeline = Pipeline { policy, lookup: &lookup, origin, placement: Placement::within(namespace) };
     let mut findings = Vec::new();
     for (template, document) in documents(&release) {

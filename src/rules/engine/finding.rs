@@ -7,7 +7,7 @@ use json_patch::jsonptr::PointerBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{DeployedBy, Subject};
-use crate::json::{Path, Step};
+use crate::json::{Path, Step, is_zero};
 use crate::text::{printable, shortened, split_fused};
 
 /// Keys may be of any length, and a finding repeats them.
@@ -30,6 +30,8 @@ pub struct Problem {
     pub basis: Basis,
     /// What else is found below this path only follows from it, as when a map stands for a list.
     pub explains_fields_below: bool,
+    /// The object's `prunesafe.dev/accept`, where the subject does not show its annotations.
+    pub acceptance: Option<String>,
 }
 
 /// What a problem rests on, which decides whether the cached CRD is checked against the cluster's.
@@ -89,6 +91,7 @@ impl Problem {
             gravity: Gravity::Deniable,
             basis: Basis::Observed,
             explains_fields_below: false,
+            acceptance: None,
         }
     }
 
@@ -130,6 +133,7 @@ impl Action {
 /// records and in reports.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Finding {
     pub rule: &'static str,
     pub action: Action,
@@ -153,6 +157,12 @@ pub struct Finding {
     /// Which of the causes of a difference `why` has found.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<&'static str>,
+    /// Its author has accepted it with `prunesafe.dev/accept`, and so it is only recorded.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub accepted: bool,
+    /// Its author could accept it.
+    #[serde(skip)]
+    pub is_acceptable: bool,
     #[serde(skip)]
     pub pointer: PointerBuf,
     #[serde(skip)]
@@ -186,11 +196,20 @@ impl Finding {
             column: None,
             deployed_by: subject.deployed_by().cloned(),
             cause: None,
+            accepted: false,
+            is_acceptable: false,
             pointer: problem.pointer,
             explains_fields_below: problem.explains_fields_below,
             repair: if action == Action::Patch { problem.repair } else { None },
             asks_to_retry: action == Action::Deny && problem.gravity == Gravity::Undecided,
         }
+    }
+
+    /// Leaves nothing of it but the record. Without its patch, `check --fix` leaves the field alone too.
+    pub(super) fn accept(&mut self) {
+        self.message = format!("{} Its author has accepted that.", self.message);
+        (self.action, self.accepted, self.asks_to_retry) = (Action::Audit, true, false);
+        (self.patch, self.repair) = (Vec::new(), None);
     }
 
     /// Whether its repair stores a field that the writer's version lacks.

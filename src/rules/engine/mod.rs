@@ -1,5 +1,6 @@
 //! What a rule is, and how its problems become findings.
 
+pub mod accept;
 mod bundle;
 mod case;
 mod deployed_by;

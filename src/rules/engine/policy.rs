@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::{
     Action, Basis, Case, Evidence, Exemption, Finding, Globs, Gravity, Interest, Lookup, Origin, Problem, Rule,
-    Subject, Unavailable,
+    Subject, Unavailable, accept,
 };
 use crate::json::Json;
 use crate::schema::{Catalog, Crd, Node, builtin};
@@ -74,6 +74,8 @@ pub struct Policy {
     pub rules: Vec<ActiveRule>,
     pub exempt_namespaces: Globs,
     pub exemptions: Vec<Exemption>,
+    /// Whether authors may accept findings with `prunesafe.dev/accept`.
+    pub honours_acceptance: bool,
 }
 
 impl Policy {
@@ -96,7 +98,38 @@ impl Policy {
         if mode == Mode::Off || self.exempts_namespace(subject.namespace) || self.exempts(rule, subject, &problem) {
             return None;
         }
-        Some(Finding::new(rule, action(&problem, mode, subject), subject, problem))
+        Some(self.conclude(rule, mode, subject, problem))
+    }
+
+    fn conclude(&self, rule: &'static str, mode: Mode, subject: &Subject<'_>, mut problem: Problem) -> Finding {
+        let acceptance = problem.acceptance.take();
+        let mut finding = Finding::new(rule, action(&problem, mode, subject), subject, problem);
+        if let Some(annotation) = acceptance {
+            self.accept_by(&annotation, &mut finding);
+        }
+        self.accept(subject, &mut finding);
+        finding
+    }
+
+    /// Only records a denial or a warning that the subject's author has accepted. A repair is made all the same.
+    pub fn accept(&self, subject: &Subject<'_>, finding: &mut Finding) {
+        self.accept_by(subject.object["metadata"]["annotations"][accept::ACCEPT].text(), finding);
+        if let Origin::Release { acceptance, .. } = subject.origin {
+            self.accept_by(acceptance, finding);
+        }
+    }
+
+    fn accept_by(&self, annotation: &str, finding: &mut Finding) {
+        if !matches!(finding.action, Action::Deny | Action::Warn) {
+            return;
+        }
+        if !accept::covers(annotation, finding.rule, &finding.path) {
+            finding.is_acceptable = self.honours_acceptance;
+        } else if self.honours_acceptance {
+            finding.accept();
+        } else {
+            finding.hint = format!("{} prunesafe's configuration forbids {}.", finding.hint, accept::ACCEPT);
+        }
     }
 
     fn exempts(&self, rule: &str, subject: &Subject<'_>, problem: &Problem) -> bool {
@@ -156,8 +189,7 @@ impl Policy {
         }
         let mut findings = Vec::new();
         for (active, problem) in problems {
-            let action = action(&problem, active.mode_for(subject), subject);
-            findings.push(Finding::new(active.id, action, subject, problem));
+            findings.push(self.conclude(active.id, active.mode_for(subject), subject, problem));
         }
         findings
     }

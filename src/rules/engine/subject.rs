@@ -46,6 +46,8 @@ pub enum Origin<'a> {
         name: &'a str,
         namespace: &'a str,
         is_upgrade: bool,
+        /// What the release's label accepts, as the annotation would say it.
+        acceptance: &'a str,
     },
     File,
     /// Read from the cluster.

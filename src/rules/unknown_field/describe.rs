@@ -83,6 +83,7 @@ impl<'a> Describer<'a> {
             gravity: if is_harmless { Gravity::Advisory } else { Gravity::Deniable },
             basis: Basis::Observed,
             explains_fields_below: false,
+            acceptance: None,
         }
     }
 

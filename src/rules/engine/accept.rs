@@ -1,0 +1,127 @@
+//! `prunesafe.dev/accept`, by which an object's author takes a finding upon themselves.
+//!
+//! Its value is a list of rules, each perhaps with paths: `duplicate-key, unknown-field=spec.a,spec.b`. A label
+//! cannot hold those separators, so on a Helm release it is `duplicate-key_unknown-field_spec.a`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Finding;
+use crate::rules::RULES;
+
+pub const ACCEPT: &str = "prunesafe.dev/accept";
+/// A suggestion with more paths for one rule names only the rule.
+const MAX_SUGGESTED_PATHS: usize = 5;
+
+/// Whether the annotation's value accepts this rule's finding at this path.
+pub fn covers(annotation: &str, rule: &str, path: &str) -> bool {
+    let mut words = annotation.split(is_separator).filter(|word| !word.is_empty()).peekable();
+    while let Some(word) = words.next() {
+        if word == rule {
+            let paths: Vec<_> = std::iter::from_fn(|| words.next_if(|word| !is_rule(word))).collect();
+            if paths.is_empty() || paths.iter().any(|accepted| is_within(path, accepted)) {
+                return true;
+            }
+        }
+    }
+    false
+}
+
+/// The annotation that means the same as this value of a release's label.
+pub fn from_label(label: &str) -> String {
+    let mut annotation = String::new();
+    let mut is_in_path = false;
+    for word in label.split('_') {
+        // A key may have underscores of its own.
+        annotation.push(if is_in_path && !is_rule(word) { '_' } else { ',' });
+        annotation.push_str(word);
+        is_in_path = !is_rule(word);
+    }
+    annotation
+}
+
+/// The narrowest value of the annotation that accepts all these findings.
+pub fn suggested_annotation<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
+    let mut paths_by_rule = BTreeMap::<_, BTreeSet<_>>::new();
+    for finding in findings {
+        paths_by_rule.entry(finding.rule).or_default().insert(without_indexes(&finding.path));
+    }
+    let mut entries = Vec::new();
+    for (rule, paths) in paths_by_rule {
+        if paths.len() <= MAX_SUGGESTED_PATHS && paths.iter().all(|path| can_be_pasted(path)) {
+            entries.push(format!("{rule}={}", Vec::from_iter(paths).join(",")));
+        } else {
+            entries.push(rule.to_owned());
+        }
+    }
+    entries.join(",")
+}
+
+/// The value of a release's label that accepts all these findings.
+pub fn suggested_label<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
+    Vec::from_iter(findings.map(|finding| finding.rule).collect::<BTreeSet<_>>()).join("_")
+}
+
+fn is_separator(character: char) -> bool {
+    character.is_whitespace() || matches!(character, ',' | ';' | '=' | ':')
+}
+
+fn is_rule(word: &str) -> bool {
+    RULES.iter().any(|rule| rule.id == word)
+}
+
+/// Whether the path means the same to a shell, and to [`covers`].
+fn can_be_pasted(path: &str) -> bool {
+    !path.is_empty() && !is_rule(path) && path.chars().all(|it| it.is_ascii_alphanumeric() || "./-_".contains(it))
+}
+
+/// Whether the path is the accepted one or lies below it, in whichever list item: items move.
+fn is_within(path: &str, accepted: &str) -> bool {
+    let path = without_indexes(path);
+    path.strip_prefix(&without_indexes(accepted)).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+fn without_indexes(path: &str) -> String {
+    let mut parts = path.split('[');
+    let mut plain = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        match part.trim_start_matches(|it: char| it.is_ascii_digit()).strip_prefix(']') {
+            Some(rest) => plain.push_str(rest),
+            None => plain.extend(["[", part]),
+        }
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_annotation_covers_its_rules_and_only_the_paths_that_it_names() {
+        for (annotation, expected) in [
+            ("unknown-field", true),
+            ("version-loss, unknown-field\n", true),
+            ("unknown-field=spec.parts[7].x", true),
+            ("unknown-field: spec.other, spec.parts[].x", true),
+            ("unknown-field=spec.other,unknown-field=spec.parts", true),
+            ("unknown-field=spec.par", false),
+            ("unknown-field=spec.parts.x.y", false),
+            ("unknown-field=spec.other,version-loss=spec.parts", false),
+            ("version-loss", false),
+            ("unknown-feild", false),
+            ("true", false),
+            ("*", false),
+            ("", false),
+        ] {
+            assert_eq!(covers(annotation, "unknown-field", "spec.parts[0].x"), expected, "{annotation}");
+        }
+    }
+
+    #[test]
+    fn a_label_has_underscores_between_its_rules_and_within_its_paths() {
+        let annotation = from_label("duplicate-key_unknown-field_spec.secret_name");
+        assert!(covers(&annotation, "duplicate-key", "data.a"));
+        assert!(covers(&annotation, "unknown-field", "spec.secret_name"));
+        assert!(!covers(&annotation, "unknown-field", "spec.secret"));
+    }
+}
