@@ -27,7 +27,7 @@ use crate::rules::accept::{self, ACCEPT};
 use crate::rules::{
     Action, ActiveRule, Bundle, Caller, Finding, Lookup, Mode, Policy, Subject, UNKNOWN_FIELD, managed_fields,
 };
-use crate::schema::{Crd, Gvk, intercept};
+use crate::schema::{Crd, intercept};
 
 /// In one response and its audit record. The rest are counted, and still repaired.
 const MAX_FINDINGS: usize = 100;
@@ -66,10 +66,14 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// Refuses the write for this one reason.
+    fn refused(reason: Finding) -> Self {
+        Self { findings: vec![Finding { action: Action::Deny, repair: None, ..reason }], ..Self::default() }
+    }
+
     /// Refuses the write for now, for this one reason.
     fn postponed(reason: Finding, retry_after: Duration) -> Self {
-        let reason = Finding { action: Action::Deny, repair: None, ..reason };
-        Self { findings: vec![reason], retry_after: Some(retry_after), ..Self::default() }
+        Self { retry_after: Some(retry_after), ..Self::refused(reason) }
     }
 
     /// The sentence that tells how to accept what this verdict refuses, if the writer may.
@@ -97,7 +101,7 @@ pub trait Setting: Send + Sync {
     fn caller(&self) -> Caller;
 
     /// The CRD from memory.
-    fn cached_crd(&self, gvk: Gvk<'_>) -> Option<Arc<Crd>>;
+    fn cached_crd(&self, group: &str, plural: &str) -> Option<Arc<Crd>>;
 
     /// Judges a request that arrived at this time. May block while it asks the cluster.
     fn admit(&self, phase: Phase, request: &Request<'_>, config: &Config, arrived: Instant) -> Verdict;
@@ -114,8 +118,8 @@ impl Setting for Bundle {
         Caller::Hand
     }
 
-    fn cached_crd(&self, gvk: Gvk<'_>) -> Option<Arc<Crd>> {
-        self.crd(gvk.group, gvk.kind)
+    fn cached_crd(&self, group: &str, plural: &str) -> Option<Arc<Crd>> {
+        self.catalog.by_resource(group, plural).cloned()
     }
 
     fn admit(&self, phase: Phase, request: &Request<'_>, config: &Config, _: Instant) -> Verdict {

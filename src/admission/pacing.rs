@@ -10,7 +10,7 @@ use crate::rules::{Action, Finding};
 
 /// After two in quick succession, a writer gets one write that changes nothing in this time.
 const LOOP_INTERVAL: Duration = Duration::from_secs(5);
-/// If a repair has gone missing for this long, another webhook undoes it and no retry will help.
+/// If a repair has gone missing for this long, no retry will help, and the write is refused for good.
 const MISSED_REPAIR_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Slows a writer that a repair wakes in a loop, and has one retry whose repair was missed.
@@ -30,24 +30,30 @@ struct Pace {
 }
 
 impl Pacer {
-    /// The verdict as it is, or one that asks the writer to retry.
+    /// The verdict as it is, or one that refuses the write.
     pub fn review(&self, phase: Phase, request: &Request<'_>, mut verdict: Verdict, now: Instant) -> Verdict {
         let Some(index) = verdict.findings.iter().position(Finding::stores_field) else { return verdict };
-        if request.dry_run || verdict.decision() == Some(Action::Deny) || request.subject().is_deleting_or_restored() {
+        if verdict.decision() == Some(Action::Deny) || request.subject().is_deleting_or_restored() {
             return verdict;
         }
         match phase {
-            Phase::Mutate if verdict.effect == Effect::RaisesGenerationOnly => match self.loop_delay(request, now) {
-                Some(delay) => Verdict::postponed(as_loop(verdict.findings.swap_remove(index)), delay),
-                None => verdict,
-            },
+            Phase::Mutate if verdict.effect == Effect::RaisesGenerationOnly && !request.dry_run => {
+                match self.loop_delay(request, now) {
+                    Some(delay) => Verdict::postponed(as_loop(verdict.findings.swap_remove(index)), delay),
+                    None => verdict,
+                }
+            }
+            Phase::Mutate => verdict,
             // The repair is still due, so the call to `/mutate` has failed.
-            Phase::Validate if self.may_still_be_repaired(request, now) => {
+            Phase::Validate => {
                 let mut finding = verdict.findings.swap_remove(index);
                 finding.message.push_str(" The repair for that did not reach this write.");
-                Verdict::postponed(finding, RETRY_SOON)
+                if request.dry_run || self.may_still_be_repaired(request, now) {
+                    return Verdict::postponed(finding, RETRY_SOON);
+                }
+                finding.message.push_str(" Either /mutate is out of reach, or another webhook undoes the repair.");
+                Verdict::refused(finding)
             }
-            _ => verdict,
         }
     }
 
@@ -100,7 +106,10 @@ mod tests {
     use crate::admission::testing::with_verdict;
     use crate::rules::testing::{World, applied, widget};
 
-    /// Sends updates through v1alpha1, each as `(second, resourceVersion, new size)`. Gives the delays asked for.
+    const REFUSED: u64 = u64::MAX;
+
+    /// Sends updates through v1alpha1, each as `(second, resourceVersion, new size)`. Gives the delays asked for,
+    /// or [`REFUSED`].
     fn delays<const N: usize>(phase: Phase, writes: [(u64, &str, &str); N]) -> [u64; N] {
         let (pacer, start) = (Pacer::default(), Instant::now());
         writes.map(|(second, resource_version, size)| {
@@ -112,7 +121,8 @@ mod tests {
             });
             with_verdict(phase, &World::new("").live().storing([stored]), &old, &new, |request, verdict| {
                 let paced = pacer.review(phase, request, verdict, start + Duration::from_secs(second));
-                paced.retry_after.map_or(0, |delay| delay.as_secs())
+                let without_delay = if paced.decision() == Some(Action::Deny) { REFUSED } else { 0 };
+                paced.retry_after.map_or(without_delay, |delay| delay.as_secs())
             })
         })
     }
@@ -125,10 +135,10 @@ mod tests {
     }
 
     #[test]
-    fn a_missed_repair_is_retried_but_not_for_ever() {
+    fn a_missed_repair_is_retried_and_then_refused() {
         assert_eq!(
             delays(Phase::Validate, [(0, "1", "l"), (29, "1", "l"), (30, "1", "l"), (30, "2", "l"), (90, "1", "l")]),
-            [1, 1, 0, 1, 1]
+            [1, 1, REFUSED, 1, 1]
         );
     }
 

@@ -49,7 +49,7 @@ impl<'a> Request<'a> {
             return Err(Malformed::Missing("request"));
         }
         let (kind, object, user) = (&request["kind"], &request["object"], &request["userInfo"]);
-        let parsed = Self {
+        let mut parsed = Self {
             uid: required(&request["uid"], "request.uid")?,
             operation: required(&request["operation"], "request.operation")?,
             dry_run: request["dryRun"].is_true(),
@@ -71,6 +71,11 @@ impl<'a> Request<'a> {
                 subresource: request["subResource"].text(),
             },
         };
+        // What is written is the object behind the Scale. Its kind is not in the review.
+        if parsed.is_scale_write() {
+            parsed.gvk.group = request["resource"]["group"].text();
+            parsed.gvk.version = request["resource"]["version"].text();
+        }
         if parsed.is_write() && !object.is_object() {
             return Err(Malformed::Missing("request.object"));
         }
@@ -79,6 +84,10 @@ impl<'a> Request<'a> {
 
     pub fn is_write(&self) -> bool {
         matches!(self.operation, "CREATE" | "UPDATE")
+    }
+
+    pub fn is_scale_write(&self) -> bool {
+        self.write.subresource == "scale"
     }
 
     /// The resourceVersion that an update replaces. Empty on create.

@@ -11,7 +11,7 @@ use super::schemas::Schemas;
 use crate::admission::{self, Pacer, Phase, Request, Setting, Verdict};
 use crate::config::Config;
 use crate::rules::Caller;
-use crate::schema::{Crd, Gvk};
+use crate::schema::Crd;
 use crate::state::State;
 use crate::text::printable;
 
@@ -41,8 +41,8 @@ impl Setting for Cluster {
         Caller::ApiServer
     }
 
-    fn cached_crd(&self, gvk: Gvk<'_>) -> Option<Arc<Crd>> {
-        self.schemas.catalog.load().get(gvk.group, gvk.kind).cloned()
+    fn cached_crd(&self, group: &str, plural: &str) -> Option<Arc<Crd>> {
+        self.schemas.catalog.load().by_resource(group, plural).cloned()
     }
 
     fn admit(&self, phase: Phase, request: &Request<'_>, config: &Config, arrived: Instant) -> Verdict {

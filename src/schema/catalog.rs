@@ -15,6 +15,10 @@ impl Catalog {
         self.groups.get(group)?.get(kind)
     }
 
+    pub fn by_resource(&self, group: &str, plural: &str) -> Option<&Arc<Crd>> {
+        self.groups.get(group)?.values().find(|crd| crd.plural == plural)
+    }
+
     /// Replaces any CRD of that group and kind.
     pub fn insert(&mut self, crd: Arc<Crd>) {
         self.groups.entry(crd.group.as_str().into()).or_default().insert(crd.kind.as_str().into(), crd);

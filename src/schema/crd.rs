@@ -35,6 +35,7 @@ pub struct Version {
     pub name: String,
     pub served: bool,
     pub has_status: bool,
+    pub has_scale: bool,
     /// As its author wrote it, even where the live CRD is intercepted.
     pub schema: Arc<Node>,
     /// It lacks fields of the storage version, so an update through it erases them.
@@ -85,6 +86,7 @@ impl Crd {
                 name: required(&version["name"], "spec.versions[].name")?,
                 served: version["served"].is_true(),
                 has_status,
+                has_scale: version["subresources"]["scale"].is_object(),
                 schema: compiler.resource(if never_pruned {
                     &Json::Null
                 } else {

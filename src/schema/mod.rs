@@ -15,6 +15,7 @@ mod partners;
 mod prune;
 pub mod values;
 pub mod versions;
+mod views;
 
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
@@ -25,7 +26,8 @@ pub use crd::{Crd, Detail, InvalidCrd, Version};
 pub use diff::dropped_by;
 pub use differences::{Change, Difference, differences};
 pub use missing::missing_fields;
-pub use prune::{Unknown, only_in, unknown_fields, unknown_fields_where};
+pub use prune::{Unknown, may_be_cut_short, only_in, unknown_fields, unknown_fields_where};
+pub use views::{View, show_same_object};
 
 use crate::json::{Json, Path, Step};
 

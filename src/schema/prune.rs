@@ -39,6 +39,15 @@ pub fn only_in<'a>(has: &Node, lacks: &Node, object: &'a Json<'a>) -> Vec<Unknow
     })
 }
 
+/// Whether the walk that found these fields has met one of its limits.
+pub fn may_be_cut_short(found: &[Unknown<'_>]) -> bool {
+    found.len() >= MAX_FIELDS || found.iter().map(|field| bytes_of(&field.path)).sum::<usize>() >= MAX_PATH_BYTES
+}
+
+fn bytes_of(path: &Path<'_>) -> usize {
+    path.iter().map(|step| if let Step::Key(key) = step { key.len() } else { 1 }).sum()
+}
+
 struct Walk<'a, F> {
     wanted: F,
     path: Path<'a>,
@@ -68,8 +77,7 @@ impl<'a, F: FnMut(&Path<'a>, &'a Json<'a>) -> bool> Walk<'a, F> {
 
     fn record(&mut self, value: &'a Json<'a>) {
         if self.found.len() < MAX_FIELDS && self.path_bytes < MAX_PATH_BYTES && (self.wanted)(&self.path, value) {
-            self.path_bytes +=
-                self.path.iter().map(|step| if let Step::Key(key) = step { key.len() } else { 1 }).sum::<usize>();
+            self.path_bytes += bytes_of(&self.path);
             self.found.push(Unknown { path: self.path.clone(), value });
         }
     }

@@ -68,7 +68,12 @@ impl Webhook {
     async fn try_review(&self, phase: Phase, body: Body, started: Instant) -> Result<Response, Refusal> {
         let body = self.intake.receive(body).await?;
         let review = block_in_place_if(body.is_heavy(), || admission::parse(&body.bytes))?;
-        let request = Request::of(&review, self.setting.caller())?;
+        let mut request = Request::of(&review, self.setting.caller())?;
+        let scaled =
+            if request.is_scale_write() { self.setting.cached_crd(request.gvk.group, request.resource) } else { None };
+        if let Some(crd) = &scaled {
+            request.gvk.kind = &crd.kind;
+        }
         let mut unpacking = None;
         if phase == Phase::Validate
             && let Some(bytes) = helm::working_memory(&request)
@@ -119,7 +124,7 @@ impl Webhook {
 
     /// Whether the API server would refuse this write if we did not answer.
     fn fails_closed(&self, request: &Request<'_>, config: &Config) -> bool {
-        let crd = self.setting.cached_crd(request.gvk);
+        let crd = self.setting.cached_crd(request.gvk.group, request.resource);
         config.registration.failure_policy == FailurePolicy::Fail
             || config.interception(request.gvk.group, crd.as_deref()).needs_guard()
     }
@@ -197,7 +202,7 @@ mod tests {
     use super::*;
     use crate::config::Config;
     use crate::rules::Caller;
-    use crate::schema::{Crd, Gvk};
+    use crate::schema::Crd;
 
     struct Buggy;
 
@@ -206,7 +211,7 @@ mod tests {
             Caller::ApiServer
         }
 
-        fn cached_crd(&self, _: Gvk<'_>) -> Option<Arc<Crd>> {
+        fn cached_crd(&self, _: &str, _: &str) -> Option<Arc<Crd>> {
             None
         }
 

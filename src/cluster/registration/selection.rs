@@ -9,12 +9,10 @@ use crate::rules::{Interest, Operations, cel};
 /// Rules that match the interests' resources and operations, whatever their conditions.
 pub fn rules(interests: &[Interest]) -> Vec<RuleWithOperations> {
     let mut resources = BTreeMap::<_, BTreeSet<String>>::new();
-    for Interest { group, version, resource, status, operations, .. } in interests {
+    for Interest { group, version, resource, subresources, operations, .. } in interests {
         let named = resources.entry((group, version, *operations)).or_default();
         named.insert(resource.clone());
-        if *status {
-            named.insert(format!("{resource}/status"));
-        }
+        named.extend(subresources.iter().map(|subresource| format!("{resource}/{subresource}")));
     }
     // Groups with the same resources share a rule, which keeps thousands of them small.
     let mut groups = BTreeMap::<_, Vec<String>>::new();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Evidence, Lookup, Mode, Revision, Subject, Unavailable};
 use crate::json::Json;
 use crate::schema::intercept::Openness;
-use crate::schema::{Crd, Gvk, Node, Version, builtin, unknown_fields};
+use crate::schema::{Crd, Gvk, Node, Version, View, builtin, show_same_object, unknown_fields};
 
 /// What one rule is given to judge one subject.
 pub struct Case<'a> {
@@ -46,6 +46,9 @@ impl Case<'_> {
     /// Calls `inspect` with the object that this update replaces, including the stored fields that
     /// the request's version hides. `None` if another write has replaced it since: this one is then
     /// bound to conflict, and comes back with the newer object.
+    ///
+    /// Stored values end up in our patch. So the review must show that its sender has the object already: a
+    /// resourceVersion can be guessed, and the uid cannot.
     pub fn with_stored<T>(
         &self,
         (crd, version): (&Crd, &Version),
@@ -64,6 +67,14 @@ impl Case<'_> {
         let revision = Revision { namespace, name, resource_version: old["metadata"]["resourceVersion"].text() };
         let Some(text) = self.lookup.stored(crd, view, revision)? else { return Ok(None) };
         let stored = Json::parse(&text).map_err(|_| Unavailable::Passing("the stored object is not JSON".into()))?;
+        if stored["metadata"]["uid"] != old["metadata"]["uid"] {
+            return Ok(None);
+        }
+        let views = (View { schema: &version.schema, value: old }, View { schema: &view.schema, value: &stored });
+        // A Scale has nothing else of its object.
+        if !self.subject.is_scale_write() && !show_same_object(views.0, views.1) {
+            return Err(Unavailable::Passing("the object that it replaces is not the stored one".into()));
+        }
         Ok(Some(inspect(&stored)))
     }
 }

@@ -10,8 +10,8 @@ pub struct Interest {
     pub group: String,
     pub version: String,
     pub resource: String,
-    /// Writes to the `status` subresource too.
-    pub status: bool,
+    /// Writes to these subresources too.
+    pub subresources: Vec<&'static str>,
     pub operations: Operations,
     /// A CEL expression that narrows the set. It must never fail to evaluate.
     pub condition: Option<String>,
@@ -40,7 +40,7 @@ impl Interest {
             group: group.into(),
             version: "*".into(),
             resource: resource.into(),
-            status: false,
+            subresources: Vec::new(),
             operations: Operations::Both,
             condition: None,
         }

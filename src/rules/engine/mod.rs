@@ -43,6 +43,11 @@ use crate::schema::Catalog;
 pub trait Rule: Send + Sync {
     fn judge(&self, case: &Case<'_>) -> Vec<Problem>;
 
+    /// Judges a write to the `scale` subresource, whose object is only a Scale.
+    fn judge_scale(&self, _: &Case<'_>) -> Vec<Problem> {
+        Vec::new()
+    }
+
     /// The writes that the API server must send for this rule.
     fn interests(&self, catalog: &Catalog) -> Vec<Interest>;
 

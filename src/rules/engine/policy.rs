@@ -66,6 +66,10 @@ impl ActiveRule {
     fn mode_for(&self, subject: &Subject<'_>) -> Mode {
         self.rule.mode_for(subject, self.mode)
     }
+
+    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+        if case.subject.is_scale_write() { self.rule.judge_scale(case) } else { self.rule.judge(case) }
+    }
 }
 
 /// The rules and the exemptions of one configuration.
@@ -209,7 +213,7 @@ impl Policy {
             if mode == Mode::Off || self.exemptions.iter().any(|it| it.covers(active.id, subject, None)) {
                 continue;
             }
-            for problem in active.rule.judge(&Case { subject, evidence, crd, lookup, mode }) {
+            for problem in active.judge(&Case { subject, evidence, crd, lookup, mode }) {
                 if !self.exempts(active.id, subject, &problem) {
                     problems.push((active, problem));
                 }

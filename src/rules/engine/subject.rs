@@ -150,6 +150,11 @@ impl<'a> Subject<'a> {
         self.write().is_some_and(|write| write.subresource == "status")
     }
 
+    /// Whether the object is only the Scale that stands for the subject.
+    pub fn is_scale_write(&self) -> bool {
+        self.write().is_some_and(|write| write.subresource == "scale")
+    }
+
     /// Whether the field is empty or belongs to the status. Such a field is not denied: typed clients and
     /// templates send empty values unasked, and an operator must be able to report its status.
     pub fn is_status_or_empty(&self, field: &Unknown<'_>) -> bool {

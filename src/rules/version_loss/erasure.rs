@@ -1,10 +1,15 @@
 //! An update through a version that lacks stored fields.
 
+use std::cell::LazyCell;
+use std::collections::HashSet;
+
 use super::align::{Aligner, Place};
 use super::{remedy, unread};
 use crate::json::{Json, Path, Step, patch};
-use crate::rules::{Case, Delivery, Mode, Problem, Repair, managed_fields};
-use crate::schema::{Crd, Version, dropped_by, only_in};
+use crate::rules::accept::ACCEPT;
+use crate::rules::{Case, Delivery, Gravity, Mode, Problem, Repair, managed_fields};
+use crate::schema::intercept::Openness;
+use crate::schema::{Crd, Unknown, Version, dropped_by, may_be_cut_short, only_in};
 
 /// Finds the stored fields that the update would erase, each with its repair if it can be put back.
 pub fn judge<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version, old: &'a Json<'a>) -> Vec<Problem> {
@@ -25,6 +30,28 @@ pub fn judge<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version, old: &'
     }
 }
 
+/// Finds the stored fields that a write to `scale` would erase. It rewrites the whole object as its version shows it,
+/// and takes no patch but to the Scale.
+pub fn judge_scale<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version, old: &'a Json<'a>) -> Vec<Problem> {
+    if crd.openness == Openness::Open {
+        return Vec::new();
+    }
+    let (update, storage) = (Update { case, crd, version, old }, &crd.storage().schema);
+    let erased_of = |stored: &Json<'_>| {
+        let mut problems = Vec::new();
+        for field in only_in(storage, &version.schema, stored) {
+            let problem = update.unrestorable(&field.path, "a scale write can change nothing else");
+            let acceptance = stored["metadata"]["annotations"][ACCEPT].as_str().map(String::from);
+            problems.push(Problem { acceptance, ..problem });
+        }
+        problems
+    };
+    match case.with_stored((crd, version), old, erased_of) {
+        Ok(problems) => problems.unwrap_or_default(),
+        Err(reason) => unread::judge_scale(&update, &dropped_by(storage, &version.schema), &reason),
+    }
+}
+
 /// An update through `version`, which lacks some of the storage version's fields.
 pub struct Update<'a> {
     pub case: &'a Case<'a>,
@@ -40,14 +67,22 @@ impl Update<'_> {
         let storage = &self.crd.storage().schema;
         let old_manifest = subject.old_applied().unwrap_or_default();
         let mut aligner = Aligner::new(&self.version.schema, storage, stored, subject.object);
+        let fields = only_in(storage, &self.version.schema, stored);
+        if let Some(last) = fields.last().filter(|_| may_be_cut_short(&fields)) {
+            return vec![self.unrestorable(&last.path.without_indexes(), "there are too many such fields")];
+        }
+        // Under an open CRD, an edited list item may still have its field.
+        let kept: LazyCell<HashSet<_>, _> =
+            LazyCell::new(|| only_in(storage, &self.version.schema, subject.object).iter().map(in_any_item).collect());
         let (mut problems, mut given_up) = (Vec::new(), None);
-        for field in only_in(storage, &self.version.schema, stored) {
+        for field in fields {
             match aligner.place(&field.path) {
                 Place::Removed => {}
                 Place::At(path) if subject.object.at(&path).is_some() => {}
-                Place::At(_) if self.is_taken_out_of_manifest(&field.path, &old_manifest) => {}
+                _ if self.is_taken_out_of_manifest(&field.path, &old_manifest) => {}
                 Place::At(path) if self.is_given_up_by_its_owner(&field.path, stored) => given_up = Some(path),
                 Place::At(path) => problems.push(self.restored(&path, field.value)),
+                Place::Ambiguous if self.crd.openness.has_open_nodes() && kept.contains(&in_any_item(&field)) => {}
                 Place::Ambiguous => {
                     problems.push(self.unrestorable(&field.path, "its list changed and has no keys to match items by"));
                 }
@@ -103,7 +138,7 @@ impl Update<'_> {
 
     /// Why no patch can set this field. The API server discards a patch to the half of the object
     /// that the request does not write.
-    pub fn obstacle(&self, path: &Path<'_>) -> Option<&'static str> {
+    fn obstacle(&self, path: &Path<'_>) -> Option<&'static str> {
         match (self.case.subject.is_status_write(), path.is_under("status")) {
             (true, false) => Some("a status write can change nothing else"),
             (false, true) if self.version.has_status => Some("only a status write can change it"),
@@ -133,11 +168,19 @@ impl Update<'_> {
         Problem::new(path, message, remedy(self.crd, self.version))
     }
 
+    /// The problem of a field that is certain to be erased. The status is no ground for a refusal: its operator
+    /// works it out again.
     pub fn unrestorable(&self, path: &Path<'_>, reason: &str) -> Problem {
-        let mut problem = self.erased(path);
-        problem.message = format!("{} It cannot be restored, because {reason}.", problem.message);
-        problem
+        let erased = self.erased(path);
+        let message = format!("{} It cannot be restored, because {reason}.", erased.message);
+        let gravity = if path.is_under("status") { Gravity::Deniable } else { Gravity::Irreparable };
+        Problem { message, gravity, ..erased }
     }
+}
+
+/// What a field is, in whichever list item.
+fn in_any_item(field: &Unknown<'_>) -> (String, String) {
+    (field.path.without_indexes().verbatim(), field.value.to_string())
 }
 
 /// Whether anything stands at a path that may go through any item of a list, or any key of a map.

@@ -30,9 +30,7 @@ struct VersionLoss {}
 impl Rule for VersionLoss {
     fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
         let subject = case.subject;
-        let Some((crd, version)) = case.crd.and_then(|crd| Some((crd, crd.version(subject.gvk.version)?))) else {
-            return Vec::new();
-        };
+        let Some((crd, version)) = requested_version(case) else { return Vec::new() };
         if let Evidence::Stored { applied } = case.evidence {
             let mut problems = Vec::new();
             if let Some(Applied { manifest, .. }) = applied
@@ -52,20 +50,44 @@ impl Rule for VersionLoss {
         problems
     }
 
+    fn judge_scale(&self, case: &Case<'_>) -> Vec<Problem> {
+        match (requested_version(case), case.subject.old()) {
+            (Some((crd, version)), Some(old)) if version.erases => erasure::judge_scale(case, crd, version, old),
+            _ => Vec::new(),
+        }
+    }
+
     fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
-        let mut interests = Vec::new();
-        for crd in catalog.iter() {
-            for version in crd.served().filter(|version| version.overflows || version.erases) {
-                interests.push(Interest {
-                    version: version.name.clone(),
-                    status: version.has_status,
-                    // A create has nothing to erase.
-                    operations: if version.overflows { Operations::Both } else { Operations::Update },
-                    ..Interest::in_kind(crd)
-                });
-            }
+        let differing = served_versions(catalog).filter(|(_, version)| version.overflows || version.erases);
+        differing.map(|(crd, version)| in_version(crd, version)).collect()
+    }
+
+    fn repair_interests(&self, catalog: &Catalog) -> Vec<Interest> {
+        let mut interests = self.interests(catalog);
+        for interest in &mut interests {
+            interest.subresources.retain(|subresource| *subresource != "scale");
         }
         interests
+    }
+}
+
+fn requested_version<'a>(case: &Case<'a>) -> Option<(&'a Crd, &'a Version)> {
+    case.crd.and_then(|crd| Some((crd, crd.version(case.subject.gvk.version)?)))
+}
+
+fn served_versions(catalog: &Catalog) -> impl Iterator<Item = (&Crd, &Version)> {
+    catalog.iter().flat_map(|crd| crd.served().map(move |version| (&**crd, version)))
+}
+
+/// The writes through this version that can lose a field.
+fn in_version(crd: &Crd, version: &Version) -> Interest {
+    let subresources = [("status", version.has_status), ("scale", version.has_scale && version.erases)];
+    Interest {
+        version: version.name.clone(),
+        subresources: subresources.into_iter().filter_map(|(name, is_wanted)| is_wanted.then_some(name)).collect(),
+        // A create has nothing to erase.
+        operations: if version.overflows { Operations::Both } else { Operations::Update },
+        ..Interest::in_kind(crd)
     }
 }
 
@@ -167,9 +189,36 @@ mod tests {
             through_old_version(stored(), json!({"steps": [{"run": "b"}, {"run": "a"}, {"run": "z"}]}));
         assert_eq!(
             findings,
-            ["warn spec.steps[0].retries", "warn spec.steps[1].retries", "patch spec.steps[0].retries"]
+            ["deny spec.steps[0].retries", "deny spec.steps[1].retries", "patch spec.steps[0].retries"]
         );
         assert_eq!(spec, json!({"steps": [{"run": "b", "retries": 3}, {"run": "a"}, {"run": "z"}]}));
+    }
+
+    #[test]
+    fn an_edited_item_that_still_has_its_field_loses_nothing() {
+        let [old, new] = ["a", "b"].map(|run| widget("v1alpha1", json!({"steps": [{"run": run, "retries": 1}]})));
+        assert_eq!(World::new("").intercepted().update(&old, &new), [""; 0]);
+    }
+
+    #[test]
+    fn more_fields_than_can_be_restored_are_refused() {
+        let parts: Vec<_> = (0..10_001).map(|name| json!({"name": name.to_string()})).collect();
+        let weighed: Vec<_> = parts.iter().map(|part| json!({"name": part["name"], "weight": 1})).collect();
+        let old = widget("v1alpha1", json!({"parts": parts}));
+        let world = World::new("").storing([widget("v1", json!({"parts": weighed}))]);
+        assert_eq!(world.update(&old, &old), ["deny spec.parts[].weight"]);
+    }
+
+    #[test]
+    fn only_one_who_has_the_stored_object_gets_its_values() {
+        let [mut stored, mut old] = [widget("v1", json!({"size": "l", "region": "eu"})), widget("v1alpha1", json!({}))];
+        stored["metadata"]["uid"] = "unguessable".into();
+        let world = World::new("").storing([stored]);
+        assert_eq!(world.update(&old, &old), [""; 0]);
+        old["metadata"]["uid"] = "unguessable".into();
+        assert_eq!(world.update(&old, &old), ["retry spec.region", "retry spec.tier"]);
+        old["spec"]["size"] = "l".into();
+        assert_eq!(world.update(&old, &old), ["patch spec.region"]);
     }
 
     #[test]

@@ -21,14 +21,31 @@ pub fn judge(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavailable) -
     guessed_from_managed_fields(update, erasable, reason).into_iter().map(Problem::advisory).collect()
 }
 
-/// One problem for each field that a later try could restore or, in `deny` mode, could deny for.
+/// Judges a write to `scale` without the stored object, of which a Scale shows nothing.
+pub fn judge_scale(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavailable) -> Vec<Problem> {
+    let Some(path) = erasable.iter().min_by_key(|path| path.is_under("status")) else { return Vec::new() };
+    let can_wait = matches!(reason, Unavailable::Passing(_)) && is_worth_a_retry(update, path);
+    vec![Problem {
+        gravity: if can_wait { Gravity::Undecided } else { Gravity::Advisory },
+        ..not_known(update, path, reason)
+    }]
+}
+
 fn postponing(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavailable) -> Vec<Problem> {
     erasable
         .iter()
         .filter(|path| has_any(update.case.subject.object, path.parent()))
-        .filter(|path| update.case.mode == Mode::Deny || update.obstacle(path).is_none())
+        .filter(|path| is_worth_a_retry(update, path))
         .map(|path| Problem { gravity: Gravity::Undecided, ..not_known(update, path, reason) })
         .collect()
+}
+
+/// Whether a later try could restore the field, or refuse the write for it.
+fn is_worth_a_retry(update: &Update<'_>, path: &Path<'_>) -> bool {
+    update.case.mode == Mode::Deny
+        || !path.is_under("status")
+        || update.case.subject.is_status_write()
+        || !update.version.has_status
 }
 
 fn guessed_from_managed_fields(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavailable) -> Vec<Problem> {
