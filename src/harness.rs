@@ -3,13 +3,13 @@
 
 use std::net::SocketAddr;
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::routing::{Router, post};
 use tokio_util::sync::CancellationToken;
 
-use crate::admission::{self, Phase, Request, Setting, helm};
+use crate::admission::{self, Access, Call, Phase, Request, Setting, helm};
 use crate::config::Config;
 use crate::manifest;
 use crate::rules::{Bundle, Origin, Pipeline, Placement};
@@ -35,7 +35,7 @@ pub fn review(body: &[u8]) -> anyhow::Result<()> {
     let review = admission::parse(body)?;
     let request = Request::of(&review, EXAMPLES.caller())?;
     for (config, phase) in CONFIGS.iter().flat_map(|config| [(config, Phase::Mutate), (config, Phase::Validate)]) {
-        EXAMPLES.admit(phase, &request, config, Instant::now()).response(&request)?;
+        EXAMPLES.admit(&Call::arriving(phase, Access::Full), &request, config).response(&request)?;
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ mod fix;
 #[doc(hidden)]
 pub mod harness;
 mod json;
+mod keys;
 mod manifest;
 mod metrics;
 mod report;

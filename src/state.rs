@@ -7,6 +7,7 @@ use arc_swap::ArcSwap;
 use tokio::sync::Notify;
 
 use crate::config::Config;
+use crate::keys::Routes;
 use crate::metrics::Metrics;
 use crate::tasks::Tasks;
 use crate::tls::{Certificates, Identity};
@@ -14,6 +15,7 @@ use crate::tls::{Certificates, Identity};
 pub struct State {
     pub config: ArcSwap<Config>,
     pub certificates: Arc<Certificates>,
+    pub routes: Routes,
     pub metrics: Metrics,
     pub tasks: Tasks,
     /// The configuration, the CRDs or the certificate changed, so the registration may have to.
@@ -46,6 +48,7 @@ impl State {
         Arc::new(Self {
             config: ArcSwap::from_pointee(config),
             certificates: Arc::new(Certificates::new(metrics.certificate_expiry.clone())),
+            routes: Routes::default(),
             metrics,
             tasks: Tasks::default(),
             changed: Notify::new(),

@@ -23,9 +23,10 @@ pub use recent::Recent;
 pub use review::{Malformed, Request, parse};
 
 use crate::config::Config;
+use crate::json::Path;
 use crate::rules::accept::{self, ACCEPT};
 use crate::rules::{
-    Action, ActiveRule, Bundle, Caller, Finding, Lookup, Mode, Policy, Subject, UNKNOWN_FIELD, managed_fields,
+    Action, ActiveRule, Bundle, Caller, Finding, Lookup, Mode, Policy, Problem, Subject, UNKNOWN_FIELD, managed_fields,
 };
 use crate::schema::{Crd, intercept};
 
@@ -53,6 +54,28 @@ impl Phase {
     }
 }
 
+/// What the path of a call proves of its caller.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// It is the API server, or this server acts for anybody.
+    Full,
+    /// It may be anybody who has once been shown a gate's URL.
+    Gate,
+}
+
+/// One call of the webhook.
+pub struct Call {
+    pub phase: Phase,
+    pub access: Access,
+    pub arrived: Instant,
+}
+
+impl Call {
+    pub fn arriving(phase: Phase, access: Access) -> Self {
+        Self { phase, access, arrived: Instant::now() }
+    }
+}
+
 /// What we answer to one request.
 #[derive(Debug, Default)]
 pub struct Verdict {
@@ -74,6 +97,21 @@ impl Verdict {
     /// Refuses the write for now, for this one reason.
     fn postponed(reason: Finding, retry_after: Duration) -> Self {
         Self { retry_after: Some(retry_after), ..Self::refused(reason) }
+    }
+
+    /// All that a gate says: whether the write may go on. The call that has the key does the rest.
+    pub fn at_gate(mut self, request: &Request<'_>) -> Self {
+        if self.decision() == Some(Action::Deny) {
+            self.findings.retain(|finding| finding.action == Action::Deny);
+            return self;
+        }
+        if self.patch.is_empty() {
+            return Self::default();
+        }
+        let message = "this write needs a patch, but the call to /mutate has failed.".into();
+        let problem = Problem::new(&Path::default(), message, "If that lasts, look at prunesafe's pods.");
+        let rule = self.findings.first().map_or(UNKNOWN_FIELD, |finding| finding.rule);
+        Self::postponed(Finding::new(rule, Action::Deny, &request.subject(), problem), RETRY_SOON)
     }
 
     /// The sentence that tells how to accept what this verdict refuses, if the writer may.
@@ -103,8 +141,8 @@ pub trait Setting: Send + Sync {
     /// The CRD from memory.
     fn cached_crd(&self, group: &str, plural: &str) -> Option<Arc<Crd>>;
 
-    /// Judges a request that arrived at this time. May block while it asks the cluster.
-    fn admit(&self, phase: Phase, request: &Request<'_>, config: &Config, arrived: Instant) -> Verdict;
+    /// Judges a request. May block while it asks the cluster.
+    fn admit(&self, call: &Call, request: &Request<'_>, config: &Config) -> Verdict;
 
     /// Tells the people who watch the object. Never blocks.
     fn announce(&self, _: &Request<'_>, _: &Verdict, _occurrences: usize) {}
@@ -122,17 +160,17 @@ impl Setting for Bundle {
         self.catalog.by_resource(group, plural).cloned()
     }
 
-    fn admit(&self, phase: Phase, request: &Request<'_>, config: &Config, _: Instant) -> Verdict {
-        admit(phase, request, config, self)
+    fn admit(&self, call: &Call, request: &Request<'_>, config: &Config) -> Verdict {
+        admit(call, request, config, self)
     }
 }
 
 /// Judges one request in one phase.
-pub fn admit(phase: Phase, request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
+pub fn admit(call: &Call, request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
     if !request.is_write() {
         return Verdict::default();
     }
-    let mut verdict = match phase {
+    let mut verdict = match call.phase {
         Phase::Mutate => mutate(request, config, lookup),
         Phase::Validate => validate(request, config, lookup),
     };

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Phase, Request, Verdict, admit, parse};
+use super::{Access, Call, Phase, Request, Verdict, admit, parse};
 use crate::json::Json;
 use crate::rules::testing::World;
 use crate::schema::Gvk;
@@ -27,5 +27,5 @@ pub fn with_verdict<T>(
     .to_string();
     let tree = parse(body.as_bytes()).unwrap();
     let request = Request::of(&tree, world.caller).unwrap();
-    inspect(&request, admit(phase, &request, &world.config, world))
+    inspect(&request, admit(&Call::arriving(phase, Access::Full), &request, &world.config, world))
 }

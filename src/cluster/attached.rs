@@ -1,14 +1,13 @@
 //! The webhook's setting when it is attached to a cluster.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use super::api::Api;
 use super::events::Events;
 use super::lookup::{Live, Reads};
 use super::rights::Rights;
 use super::schemas::Schemas;
-use crate::admission::{self, Pacer, Phase, Request, Setting, Verdict};
+use crate::admission::{self, Access, Call, Pacer, Phase, Request, Setting, Verdict};
 use crate::config::Config;
 use crate::rules::Caller;
 use crate::schema::Crd;
@@ -45,11 +44,13 @@ impl Setting for Cluster {
         self.schemas.catalog.load().by_resource(group, plural).cloned()
     }
 
-    fn admit(&self, phase: Phase, request: &Request<'_>, config: &Config, arrived: Instant) -> Verdict {
-        // The rest is for the way here and the way back.
-        let patience = Duration::from_secs(config.registration.timeout_seconds.into()) * 3 / 5;
-        let verdict = admission::admit(phase, request, config, &Live::new(self, request, arrived + patience));
-        self.pacer.review(phase, request, verdict, arrived)
+    fn admit(&self, call: &Call, request: &Request<'_>, config: &Config) -> Verdict {
+        let verdict = admission::admit(call, request, config, &Live::new(self, call, request, config));
+        // A gate admits no repair, so it has no loop to slow.
+        if call.access == Access::Gate && call.phase == Phase::Mutate {
+            return verdict;
+        }
+        self.pacer.review(call.phase, request, verdict, call.arrived)
     }
 
     fn announce(&self, request: &Request<'_>, verdict: &Verdict, occurrences: usize) {

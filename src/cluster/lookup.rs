@@ -12,7 +12,8 @@ use tokio::sync::Semaphore;
 use super::api::{Api, CRDS, Collection, Error, NAMESPACES, OPENAPI, SERVICE_ACCOUNTS, View};
 use super::shared_reads::SharedReads;
 use super::{Cluster, schemas};
-use crate::admission::Request;
+use crate::admission::{Access, Call, Request};
+use crate::config::Config;
 use crate::json::Json;
 use crate::rules::{Lookup, Revision, Unavailable};
 use crate::schema::{Crd, Gvk, Kinds, Node, Version};
@@ -66,6 +67,7 @@ pub struct Live<'a> {
     cluster: &'a Cluster,
     request: &'a Request<'a>,
     deadline: Instant,
+    access: Access,
     crds: Memo<Option<Arc<Crd>>>,
     builtins: Memo<Arc<Kinds>>,
     objects: Memo<Option<Arc<str>>>,
@@ -74,9 +76,18 @@ pub struct Live<'a> {
 }
 
 impl<'a> Live<'a> {
-    pub fn new(cluster: &'a Cluster, request: &'a Request<'a>, deadline: Instant) -> Self {
+    pub fn new(cluster: &'a Cluster, call: &Call, request: &'a Request<'a>, config: &Config) -> Self {
+        let (access, deadline) = (call.access, call.arrived + config.registration.patience());
         let (crds, builtins, objects, namespaces, service_accounts) = Default::default();
-        Self { cluster, request, deadline, crds, builtins, objects, namespaces, service_accounts }
+        Self { cluster, request, deadline, access, crds, builtins, objects, namespaces, service_accounts }
+    }
+
+    /// Fails at a gate, whose caller may not learn the names of other objects.
+    fn may_name_others(&self) -> Result<(), Unavailable> {
+        match self.access {
+            Access::Full => Ok(()),
+            Access::Gate => Err(Unavailable::Lasting("a gate does not look at other objects".into())),
+        }
     }
 
     /// Asks, waits until the deadline, and counts the outcome under `topic`. Few reviews need the
@@ -171,11 +182,13 @@ impl Lookup for Live<'_> {
     }
 
     fn each_stored(&self, crd: &Crd, version: &Version, visit: &mut dyn FnMut(&Json<'_>)) -> Result<(), Unavailable> {
+        self.may_name_others()?;
         let (collection, pages) = (Collection::of(crd, version), ListParams::default().limit(PAGE_SIZE));
         self.ask("list", collection, || self.cluster.api.list(collection, View::Whole, pages, visit)).map(drop)
     }
 
     fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {
+        self.may_name_others()?;
         self.namespaces.get_or(name.to_owned(), |key| {
             let read = self.cluster.api.read(&NAMESPACES.named(name), View::Metadata);
             let exists = async move { Ok(read.await?.is_some()) };
@@ -184,6 +197,7 @@ impl Lookup for Live<'_> {
     }
 
     fn service_account_homes(&self, name: &str, expected: &str) -> Result<Vec<String>, Unavailable> {
+        self.may_name_others()?;
         self.service_accounts.get_or(format!("{:?}", (name, expected)), |key| {
             let read = read_homes(self.cluster.api.clone(), name.to_owned(), expected.to_owned());
             self.ask("service-account", SERVICE_ACCOUNTS, || self.cluster.reads.service_accounts.fresh(key, read))

@@ -1,6 +1,7 @@
 //! The configuration file's keys. Their doc comments become the JSON Schema's descriptions.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -70,8 +71,9 @@ pub struct Intercept {
 #[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Registration {
-    /// What becomes of a write when the webhook does not answer. Intercepted groups always fail.
-    pub failure_policy: FailurePolicy,
+    /// What becomes of a write when the webhook does not answer. Unless given, only those fail that could erase a
+    /// stored field. Intercepted groups always fail.
+    pub failure_policy: Option<FailurePolicy>,
     /// How long the API server waits for an answer.
     #[schemars(range(min = 1, max = 30))]
     pub timeout_seconds: u8,
@@ -81,7 +83,14 @@ pub struct Registration {
 
 impl Default for Registration {
     fn default() -> Self {
-        Self { failure_policy: FailurePolicy::Ignore, timeout_seconds: 5, wildcard_rules: true }
+        Self { failure_policy: None, timeout_seconds: 5, wildcard_rules: true }
+    }
+}
+
+impl Registration {
+    /// How long a review may take. The rest of the timeout is for the way here and the way back.
+    pub fn patience(&self) -> Duration {
+        Duration::from_secs(self.timeout_seconds.into()) * 3 / 5
     }
 }
 

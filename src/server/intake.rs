@@ -29,6 +29,8 @@ const SMALLEST_SHARE_BYTES: usize = 1 << 20;
 /// Why a request gets an HTTP error in place of a verdict.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
+    #[error("this server acts only for its API server, at the path that it has registered")]
+    Stranger,
     #[error("the body is larger than {} MiB", MAX_BODY_BYTES >> 20)]
     TooLarge,
     #[error("the body has more than {MAX_TOKENS} keys and values")]
@@ -47,6 +49,7 @@ impl Refusal {
     /// The HTTP status, and the reason as metrics spell it.
     pub fn status(&self) -> (StatusCode, &'static str) {
         match self {
+            Self::Stranger => (StatusCode::FORBIDDEN, "stranger"),
             Self::TooLarge | Self::TooManyTokens => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
             Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, "too-slow"),
             Self::CutOff | Self::Malformed(_) => (StatusCode::BAD_REQUEST, "malformed"),

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::extract::State as Shared;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{Router, post};
 
 use super::intake::{Intake, Refusal};
 use super::repeats::Repeats;
-use crate::admission::{self, Phase, Request, Setting, Verdict, helm};
+use crate::admission::{self, Access, Call, Phase, Request, Setting, Verdict, helm};
 use crate::audit::{Record, Sink};
 use crate::config::{Config, FailurePolicy};
 use crate::rules::Action;
@@ -46,18 +46,26 @@ impl Webhook {
     }
 
     pub fn router(self) -> Router {
-        let route =
-            |phase| post(async move |Shared(webhook): Shared<Arc<Self>>, body: Body| webhook.review(phase, body).await);
-        Router::new()
-            .route("/validate", route(Phase::Validate))
-            .route("/mutate", route(Phase::Mutate))
+        let mut router = Router::new();
+        for phase in [Phase::Validate, Phase::Mutate] {
+            let handler = post(async move |Shared(webhook): Shared<Arc<Self>>, uri: Uri, body: Body| {
+                webhook.review(phase, uri.path().splitn(3, '/').nth(2).unwrap_or_default(), body).await
+            });
+            let path = format!("/{}", phase.name());
+            router = router.route(&path, handler.clone()).route(&format!("{path}/{{key}}"), handler);
+        }
+        router
             .fallback(async || (StatusCode::NOT_FOUND, "post an AdmissionReview to /validate or /mutate\n"))
             .with_state(Arc::new(self))
     }
 
-    async fn review(&self, phase: Phase, body: Body) -> Response {
-        let started = Instant::now();
-        let mut response = self.try_review(phase, body, started).await.unwrap_or_else(|refusal| self.refuse(&refusal));
+    async fn review(&self, phase: Phase, key: &str, body: Body) -> Response {
+        // Before the body is read, so that a stranger cannot take the memory for it either.
+        let answer = match self.state.routes.access(key) {
+            Some(access) => self.try_review(Call::arriving(phase, access), body).await,
+            None => Err(Refusal::Stranger),
+        };
+        let mut response = answer.unwrap_or_else(|refusal| self.refuse(&refusal));
         // Moves the API server to another replica while this one can still answer.
         if self.state.stopping.is_reached() {
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
@@ -65,7 +73,7 @@ impl Webhook {
         response
     }
 
-    async fn try_review(&self, phase: Phase, body: Body, started: Instant) -> Result<Response, Refusal> {
+    async fn try_review(&self, call: Call, body: Body) -> Result<Response, Refusal> {
         let body = self.intake.receive(body).await?;
         let review = block_in_place_if(body.is_heavy(), || admission::parse(&body.bytes))?;
         let mut request = Request::of(&review, self.setting.caller())?;
@@ -75,12 +83,12 @@ impl Webhook {
             request.gvk.kind = &crd.kind;
         }
         let mut unpacking = None;
-        if phase == Phase::Validate
+        if call.phase == Phase::Validate
             && let Some(bytes) = helm::working_memory(&request)
         {
             unpacking = Some(self.intake.reserve_for_unpacking(bytes).await?);
         }
-        Ok(block_in_place_if(body.is_heavy() || unpacking.is_some(), || self.answer(phase, &request, started)))
+        Ok(block_in_place_if(body.is_heavy() || unpacking.is_some(), || self.answer(&call, &request)))
     }
 
     fn refuse(&self, refusal: &Refusal) -> Response {
@@ -90,32 +98,33 @@ impl Webhook {
         (status, format!("{refusal}\n")).into_response()
     }
 
-    fn answer(&self, phase: Phase, request: &Request<'_>, started: Instant) -> Response {
+    fn answer(&self, call: &Call, request: &Request<'_>) -> Response {
         let config = self.state.config.load();
-        let judged = catch_unwind(AssertUnwindSafe(|| self.judge(phase, request, &config, started)));
+        let judged = catch_unwind(AssertUnwindSafe(|| self.judge(call, request, &config)));
         let (decision, response) = match judged {
             Ok(Ok((decision, response))) => (decision, Ok(response)),
-            _ => ("error", request.failure_response(self.fails_closed(request, &config))),
+            _ => ("error", request.failure_response(self.fails_closed(call, request, &config))),
         };
-
-        let phase = ("phase", phase.name());
+        let phase = ("phase", if call.access == Access::Gate { "gate" } else { call.phase.name() });
         self.state.metrics.requests.get_or_create(&[phase, ("decision", decision)]).inc();
-        self.state.metrics.duration.get_or_create(&[phase]).observe(started.elapsed().as_secs_f64());
+        self.state.metrics.duration.get_or_create(&[phase]).observe(call.arrived.elapsed().as_secs_f64());
         response.map_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response(), json_response)
     }
 
     /// Gives the decision as metrics spell it, and the response.
     fn judge(
         &self,
-        phase: Phase,
+        call: &Call,
         request: &Request<'_>,
         config: &Config,
-        started: Instant,
     ) -> serde_json::Result<(&'static str, Vec<u8>)> {
-        let verdict = self.setting.admit(phase, request, config, started);
+        let mut verdict = self.setting.admit(call, request, config);
+        if call.access == Access::Gate {
+            verdict = verdict.at_gate(request);
+        }
         let response = verdict.response(request)?;
-        if !verdict.findings.is_empty() {
-            self.report(request, &verdict, config, started);
+        if call.access == Access::Full && !verdict.findings.is_empty() {
+            self.report(request, &verdict, config, call.arrived);
         }
         let decision =
             if verdict.retry_after.is_some() { "retry" } else { verdict.decision().map_or("allow", Action::name) };
@@ -123,9 +132,10 @@ impl Webhook {
     }
 
     /// Whether the API server would refuse this write if we did not answer.
-    fn fails_closed(&self, request: &Request<'_>, config: &Config) -> bool {
+    fn fails_closed(&self, call: &Call, request: &Request<'_>, config: &Config) -> bool {
         let crd = self.setting.cached_crd(request.gvk.group, request.resource);
-        config.registration.failure_policy == FailurePolicy::Fail
+        call.access == Access::Gate
+            || config.registration.failure_policy == Some(FailurePolicy::Fail)
             || config.interception(request.gvk.group, crd.as_deref()).needs_guard()
     }
 
@@ -215,7 +225,7 @@ mod tests {
             None
         }
 
-        fn admit(&self, _: Phase, request: &Request<'_>, _: &Config, _: Instant) -> Verdict {
+        fn admit(&self, _: &Call, request: &Request<'_>, _: &Config) -> Verdict {
             assert_ne!(request.uid, "fatal");
             Verdict::default()
         }
@@ -228,12 +238,13 @@ mod tests {
                 State::new(Config::parse(format!("registration: {{failurePolicy: {policy}}}").as_bytes()).unwrap());
             let audit =
                 Sink::start(tempfile::tempfile().unwrap(), crate::audit::Totals::default(), &state.tasks).unwrap();
+            state.routes.serve([String::new()], Instant::now());
             let webhook = Webhook::new(state, Arc::new(Buggy), audit, Duration::from_secs(10));
             let review = async |uid| {
                 let request = json!({"uid": uid, "operation": "CREATE", "kind": {"kind": "A"}, "object": {}});
                 let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
                     .to_string();
-                let response = webhook.review(Phase::Validate, body.into()).await.into_body();
+                let response = webhook.review(Phase::Validate, "", body.into()).await.into_body();
                 serde_json::from_slice::<Value>(&axum::body::to_bytes(response, 4096).await.unwrap()).unwrap()["response"].take()
             };
             let failed = review("fatal").await;

@@ -71,12 +71,13 @@ impl Serve {
                 cluster = Cluster::connect(api, state.clone()) => cluster,
                 outcome = until_stopped(&signalled, &state) => return outcome,
             };
-            let registration = Registration::new(self.name.clone(), endpoint, cluster.clone());
+            let registration = Registration::new(self.name.clone(), endpoint, cluster.clone())?;
             (cluster, Some(state.tasks.spawn("registration", registration.maintain(signalled.clone()))), None)
         } else {
             let mut bundle = Bundle::default();
             crd_files::load(&self.crds, &mut bundle)?;
             state.metrics.schemas_loaded.set(bundle.catalog.iter().count().try_into()?);
+            state.routes.serve([String::new()], std::time::Instant::now());
             state.registered.reach();
             let ca_file = self.print_sample(&bundle, &https, &state);
             (Arc::new(bundle), None, ca_file)

@@ -60,8 +60,9 @@ impl Configuration {
         }
     }
 
-    pub fn has_annotation(&self, key: &str) -> bool {
-        self.metadata.annotations.as_ref().and_then(|annotations| annotations.get(key)).is_some_and(|it| it == "true")
+    /// Empty if there is none.
+    pub fn annotation(&self, key: &str) -> &str {
+        self.metadata.annotations.as_ref().and_then(|annotations| annotations.get(key)).map_or("", String::as_str)
     }
 
     pub fn is_owned_by_chart(&self) -> bool {

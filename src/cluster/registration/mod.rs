@@ -2,6 +2,7 @@
 //! and does it.
 
 mod configuration;
+mod key;
 mod plan;
 mod selection;
 mod trust;
@@ -22,18 +23,22 @@ use super::interception::{self, Mandate};
 use super::lease::Election;
 use super::retry::Failures;
 use super::{Cluster, Installation};
-use crate::admission::Phase;
+use crate::admission::{Access, Phase};
 use crate::config::Config;
 use crate::state::State;
 use crate::tls::Identity;
 use configuration::{Configuration, Webhook};
+use key::SharedKey;
 use plan::{LastWrite, SWITCHED_OFF, Step, Wanted};
 use trust::Trust;
+use webhooks::Addresses;
 
 const INTERVAL: Duration = Duration::from_secs(5);
 const INTERVAL_WHILE_WAITING: Duration = Duration::from_millis(500);
 /// Gathers a burst of changes into one write, and bounds our side of a fight with an editor.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+/// For every API server and every replica to notice a change of the configurations.
+const SETTLING: Duration = Duration::from_secs(3);
 const PHASES: [Phase; 2] = [Phase::Validate, Phase::Mutate];
 
 /// Where the API server finds us.
@@ -50,8 +55,8 @@ impl Endpoint {
         }
     }
 
-    fn client_config(&self, phase: Phase) -> WebhookClientConfig {
-        let path = format!("/{}", phase.name());
+    fn client_config(&self, phase: Phase, key: &str) -> WebhookClientConfig {
+        let path = format!("/{}/{key}", phase.name());
         match self {
             Self::Url(url) => {
                 WebhookClientConfig { url: Some(format!("{}{path}", url.trim_end_matches('/'))), ..Default::default() }
@@ -76,12 +81,13 @@ pub struct Registration {
     is_leader: bool,
     is_off: bool,
     trust: Trust,
+    key: SharedKey,
     last_writes: HashMap<Phase, LastWrite>,
 }
 
 impl Registration {
-    pub fn new(name: String, endpoint: Endpoint, cluster: Arc<Cluster>) -> Self {
-        Self {
+    pub fn new(name: String, endpoint: Endpoint, cluster: Arc<Cluster>) -> anyhow::Result<Self> {
+        Ok(Self {
             name,
             election: endpoint.installation().cloned().map(Election::new),
             endpoint,
@@ -90,8 +96,9 @@ impl Registration {
             is_leader: false,
             is_off: false,
             trust: Trust::default(),
+            key: SharedKey::generate()?,
             last_writes: HashMap::new(),
-        }
+        })
     }
 
     /// Runs until `stop`, then hands over to another replica or, outside a cluster, cleans up.
@@ -135,20 +142,30 @@ impl Registration {
     /// Brings both configurations up to date, and gives the time until the next round.
     async fn reconcile(&mut self, config: &Config) -> anyhow::Result<Duration> {
         let Some(identity) = self.state.certificates.newest() else { return Ok(INTERVAL) };
+        let mut live = self.read().await?;
+        self.key.follow(&live, &self.state.routes, Instant::now());
+        // Replicas that know of no key would turn the API server away, so they keep the registration while any of them is
+        // left. Unless that leaves this one unable to serve.
+        let goes_last = key::is_registered_without_key(&live) && trust::is_trusted(&live, &identity);
         let is_leader = match &mut self.election {
-            Some(election) => election.hold(&self.cluster.api).await?,
+            Some(election) => election.hold(&self.cluster.api, goes_last).await?,
             None => true,
         };
-        let mut live = self.read().await?;
         self.note_switch(plan::is_switched_off(&live));
         if is_leader && !self.is_leader && self.election.is_some() {
             tracing::info!("this replica now writes the registration");
             live.iter().flatten().for_each(|configuration| self.trust.inherit(configuration));
         }
         self.is_leader = is_leader;
+        // Beside a cluster, there is no other replica to wait for.
+        let awaits_others = self.election.is_some() && !self.key.may_be_registered(&live, Instant::now());
         if is_leader {
             for (phase, live) in PHASES.into_iter().zip(&mut live) {
-                let webhooks = if self.is_off { Vec::new() } else { self.webhooks(phase, config, &identity) };
+                let webhooks = match live {
+                    _ if self.is_off => Vec::new(),
+                    Some(live) if awaits_others => live.webhooks.clone(),
+                    _ => self.webhooks(phase, config, &identity),
+                };
                 self.execute(phase, webhooks, live).await?;
             }
         }
@@ -158,7 +175,7 @@ impl Registration {
         if is_served && self.state.registered.reach() {
             tracing::info!(name = self.name, "registered");
         }
-        Ok(if is_served { INTERVAL } else { INTERVAL_WHILE_WAITING })
+        Ok(if is_served && !awaits_others { INTERVAL } else { INTERVAL_WHILE_WAITING })
     }
 
     async fn read(&self) -> anyhow::Result<[Option<Configuration>; 2]> {
@@ -177,8 +194,11 @@ impl Registration {
     fn webhooks(&mut self, phase: Phase, config: &Config, identity: &Identity) -> Vec<Webhook> {
         let serving = self.state.certificates.serving();
         let ca_bundle = self.trust.bundle(serving.as_deref().into_iter().chain([identity]), Instant::now());
-        let client_config = WebhookClientConfig { ca_bundle: Some(ca_bundle), ..self.endpoint.client_config(phase) };
-        webhooks::derive(phase, config, &self.cluster.schemas.catalog.load(), &client_config)
+        let [keyed, gate] = [Access::Full, Access::Gate].map(|access| WebhookClientConfig {
+            ca_bundle: Some(ca_bundle.clone()),
+            ..self.endpoint.client_config(phase, &self.key.current.segment(access))
+        });
+        webhooks::derive(phase, config, &self.cluster.schemas.catalog.load(), &Addresses { keyed, gate })
     }
 
     /// Carries out the plan for one configuration, and leaves in `live` what is stored afterwards.
@@ -189,7 +209,8 @@ impl Registration {
         live: &mut Option<Configuration>,
     ) -> anyhow::Result<()> {
         let (api, installation) = (&self.cluster.api, self.endpoint.installation());
-        let wanted = Wanted { name: &self.name, webhooks: &webhooks, is_owned_by_chart: installation.is_some() };
+        let key = &self.key.current.segment(Access::Full);
+        let wanted = Wanted { name: &self.name, webhooks: &webhooks, key, is_owned_by_chart: installation.is_some() };
         match plan::step(&wanted, live.as_ref(), self.last_writes.get(&phase)) {
             Step::Keep => {}
             Step::LeaveToChart => {

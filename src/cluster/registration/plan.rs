@@ -1,6 +1,7 @@
 //! Decides what to do about one webhook configuration. Nothing here does I/O.
 
 use super::configuration::{Configuration, Webhook};
+use super::key::KEY_ANNOTATION;
 
 /// The emergency switch. While either configuration has this annotation, both stay empty.
 pub const SWITCHED_OFF: &str = "prunesafe.dev/disabled";
@@ -11,6 +12,7 @@ const AKS_HANDS_OFF: &str = "admissions.enforcer/disabled";
 pub struct Wanted<'a> {
     pub name: &'a str,
     pub webhooks: &'a [Webhook],
+    pub key: &'a str,
     pub is_owned_by_chart: bool,
 }
 
@@ -30,24 +32,26 @@ pub enum Step {
 }
 
 pub fn is_switched_off(live: &[Option<Configuration>]) -> bool {
-    live.iter().flatten().any(|configuration| configuration.has_annotation(SWITCHED_OFF))
+    live.iter().flatten().any(|configuration| configuration.annotation(SWITCHED_OFF) == "true")
 }
 
 /// Compares what is wanted with what the cluster has, and says what to do.
 pub fn step(wanted: &Wanted<'_>, live: Option<&Configuration>, last_write: Option<&LastWrite>) -> Step {
+    let annotations = [(AKS_HANDS_OFF, "true"), (KEY_ANNOTATION, wanted.key)];
     if let Some(live) = live {
         if live.is_owned_by_chart() && !wanted.is_owned_by_chart {
             return Step::LeaveToChart;
         }
         let has_webhooks = last_write.is_some_and(|last| last.sent == wanted.webhooks && last.stored == live.webhooks);
-        if has_webhooks && live.has_annotation(AKS_HANDS_OFF) && live.is_owned_by_chart() == wanted.is_owned_by_chart {
+        let has_annotations = annotations.iter().all(|(name, value)| live.annotation(name) == *value);
+        if has_webhooks && has_annotations && live.is_owned_by_chart() == wanted.is_owned_by_chart {
             return Step::Keep;
         }
     }
     let mut metadata = live.map(|live| live.metadata.clone()).unwrap_or_default();
     metadata.name = Some(wanted.name.to_owned());
     metadata.labels.get_or_insert_default().insert("app.kubernetes.io/managed-by".into(), "prunesafe".into());
-    metadata.annotations.get_or_insert_default().insert(AKS_HANDS_OFF.into(), "true".into());
+    metadata.annotations.get_or_insert_default().extend(annotations.map(|(name, value)| (name.into(), value.into())));
     Step::Write(Box::new(Configuration { metadata, webhooks: wanted.webhooks.to_vec() }))
 }
 
@@ -59,7 +63,7 @@ mod tests {
     fn writes_only_when_the_wish_or_the_live_configuration_has_changed() {
         let webhooks = |name: &str| vec![Webhook { name: name.into(), ..Webhook::default() }];
         let (sent, other) = (webhooks("sent"), webhooks("other"));
-        let wanted = |webhooks| Wanted { name: "prunesafe", webhooks, is_owned_by_chart: false };
+        let wanted = |webhooks| Wanted { name: "prunesafe", webhooks, key: "k", is_owned_by_chart: false };
         let Step::Write(created) = step(&wanted(&sent), None, None) else { panic!("nothing is created") };
         let live = Configuration { webhooks: webhooks("with defaults"), ..*created };
         let last = LastWrite { sent: sent.clone(), stored: live.webhooks.clone() };

@@ -62,6 +62,12 @@ pub fn any_of(interests: &[Interest]) -> String {
     joined(clauses, " || ")
 }
 
+/// CEL that holds if any interest's condition does, for the many that share one. It leaves the resources to the rules.
+pub fn any_condition_of(interests: &[Interest]) -> String {
+    let conditions: BTreeSet<_> = interests.iter().map(|it| it.condition.as_deref().unwrap_or("true")).collect();
+    joined(conditions.into_iter().map(String::from), " || ")
+}
+
 /// Joins CEL terms with an operator. Each term stands in parentheses, so that an `||` in one cannot escape.
 fn joined(terms: impl IntoIterator<Item = String>, operator: &str) -> String {
     terms.into_iter().map(|term| format!("({term})")).collect::<Vec<_>>().join(operator)

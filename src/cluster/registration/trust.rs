@@ -7,14 +7,13 @@ use std::time::{Duration, Instant};
 use k8s_openapi::ByteString;
 use rustls::pki_types::CertificateDer;
 
+use super::SETTLING;
 use super::configuration::Configuration;
 use crate::tls::{Certificates, Identity, certificates_in, to_pem};
 
 /// A CA stays published this long after we have stopped using it. Other replicas may still be
 /// waiting for the kubelet to update their files.
 const RETIREMENT: Duration = Duration::from_mins(10);
-/// For every API server to notice a new bundle.
-const SETTLING: Duration = Duration::from_secs(3);
 
 /// The CAs that the API server is told to trust.
 #[derive(Default)]
@@ -48,11 +47,7 @@ impl Trust {
         identity: &Arc<Identity>,
         certificates: &Certificates,
     ) -> bool {
-        let trusts = |configuration: &Configuration| {
-            bundles(configuration).all(|bundle| identity.authorities.iter().all(|it| bundle.contains(it)))
-        };
-        let is_trusted = configurations.iter().all(|configuration| configuration.as_ref().is_some_and(trusts));
-        if !is_trusted {
+        if !is_trusted(configurations, identity) {
             self.settling = None;
             return false;
         }
@@ -72,6 +67,14 @@ impl Trust {
             }
         }
     }
+}
+
+/// Whether both configurations exist, and name the identity's CAs.
+pub fn is_trusted(configurations: &[Option<Configuration>], identity: &Identity) -> bool {
+    let trusts = |configuration: &Configuration| {
+        bundles(configuration).all(|bundle| identity.authorities.iter().all(|it| bundle.contains(it)))
+    };
+    configurations.iter().all(|configuration| configuration.as_ref().is_some_and(trusts))
 }
 
 fn bundles(configuration: &Configuration) -> impl Iterator<Item = Vec<CertificateDer<'static>>> {

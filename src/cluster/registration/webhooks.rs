@@ -6,7 +6,10 @@
 //! | --- | --- |
 //! | the first | built-in kinds, and writes that meet a condition |
 //! | `-by-kind` | custom kinds by their rules alone, as one CEL expression could not name thousands |
-//! | `-intercepted` | everything in intercepted groups, and it fails closed |
+//! | `-intercepted` | everything in intercepted groups |
+//!
+//! All of these fail open. One that is to fail closed is followed by its [gate](crate::keys), and by default there is
+//! one gate for the writes that could erase a field.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +17,7 @@ use k8s_openapi::api::admissionregistration::v1::{MatchCondition, WebhookClientC
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
 use super::configuration::Webhook;
-use super::selection::{any_of, rules};
+use super::selection::{any_condition_of, any_of, rules};
 use crate::admission::{Phase, helm};
 use crate::cluster::api::CRDS;
 use crate::config::{Config, FailurePolicy};
@@ -23,8 +26,14 @@ use crate::schema::intercept::FIELD_MANAGER;
 use crate::schema::{Catalog, builtin};
 use crate::text::is_dns_label;
 
+/// Where the API server is to call.
+pub struct Addresses {
+    pub keyed: WebhookClientConfig,
+    pub gate: WebhookClientConfig,
+}
+
 /// The entries of one of the two webhook configurations.
-pub fn derive(phase: Phase, config: &Config, catalog: &Catalog, client_config: &WebhookClientConfig) -> Vec<Webhook> {
+pub fn derive(phase: Phase, config: &Config, catalog: &Catalog, addresses: &Addresses) -> Vec<Webhook> {
     let guarded_crds = catalog.iter().filter(|crd| config.interception(&crd.group, Some(crd)).needs_guard());
     let intercepted: BTreeSet<_> = config.intercepted_groups.iter().chain(guarded_crds.map(|crd| &crd.group)).collect();
 
@@ -39,8 +48,8 @@ pub fn derive(phase: Phase, config: &Config, catalog: &Catalog, client_config: &
     let (conditional, by_kind): (Vec<_>, Vec<_>) =
         interests.into_iter().partition(|interest| interest.condition.is_some() || builtin::is_group(&interest.group));
 
-    let entry = Entry { phase, config, client_config };
-    let failure_policy = config.registration.failure_policy;
+    let entry = Entry { phase, config, addresses };
+    let failure_policy = config.registration.failure_policy.unwrap_or(FailurePolicy::Ignore);
     let mut webhooks = Vec::new();
     if !conditional.is_empty() {
         let mut conditions = vec![condition("a-rule-can-act", any_of(&conditional))];
@@ -61,6 +70,14 @@ pub fn derive(phase: Phase, config: &Config, catalog: &Catalog, client_config: &
     let fail_closed = intercepted_interests(phase, config, &intercepted);
     let conditions = vec![condition("a-rule-can-act", any_of(&fail_closed))];
     webhooks.extend(entry.build("-intercepted", &fail_closed, FailurePolicy::Fail, conditions));
+
+    // A gate here sees the object as it would be stored, so it also notices a call to `/mutate` that has failed.
+    if phase == Phase::Validate && config.registration.failure_policy.is_none() {
+        let mut destructive = config.policy.destructive_interests(catalog);
+        destructive.retain(|interest| !intercepted.contains(&interest.group));
+        let conditions = vec![condition("could-erase-a-field", any_condition_of(&destructive))];
+        webhooks.extend(entry.gate("-erasure", &destructive, conditions));
+    }
     webhooks
 }
 
@@ -96,18 +113,36 @@ fn intercepted_interests(phase: Phase, config: &Config, groups: &BTreeSet<&Strin
 struct Entry<'a> {
     phase: Phase,
     config: &'a Config,
-    client_config: &'a WebhookClientConfig,
+    addresses: &'a Addresses,
 }
 
 impl Entry<'_> {
-    /// Builds one webhook entry. `None` if there is nothing to select.
+    /// Builds an entry and, if it is to fail closed, its gate. There is neither if there is nothing to select.
     fn build(
         &self,
         suffix: &str,
         interests: &[Interest],
         failure_policy: FailurePolicy,
-        mut conditions: Vec<MatchCondition>,
-    ) -> Option<Webhook> {
+        conditions: Vec<MatchCondition>,
+    ) -> Vec<Webhook> {
+        let mut entries = Vec::from_iter(self.keyed(suffix, interests, conditions.clone()));
+        if failure_policy == FailurePolicy::Fail {
+            entries.extend(self.gate(suffix, interests, conditions));
+        }
+        entries
+    }
+
+    fn gate(&self, suffix: &str, interests: &[Interest], mut conditions: Vec<MatchCondition>) -> Option<Webhook> {
+        conditions
+            .push(condition("not-being-deleted", "object == null || !has(object.metadata.deletionTimestamp)".into()));
+        Some(Webhook {
+            client_config: self.addresses.gate.clone(),
+            failure_policy: Some(FailurePolicy::Fail.name().into()),
+            ..self.keyed(&format!("{suffix}-gate"), interests, conditions)?
+        })
+    }
+
+    fn keyed(&self, suffix: &str, interests: &[Interest], mut conditions: Vec<MatchCondition>) -> Option<Webhook> {
         if interests.is_empty() {
             return None;
         }
@@ -118,18 +153,15 @@ impl Entry<'_> {
             cel(FIELD_MANAGER)
         );
         conditions.push(condition("not-our-own-or-the-api-servers", is_foreign));
-        if failure_policy == FailurePolicy::Fail {
-            conditions.push(condition("not-being-deleted", "!has(object.metadata.deletionTimestamp)".into()));
-        }
         Some(Webhook {
             name: format!("{}{suffix}.prunesafe.dev", self.phase.name()),
-            client_config: self.client_config.clone(),
+            client_config: self.addresses.keyed.clone(),
             rules: Some(rules(interests)),
             match_policy: Some("Exact".into()),
             match_conditions: Some(conditions),
             namespace_selector: Some(namespace_selector(self.config)),
             object_selector: None,
-            failure_policy: Some(failure_policy.name().into()),
+            failure_policy: Some(FailurePolicy::Ignore.name().into()),
             timeout_seconds: Some(self.config.registration.timeout_seconds.into()),
             side_effects: "NoneOnDryRun".into(),
             admission_review_versions: vec!["v1".into()],

@@ -56,6 +56,11 @@ pub trait Rule: Send + Sync {
         self.interests(catalog)
     }
 
+    /// The writes that could destroy stored data, and so must not pass while no replica answers.
+    fn destructive_interests(&self, _: &Catalog) -> Vec<Interest> {
+        Vec::new()
+    }
+
     /// The mode for this subject, if an option weakens the rule's own.
     fn mode_for(&self, _: &Subject<'_>, mode: Mode) -> Mode {
         mode

@@ -149,6 +149,12 @@ impl Policy {
         self.rules.iter().flat_map(|active| active.rule.interests(catalog)).collect()
     }
 
+    /// The writes that must not pass unjudged. A rule that would refuse none of them has none.
+    pub fn destructive_interests(&self, catalog: &Catalog) -> Vec<Interest> {
+        let enforcing = self.rules.iter().filter(|active| active.mode >= Mode::Patch);
+        enforcing.flat_map(|active| active.rule.destructive_interests(catalog)).collect()
+    }
+
     /// The writes that `/mutate` must be sent, to repair them or to deny them early.
     pub fn mutating_interests(&self, catalog: &Catalog) -> Vec<Interest> {
         let mut interests = Vec::new();

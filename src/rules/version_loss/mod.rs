@@ -5,6 +5,7 @@
 
 mod align;
 mod erasure;
+mod selection;
 mod unread;
 
 use std::collections::HashSet;
@@ -12,7 +13,7 @@ use std::collections::HashSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Applied, Basis, Case, Descriptor, Evidence, Gravity, Interest, Mode, Operations, Problem, Rule};
+use super::{Applied, Basis, Case, Descriptor, Evidence, Gravity, Interest, Mode, Problem, Rule};
 use crate::json::Json;
 use crate::schema::{Catalog, Crd, Gvk, Version, only_in};
 
@@ -58,37 +59,20 @@ impl Rule for VersionLoss {
     }
 
     fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
-        let differing = served_versions(catalog).filter(|(_, version)| version.overflows || version.erases);
-        differing.map(|(crd, version)| in_version(crd, version)).collect()
+        selection::lossy(catalog)
     }
 
     fn repair_interests(&self, catalog: &Catalog) -> Vec<Interest> {
-        let mut interests = self.interests(catalog);
-        for interest in &mut interests {
-            interest.subresources.retain(|subresource| *subresource != "scale");
-        }
-        interests
+        selection::repairable(catalog)
+    }
+
+    fn destructive_interests(&self, catalog: &Catalog) -> Vec<Interest> {
+        selection::erasing(catalog)
     }
 }
 
 fn requested_version<'a>(case: &Case<'a>) -> Option<(&'a Crd, &'a Version)> {
     case.crd.and_then(|crd| Some((crd, crd.version(case.subject.gvk.version)?)))
-}
-
-fn served_versions(catalog: &Catalog) -> impl Iterator<Item = (&Crd, &Version)> {
-    catalog.iter().flat_map(|crd| crd.served().map(move |version| (&**crd, version)))
-}
-
-/// The writes through this version that can lose a field.
-fn in_version(crd: &Crd, version: &Version) -> Interest {
-    let subresources = [("status", version.has_status), ("scale", version.has_scale && version.erases)];
-    Interest {
-        version: version.name.clone(),
-        subresources: subresources.into_iter().filter_map(|(name, is_wanted)| is_wanted.then_some(name)).collect(),
-        // A create has nothing to erase.
-        operations: if version.overflows { Operations::Both } else { Operations::Update },
-        ..Interest::in_kind(crd)
-    }
 }
 
 /// The written fields that this version has and the storage version drops.
