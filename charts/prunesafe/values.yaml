@@ -9,8 +9,9 @@ image:
 imagePullSecrets: []
 
 rbac:
-  # API groups whose objects prunesafe may read. It needs that to restore a field that an old
-  # version would erase, and to count the objects that use a field which a CRD update removes.
+  # prunesafe reads custom resources, to restore a field that an old version would erase and to count
+  # the objects that a CRD's update or deletion would harm. Unless you list API groups here, it reads
+  # those of every CRD. If you do, it reads only these, and cannot protect the others.
   readGroups: []
 
 # Seats of its own in the API server, so that its reads never queue behind the writes that wait for it.

@@ -26,10 +26,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Starts watching CRDs, and returns once all are known.
-    pub async fn connect(api: Api, state: Arc<State>) -> Arc<Self> {
+    /// Starts watching CRDs, and returns once all are known. `has_read_role` says that we grant ourselves the
+    /// right to read their objects.
+    pub async fn connect(api: Api, state: Arc<State>, has_read_role: bool) -> Arc<Self> {
         let schemas = Schemas::watch(&api, state.clone()).await;
-        let rights = Rights::learn(&api, &state).await;
+        let rights = Rights::learn(&api, &state, has_read_role).await;
         let events = Events::start(api.clone(), &state);
         Arc::new(Self { api, state, schemas, rights, reads: Reads::default(), events, pacer: Pacer::default() })
     }

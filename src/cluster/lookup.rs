@@ -104,7 +104,9 @@ impl<'a> Live<'a> {
             // The API server's own words stay out of what users see: they may quote an object.
             match tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(in_time)) {
                 Ok(Ok(answer)) => ("answered", Ok(answer)),
-                Ok(Err(error)) if error.code() == Some(403) => ("forbidden", Err(forbidden(about))),
+                Ok(Err(error)) if error.code() == Some(403) => {
+                    ("forbidden", Err(self.cluster.rights.why_forbidden(about)))
+                }
                 Ok(Err(_)) => ("failed", Err(Unavailable::Passing(format!("the API server failed to return {about}")))),
                 Err(_) => ("timed-out", Err(Unavailable::Passing("the webhook's time ran out".into()))),
             }
@@ -116,10 +118,6 @@ impl<'a> Live<'a> {
         metrics.lookup_duration.get_or_create(&[("topic", topic)]).observe(started.elapsed().as_secs_f64());
         answer
     }
-}
-
-fn forbidden(collection: Collection<'_>) -> Unavailable {
-    Unavailable::Lasting(format!("prunesafe may not read {collection} (see rbac.readGroups in its chart)"))
 }
 
 impl Lookup for Live<'_> {
@@ -173,7 +171,9 @@ impl Lookup for Live<'_> {
             let answer =
                 self.ask("object", collection, || reads.objects.unchanging(key, OBJECT_RETENTION, read, reserve));
             match answer {
-                Err(Unavailable::Passing(_)) if !rights.may_get(collection) => return Err(forbidden(collection)),
+                Err(Unavailable::Passing(_)) if !rights.may_get(collection) => {
+                    return Err(rights.why_forbidden(collection));
+                }
                 Err(Unavailable::Passing(_)) => {}
                 _ => rights.note(collection, answer.is_ok()),
             }

@@ -10,6 +10,7 @@ pub mod inspection;
 pub mod interception;
 mod lease;
 mod lookup;
+pub mod read_role;
 pub mod registration;
 mod releases;
 mod retry;

@@ -12,6 +12,8 @@ use k8s_openapi::api::authorization::v1::{ResourceRule, SelfSubjectRulesReview, 
 
 use super::api::{Api, Collection, Error};
 use super::retry::Failures;
+use crate::rules::Unavailable;
+use crate::schema::builtin;
 use crate::state::State;
 
 const INTERVAL: Duration = Duration::from_secs(30);
@@ -19,6 +21,8 @@ const RULES_REVIEWS: Collection<'_> = Collection::new("authorization.k8s.io", "v
 
 #[derive(Default)]
 pub struct Rights {
+    /// We keep a [role](super::read_role) that reads every custom resource.
+    has_read_role: bool,
     listed: ArcSwap<Vec<ResourceRule>>,
     /// The resources whose last answered read was allowed. Not every authorizer can list its rules.
     proven: Mutex<HashSet<String>>,
@@ -26,8 +30,8 @@ pub struct Rights {
 
 impl Rights {
     /// Asks once now, and from then on in the background.
-    pub async fn learn(api: &Api, state: &Arc<State>) -> Arc<Self> {
-        let rights = Arc::new(Self::default());
+    pub async fn learn(api: &Api, state: &Arc<State>, has_read_role: bool) -> Arc<Self> {
+        let rights = Arc::new(Self { has_read_role, ..Self::default() });
         let mut failures = Failures::new("rights", state);
         failures.note(rights.refresh(api).await);
         let (api, refreshed) = (api.clone(), rights.clone());
@@ -40,6 +44,19 @@ impl Rights {
         rights
     }
 
+    /// Why a read was forbidden. A right that we grant ourselves is only on its way.
+    pub fn why_forbidden(&self, collection: Collection<'_>) -> Unavailable {
+        if self.grants_itself(collection) {
+            Unavailable::Passing(format!("prunesafe's right to read {collection} has not taken effect yet"))
+        } else {
+            Unavailable::Lasting(format!("prunesafe may not read {collection} (see rbac.readGroups in its chart)"))
+        }
+    }
+
+    fn grants_itself(&self, collection: Collection<'_>) -> bool {
+        self.has_read_role && builtin::is_custom_group(collection.group)
+    }
+
     pub fn may_get(&self, collection: Collection<'_>) -> bool {
         let covers = |patterns: &[String], name: &str| patterns.iter().any(|it| it == "*" || it == name);
         let allows = |rule: &ResourceRule| {
@@ -48,7 +65,8 @@ impl Rights {
                 && covers(rule.resources.as_deref().unwrap_or_default(), collection.plural)
                 && rule.resource_names.as_deref().unwrap_or_default().is_empty()
         };
-        self.listed.load().iter().any(allows)
+        self.grants_itself(collection)
+            || self.listed.load().iter().any(allows)
             || self.proven.lock().unwrap_or_else(PoisonError::into_inner).contains(&collection.to_string())
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use futures_util::stream::{self, StreamExt};
 use kube::api::ListParams;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use super::api::{Api, CRDS, Change, Error, View};
 use super::retry::Failures;
@@ -80,13 +80,15 @@ fn compile(object: &Json<'_>, detail: Detail) -> Option<Arc<Crd>> {
 /// The CRDs in memory. Each change replaces the whole catalog, so readers never wait.
 pub struct Schemas {
     pub catalog: ArcSwap<Catalog>,
+    /// Tells of each new catalog.
+    pub(super) changes: watch::Sender<()>,
     state: Arc<State>,
 }
 
 impl Schemas {
     /// Returns once the first list is complete, however long the API server takes to be there.
     pub(super) async fn watch(api: &Api, state: Arc<State>) -> Arc<Self> {
-        let schemas = Arc::new(Self { catalog: ArcSwap::default(), state });
+        let schemas = Arc::new(Self { catalog: ArcSwap::default(), changes: watch::Sender::new(()), state });
         let (loaded, first_list) = oneshot::channel();
         schemas.state.tasks.spawn("crd-watch", schemas.clone().follow(api.clone(), loaded));
         _ = first_list.await;
@@ -137,6 +139,7 @@ impl Schemas {
     fn publish(&self, catalog: Catalog) {
         self.state.metrics.schemas_loaded.set(catalog.iter().count().try_into().unwrap_or_default());
         self.catalog.store(Arc::new(catalog));
+        self.changes.send_replace(());
         self.state.changed.notify_one();
     }
 }

@@ -7,6 +7,17 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No replica of prunesafe is up, so writes are unchecked or, where it fails closed, refused.
+      - alert: PrunesafeFailingOpen
+        # The API server makes this series at the first failure, when it shows no increase yet.
+        expr: >-
+          sum by (name) (
+            increase(apiserver_admission_webhook_fail_open_count{name=~".*[.]prunesafe[.]dev"}[10m]) > 0
+            or (apiserver_admission_webhook_fail_open_count{name=~".*[.]prunesafe[.]dev"}
+              unless apiserver_admission_webhook_fail_open_count offset 10m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: The API server admitted writes unjudged, as {{ $labels.name }} did not answer. Run `prunesafe scan`.
       - alert: PrunesafeSwitchedOff
         expr: max(prunesafe_switched_off) == 1
         for: 1h

@@ -31,6 +31,12 @@ rules:
   - apiGroups: {{ toJson . }}
     resources: ["*"]
     verbs: [get, list]
+  {{- else }}
+  {{- /* read-role.yaml limits what this role may hold. */}}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [{{ $name }}-read]
+    verbs: [get, create, patch, update, escalate]
   {{- end }}
 ---
 {{ include "prunesafe.binding" (dict "root" . "clusterScoped" true) }}

@@ -37,6 +37,9 @@ pub struct Serve {
     /// The name of the webhook configurations and, in a cluster, of the Service, Lease and ClusterRole
     #[arg(long, default_value = "prunesafe", help_heading = "Cluster")]
     pub name: String,
+    /// In a cluster, keep this ClusterRole able to read the objects of every CRD
+    #[arg(long, value_name = "NAME", requires = "namespace", help_heading = "Cluster")]
+    pub read_role: Option<String>,
     /// The port of the Service
     #[arg(long, value_name = "PORT", default_value_t = 443, help_heading = "Cluster")]
     pub service_port: u16,

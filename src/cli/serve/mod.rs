@@ -24,7 +24,7 @@ use crate::admission::Setting;
 use crate::audit::{RotatingFile, Sink, Totals};
 use crate::cluster::certificate::SharedCertificate;
 use crate::cluster::registration::{Endpoint, Registration};
-use crate::cluster::{Api, Cluster, Installation};
+use crate::cluster::{Api, Cluster, Installation, read_role};
 use crate::config::Config;
 use crate::manifest::files::read_small;
 use crate::rules::Bundle;
@@ -68,9 +68,14 @@ impl Serve {
             let api = Api::new(&self.connection).await?;
             self.share_certificate(&endpoint, &api, &state);
             let cluster = tokio::select! {
-                cluster = Cluster::connect(api, state.clone()) => cluster,
+                cluster = Cluster::connect(api, state.clone(), self.read_role.is_some()) => cluster,
                 outcome = until_stopped(&signalled, &state) => return outcome,
             };
+            if let (Endpoint::Service { installation, .. }, Some(name)) = (&endpoint, &self.read_role) {
+                state
+                    .tasks
+                    .spawn("read-role", read_role::maintain(cluster.clone(), installation.clone(), name.clone()));
+            }
             let registration = Registration::new(self.name.clone(), endpoint, cluster.clone())?;
             (cluster, Some(state.tasks.spawn("registration", registration.maintain(signalled.clone()))), None)
         } else {
