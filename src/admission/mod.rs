@@ -1,5 +1,6 @@
 //! An AdmissionReview comes in, a verdict goes out.
 
+mod call;
 mod effect;
 pub mod helm;
 mod pacing;
@@ -13,10 +14,11 @@ mod review;
 mod testing;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use json_patch::PatchOperation;
 
+pub use call::{Access, Call, Phase};
 pub use effect::Effect;
 pub use pacing::Pacer;
 pub use recent::Recent;
@@ -34,47 +36,6 @@ use crate::schema::{Crd, intercept};
 const MAX_FINDINGS: usize = 100;
 /// The shortest delay that `retryAfterSeconds` can ask for.
 const RETRY_SOON: Duration = Duration::from_secs(1);
-
-/// Which of the two webhooks the API server has called.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Phase {
-    /// Reports what it repairs. It denies only what `/validate` would be too late for.
-    Mutate,
-    /// Reports everything else.
-    Validate,
-}
-
-impl Phase {
-    /// The phase's name in metrics, which is also its route.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Mutate => "mutate",
-            Self::Validate => "validate",
-        }
-    }
-}
-
-/// What the path of a call proves of its caller.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    /// It is the API server, or this server acts for anybody.
-    Full,
-    /// It may be anybody who has once been shown a gate's URL.
-    Gate,
-}
-
-/// One call of the webhook.
-pub struct Call {
-    pub phase: Phase,
-    pub access: Access,
-    pub arrived: Instant,
-}
-
-impl Call {
-    pub fn arriving(phase: Phase, access: Access) -> Self {
-        Self { phase, access, arrived: Instant::now() }
-    }
-}
 
 /// What we answer to one request.
 #[derive(Debug, Default)]
@@ -167,12 +128,10 @@ impl Setting for Bundle {
 
 /// Judges one request in one phase.
 pub fn admit(call: &Call, request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
-    if !request.is_write() {
-        return Verdict::default();
-    }
     let mut verdict = match call.phase {
-        Phase::Mutate => mutate(request, config, lookup),
-        Phase::Validate => validate(request, config, lookup),
+        Phase::Mutate if request.is_write() => mutate(request, config, lookup),
+        Phase::Validate if request.is_write() || request.write.is_deletion => validate(call, request, config, lookup),
+        _ => return Verdict::default(),
     };
     if let Some(index) = verdict.findings.iter().position(|finding| finding.asks_to_retry) {
         let is_denied_for_good = verdict.findings.iter().any(|it| it.action == Action::Deny && !it.asks_to_retry);
@@ -239,11 +198,11 @@ fn early_denials(subject: &Subject<'_>, is_intercepted: bool, policy: &Policy, l
 }
 
 /// Runs every rule on the object as it would be stored.
-fn validate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
+fn validate(call: &Call, request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
     let subject = request.subject();
     let mut findings = config.policy.judge(&subject, lookup);
     if config.judges_helm_releases {
-        findings.extend(helm::judge(&subject, &config.policy, lookup));
+        findings.extend(helm::judge(&subject, &config.policy, lookup, &|| call.is_over(config)));
     }
     // A cluster has called /mutate by now, so a repair that is still due did not happen. Without
     // a cluster nothing has been applied in between, and /mutate alone reports it.

@@ -35,6 +35,7 @@ pub struct Request<'a> {
     pub resource: &'a str,
     pub namespace: &'a str,
     pub name: &'a str,
+    /// For a deletion, the stored one.
     pub object: &'a Json<'a>,
     pub write: Write<'a>,
 }
@@ -48,7 +49,9 @@ impl<'a> Request<'a> {
         if !request.is_object() {
             return Err(Malformed::Missing("request"));
         }
-        let (kind, object, user) = (&request["kind"], &request["object"], &request["userInfo"]);
+        let is_deletion = request["operation"].text() == "DELETE";
+        let object = &request[if is_deletion { "oldObject" } else { "object" }];
+        let (kind, user) = (&request["kind"], &request["userInfo"]);
         let mut parsed = Self {
             uid: required(&request["uid"], "request.uid")?,
             operation: required(&request["operation"], "request.operation")?,
@@ -60,8 +63,8 @@ impl<'a> Request<'a> {
                 kind: required(&kind["kind"], "request.kind")?,
             },
             resource: request["resource"]["resource"].text(),
-            namespace: identity(request, "namespace"),
-            name: identity(request, "name"),
+            namespace: identity(request, object, "namespace"),
+            name: identity(request, object, "name"),
             object,
             write: Write {
                 caller,
@@ -69,6 +72,7 @@ impl<'a> Request<'a> {
                 user: user["username"].text(),
                 field_manager: request["options"]["fieldManager"].text(),
                 subresource: request["subResource"].text(),
+                is_deletion,
             },
         };
         // What is written is the object behind the Scale. Its kind is not in the review.
@@ -109,9 +113,9 @@ fn required<'a>(field: &'a Json<'a>, name: &'static str) -> Result<&'a str, Malf
 }
 
 /// The `name` or the `namespace`, from the request or else from its object.
-fn identity<'a>(request: &'a Json<'a>, key: &str) -> &'a str {
+fn identity<'a>(request: &'a Json<'a>, object: &'a Json<'a>, key: &str) -> &'a str {
     match request[key].text() {
-        "" => request["object"]["metadata"][key].text(),
+        "" => object["metadata"][key].text(),
         text => text,
     }
 }

@@ -213,21 +213,34 @@ impl Api {
         &self,
         collection: Collection<'_>,
         view: View,
-        mut params: ListParams,
-        mut visit: impl FnMut(&Json<'_>),
+        params: ListParams,
+        visit: impl FnMut(&Json<'_>),
     ) -> Result<String, Error> {
+        Ok(self.list_some(collection, view, params, usize::MAX, visit).await?.unwrap_or_default())
+    }
+
+    /// As [`Self::list`], but gives `None` if these many pages were not all.
+    pub async fn list_some(
+        &self,
+        collection: Collection<'_>,
+        view: View,
+        mut params: ListParams,
+        pages: usize,
+        mut visit: impl FnMut(&Json<'_>),
+    ) -> Result<Option<String>, Error> {
         let request = collection.request();
-        loop {
+        for _ in 0..pages {
             let text = self
                 .send(if view == View::Whole { request.list(&params) } else { request.list_metadata(&params) })
                 .await?;
             let page = Json::parse(&text).map_err(|_| Error::Garbled)?;
             page["items"].items().iter().for_each(&mut visit);
             match page["metadata"]["continue"].text() {
-                "" => return Ok(page["metadata"]["resourceVersion"].text().to_owned()),
+                "" => return Ok(Some(page["metadata"]["resourceVersion"].text().to_owned())),
                 token => params.continue_token = Some(token.to_owned()),
             }
         }
+        Ok(None)
     }
 
     pub async fn post<T: Body>(&self, collection: Collection<'_>, value: &T) -> Result<T, Error> {

@@ -1,6 +1,6 @@
 //! Answers the rules' questions from a live cluster, within the time that a review has.
 
-use std::cell::RefCell;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,11 +11,12 @@ use tokio::sync::Semaphore;
 
 use super::api::{Api, CRDS, Collection, Error, NAMESPACES, OPENAPI, SERVICE_ACCOUNTS, View};
 use super::shared_reads::SharedReads;
-use super::{Cluster, schemas};
-use crate::admission::{Access, Call, Request};
+use super::{Cluster, accounts, schemas};
+use crate::admission::{Access, Call, Request, helm};
 use crate::config::Config;
 use crate::json::Json;
-use crate::rules::{Lookup, Revision, Unavailable};
+use crate::rules::helm::{ReleaseId, is_manager as is_helm};
+use crate::rules::{Bundle, Lookup, Revision, Unavailable};
 use crate::schema::{Crd, Gvk, Kinds, Node, Version};
 
 /// Each blocks a thread. This is half of tokio's pool, so threads remain to drive the I/O.
@@ -34,6 +35,7 @@ pub struct Reads {
     objects: SharedReads<Option<Arc<str>>>,
     namespaces: SharedReads<bool>,
     service_accounts: SharedReads<Vec<String>>,
+    all_accounts: SharedReads<Option<Arc<Bundle>>>,
     threads: Semaphore,
     retained_bytes: Arc<Semaphore>,
 }
@@ -46,6 +48,7 @@ impl Default for Reads {
             objects: SharedReads::default(),
             namespaces: SharedReads::default(),
             service_accounts: SharedReads::default(),
+            all_accounts: SharedReads::default(),
             threads: Semaphore::new(MAX_CONCURRENT_LOOKUPS),
             retained_bytes: Arc::new(Semaphore::new(MAX_RETAINED_BYTES)),
         }
@@ -66,8 +69,13 @@ impl<T: Clone> Memo<T> {
 pub struct Live<'a> {
     cluster: &'a Cluster,
     request: &'a Request<'a>,
-    deadline: Instant,
+    /// For what a verdict depends on. Time that is spent on advice moves it back.
+    deadline: Cell<Instant>,
+    time_for_advice: Cell<Duration>,
     access: Access,
+    /// Helm writes this object of a release that has had its advice.
+    is_advised: bool,
+    all_accounts: OnceCell<Result<Arc<Bundle>, Unavailable>>,
     crds: Memo<Option<Arc<Crd>>>,
     builtins: Memo<Arc<Kinds>>,
     objects: Memo<Option<Arc<str>>>,
@@ -77,9 +85,20 @@ pub struct Live<'a> {
 
 impl<'a> Live<'a> {
     pub fn new(cluster: &'a Cluster, call: &Call, request: &'a Request<'a>, config: &Config) -> Self {
-        let (access, deadline) = (call.access, call.arrived + config.registration.patience());
-        let (crds, builtins, objects, namespaces, service_accounts) = Default::default();
-        Self { cluster, request, deadline, access, crds, builtins, objects, namespaces, service_accounts }
+        Self {
+            cluster,
+            request,
+            deadline: Cell::new(call.arrived + config.registration.patience()),
+            time_for_advice: Cell::new(config.registration.patience_for_advice()),
+            access: call.access,
+            is_advised: config.judges_helm_releases && is_helm(request.write.field_manager),
+            all_accounts: OnceCell::new(),
+            crds: Memo::default(),
+            builtins: Memo::default(),
+            objects: Memo::default(),
+            namespaces: Memo::default(),
+            service_accounts: Memo::default(),
+        }
     }
 
     /// Fails at a gate, whose caller may not learn the names of other objects.
@@ -90,17 +109,62 @@ impl<'a> Live<'a> {
         }
     }
 
-    /// Asks, waits until the deadline, and counts the outcome under `topic`. Few reviews need the
-    /// cluster, so rules stay plain functions and this thread waits instead.
+    /// All ServiceAccounts and namespaces, if the request is a Helm release. Any other asks for each by its name.
+    fn accounts_for_release(&self) -> Result<Option<Arc<Bundle>>, Unavailable> {
+        self.may_name_others()?;
+        if !helm::is_pending_release(self.request) {
+            return if self.is_advised { Err(Unavailable::Lasting("its release was judged".into())) } else { Ok(None) };
+        }
+        let all = self.all_accounts.get_or_init(|| {
+            let read = accounts::read_all(self.cluster.api.clone());
+            let read = async move { Ok(read.await?.map(Arc::new)) };
+            let all = self.ask_for_advice("service-account", SERVICE_ACCOUNTS, || {
+                self.cluster.reads.all_accounts.fresh("", read)
+            });
+            all?.ok_or_else(|| Unavailable::Lasting("the cluster has too many ServiceAccounts to list".into()))
+        });
+        all.clone().map(Some)
+    }
+
     fn ask<T, F: Future<Output = Result<T, Error>>>(
         &self,
         topic: &'static str,
         about: Collection<'_>,
         question: impl FnOnce() -> F,
     ) -> Result<T, Unavailable> {
+        self.ask_until(self.deadline.get(), topic, about, question)
+    }
+
+    /// Asks for what only a warning or a hint needs. That has time of its own, so that it never costs a denial.
+    fn ask_for_advice<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        topic: &'static str,
+        about: Collection<'_>,
+        question: impl FnOnce() -> F,
+    ) -> Result<T, Unavailable> {
+        let (started, time) = (Instant::now(), self.time_for_advice.get());
+        if time.is_zero() || started >= self.deadline.get() {
+            return Err(out_of_time());
+        }
+        let answer = self.ask_until(started + time, topic, about, question);
+        let spent = started.elapsed().min(time);
+        self.time_for_advice.set(time.saturating_sub(spent));
+        self.deadline.set(self.deadline.get() + spent);
+        answer
+    }
+
+    /// Asks, waits until the deadline, and counts the outcome under `topic`. Few reviews need the
+    /// cluster, so rules stay plain functions and this thread waits instead.
+    fn ask_until<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        deadline: Instant,
+        topic: &'static str,
+        about: Collection<'_>,
+        question: impl FnOnce() -> F,
+    ) -> Result<T, Unavailable> {
         let started = Instant::now();
         let (outcome, answer) = if let Ok(_thread) = self.cluster.reads.threads.try_acquire() {
-            let in_time = tokio::time::timeout_at(self.deadline.into(), question());
+            let in_time = tokio::time::timeout_at(deadline.into(), question());
             // The API server's own words stay out of what users see: they may quote an object.
             match tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(in_time)) {
                 Ok(Ok(answer)) => ("answered", Ok(answer)),
@@ -108,7 +172,7 @@ impl<'a> Live<'a> {
                     ("forbidden", Err(self.cluster.rights.why_forbidden(about)))
                 }
                 Ok(Err(_)) => ("failed", Err(Unavailable::Passing(format!("the API server failed to return {about}")))),
-                Err(_) => ("timed-out", Err(Unavailable::Passing("the webhook's time ran out".into()))),
+                Err(_) => ("timed-out", Err(out_of_time())),
             }
         } else {
             ("failed", Err(Unavailable::Passing("too many look-ups are under way".into())))
@@ -120,9 +184,18 @@ impl<'a> Live<'a> {
     }
 }
 
+fn out_of_time() -> Unavailable {
+    Unavailable::Passing("the webhook's time ran out".into())
+}
+
 impl Lookup for Live<'_> {
     fn crd(&self, group: &str, kind: &str) -> Option<Arc<Crd>> {
         self.cluster.schemas.catalog.load().get(group, kind).cloned()
+    }
+
+    fn crds_of_release(&self, release: ReleaseId<'_>) -> Vec<Arc<Crd>> {
+        let catalog = self.cluster.schemas.catalog.load();
+        catalog.iter().filter(|crd| ReleaseId::in_annotations(&crd.annotations) == Some(release)).cloned().collect()
     }
 
     fn current_crd(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Crd>>, Unavailable> {
@@ -188,19 +261,25 @@ impl Lookup for Live<'_> {
     }
 
     fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {
-        self.may_name_others()?;
+        if let Some(all) = self.accounts_for_release()? {
+            return all.has_namespace(name);
+        }
         self.namespaces.get_or(name.to_owned(), |key| {
             let read = self.cluster.api.read(&NAMESPACES.named(name), View::Metadata);
             let exists = async move { Ok(read.await?.is_some()) };
-            self.ask("namespace", NAMESPACES, || self.cluster.reads.namespaces.fresh(key, exists))
+            self.ask_for_advice("namespace", NAMESPACES, || self.cluster.reads.namespaces.fresh(key, exists))
         })
     }
 
     fn service_account_homes(&self, name: &str, expected: &str) -> Result<Vec<String>, Unavailable> {
-        self.may_name_others()?;
+        if let Some(all) = self.accounts_for_release()? {
+            return all.service_account_homes(name, expected);
+        }
         self.service_accounts.get_or(format!("{:?}", (name, expected)), |key| {
-            let read = read_homes(self.cluster.api.clone(), name.to_owned(), expected.to_owned());
-            self.ask("service-account", SERVICE_ACCOUNTS, || self.cluster.reads.service_accounts.fresh(key, read))
+            let read = accounts::read_homes(self.cluster.api.clone(), name.to_owned(), expected.to_owned());
+            self.ask_for_advice("service-account", SERVICE_ACCOUNTS, || {
+                self.cluster.reads.service_accounts.fresh(key, read)
+            })
         })
     }
 }
@@ -236,21 +315,4 @@ async fn discover_plural(api: &Api, gvk: Gvk<'_>) -> Result<Option<String>, Erro
         }
     }
     Ok(None)
-}
-
-/// Finds the namespaces that have a ServiceAccount of this name, but looks no further if `expected` has one.
-async fn read_homes(api: Api, name: String, expected: String) -> Result<Vec<String>, Error> {
-    // A namespace that is no valid name is an error here, and the list below is the answer.
-    if !expected.is_empty()
-        && matches!(api.read(&SERVICE_ACCOUNTS.within(&expected).named(&name), View::Metadata).await, Ok(Some(_)))
-    {
-        return Ok(vec![expected]);
-    }
-    let mut homes = Vec::new();
-    let namesakes = ListParams::default().fields(&format!("metadata.name={name}"));
-    api.list(SERVICE_ACCOUNTS, View::Metadata, namesakes, |account| {
-        homes.push(account["metadata"]["namespace"].text().to_owned())
-    })
-    .await?;
-    Ok(homes)
 }

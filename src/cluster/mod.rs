@@ -1,5 +1,6 @@
 //! Everything that talks to the API server.
 
+mod accounts;
 mod api;
 mod attached;
 pub mod certificate;

@@ -88,9 +88,19 @@ impl Default for Registration {
 }
 
 impl Registration {
-    /// How long a review may take. The rest of the timeout is for the way here and the way back.
+    /// How long a review may wait for what its verdict depends on.
     pub fn patience(&self) -> Duration {
-        Duration::from_secs(self.timeout_seconds.into()) * 3 / 5
+        self.timeout() * 3 / 5
+    }
+
+    /// How long it may wait besides, for what only a warning or a hint needs. The rest of the timeout is for the way
+    /// here and the way back.
+    pub fn patience_for_advice(&self) -> Duration {
+        self.timeout() / 5
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(self.timeout_seconds.into())
     }
 }
 

@@ -46,6 +46,10 @@ pub struct Member<'a> {
 }
 
 impl<'a> Member<'a> {
+    pub fn new(key: Cow<'a, str>, value: Json<'a>) -> Self {
+        Self { key, value, offset: 0, duplicate: false, overrides: false, bare: false }
+    }
+
     pub fn with_value(&self, value: Json<'a>) -> Self {
         Self { key: self.key.clone(), value, ..*self }
     }

@@ -105,7 +105,7 @@ impl<'a> Visitor<'a> for &mut Builder<'a> {
             } else {
                 map.next_value_seed(&mut *self)?
             };
-            self.members.push(Member { key, value, offset: 0, duplicate: false, overrides: false, bare: false });
+            self.members.push(Member::new(key, value));
         }
         self.depth -= 1;
         Ok(Json::object(self.members.drain(start..).collect()))

@@ -1,6 +1,6 @@
 //! Limits on the size of parsed YAML. A tree can be thirty times as large as its text, and far more with aliases.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use crate::json::{Json, Member};
 
@@ -22,13 +22,15 @@ pub struct Budget {
     copied_bytes: usize,
     total_bytes: usize,
     spent: AtomicUsize,
+    is_exceeded: AtomicBool,
 }
 
 impl Budget {
     /// `tree_bytes` limits one document's tree. `total_bytes` limits the work of all parses together: their text
     /// and their trees, also of those that fail.
     pub fn new(tree_bytes: usize, total_bytes: usize) -> Self {
-        Self { tree_bytes, copied_bytes: MAX_COPIED_BYTES, total_bytes, spent: AtomicUsize::new(0) }
+        let (spent, is_exceeded) = Default::default();
+        Self { tree_bytes, copied_bytes: MAX_COPIED_BYTES, total_bytes, spent, is_exceeded }
     }
 
     /// For YAML in a string field. An object may have many, so aliases may copy only a multiple of each one's length.
@@ -36,9 +38,9 @@ impl Budget {
         Self { copied_bytes: VALUE_BYTES * text.len(), ..Self::new(MAX_EMBEDDED_TREE_BYTES, usize::MAX) }
     }
 
-    /// Whether a parse has run into the total. Every further one then fails at once.
-    pub fn is_spent(&self) -> bool {
-        self.spent.load(Ordering::Relaxed) > self.total_bytes
+    /// Whether any parse has failed for a limit, as opposed to a mistake in its text.
+    pub fn is_exceeded(&self) -> bool {
+        self.is_exceeded.load(Ordering::Relaxed)
     }
 
     pub(super) fn meter(&self) -> Meter<'_> {
@@ -73,12 +75,18 @@ impl Meter<'_> {
         self.tree += bytes;
         let Budget { tree_bytes, total_bytes, .. } = *self.budget;
         if self.earlier.saturating_add(self.text + self.tree) > total_bytes {
-            return Err(format!("the documents together take more than {} MiB when parsed", total_bytes >> 20));
+            return self.fail(format!("the documents together take more than {} MiB when parsed", total_bytes >> 20));
         }
         if self.tree > tree_bytes {
-            return Err(format!("the document has too many values: parsed, it takes over {} MiB", tree_bytes >> 20));
+            return self
+                .fail(format!("the document has too many values: parsed, it takes over {} MiB", tree_bytes >> 20));
         }
         Ok(())
+    }
+
+    fn fail(&self, reason: String) -> Result<(), String> {
+        self.budget.is_exceeded.store(true, Ordering::Relaxed);
+        Err(reason)
     }
 
     /// Counts what an anchor or an alias copies.
@@ -86,7 +94,7 @@ impl Meter<'_> {
         self.copied += bytes;
         self.build(bytes)?;
         if self.copied > self.budget.copied_bytes {
-            return Err(format!("aliases expand to more than {} MiB", self.budget.copied_bytes >> 20));
+            return self.fail(format!("aliases expand to more than {} MiB", self.budget.copied_bytes >> 20));
         }
         Ok(())
     }

@@ -104,7 +104,7 @@ fn parsing_stops_where_the_tree_outgrows_its_budget() {
     ] {
         assert_eq!(refusal(text, &budget).reason, list.reason);
     }
-    assert!(!budget.is_spent());
+    assert!(budget.is_exceeded());
 }
 
 #[test]
@@ -112,11 +112,11 @@ fn the_total_counts_every_parse_even_one_that_fails() {
     let budget = Budget::new(1 << 20, 2 << 20);
     let unclosed = format!("[{}", "1,".repeat(12_000));
     for _ in 0..2 {
-        assert!(!refusal(&*unclosed, &budget).reason.contains("MiB") && !budget.is_spent());
+        assert!(!refusal(&*unclosed, &budget).reason.contains("MiB") && !budget.is_exceeded());
     }
     for text in [&unclosed, "a: 1"] {
         assert_eq!(refusal(text, &budget).reason, "the documents together take more than 2 MiB when parsed");
-        assert!(budget.is_spent());
+        assert!(budget.is_exceeded());
     }
 }
 

@@ -27,7 +27,7 @@ impl Rule for DuplicateKey {
     fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
         let subject = case.subject;
         if !subject.overwritten.is_empty() {
-            return vec![missing_separator(subject).advisory_if(subject.is_in_helm_upgrade())];
+            return vec![missing_separator(subject)];
         }
         let (mut problems, manifest) = match case.evidence {
             Evidence::Unpruned(Unpruned::Manifest) => (repeated_keys(subject), Some(subject.object)),
@@ -65,7 +65,7 @@ fn repeated_keys(subject: &Subject<'_>) -> Vec<Problem> {
         let shown = if member.bare { Path::from(path.parent()).key(HIDDEN_KEY) } else { path.clone() };
         let message = format!("{shown} is given more than once, and only this last value would count.");
         let problem = Problem { path: shown.to_string(), ..Problem::new(&path, message, "Merge them, or remove one.") };
-        problems.push(problem.advisory_if(subject.is_in_helm_upgrade()));
+        problems.push(problem);
     }
     problems
 }

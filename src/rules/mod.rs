@@ -15,7 +15,7 @@ mod terraform;
 mod unknown_field;
 mod version_loss;
 
-pub use crd_drops_field::CrdUpgrade;
+pub use crd_drops_field::{CrdUpgrade, problem_of_leaving_chart, problems_of_update};
 pub use engine::*;
 pub use inline_secret::has_credential;
 pub use terraform::replaced_by_terraform;

@@ -6,10 +6,11 @@ use super::compile::{Compiler, Dialect};
 use super::constraints::Constraints;
 use super::values::{Source, ValueRules};
 use super::{Node, dropped_by, intercept};
-use crate::json::{Json, Path};
+use crate::json::{Json, Member, Path};
 
 /// A CRD, with only what the rules need.
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Crd {
     pub group: String,
     pub kind: String,
@@ -24,6 +25,10 @@ pub struct Crd {
     pub generation: u64,
     /// The versions that objects may be stored in, as the cluster reports them.
     pub stored_versions: Vec<String>,
+    /// False until the API server serves it, and so while it can have no objects.
+    pub is_established: bool,
+    /// Those that say who deploys it and what its author accepts.
+    pub annotations: Json<'static>,
     storage: Version,
     others: Vec<Version>,
 }
@@ -122,6 +127,8 @@ impl Crd {
             uid: crd["metadata"]["uid"].text().to_owned(),
             generation: generation(crd),
             stored_versions: crd["status"]["storedVersions"].items().iter().map(|it| it.text().to_owned()).collect(),
+            is_established: is_established(crd),
+            annotations: kept_annotations(crd),
             storage,
             others,
         })
@@ -189,6 +196,24 @@ impl Version {
             self.lacked_fields = Some(Constraints::of(source, &storage.schema, &self.schema));
         }
     }
+}
+
+/// A manifest has no status, and counts as established.
+fn is_established(crd: &Json<'_>) -> bool {
+    let says_so =
+        |condition: &Json<'_>| condition["type"].text() == "Established" && condition["status"].text() == "True";
+    crd["status"].is_null() || crd["status"]["conditions"].items().iter().any(says_so)
+}
+
+/// Leaves out the others, as one of them may be a copy of the whole CRD.
+fn kept_annotations(crd: &Json<'_>) -> Json<'static> {
+    let mut kept = Vec::new();
+    for member in crd["metadata"]["annotations"].members() {
+        if ["meta.helm.sh/", "helm.sh/", "prunesafe.dev/"].iter().any(|prefix| member.key.starts_with(prefix)) {
+            kept.push(Member::new(member.key.to_string().into(), Json::String(member.value.text().to_owned().into())));
+        }
+    }
+    Json::object(kept)
 }
 
 fn generation(crd: &Json<'_>) -> u64 {

@@ -40,6 +40,8 @@ pub struct Gvk<'a> {
 }
 
 impl<'a> Gvk<'a> {
+    pub const CRD: Self = Self { group: "apiextensions.k8s.io", version: "v1", kind: "CustomResourceDefinition" };
+
     pub fn of(object: &'a Json<'_>) -> Self {
         let api_version = object["apiVersion"].text();
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));

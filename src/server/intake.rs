@@ -4,12 +4,13 @@
 //! budgets: one for their bytes, then one for the tree that those become. A third is for
 //! whatever the caller has to unpack while it judges the review.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::StatusCode;
 use http_body_util::BodyExt;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use crate::admission::Malformed;
@@ -60,20 +61,20 @@ impl Refusal {
 
 /// The three memory budgets, in bytes, and how long a request may wait for one or for its body.
 pub struct Intake {
-    bodies: Semaphore,
-    trees: Semaphore,
-    unpacking: Semaphore,
+    bodies: Arc<Semaphore>,
+    trees: Arc<Semaphore>,
+    unpacking: Arc<Semaphore>,
     patience: Duration,
 }
 
 /// A body, and the memory that is set aside for it until it is dropped.
-pub struct Received<'a> {
+pub struct Received {
     pub bytes: Bytes,
-    _body: Option<SemaphorePermit<'a>>,
-    tree: Option<SemaphorePermit<'a>>,
+    _body: Option<OwnedSemaphorePermit>,
+    tree: Option<OwnedSemaphorePermit>,
 }
 
-impl Received<'_> {
+impl Received {
     /// Whether judging it would hold up the other requests on this thread.
     pub fn is_heavy(&self) -> bool {
         self.tree.is_some()
@@ -83,27 +84,27 @@ impl Received<'_> {
 impl Intake {
     pub fn new(patience: Duration) -> Self {
         Self {
-            bodies: Semaphore::new(BODY_BUDGET_BYTES),
-            trees: Semaphore::new(TREE_BUDGET_BYTES),
-            unpacking: Semaphore::new(UNPACKING_BUDGET_BYTES),
+            bodies: Arc::new(Semaphore::new(BODY_BUDGET_BYTES)),
+            trees: Arc::new(Semaphore::new(TREE_BUDGET_BYTES)),
+            unpacking: Arc::new(Semaphore::new(UNPACKING_BUDGET_BYTES)),
             patience,
         }
     }
 
-    pub async fn receive(&self, body: Body) -> Result<Received<'_>, Refusal> {
+    pub async fn receive(&self, body: Body) -> Result<Received, Refusal> {
         let mut on_timeout = Refusal::TooSlow;
         let outcome = timeout(self.patience, self.read(body, &mut on_timeout)).await;
         outcome.unwrap_or(Err(on_timeout))
     }
 
-    /// Sets memory aside for unpacking, until the permit is dropped.
-    pub async fn reserve_for_unpacking(&self, bytes: usize) -> Result<SemaphorePermit<'_>, Refusal> {
+    /// Sets memory aside for unpacking, until the permit is dropped. `None` if there is none within this time.
+    pub async fn reserve_for_unpacking(&self, bytes: usize, patience: Duration) -> Option<OwnedSemaphorePermit> {
         let bytes = bytes.clamp(SMALLEST_SHARE_BYTES, UNPACKING_BUDGET_BYTES);
-        timeout(self.patience, reserve(&self.unpacking, bytes, &mut Refusal::Busy)).await.unwrap_or(Err(Refusal::Busy))
+        timeout(patience, reserve(&self.unpacking, bytes, &mut Refusal::Busy)).await.ok()?.ok()
     }
 
     /// Reads the whole body. It keeps `on_timeout` at the refusal that fits what it is waiting for.
-    async fn read(&self, mut body: Body, on_timeout: &mut Refusal) -> Result<Received<'_>, Refusal> {
+    async fn read(&self, mut body: Body, on_timeout: &mut Refusal) -> Result<Received, Refusal> {
         let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         if declared > Some(MAX_BODY_BYTES) {
             return Err(Refusal::TooLarge);
@@ -146,13 +147,13 @@ impl Intake {
 }
 
 /// Waits for bytes of a budget. A timeout meanwhile is our fault, and not the client's.
-async fn reserve<'a>(
-    budget: &'a Semaphore,
+async fn reserve(
+    budget: &Arc<Semaphore>,
     bytes: usize,
     on_timeout: &mut Refusal,
-) -> Result<SemaphorePermit<'a>, Refusal> {
+) -> Result<OwnedSemaphorePermit, Refusal> {
     *on_timeout = Refusal::Busy;
-    let permit = budget.acquire_many(u32::try_from(bytes).map_err(|_| Refusal::TooLarge)?).await;
+    let permit = budget.clone().acquire_many_owned(u32::try_from(bytes).map_err(|_| Refusal::TooLarge)?).await;
     *on_timeout = Refusal::TooSlow;
     permit.map_err(|_| Refusal::Busy)
 }

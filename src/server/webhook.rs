@@ -9,8 +9,9 @@ use axum::extract::State as Shared;
 use axum::http::{HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{Router, post};
+use tokio_util::sync::CancellationToken;
 
-use super::intake::{Intake, Refusal};
+use super::intake::{Intake, Received, Refusal};
 use super::repeats::Repeats;
 use crate::admission::{self, Access, Call, Phase, Request, Setting, Verdict, helm};
 use crate::audit::{Record, Sink};
@@ -59,7 +60,7 @@ impl Webhook {
             .with_state(Arc::new(self))
     }
 
-    async fn review(&self, phase: Phase, key: &str, body: Body) -> Response {
+    async fn review(self: &Arc<Self>, phase: Phase, key: &str, body: Body) -> Response {
         // Before the body is read, so that a stranger cannot take the memory for it either.
         let answer = match self.state.routes.access(key) {
             Some(access) => self.try_review(Call::arriving(phase, access), body).await,
@@ -73,7 +74,7 @@ impl Webhook {
         response
     }
 
-    async fn try_review(&self, call: Call, body: Body) -> Result<Response, Refusal> {
+    async fn try_review(self: &Arc<Self>, call: Call, body: Body) -> Result<Response, Refusal> {
         let body = self.intake.receive(body).await?;
         let review = block_in_place_if(body.is_heavy(), || admission::parse(&body.bytes))?;
         let mut request = Request::of(&review, self.setting.caller())?;
@@ -82,13 +83,31 @@ impl Webhook {
         if let Some(crd) = &scaled {
             request.gvk.kind = &crd.kind;
         }
-        let mut unpacking = None;
         if call.phase == Phase::Validate
             && let Some(bytes) = helm::working_memory(&request)
         {
-            unpacking = Some(self.intake.reserve_for_unpacking(bytes).await?);
+            drop(review);
+            return self.clone().review_release(call, body, bytes).await;
         }
-        Ok(block_in_place_if(body.is_heavy() || unpacking.is_some(), || self.answer(&call, &request)))
+        Ok(block_in_place_if(body.is_heavy(), || self.answer(&call, &request)))
+    }
+
+    /// Judges a Helm release on a thread of its own. If the caller leaves, this future is dropped, which stops the work.
+    async fn review_release(self: Arc<Self>, call: Call, body: Received, bytes: usize) -> Result<Response, Refusal> {
+        let patience = self.state.config.load().registration.patience().saturating_sub(call.arrived.elapsed());
+        let memory = self.intake.reserve_for_unpacking(bytes, patience).await;
+        let stop = CancellationToken::new();
+        // An HTTP error would let the release in unjudged. A review that is over asks it to retry.
+        if memory.is_none() {
+            stop.cancel();
+        }
+        let _stop_on_drop = stop.clone().drop_guard();
+        let work = tokio::task::spawn_blocking(move || {
+            let (_memory, body) = (memory, body);
+            let review = admission::parse(&body.bytes)?;
+            Ok(self.answer(&Call { stop: Some(stop), ..call }, &Request::of(&review, self.setting.caller())?))
+        });
+        work.await.unwrap_or(Err(Refusal::Busy))
     }
 
     fn refuse(&self, refusal: &Refusal) -> Response {
@@ -239,7 +258,7 @@ mod tests {
             let audit =
                 Sink::start(tempfile::tempfile().unwrap(), crate::audit::Totals::default(), &state.tasks).unwrap();
             state.routes.serve([String::new()], Instant::now());
-            let webhook = Webhook::new(state, Arc::new(Buggy), audit, Duration::from_secs(10));
+            let webhook = Arc::new(Webhook::new(state, Arc::new(Buggy), audit, Duration::from_secs(10)));
             let review = async |uid| {
                 let request = json!({"uid": uid, "operation": "CREATE", "kind": {"kind": "A"}, "object": {}});
                 let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})

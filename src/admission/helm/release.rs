@@ -16,8 +16,10 @@ pub struct Release {
     #[serde(default)]
     pub manifest: String,
     /// Where it is deployed. Flux may keep its Secret in another namespace.
-    pub namespace: Option<String>,
+    namespace: Option<String>,
     hooks: Option<Vec<Hook>>,
+    #[serde(skip)]
+    pub unpacked_bytes: usize,
 }
 
 /// A manifest that Helm applies at one of its `events`, apart from the others.
@@ -28,7 +30,18 @@ pub struct Hook {
     pub kind: String,
     pub path: String,
     pub manifest: String,
-    pub events: Option<Vec<String>>,
+    events: Option<Vec<String>>,
+}
+
+impl Hook {
+    /// Whether only `helm test` applies it.
+    pub fn is_test(&self) -> bool {
+        self.events().all(|event| event == "test")
+    }
+
+    fn events(&self) -> impl Iterator<Item = &str> {
+        self.events.iter().flatten().map(String::as_str)
+    }
 }
 
 /// Why a release cannot be unpacked. It never quotes the release, which holds the user's values.
@@ -49,13 +62,24 @@ impl Release {
         let unpacked: Box<dyn Read> =
             if packed.is_gzip() { Box::new(GzDecoder::new(&packed.0[..])) } else { Box::new(&packed.0[..]) };
         // Memory was set aside for the size that it declares. One byte more lets gzip verify its end.
-        let bounded = unpacked.take(packed.declared_bytes()? as u64 + 1);
-        serde_json::from_reader(BufReader::new(bounded)).map_err(|_| Undecodable::NotARelease)
+        let unpacked_bytes = packed.declared_bytes()?;
+        let bounded = BufReader::new(unpacked.take(unpacked_bytes as u64 + 1));
+        Ok(Self { unpacked_bytes, ..serde_json::from_reader(bounded).map_err(|_| Undecodable::NotARelease)? })
     }
 
     /// The most that [`Release::decode`] will unpack.
-    pub fn unpacked_bytes(data: &str) -> usize {
+    pub fn declared_bytes(data: &str) -> usize {
         Packed::decode(data).and_then(|packed| packed.declared_bytes()).unwrap_or_default()
+    }
+
+    pub fn namespace_or<'a>(&'a self, of_secret: &'a str) -> &'a str {
+        self.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or(of_secret)
+    }
+
+    /// The Jobs that run before Helm applies the manifests.
+    pub fn early_jobs(&self) -> impl Iterator<Item = &Hook> {
+        let runs_first = |hook: &Hook| hook.events().any(|event| matches!(event, "pre-install" | "pre-upgrade"));
+        self.hooks().iter().filter(move |hook| hook.kind == "Job" && runs_first(hook))
     }
 
     pub fn hooks(&self) -> &[Hook] {

@@ -9,8 +9,6 @@ use crate::json::Json;
 use crate::rules::{CrdUpgrade, Origin, Subject};
 use crate::schema::{Catalog, Gvk};
 
-const CRD: Gvk<'_> = Gvk { group: "apiextensions.k8s.io", version: "v1", kind: "CustomResourceDefinition" };
-
 impl<O: Observer> Scanner<'_, O> {
     /// Reports what would break if these CRDs were installed. One that the cluster lacks breaks nothing.
     pub async fn scan_upgrade(&mut self, new_crds: &Catalog) -> anyhow::Result<()> {
@@ -35,7 +33,7 @@ impl<O: Observer> Scanner<'_, O> {
                     caveat = Some("Not all of them could be listed.");
                 }
             }
-            let subject = Subject::identified(&Json::Null, CRD, "", &name, Origin::Stored);
+            let subject = Subject::identified(&Json::Null, Gvk::CRD, "", &name, Origin::Stored);
             let problems = upgrade.problems(caveat).into_iter();
             let findings = problems.filter_map(|(rule, problem)| self.config.policy.finding(rule, &subject, problem));
             self.observer.judged(&subject, findings.collect());

@@ -2,13 +2,36 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::usage::{self, Usage};
+use super::usage::{self, Shortfall, Usage, visit_stored};
 use crate::json::{Json, Path};
-use crate::rules::Problem;
+use crate::rules::helm::{self, ReleaseId};
+use crate::rules::{Gravity, Lookup, Problem, managed_fields};
 use crate::schema::{Crd, Node, dropped_by, only_in};
 
 const HINT: &str =
     "Keep the field in the CRD, or remove it from the objects first. If this is a downgrade, back them up.";
+
+/// The problems of replacing one CRD by the other. If that is part of an upgrade of a `release`, what Helm alone has
+/// set in that release's objects does not count: it writes them right after, and their manifests have been judged.
+pub fn problems_of_update(old: &Crd, new: &Crd, release: Option<ReleaseId<'_>>, lookup: &dyn Lookup) -> Vec<Problem> {
+    let mut dropped = DroppedFields::between(old, new);
+    if dropped.in_schema.is_empty() {
+        return Vec::new();
+    }
+    let mut shortfall = visit_stored(old, lookup, &mut |object| {
+        let is_in_release = release.is_some() && ReleaseId::of(object) == release;
+        dropped.look_in(object, |path| !(is_in_release && is_helms_alone(object, path)));
+    });
+    if old.is_established && old.complete_view().is_none() {
+        shortfall.get_or_insert_with(|| Shortfall::lasting("No served version shows every stored field."));
+    }
+    dropped.problems(shortfall.as_ref())
+}
+
+fn is_helms_alone(object: &Json<'_>, path: &Path<'_>) -> bool {
+    let mut owners = managed_fields::owners(object, path).peekable();
+    owners.peek().is_some() && owners.all(|entry| helm::is_manager(entry.manager()))
+}
 
 /// The fields that one CRD update drops. Show it the stored objects, and then ask for its problems.
 pub struct DroppedFields<'a> {
@@ -33,34 +56,37 @@ impl<'a> DroppedFields<'a> {
         Self { before, after, in_schema, in_use: BTreeMap::new() }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.in_schema.is_empty()
-    }
-
-    pub fn look_for_them_in(&mut self, object: &Json<'_>) {
+    /// Notes the dropped fields that the object has, as far as they count.
+    pub fn look_in(&mut self, object: &Json<'_>, counts: impl Fn(&Path<'_>) -> bool) {
         let lost = self.after.iter().flat_map(|after| only_in(self.before, after, object));
+        let lost = lost.filter(|field| counts(&field.path));
         for path in lost.map(|field| field.path.without_indexes().to_string()).collect::<BTreeSet<_>>() {
             usage::count(&mut self.in_use, path, object);
         }
     }
 
-    /// One problem for each dropped field that is in use. A caveat says that not all objects were seen, and
-    /// then the other dropped fields warn too.
-    pub fn problems(&self, caveat: Option<&str>) -> Vec<Problem> {
+    /// One problem for each dropped field that is in use and, if not all objects were seen, for each of the others.
+    pub fn problems(&self, shortfall: Option<&Shortfall>) -> Vec<Problem> {
         let mut problems = Vec::new();
         for (path, usage) in &self.in_use {
             let mut message = format!("this update removes {path}, which is set in {usage}.");
-            if let Some(caveat) = caveat {
+            if let Some(Shortfall { caveat, .. }) = shortfall {
                 message = format!("{message} {caveat}");
             }
-            problems.push(Problem { path: path.clone(), ..Problem::new(&Path::default(), message, HINT) });
+            problems.push(problem(path.clone(), message, Gravity::Deniable));
         }
-        if let Some(caveat) = caveat {
-            for path in self.in_schema.iter().filter(|path| !self.in_use.contains_key(&path.to_string())) {
+        if let Some(Shortfall { caveat, gravity }) = shortfall {
+            for path in self.in_schema.iter().map(ToString::to_string).filter(|path| !self.in_use.contains_key(path)) {
                 let message = format!("this update removes {path}, which stored objects may use. {caveat}");
-                problems.push(Problem::new(path, message, HINT).advisory());
+                problems.push(problem(path, message, *gravity));
             }
         }
         problems
     }
+}
+
+/// The status is no ground for a refusal: nobody applies it, and its operator works it out again.
+fn problem(path: String, message: String, gravity: Gravity) -> Problem {
+    let is_status = path.split('.').next() == Some("status");
+    Problem { path, gravity, ..Problem::new(&Path::default(), message, HINT) }.advisory_if(is_status)
 }

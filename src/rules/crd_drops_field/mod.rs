@@ -1,6 +1,9 @@
-//! A CRD update that removes a field which stored objects use. From then on no read shows it, and
-//! each object's next write erases it.
+//! A CRD update that removes a field which stored objects use, or the deletion of a CRD that has objects.
+//!
+//! After such an update no read shows the field, and each object's next write erases it. A deletion takes every
+//! object with it.
 
+mod deletion;
 mod dropped;
 mod upgrade;
 mod usage;
@@ -8,16 +11,18 @@ mod usage;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::helm::{self, ReleaseId};
 use super::{Case, Descriptor, Interest, Mode, Operations, Problem, Rule};
 use crate::schema::{Catalog, Crd, Detail};
-use crate::text::counted;
-use dropped::DroppedFields;
+use deletion::problem_of_deletion;
+pub use deletion::problem_of_leaving_chart;
+pub use dropped::problems_of_update;
 pub use upgrade::CrdUpgrade;
 
 pub const RULE: Descriptor = Descriptor::new::<CrdDropsField>(
     "crd-drops-field",
-    Mode::Warn,
-    "A CRD update that removes a field which stored objects use",
+    Mode::Deny,
+    "A CRD update or deletion that takes away what stored objects use",
 );
 
 #[derive(Deserialize, JsonSchema)]
@@ -27,30 +32,29 @@ struct CrdDropsField {}
 impl Rule for CrdDropsField {
     fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
         let subject = case.subject;
-        let Some(old) = subject.old() else { return Vec::new() };
+        let (Some(write), Some(old)) = (subject.write(), subject.old()) else { return Vec::new() };
         if !subject.gvk.is_crd() || old["spec"] == subject.object["spec"] {
             return Vec::new();
         }
         let [Ok(old), Ok(new)] = [old, subject.object].map(|crd| Crd::compile(crd, Detail::Fields)) else {
             return Vec::new();
         };
-        let mut dropped = DroppedFields::between(&old, &new);
-        if dropped.is_empty() {
+        let release = if helm::is_manager(write.field_manager) { ReleaseId::of(subject.object) } else { None };
+        problems_of_update(&old, &new, release, case.lookup)
+    }
+
+    fn judge_deletion(&self, case: &Case<'_>) -> Vec<Problem> {
+        let subject = case.subject;
+        if !subject.gvk.is_crd() || subject.is_deleting_or_restored() {
             return Vec::new();
         }
-        let mut seen = 0;
-        let outcome = case.lookup.each_stored(&old, old.complete_view().unwrap_or(old.storage()), &mut |object| {
-            seen += 1;
-            dropped.look_for_them_in(object);
-        });
-        let caveat = outcome.err().map(|reason| {
-            format!("The look was partial: it ended after {}, because {reason}.", counted(seen, "object"))
-        });
-        dropped.problems(caveat.as_deref())
+        let Ok(crd) = Crd::compile(subject.object, Detail::Fields) else { return Vec::new() };
+        Vec::from_iter(problem_of_deletion(&crd, case.lookup))
     }
 
     fn interests(&self, _: &Catalog) -> Vec<Interest> {
-        vec![Interest::new("apiextensions.k8s.io", "customresourcedefinitions").on(Operations::Update)]
+        let crds = || Interest::new("apiextensions.k8s.io", "customresourcedefinitions");
+        vec![crds().on(Operations::Update), crds().on(Operations::Delete)]
     }
 }
 
@@ -58,6 +62,7 @@ impl Rule for CrdDropsField {
 mod tests {
     use serde_json::{Value, json};
 
+    use crate::rules::helm;
     use crate::rules::testing::{World, widget, widget_crd};
 
     fn without(fields: &[&str]) -> Value {
@@ -69,8 +74,7 @@ mod tests {
 
     #[test]
     fn only_fields_that_somebody_set_are_reported() {
-        let world = World::new("rules: {crd-drops-field: {mode: deny}}")
-            .storing([widget("v1", json!({"region": "eu", "tier": "basic"}))]);
+        let world = World::new("").storing([widget("v1", json!({"region": "eu", "tier": "basic"}))]);
         assert_eq!(world.update(&widget_crd(), &without(&["region", "tier", "steps"])), ["deny spec.region"]);
         assert_eq!(world.update(&without(&["region"]), &widget_crd()), [""; 0]);
     }
@@ -81,16 +85,47 @@ mod tests {
         downgraded["spec"]["versions"][0]["storage"] = json!(false);
         downgraded["spec"]["versions"][1]["storage"] = json!(true);
         let world = World::new("").storing([widget("v1", json!({"parts": [{"name": "a", "weight": 1}]}))]);
-        assert_eq!(world.update(&widget_crd(), &downgraded), ["warn spec.parts[].weight"]);
+        assert_eq!(world.update(&widget_crd(), &downgraded), ["deny spec.parts[].weight"]);
         downgraded["spec"]["conversion"] = json!({"strategy": "Webhook"});
         assert_eq!(world.update(&widget_crd(), &downgraded), [""; 0]);
     }
 
     #[test]
-    fn what_could_not_be_looked_at_is_never_denied() {
-        assert_eq!(
-            World::new("rules: {crd-drops-field: {mode: deny}}").update(&widget_crd(), &without(&["region"])),
-            ["warn spec.region"]
-        );
+    fn what_could_not_be_looked_at_waits_if_that_may_help() {
+        assert_eq!(World::new("").update(&widget_crd(), &without(&["region"])), ["warn spec.region"]);
+        assert_eq!(World::new("").cut_off().update(&widget_crd(), &without(&["region"])), ["retry spec.region"]);
+    }
+
+    fn in_release(mut object: Value, name: &str, manager: &str) -> Value {
+        object["metadata"]["annotations"] = json!({helm::RELEASE_NAME: name, helm::RELEASE_NAMESPACE: "shop"});
+        object["metadata"]["managedFields"] = json!([{"manager": manager, "fieldsV1": {"f:spec": {"f:region": {}}}}]);
+        object
+    }
+
+    #[test]
+    fn helm_may_take_a_field_from_a_crd_and_from_the_same_releases_objects_at_once() {
+        let [old, new] = [widget_crd(), without(&["region"])].map(|crd| in_release(crd, "shop", "helm"));
+        let update = |writer, release, manager| {
+            let stored = in_release(widget("v1", json!({"region": "eu"})), release, manager);
+            World::new("").by("admin", writer).storing([stored]).update(&old, &new)
+        };
+        assert_eq!(update("helm", "shop", "helm"), [""; 0]);
+        for (writer, release, manager) in
+            [("kubectl", "shop", "helm"), ("helm", "other", "helm"), ("helm", "shop", "kubectl")]
+        {
+            assert_eq!(update(writer, release, manager), ["deny spec.region"]);
+        }
+    }
+
+    #[test]
+    fn a_crd_may_go_when_its_objects_are_going_too() {
+        let (crd, plain) = (in_release(widget_crd(), "shop", "helm"), widget("v1", json!({})));
+        let mut deleted = plain.clone();
+        deleted["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+        let [own, others] = ["shop", "other"].map(|release| in_release(plain.clone(), release, "helm"));
+        assert_eq!(World::new("").storing([deleted, own]).delete(&crd), [""; 0]);
+        assert_eq!(World::new("").storing([others]).delete(&crd), ["deny "]);
+        assert_eq!(World::new("").storing([plain]).delete(&widget_crd()), ["deny "]);
+        assert_eq!([World::new(""), World::new("").cut_off()].map(|world| world.delete(&crd)), [["warn "], ["retry "]]);
     }
 }

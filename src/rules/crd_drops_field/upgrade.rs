@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::dropped::DroppedFields;
-use super::usage::{self, Usage};
+use super::usage::{self, Shortfall, Usage};
 use crate::json::Path;
 use crate::rules::{CRD_DROPS_FIELD, INVALID_VALUE, Problem, Subject, invalid_value, managed_fields};
 use crate::schema::{Crd, Gvk};
@@ -31,7 +31,7 @@ impl<'a> CrdUpgrade<'a> {
     }
 
     pub fn consider(&mut self, stored: &Subject<'_>) {
-        self.dropped.look_for_them_in(stored.object);
+        self.dropped.look_in(stored.object, |_| true);
         self.judge_values(stored);
         let applied = stored.applied.as_ref().map(|applied| &applied.manifest);
         let writes = managed_fields::entries(stored.object).map(|entry| entry.0).chain(applied);
@@ -62,7 +62,7 @@ impl<'a> CrdUpgrade<'a> {
 
     /// All that would break, each with the id of its rule. A caveat says that not all objects were seen.
     pub fn problems(&self, caveat: Option<&str>) -> Vec<(&'static str, Problem)> {
-        let mut problems = self.dropped.problems(caveat);
+        let mut problems = self.dropped.problems(caveat.map(Shortfall::lasting).as_ref());
         problems.extend(self.written_through_unserved.iter().map(|(version, usage)| self.unserved(version, usage)));
         problems.extend(self.installed.stored_versions.iter().filter_map(|version| self.still_stored(version)));
         let mut problems: Vec<_> = problems.into_iter().map(|problem| (CRD_DROPS_FIELD, problem)).collect();
@@ -82,11 +82,13 @@ impl<'a> CrdUpgrade<'a> {
             "First set apiVersion to {} in their manifests and in their writers.",
             self.new.api_version(served)
         );
-        Problem::new(&Path::of(&["spec", "versions"]), message, hint)
+        // No stored data is lost, and a writer that still uses the version gets an error.
+        Problem::new(&Path::of(&["spec", "versions"]), message, hint).advisory()
     }
 
     fn still_stored(&self, version: &str) -> Option<Problem> {
-        let message = if self.new.versions().all(|kept| kept.name != version) {
+        let is_kept = self.new.versions().any(|kept| kept.name == version);
+        let message = if !is_kept {
             format!(
                 "this update removes {version}, which is in status.storedVersions, so the API server will refuse it."
             )
@@ -101,6 +103,6 @@ impl<'a> CrdUpgrade<'a> {
             "Under a CRD that has {version} and stores another version, write each object once. Then take {version} out of \
              status.storedVersions."
         );
-        Some(Problem::new(&Path::of(&["status", "storedVersions"]), message, hint))
+        Some(Problem::new(&Path::of(&["status", "storedVersions"]), message, hint).advisory_if(is_kept))
     }
 }

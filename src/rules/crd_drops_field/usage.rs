@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::json::Json;
+use crate::rules::{Gravity, Lookup, Unavailable};
+use crate::schema::Crd;
 use crate::text::counted;
 
 const MAX_EXAMPLES: usize = 3;
@@ -15,6 +17,20 @@ const MAX_TOPICS: usize = 1000;
 pub struct Usage {
     objects: usize,
     examples: Vec<String>,
+}
+
+impl Usage {
+    pub fn add(&mut self, object: &Json<'_>) {
+        self.objects += 1;
+        if self.examples.len() < MAX_EXAMPLES {
+            let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].text());
+            self.examples.push(if namespace.is_empty() { name.to_owned() } else { format!("{namespace}/{name}") });
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.objects == 0
+    }
 }
 
 impl fmt::Display for Usage {
@@ -29,10 +45,39 @@ pub fn count<T: Ord>(usages: &mut BTreeMap<T, Usage>, topic: T, object: &Json<'_
     if usages.len() >= MAX_TOPICS && !usages.contains_key(&topic) {
         return;
     }
-    let usage = usages.entry(topic).or_default();
-    usage.objects += 1;
-    if usage.examples.len() < MAX_EXAMPLES {
-        let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].text());
-        usage.examples.push(if namespace.is_empty() { name.to_owned() } else { format!("{namespace}/{name}") });
+    usages.entry(topic).or_default().add(object);
+}
+
+/// Not all objects were seen.
+pub struct Shortfall {
+    /// The sentence that says so.
+    pub caveat: String,
+    /// Of what the others may use.
+    pub gravity: Gravity,
+}
+
+impl Shortfall {
+    pub fn lasting(caveat: &str) -> Self {
+        Self { caveat: caveat.into(), gravity: Gravity::Advisory }
     }
+}
+
+/// Visits the CRD's objects, with all their stored fields if a version shows them.
+pub fn visit_stored(crd: &Crd, lookup: &dyn Lookup, visit: &mut dyn FnMut(&Json<'_>)) -> Option<Shortfall> {
+    if !crd.is_established {
+        return None;
+    }
+    let Some(version) = crd.complete_view().or_else(|| crd.served().next()) else {
+        return Some(Shortfall::lasting("They cannot be listed, because it serves no version."));
+    };
+    let mut seen = 0;
+    let outcome = lookup.each_stored(crd, version, &mut |object| {
+        seen += 1;
+        visit(object);
+    });
+    let reason = outcome.err()?;
+    Some(Shortfall {
+        caveat: format!("The look was partial: it ended after {}, because {reason}.", counted(seen, "object")),
+        gravity: if matches!(reason, Unavailable::Passing(_)) { Gravity::Undecided } else { Gravity::Advisory },
+    })
 }

@@ -8,7 +8,7 @@ use json_patch::jsonptr::Pointer;
 
 use super::{Lookup, Placement, Transformation, Unavailable};
 use crate::json::Json;
-use crate::manifest::{self, Document, Unreadable};
+use crate::manifest::{self, Budget, Document, Unreadable};
 use crate::schema::{Catalog, Crd, Detail, Gvk, InvalidCrd, Kinds, Node};
 
 /// What the objects define, and so what each of them may count on.
@@ -38,11 +38,16 @@ impl Bundle {
     /// Learns what the document defines, and gives the CRDs in it that cannot be used. A document
     /// that cannot be parsed is left for the pipeline to report.
     pub fn learn_from(&mut self, document: &Document, placement: Placement<'_>) -> Vec<Unreadable> {
+        self.learn_within(document, placement, &Budget::default())
+    }
+
+    /// As [`Self::learn_from`], with the caller's limits on parsing.
+    pub fn learn_within(&mut self, document: &Document, placement: Placement<'_>, budget: &Budget) -> Vec<Unreadable> {
         let mut unusable = Vec::new();
         if placement.kustomized.is_patch || !Self::might_learn_from(&document.text) {
             return unusable;
         }
-        for object in document.parse().iter().flatten().flat_map(manifest::objects) {
+        for object in document.parse_within(budget).iter().flatten().flat_map(manifest::objects) {
             // A CRD in a removed version is a finding instead.
             if let Err(reason @ InvalidCrd::Missing(_)) = self.learn(object, placement)
                 && !Crd::is_patch(object)

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Origin, Subject, managed_fields};
+use super::{Origin, Subject, helm, managed_fields};
 use crate::json::Path;
 use crate::text::shortened;
 
@@ -39,8 +39,8 @@ const MARKS: [Marks; 3] = [
     Marks {
         kind: "Release",
         place: "annotations",
-        namespace_key: "meta.helm.sh/release-namespace",
-        name_key: "meta.helm.sh/release-name",
+        namespace_key: helm::RELEASE_NAMESPACE,
+        name_key: helm::RELEASE_NAME,
     },
 ];
 

@@ -212,6 +212,13 @@ impl Finding {
         (self.patch, self.repair) = (Vec::new(), None);
     }
 
+    /// Makes a denial a warning.
+    pub fn weaken(&mut self) {
+        if self.action == Action::Deny {
+            (self.action, self.asks_to_retry) = (Action::Warn, false);
+        }
+    }
+
     /// Whether its repair stores a field that the writer's version lacks.
     pub fn stores_field(&self) -> bool {
         self.repair.as_ref().is_some_and(|repair| repair.stores_field)

@@ -19,9 +19,11 @@ pub struct Interest {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Operations {
+    /// Creates and updates.
     Both,
     Create,
     Update,
+    Delete,
 }
 
 impl Operations {
@@ -30,6 +32,7 @@ impl Operations {
             Self::Both => &["CREATE", "UPDATE"],
             Self::Create => &["CREATE"],
             Self::Update => &["UPDATE"],
+            Self::Delete => &["DELETE"],
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::helm::ReleaseId;
 use crate::json::Json;
 use crate::schema::{Catalog, Crd, Gvk, Node, Version};
 
@@ -34,6 +35,11 @@ pub trait Lookup {
     /// All the CRDs there are, where those do not change meanwhile.
     fn catalog(&self) -> Option<&Catalog> {
         None
+    }
+
+    /// The installed CRDs that Helm has marked as this release's, from memory.
+    fn crds_of_release(&self, _: ReleaseId<'_>) -> Vec<Arc<Crd>> {
+        Vec::new()
     }
 
     /// The CRD as the cluster has it at this moment.

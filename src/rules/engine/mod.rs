@@ -7,6 +7,7 @@ mod deployed_by;
 mod evidence;
 mod exemption;
 mod finding;
+pub mod helm;
 mod interest;
 pub mod known_writers;
 mod kustomized;
@@ -45,6 +46,11 @@ pub trait Rule: Send + Sync {
 
     /// Judges a write to the `scale` subresource, whose object is only a Scale.
     fn judge_scale(&self, _: &Case<'_>) -> Vec<Problem> {
+        Vec::new()
+    }
+
+    /// Judges the deletion of a stored object.
+    fn judge_deletion(&self, _: &Case<'_>) -> Vec<Problem> {
         Vec::new()
     }
 

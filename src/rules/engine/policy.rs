@@ -68,7 +68,11 @@ impl ActiveRule {
     }
 
     fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
-        if case.subject.is_scale_write() { self.rule.judge_scale(case) } else { self.rule.judge(case) }
+        match case.subject.write() {
+            Some(write) if write.is_deletion => self.rule.judge_deletion(case),
+            _ if case.subject.is_scale_write() => self.rule.judge_scale(case),
+            _ => self.rule.judge(case),
+        }
     }
 }
 
@@ -105,7 +109,8 @@ impl Policy {
         Some(self.conclude(rule, mode, subject, problem))
     }
 
-    fn conclude(&self, rule: &'static str, mode: Mode, subject: &Subject<'_>, mut problem: Problem) -> Finding {
+    /// Makes a finding of a problem by this mode, and by what its author has accepted.
+    pub fn conclude(&self, rule: &'static str, mode: Mode, subject: &Subject<'_>, mut problem: Problem) -> Finding {
         let acceptance = problem.acceptance.take();
         let mut finding = Finding::new(rule, action(&problem, mode, subject), subject, problem);
         if let Some(annotation) = acceptance {
@@ -139,6 +144,11 @@ impl Policy {
     fn exempts(&self, rule: &str, subject: &Subject<'_>, problem: &Problem) -> bool {
         let path = problem.verbatim_path.as_ref().unwrap_or(&problem.path);
         self.exemptions.iter().any(|exemption| exemption.covers(rule, subject, Some(path)))
+    }
+
+    /// The rule's mode, whatever the subject.
+    pub fn mode_of(&self, rule: &str) -> Mode {
+        self.rules.iter().find(|active| active.id == rule).map_or(Mode::Off, |active| active.mode)
     }
 
     pub fn exempts_namespace(&self, namespace: &str) -> bool {
@@ -186,9 +196,9 @@ impl Policy {
         if is_custom && (rests_on_schema || shows_newer_crd(subject, cached.as_deref())) {
             match lookup.current_crd(subject.gvk) {
                 Err(Unavailable::NoCluster) => {}
-                Err(_) => {
+                Err(reason) => {
                     for (_, problem) in &mut problems {
-                        doubt(problem, subject);
+                        doubt(problem, subject, &reason);
                     }
                 }
                 // An aggregated API serves the kind, or its CRD has just been deleted.
@@ -230,15 +240,21 @@ impl Policy {
 }
 
 /// Weakens a problem as far as it rests on a cached CRD that could not be confirmed.
-fn doubt(problem: &mut Problem, subject: &Subject<'_>) {
+fn doubt(problem: &mut Problem, subject: &Subject<'_>, reason: &Unavailable) {
     if problem.basis == Basis::Observed {
         return;
     }
     // A stale schema may not know a good field, which a repair would then remove.
     problem.repair = None;
-    // The schema may be stale, and a Helm release offers no other evidence, so only warn.
-    if problem.basis == Basis::CurrentSchema || matches!(subject.origin, Origin::Release { .. }) {
-        problem.gravity = Gravity::Advisory;
+    match (subject.origin, reason) {
+        // A release offers no other evidence, and Helm's own writes will not show the field again.
+        (Origin::Release { .. }, Unavailable::Passing(_)) => {
+            problem.message = format!("{} Its CRD could not be read afresh, because {reason}.", problem.message);
+            problem.gravity = Gravity::Undecided;
+        }
+        (Origin::Release { .. }, _) => problem.gravity = Gravity::Advisory,
+        _ if problem.basis == Basis::CurrentSchema => problem.gravity = Gravity::Advisory,
+        _ => {}
     }
 }
 

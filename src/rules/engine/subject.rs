@@ -45,7 +45,7 @@ pub enum Origin<'a> {
         write: &'a Write<'a>,
         name: &'a str,
         namespace: &'a str,
-        is_upgrade: bool,
+
         /// What the release's label accepts, as the annotation would say it.
         acceptance: &'a str,
     },
@@ -64,6 +64,8 @@ pub struct Write<'a> {
     /// Empty unless the client names one.
     pub field_manager: &'a str,
     pub subresource: &'a str,
+    /// It deletes the object, which is then its own `old`.
+    pub is_deletion: bool,
 }
 
 /// Who has sent a review.
@@ -131,11 +133,6 @@ impl<'a> Subject<'a> {
     pub fn new_manifest(&self) -> Option<&Json<'a>> {
         let applied = self.applied.as_ref()?;
         (applied.delivery == Delivery::New && Gvk::of(&applied.manifest) == self.gvk).then_some(&applied.manifest)
-    }
-
-    /// Whether it is a manifest of a Helm upgrade, where we cannot tell an old mistake from a new one.
-    pub fn is_in_helm_upgrade(&self) -> bool {
-        matches!(self.origin, Origin::Release { is_upgrade: true, .. })
     }
 
     pub fn deployed_by(&self) -> Option<&DeployedBy> {

@@ -100,6 +100,13 @@ impl World {
         brief(&self.write(old, object))
     }
 
+    pub fn delete(&self, object: &Value) -> Vec<String> {
+        let text = object.to_string();
+        let object = Json::parse(&text).unwrap();
+        let write = Write { old: Some(&object), is_deletion: true, ..Write::default() };
+        brief(&self.config.policy.judge(&Subject::new(&object, Origin::Write(&write)), self))
+    }
+
     pub fn repaired(&self, old: &Value, object: &Value) -> Value {
         let mut repaired = object.clone();
         for repair in self.write(old, object).into_iter().filter_map(|finding| finding.repair) {
@@ -116,7 +123,7 @@ impl World {
             old: Some(&old).filter(|old| !old.is_null()),
             user: self.user,
             field_manager: self.field_manager,
-            subresource: "",
+            ..Write::default()
         };
         self.config.policy.judge(&Subject::new(&object, Origin::Write(&write)), self)
     }

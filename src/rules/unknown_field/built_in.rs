@@ -40,7 +40,7 @@ pub fn judge(case: &Case<'_>) -> Vec<Problem> {
     let describer = Describer::new(manifest, subject.origin, gvk, &root, None);
     let mut problems = Vec::new();
     for (field, is_old) in fields.iter().zip(are_old) {
-        let mut problem = describer.describe_applied(field, subject, is_old).advisory_if(subject.is_in_helm_upgrade());
+        let mut problem = describer.describe_applied(field, subject, is_old);
         if let Some(reason) = &doubt {
             problem.message = format!("{} This cluster may know it all the same: {reason}.", problem.message);
             let can_wait = matches!(reason, Unavailable::Passing(_)) && problem.gravity != Gravity::Advisory;

@@ -1,0 +1,30 @@
+//! How Helm marks the objects of a release.
+
+use crate::json::Json;
+
+pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+/// With `keep`, Helm leaves an object that its chart no longer has.
+pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ReleaseId<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+impl<'a> ReleaseId<'a> {
+    /// The release that these annotations name.
+    pub fn in_annotations(annotations: &'a Json<'_>) -> Option<Self> {
+        Some(Self { namespace: annotations[RELEASE_NAMESPACE].as_str()?, name: annotations[RELEASE_NAME].as_str()? })
+    }
+
+    pub fn of(object: &'a Json<'_>) -> Option<Self> {
+        Self::in_annotations(&object["metadata"]["annotations"])
+    }
+}
+
+/// Whether the field manager is Helm's, which is the name of its program, or that of Flux's Helm.
+pub fn is_manager(manager: &str) -> bool {
+    matches!(manager, "helm" | "helm3" | "helm4" | "helm.exe" | "helm-controller")
+}
