@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
+
 use super::api::Api;
+use super::argo_cd;
 use super::events::Events;
 use super::lookup::{Live, Reads};
 use super::rights::Rights;
 use super::schemas::Schemas;
 use crate::admission::{self, Access, Call, Pacer, Phase, Request, Setting, Verdict};
 use crate::config::Config;
-use crate::rules::Caller;
+use crate::rules::{ArgoCd, Caller};
 use crate::schema::Crd;
 use crate::state::State;
 use crate::text::printable;
@@ -20,6 +23,7 @@ pub struct Cluster {
     pub(super) state: Arc<State>,
     pub(super) schemas: Arc<Schemas>,
     pub(super) rights: Arc<Rights>,
+    pub(super) argo_cd: Arc<ArcSwap<ArgoCd>>,
     pub(super) reads: Reads,
     events: Events,
     pacer: Pacer,
@@ -30,9 +34,18 @@ impl Cluster {
     /// right to read their objects.
     pub async fn connect(api: Api, state: Arc<State>, has_read_role: bool) -> Arc<Self> {
         let schemas = Schemas::watch(&api, state.clone()).await;
-        let rights = Rights::learn(&api, &state, has_read_role).await;
+        let (rights, argo_cd) = tokio::join!(Rights::learn(&api, &state, has_read_role), argo_cd::follow(&api, &state));
         let events = Events::start(api.clone(), &state);
-        Arc::new(Self { api, state, schemas, rights, reads: Reads::default(), events, pacer: Pacer::default() })
+        Arc::new(Self {
+            api,
+            state,
+            schemas,
+            rights,
+            argo_cd,
+            reads: Reads::default(),
+            events,
+            pacer: Pacer::default(),
+        })
     }
 }
 

@@ -16,7 +16,7 @@ use crate::admission::{Access, Call, Request, helm};
 use crate::config::Config;
 use crate::json::Json;
 use crate::rules::helm::{ReleaseId, is_manager as is_helm};
-use crate::rules::{Bundle, Lookup, Revision, Unavailable};
+use crate::rules::{ArgoCd, Bundle, Lookup, Revision, Unavailable};
 use crate::schema::{Crd, Gvk, Kinds, Node, Version};
 
 /// Each blocks a thread. This is half of tokio's pool, so threads remain to drive the I/O.
@@ -258,6 +258,10 @@ impl Lookup for Live<'_> {
         self.may_name_others()?;
         let (collection, pages) = (Collection::of(crd, version), ListParams::default().limit(PAGE_SIZE));
         self.ask("list", collection, || self.cluster.api.list(collection, View::Whole, pages, visit)).map(drop)
+    }
+
+    fn argo_cd(&self) -> Arc<ArgoCd> {
+        self.cluster.argo_cd.load_full()
     }
 
     fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {

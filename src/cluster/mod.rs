@@ -2,6 +2,7 @@
 
 mod accounts;
 mod api;
+mod argo_cd;
 mod attached;
 pub mod certificate;
 mod connection;

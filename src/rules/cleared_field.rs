@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::reserved_label::was_removed_by_us;
-use super::{Case, Descriptor, Interest, Mode, Problem, Rule, Subject};
+use super::{Case, Descriptor, Installed, Interest, Mode, Problem, Rule, Subject};
 use crate::json::{Json, Path, Step};
-use crate::schema::{Catalog, Node, Unknown, builtin, missing_fields};
+use crate::schema::{Node, Unknown, builtin, missing_fields};
 
 pub const RULE: Descriptor = Descriptor::new::<ClearedField>(
     "cleared-field",
@@ -40,7 +40,7 @@ impl Rule for ClearedField {
         problems
     }
 
-    fn interests(&self, _: &Catalog) -> Vec<Interest> {
+    fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {
         vec![Interest::in_applied_custom_resources(), Interest::in_builtin_applies()]
     }
 }

@@ -8,10 +8,10 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Evidence, Interest, Mode, Origin, Problem, Rule, Subject, Unpruned};
+use super::{Case, Descriptor, Evidence, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Unpruned};
 use crate::json::{Json, Path, Step};
 use crate::manifest::duplicate_keys;
-use crate::schema::{Catalog, Node};
+use crate::schema::Node;
 use crate::text::HIDDEN_KEY;
 
 pub const RULE: Descriptor =
@@ -40,7 +40,7 @@ impl Rule for DuplicateKey {
     }
 
     /// Asks only for built-in kinds. The API server itself refuses repeated items in a custom resource.
-    fn interests(&self, _: &Catalog) -> Vec<Interest> {
+    fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {
         vec![Interest::in_builtin_applies()]
     }
 }

@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Case, Descriptor, Form, Interest, Mode, Origin, Problem, Rule, Subject};
+use super::{Case, Descriptor, Form, Installed, Interest, Mode, Origin, Problem, Rule, Subject};
 use crate::json::Json;
+use crate::schema::builtin;
 use crate::schema::values::{Demand, Violation};
-use crate::schema::{Catalog, builtin};
 use crate::text::is_placeholder;
 
 pub const RULE: Descriptor =
@@ -40,7 +40,7 @@ impl Rule for InvalidValue {
         problems
     }
 
-    fn interests(&self, _: &Catalog) -> Vec<Interest> {
+    fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {
         Vec::new()
     }
 }

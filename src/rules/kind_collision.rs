@@ -3,9 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Interest, Mode, Operations, Problem, Rule};
+use super::{Case, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule};
 use crate::json::Path;
-use crate::schema::Catalog;
 
 pub const RULE: Descriptor = Descriptor::new::<KindCollision>(
     "kind-collision",
@@ -37,8 +36,8 @@ impl Rule for KindCollision {
         vec![Problem::new(&Path::of(&["metadata", "name"]), message, hint).advisory_if(subject.old().is_some())]
     }
 
-    fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
-        let namespaces = catalog.iter().filter(|crd| crd.kind == "Namespace" && crd.namespaced);
+    fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
+        let namespaces = installed.crds.iter().filter(|crd| crd.kind == "Namespace" && crd.namespaced);
         namespaces.map(|crd| Interest::in_kind(crd).on(Operations::Create)).collect()
     }
 }

@@ -6,9 +6,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Form, Interest, Mode, Operations, Origin, Problem, Rule, Subject, managed_fields};
+use super::{
+    Case, Descriptor, Form, Installed, Interest, Mode, Operations, Origin, Problem, Rule, Subject, managed_fields,
+};
 use crate::json::{Json, Path, patch};
-use crate::schema::Catalog;
 use crate::text::{is_dns_label, shortened};
 
 pub const RULE: Descriptor = Descriptor::new::<RbacSubject>(
@@ -55,7 +56,7 @@ impl Rule for RbacSubject {
         problems
     }
 
-    fn interests(&self, _: &Catalog) -> Vec<Interest> {
+    fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {
         RESOURCES.map(|resource| Interest::new(GROUP, resource).when(HAS_ACCOUNT)).into()
     }
 

@@ -25,6 +25,10 @@ rules:
     resources: [serviceaccounts]
     verbs: [get, list]
   - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [argocd-cm]
+    verbs: [list, watch]
+  - apiGroups: [""]
     resources: [events]
     verbs: [create]
   {{- with .Values.rbac.readGroups }}

@@ -25,6 +25,7 @@ use super::retry::Failures;
 use super::{Cluster, Installation};
 use crate::admission::{Access, Phase};
 use crate::config::Config;
+use crate::rules::Installed;
 use crate::state::State;
 use crate::tls::Identity;
 use configuration::{Configuration, Webhook};
@@ -198,7 +199,8 @@ impl Registration {
             ca_bundle: Some(ca_bundle.clone()),
             ..self.endpoint.client_config(phase, &self.key.current.segment(access))
         });
-        webhooks::derive(phase, config, &self.cluster.schemas.catalog.load(), &Addresses { keyed, gate })
+        let installed = Installed { crds: &self.cluster.schemas.catalog.load(), argo_cd: &self.cluster.argo_cd.load() };
+        webhooks::derive(phase, config, &installed, &Addresses { keyed, gate })
     }
 
     /// Carries out the plan for one configuration, and leaves in `live` what is stored afterwards.

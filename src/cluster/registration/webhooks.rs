@@ -21,7 +21,7 @@ use super::selection::{any_condition_of, any_of, rules};
 use crate::admission::{Phase, helm};
 use crate::cluster::api::CRDS;
 use crate::config::{Config, FailurePolicy};
-use crate::rules::{Interest, cel};
+use crate::rules::{Installed, Interest, cel};
 use crate::schema::intercept::FIELD_MANAGER;
 use crate::schema::{Catalog, builtin};
 use crate::text::is_dns_label;
@@ -33,13 +33,14 @@ pub struct Addresses {
 }
 
 /// The entries of one of the two webhook configurations.
-pub fn derive(phase: Phase, config: &Config, catalog: &Catalog, addresses: &Addresses) -> Vec<Webhook> {
+pub fn derive(phase: Phase, config: &Config, installed: &Installed<'_>, addresses: &Addresses) -> Vec<Webhook> {
+    let catalog = installed.crds;
     let guarded_crds = catalog.iter().filter(|crd| config.interception(&crd.group, Some(crd)).needs_guard());
     let intercepted: BTreeSet<_> = config.intercepted_groups.iter().chain(guarded_crds.map(|crd| &crd.group)).collect();
 
     let mut interests = match phase {
-        Phase::Mutate => config.policy.mutating_interests(catalog),
-        Phase::Validate => config.policy.interests(catalog),
+        Phase::Mutate => config.policy.mutating_interests(installed),
+        Phase::Validate => config.policy.interests(installed),
     };
     if phase == Phase::Validate && config.judges_helm_releases {
         interests.push(helm::interest());
@@ -73,7 +74,7 @@ pub fn derive(phase: Phase, config: &Config, catalog: &Catalog, addresses: &Addr
 
     // A gate here sees the object as it would be stored, so it also notices a call to `/mutate` that has failed.
     if phase == Phase::Validate && config.registration.failure_policy.is_none() {
-        let mut destructive = config.policy.destructive_interests(catalog);
+        let mut destructive = config.policy.destructive_interests(installed);
         destructive.retain(|interest| !intercepted.contains(&interest.group));
         let conditions = vec![condition("could-erase-a-field", any_condition_of(&destructive))];
         webhooks.extend(entry.gate("-erasure", &destructive, conditions));

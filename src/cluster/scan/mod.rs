@@ -1,5 +1,6 @@
 //! Judges the objects that a cluster already has. It only reads.
 
+mod released;
 mod upgrade;
 mod world;
 
@@ -13,8 +14,10 @@ use super::releases::{self, SECRETS};
 use crate::admission::helm;
 use crate::config::Config;
 use crate::json::Json;
-use crate::rules::{Bundle, Finding, Origin, Subject, replaced_by_terraform};
-use crate::schema::{Catalog, Crd, Gvk, builtin};
+use crate::rules::{Bundle, Finding, Installed, Origin, Subject, replaced_by_terraform};
+use crate::schema::{Crd, Gvk, builtin};
+
+use released::Released;
 
 const PAGE_SIZE: u32 = 100;
 
@@ -53,8 +56,9 @@ impl<O: Observer> Scanner<'_, O> {
         for name in self.namespaces {
             ensure!(!world.has_all_namespaces || world.namespaces.contains(name), "there is no namespace {name}");
         }
+        let released = if with_helm_releases { self.scan_releases(&world).await? } else { Released::default() };
         let config = self.config;
-        let kinds = kinds_to_list(config, &world.catalog);
+        let kinds = kinds_to_list(config, &world);
         let mut has_listed_any = false;
         for (done, kind) in kinds.iter().enumerate() {
             self.observer.starts(&Collection::new(kind.gvk.group, "", kind.plural).to_string(), done, kinds.len());
@@ -67,15 +71,14 @@ impl<O: Observer> Scanner<'_, O> {
                 }
                 findings
             };
-            let listed = self.judge_each(*kind, if is_whole { View::Whole } else { View::Metadata }, judge).await?;
+            let view = if is_whole { View::Whole } else { View::Metadata };
+            let listed = self.judge_each(*kind, view, &released, judge).await?;
             has_listed_any |= listed > 0 && !kind.gvk.is_crd();
         }
         if !has_listed_any {
             self.observer.falls_short("no kind of object could be listed");
         }
-        if with_helm_releases {
-            self.scan_releases(&world).await?;
-        }
+
         Ok(())
     }
 
@@ -93,13 +96,16 @@ impl<O: Observer> Scanner<'_, O> {
         &mut self,
         Listed { gvk, plural, namespaced }: Listed<'_>,
         view: View,
+        released: &Released,
         mut judge: impl FnMut(&Subject<'_>) -> Vec<Finding>,
     ) -> anyhow::Result<usize> {
         let mut listed = 0;
         for namespace in self.scopes(namespaced) {
             let collection = Collection::new(gvk.group, gvk.version, plural).within(&namespace);
             let visit = |object: &Json<'_>| {
-                let subject = stored(object, gvk);
+                let manifest = released.manifest_of(gvk, object);
+                let mut subject = stored(object, gvk);
+                subject.released = manifest.as_ref();
                 self.observer.judged(&subject, judge(&subject));
             };
             let outcome = self.api.list(collection, view, page().labels(self.selector), visit).await;
@@ -111,10 +117,12 @@ impl<O: Observer> Scanner<'_, O> {
         Ok(listed)
     }
 
-    async fn scan_releases(&mut self, world: &Bundle) -> Result<(), Error> {
+    async fn scan_releases(&mut self, world: &Bundle) -> Result<Released, Error> {
+        let mut released = Released::default();
         self.observer.starts("Helm releases", 0, 1);
         for namespace in self.scopes(true) {
             let judge = |secret: &Json<'_>| {
+                released.add(secret, &world.catalog);
                 let secret = stored(secret, Gvk { group: "", version: "v1", kind: "Secret" });
                 self.observer.judged(&secret, helm::judge_deployed(&secret, &self.config.policy, world));
             };
@@ -123,7 +131,7 @@ impl<O: Observer> Scanner<'_, O> {
                 self.observer.falls_short("the Secrets that hold Helm's releases could not be listed");
             }
         }
-        Ok(())
+        Ok(released)
     }
 }
 
@@ -134,8 +142,9 @@ fn stored<'a>(object: &'a Json<'a>, gvk: Gvk<'a>) -> Subject<'a> {
 }
 
 /// The built-in kinds that a rule names, then the others that people apply, then every custom kind.
-fn kinds_to_list<'a>(config: &Config, catalog: &'a Catalog) -> Vec<Listed<'a>> {
-    let interests = config.policy.interests(catalog);
+fn kinds_to_list<'a>(config: &Config, world: &'a Bundle) -> Vec<Listed<'a>> {
+    let catalog = &world.catalog;
+    let interests = config.policy.interests(&Installed { crds: catalog, argo_cd: &world.argo_cd });
     let wanted: BTreeSet<_> = interests.iter().map(|it| (it.group.as_str(), it.resource.as_str())).collect();
     let named: Vec<_> =
         wanted.into_iter().filter_map(|(group, plural)| builtin::find_resource(group, plural)).collect();

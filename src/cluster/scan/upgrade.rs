@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 
-use super::{Listed, Observer, Scanner};
+use super::{Listed, Observer, Released, Scanner};
 use crate::cluster::api::View;
 use crate::cluster::schemas;
 use crate::json::Json;
@@ -28,7 +28,9 @@ impl<O: Observer> Scanner<'_, O> {
                     upgrade.consider(stored);
                     Vec::new()
                 };
-                if self.judge_each(kind, View::Whole, consider).await? < self.scopes(kind.namespaced).len() {
+                if self.judge_each(kind, View::Whole, &Released::default(), consider).await?
+                    < self.scopes(kind.namespaced).len()
+                {
                     self.observer.falls_short(&format!("{name} could not be listed"));
                     caveat = Some("Not all of them could be listed.");
                 }

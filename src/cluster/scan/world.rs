@@ -2,13 +2,13 @@
 
 use super::{Observer, page, tolerate};
 use crate::cluster::api::{Api, CRDS, Collection, Error, NAMESPACES, SERVICE_ACCOUNTS, View};
-use crate::cluster::schemas;
+use crate::cluster::{argo_cd, schemas};
 use crate::rules::Bundle;
 use crate::schema::Detail;
 
 const AUTOSCALERS: Collection<'_> = Collection::new("autoscaling", "v2", "horizontalpodautoscalers");
 
-/// Loads the schemas, namespaces, ServiceAccounts and autoscalers. The last are read only in these
+/// Loads the schemas, Argo CD's settings, namespaces, ServiceAccounts and autoscalers. The last are read only in these
 /// namespaces, or in all if there are none.
 pub(super) async fn load(api: &Api, namespaces: &[String], observer: &mut impl Observer) -> Result<Bundle, Error> {
     let mut world = Bundle::default();
@@ -17,6 +17,8 @@ pub(super) async fn load(api: &Api, namespaces: &[String], observer: &mut impl O
         observer.falls_short("the CRDs could not be listed, so no custom resource was looked at");
     }
     world.builtins = schemas::all_builtin(api).await;
+    let read = argo_cd::read(api).await.map(|argo_cd| world.argo_cd = argo_cd.into());
+    tolerate(read, argo_cd::CONFIG_MAPS, observer)?;
 
     let listed = api.list(NAMESPACES, View::Metadata, page(), |namespace| {
         world.namespaces.insert(namespace["metadata"]["name"].text().to_owned());

@@ -12,8 +12,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::helm::{self, ReleaseId};
-use super::{Case, Descriptor, Interest, Mode, Operations, Problem, Rule};
-use crate::schema::{Catalog, Crd, Detail};
+use super::{Case, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule};
+use crate::schema::{Crd, Detail};
 use deletion::problem_of_deletion;
 pub use deletion::problem_of_leaving_chart;
 pub use dropped::problems_of_update;
@@ -52,7 +52,7 @@ impl Rule for CrdDropsField {
         Vec::from_iter(problem_of_deletion(&crd, case.lookup))
     }
 
-    fn interests(&self, _: &Catalog) -> Vec<Interest> {
+    fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {
         let crds = || Interest::new("apiextensions.k8s.io", "customresourcedefinitions");
         vec![crds().on(Operations::Update), crds().on(Operations::Delete)]
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use json_patch::jsonptr::Pointer;
 
-use super::{Lookup, Placement, Transformation, Unavailable};
+use super::{ArgoCd, Lookup, Placement, Transformation, Unavailable};
 use crate::json::Json;
 use crate::manifest::{self, Budget, Document, Unreadable};
 use crate::schema::{Catalog, Crd, Detail, Gvk, InvalidCrd, Kinds, Node};
@@ -15,6 +15,7 @@ use crate::schema::{Catalog, Crd, Detail, Gvk, InvalidCrd, Kinds, Node};
 #[derive(Debug, Default)]
 pub struct Bundle {
     pub catalog: Catalog,
+    pub argo_cd: Arc<ArgoCd>,
     detail: Detail,
     /// Hashes of the CRDs' specs by their names, and the names that have had more than one.
     crd_fingerprints: BTreeMap<String, u64>,
@@ -139,6 +140,10 @@ impl Lookup for Bundle {
     fn builtin_schema(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Node>>, Unavailable> {
         let kinds = self.builtins.get(&gvk.api_version()).ok_or(Unavailable::NoCluster)?;
         Ok(kinds.as_ref().map_err(Clone::clone)?.get(gvk.kind).cloned())
+    }
+
+    fn argo_cd(&self) -> Arc<ArgoCd> {
+        self.argo_cd.clone()
     }
 
     fn autoscaler_of(&self, gvk: Gvk<'_>, namespace: &str, name: &str) -> Option<String> {

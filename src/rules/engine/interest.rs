@@ -1,7 +1,13 @@
 //! The writes that a rule wants to see, from which the webhook configurations are derived.
 
-use super::LAST_APPLIED;
-use crate::schema::{Crd, builtin};
+use super::{ArgoCd, LAST_APPLIED};
+use crate::schema::{Catalog, Crd, builtin};
+
+/// What a cluster has that decides which writes matter.
+pub struct Installed<'a> {
+    pub crds: &'a Catalog,
+    pub argo_cd: &'a ArgoCd,
+}
 
 /// A set of writes, in the terms of a webhook's rule and match condition.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

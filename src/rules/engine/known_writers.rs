@@ -25,6 +25,7 @@ static ANY_DEPLOYER: LazyLock<Deployer> = LazyLock::new(|| {
 struct Known {
     deployers: Vec<Deployer>,
     selecting_operators: Vec<SelectingOperator>,
+    harmless_managed_by: Vec<Harmless>,
 }
 
 #[derive(Default, Deserialize)]
@@ -40,6 +41,11 @@ struct Deployer {
 #[serde(default, rename_all = "camelCase")]
 struct SelectingOperator {
     owner_groups: Globs,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Harmless {
     managed_by: Globs,
 }
 
@@ -56,14 +62,19 @@ pub fn is_deployer(writer: &Writer<'_>, object: &Json<'_>) -> bool {
     fits(&ANY_DEPLOYER) && KNOWN.deployers.iter().any(fits)
 }
 
-/// Whether the object is the child of an operator that finds it by `app.kubernetes.io/instance`.
-pub fn is_selected_by_label(object: &Json<'_>) -> bool {
+/// The field managers that are deployers of any object, as globs.
+pub fn deployers_managers() -> impl Iterator<Item = &'static String> {
+    KNOWN.deployers.iter().filter(|it| it.only_with_label.is_none()).flat_map(|it| it.managers.patterns())
+}
+
+/// Whether the object's operator may find it by `app.kubernetes.io/instance`: it is known to, or it names itself and
+/// we have not checked it.
+pub fn may_be_selected_by_label(object: &Json<'_>) -> bool {
     let managed_by = object["metadata"]["labels"]["app.kubernetes.io/managed-by"].text();
-    let owners = object["metadata"]["ownerReferences"].items();
-    KNOWN.selecting_operators.iter().any(|operator| {
-        operator.managed_by.matches(managed_by)
-            || owners.iter().any(|owner| operator.owner_groups.matches(Gvk::of(owner).group))
-    })
+    let is_unchecked =
+        !managed_by.is_empty() && !KNOWN.harmless_managed_by.iter().any(|it| it.managed_by.matches(managed_by));
+    let is_selecting = |owner| KNOWN.selecting_operators.iter().any(|it| it.owner_groups.matches(Gvk::of(owner).group));
+    is_unchecked || object["metadata"]["ownerReferences"].items().iter().any(is_selecting)
 }
 
 #[cfg(test)]
@@ -77,7 +88,8 @@ mod tests {
         let manual = std::fs::read_to_string("docs/operators.md").unwrap();
         for (list, read, keys) in [
             ("deployers", KNOWN.deployers.len(), ["users", "managers", "onlyWithLabel"]),
-            ("selectingOperators", KNOWN.selecting_operators.len(), ["ownerGroups", "managedBy", ""]),
+            ("selectingOperators", KNOWN.selecting_operators.len(), ["ownerGroups", "", ""]),
+            ("harmlessManagedBy", KNOWN.harmless_managed_by.len(), ["managedBy", "", ""]),
         ] {
             assert_eq!(file[list].items().len(), read);
             for entry in file[list].items() {

@@ -97,24 +97,48 @@ deployers:
     source: not verified
 
 # Operators that find or check their Secrets by app.kubernetes.io/instance, and break without it. One is
-# recognised by the API group of an owner, or by the label app.kubernetes.io/managed-by.
+# recognised by the API group of an owner, even if it sets no app.kubernetes.io/managed-by.
 selectingOperators:
   - name: KubeBlocks
     ownerGroups: ["*.kubeblocks.io"]
-    managedBy: [kubeblocks]
     source: apecloud/kubeblocks, controllers/apps/component/transformer_component_account.go
   - name: Jaeger
     ownerGroups: [jaegertracing.io]
-    managedBy: [jaeger-operator]
     source: jaegertracing/jaeger-operator, pkg/controller/jaeger/secret.go
   - name: Stackable
     ownerGroups: ["*.stackable.tech"]
-    managedBy: ["*.stackable.tech_*"]
     source: stackabletech/operator-rs, crates/stackable-operator/src/cluster_resources.rs
-  - name: Redpanda
-    managedBy: [redpanda-operator]
-    source: redpanda-data/redpanda-operator, operator/internal/controller/console/controller.go
   - name: KubeDB
     ownerGroups: [kubedb.com]
-    managedBy: [kubedb.com]
     source: kubedb/apimachinery, pkg/controller/secret/auth_secret.go
+
+# The values of app.kubernetes.io/managed-by with which a Secret may lose app.kubernetes.io/instance. With any
+# other value it keeps the label.
+harmlessManagedBy:
+  - name: Helm, kustomize or Argo CD
+    managedBy: [Helm, helm, Tiller, "kustomize*", argocd]
+    source: such a value comes from a manifest, so the operator has only copied its resource's labels
+  - name: Strimzi
+    managedBy: [strimzi-cluster-operator, strimzi-user-operator]
+    source: strimzi/strimzi-kafka-operator, operator-common/src/main/java/io/strimzi/operator/common/model/Labels.java
+  - name: Percona XtraDB Cluster
+    managedBy: [percona-xtradb-cluster-operator]
+    source: percona/percona-xtradb-cluster-operator, pkg/controller/pxc/secrets.go
+  - name: Percona Server for MongoDB
+    managedBy: [percona-server-mongodb-operator]
+    source: percona/percona-server-mongodb-operator, pkg/controller/perconaservermongodb/secrets.go
+  - name: cass-operator
+    managedBy: [cass-operator]
+    source: k8ssandra/cass-operator, pkg/reconciliation/secrets.go
+  - name: Tempo
+    managedBy: [tempo-operator]
+    source: grafana/tempo-operator, internal/certrotation/target.go
+  - name: Grafana
+    managedBy: [grafana-operator]
+    source: grafana/grafana-operator, controllers/resources/labels.go
+  - name: CloudNativePG
+    managedBy: [cloudnative-pg]
+    source: cloudnative-pg/cloudnative-pg, pkg/specs/secrets.go
+  - name: Prometheus
+    managedBy: [prometheus-operator]
+    source: prometheus-operator/prometheus-operator, pkg/prometheus/common.go

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::ArgoCd;
 use super::helm::ReleaseId;
 use crate::json::Json;
 use crate::schema::{Catalog, Crd, Gvk, Node, Version};
@@ -60,6 +61,11 @@ pub trait Lookup {
     /// Visits every object of the kind. Some may have been visited when this fails.
     fn each_stored(&self, _: &Crd, _: &Version, _visit: &mut dyn FnMut(&Json<'_>)) -> Result<(), Unavailable> {
         Err(Unavailable::NoCluster)
+    }
+
+    /// What is known of the cluster's Argo CDs, from memory.
+    fn argo_cd(&self) -> Arc<ArgoCd> {
+        Arc::default()
     }
 
     /// The autoscaler that targets this workload, as `Kind "name"`.

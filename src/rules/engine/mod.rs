@@ -1,6 +1,7 @@
 //! What a rule is, and how its problems become findings.
 
 pub mod accept;
+mod argo_cd;
 mod bundle;
 mod case;
 mod deployed_by;
@@ -24,21 +25,20 @@ mod writer;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 
+pub use argo_cd::ArgoCd;
 pub use bundle::Bundle;
 pub use case::{BuiltinSchema, Case};
 pub use deployed_by::{DeployedBy, INSTANCE_LABEL, TRACKING_ANNOTATION, TRACKING_LABELS};
 pub use evidence::{Applied, Delivery, Evidence, LAST_APPLIED, Unpruned};
 pub use exemption::{Exemption, Globs};
 pub use finding::{Action, Basis, Finding, Gravity, Problem, Repair};
-pub use interest::{Interest, Operations, cel};
+pub use interest::{Installed, Interest, Operations, cel};
 pub use kustomized::{ANY_KIND, Kustomized, Placement, Transformation};
 pub use lookup::{Lookup, Revision, Unavailable};
 pub use pipeline::{Outcome, Pipeline};
 pub use policy::{ActiveRule, Mode, Policy};
 pub use subject::{Caller, Form, Origin, Subject, Write};
 pub use writer::Writer;
-
-use crate::schema::Catalog;
 
 /// A rule. The type that implements this holds the rule's options, and is read from the configuration.
 pub trait Rule: Send + Sync {
@@ -55,15 +55,15 @@ pub trait Rule: Send + Sync {
     }
 
     /// The writes that the API server must send for this rule.
-    fn interests(&self, catalog: &Catalog) -> Vec<Interest>;
+    fn interests(&self, installed: &Installed<'_>) -> Vec<Interest>;
 
     /// The writes among its interests that it can repair.
-    fn repair_interests(&self, catalog: &Catalog) -> Vec<Interest> {
-        self.interests(catalog)
+    fn repair_interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
+        self.interests(installed)
     }
 
     /// The writes that could destroy stored data, and so must not pass while no replica answers.
-    fn destructive_interests(&self, _: &Catalog) -> Vec<Interest> {
+    fn destructive_interests(&self, _: &Installed<'_>) -> Vec<Interest> {
         Vec::new()
     }
 

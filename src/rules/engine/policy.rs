@@ -7,11 +7,11 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
 
 use super::{
-    Action, Basis, Case, Evidence, Exemption, Finding, Globs, Gravity, Interest, Lookup, Origin, Problem, Rule,
-    Subject, Unavailable, accept,
+    Action, Basis, Case, Evidence, Exemption, Finding, Globs, Gravity, Installed, Interest, Lookup, Origin, Problem,
+    Rule, Subject, Unavailable, accept,
 };
 use crate::json::Json;
-use crate::schema::{Catalog, Crd, Node, builtin};
+use crate::schema::{Crd, Node, builtin};
 
 /// What a rule is to do about its problems, from weakest to strongest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -155,22 +155,22 @@ impl Policy {
         !namespace.is_empty() && self.exempt_namespaces.matches(namespace)
     }
 
-    pub fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
-        self.rules.iter().flat_map(|active| active.rule.interests(catalog)).collect()
+    pub fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
+        self.rules.iter().flat_map(|active| active.rule.interests(installed)).collect()
     }
 
     /// The writes that must not pass unjudged. A rule that would refuse none of them has none.
-    pub fn destructive_interests(&self, catalog: &Catalog) -> Vec<Interest> {
+    pub fn destructive_interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
         let enforcing = self.rules.iter().filter(|active| active.mode >= Mode::Patch);
-        enforcing.flat_map(|active| active.rule.destructive_interests(catalog)).collect()
+        enforcing.flat_map(|active| active.rule.destructive_interests(installed)).collect()
     }
 
     /// The writes that `/mutate` must be sent, to repair them or to deny them early.
-    pub fn mutating_interests(&self, catalog: &Catalog) -> Vec<Interest> {
+    pub fn mutating_interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
         let mut interests = Vec::new();
         for active in &self.rules {
             match active.mode {
-                Mode::Patch => interests.extend(active.rule.repair_interests(catalog)),
+                Mode::Patch => interests.extend(active.rule.repair_interests(installed)),
                 Mode::Deny => interests.extend(active.rule.early_interests()),
                 Mode::Off | Mode::Audit | Mode::Warn => {}
             }

@@ -16,6 +16,8 @@ pub struct Subject<'a> {
     pub origin: Origin<'a>,
     /// The manifest as its author wrote it, before the API server pruned it.
     pub applied: Option<Applied<'a>>,
+    /// A stored object's manifest in its deployed Helm release, where a scan has read that.
+    pub released: Option<&'a Json<'a>>,
     /// The manifests before it in its document, which it overwrites because a `---` is missing.
     pub overwritten: Vec<String>,
     pub form: Form,
@@ -99,6 +101,7 @@ impl<'a> Subject<'a> {
             name,
             origin,
             applied: None,
+            released: None,
             overwritten: Vec::new(),
             form: Form::Whole,
             is_kustomized: false,

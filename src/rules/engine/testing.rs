@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Bundle, Caller, Finding, LAST_APPLIED, Lookup, Origin, Revision, Subject, Unavailable, Write};
+use super::{ArgoCd, Bundle, Caller, Finding, LAST_APPLIED, Lookup, Origin, Revision, Subject, Unavailable, Write};
 use crate::config::Config;
 use crate::json::{Json, patch};
 use crate::manifest::yaml;
@@ -167,6 +167,10 @@ impl Lookup for World {
             visit(&Json::parse(text).unwrap());
         }
         Ok(())
+    }
+
+    fn argo_cd(&self) -> Arc<ArgoCd> {
+        self.bundle.argo_cd()
     }
 
     fn service_account_homes(&self, name: &str, expected: &str) -> Result<Vec<String>, Unavailable> {

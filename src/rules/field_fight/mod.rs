@@ -8,9 +8,8 @@ mod write;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Interest, Mode, Origin, Problem, Rule, Subject};
+use super::{Case, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject};
 use crate::json::Path;
-use crate::schema::Catalog;
 
 pub const RULE: Descriptor =
     Descriptor::new::<FieldFight>("field-fight", Mode::Warn, "A controller that undoes what the manifest declares")
@@ -31,7 +30,7 @@ impl Rule for FieldFight {
         }
     }
 
-    fn interests(&self, _: &Catalog) -> Vec<Interest> {
+    fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {
         vec![Interest::in_applied_custom_resources()]
     }
 }

@@ -7,10 +7,10 @@ use credential::is_credential;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Gravity, Interest, Mode, Problem, Rule};
+use super::{Case, Descriptor, Gravity, Installed, Interest, Mode, Problem, Rule};
 use crate::json::{Json, Path, Step};
 use crate::manifest;
-use crate::schema::{Catalog, Node, Shape, builtin};
+use crate::schema::{Node, Shape, builtin};
 
 pub const RULE: Descriptor =
     Descriptor::new::<InlineSecret>("inline-secret", Mode::Warn, "A credential typed into free-form parameters");
@@ -42,8 +42,9 @@ impl Rule for InlineSecret {
         problems
     }
 
-    fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
-        let wanted = catalog
+    fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
+        let wanted = installed
+            .crds
             .iter()
             .filter(|crd| is_service_kind(&crd.kind) && crd.served().any(|version| has_parameters(&version.schema)));
         wanted.map(|crd| Interest::in_kind(crd)).collect()

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_protected;
+use super::protection::is_protected;
 use crate::json::Path;
 use crate::rules::managed_fields::{self, Entry};
 use crate::rules::{Globs, Subject, Write, Writer};
@@ -18,6 +18,10 @@ pub struct Writers {
 }
 
 impl Writers {
+    pub fn is_empty(&self) -> bool {
+        self.users.is_empty() && self.managers.is_empty()
+    }
+
     pub fn include(&self, author: &Writer<'_>) -> bool {
         author.matches(&self.users, &self.managers)
     }

@@ -3,6 +3,8 @@
 
 mod author;
 mod kinds;
+mod protection;
+mod selection;
 #[cfg(test)]
 mod tests;
 
@@ -10,13 +12,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Case, Descriptor, Evidence, INSTANCE_LABEL, Interest, Mode, Origin, Problem, Repair, Rule, Subject, Writer, cel,
-    known_writers,
+    ArgoCd, Case, Descriptor, Evidence, INSTANCE_LABEL, Installed, Interest, Mode, Origin, Problem, Repair, Rule,
+    Subject, Writer, known_writers,
 };
 use crate::json::{Json, Path, Step, patch};
-use crate::schema::{Catalog, builtin};
+use crate::schema::builtin;
 use author::{Writers, author_of, is_unchanged};
 use kinds::Kind;
+use protection::protection;
 
 pub const RULE: Descriptor = Descriptor::new::<ReservedLabel>(
     "reserved-label",
@@ -29,21 +32,14 @@ pub const RULE: Descriptor = Descriptor::new::<ReservedLabel>(
 /// changes nothing and wakes no operator.
 const REMOVED_LABELS: &str = "prunesafe.dev/removed-labels";
 const APPLYSET_LABEL: &str = "applyset.kubernetes.io/part-of";
-/// `Prune=false` holds in a sync, and only `Delete=false` when the Application is deleted.
-const ARGO_PROTECTION: [(&str, &[&str]); 2] = [
-    ("argocd.argoproj.io/sync-options", &["Prune=false", "Delete=false"]),
-    ("argocd.argoproj.io/compare-options", &["IgnoreExtraneous"]),
-];
-/// People select these by the label, so by default it is never taken off.
-const PROTECTED_BY_DEFAULT: [&str; 2] = ["ConfigMap", "PersistentVolumeClaim"];
 
 #[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct ReservedLabel {
-    /// The labels by which deployers track what they own.
+    /// The labels by which deployers track what they own. One that `argocd-cm` names is protected besides.
     labels: Vec<String>,
-    /// `Kind` for the core group, else `group/Kind`. Unless this or `repair` is given, Secrets lose the
-    /// label, and ownerless ConfigMaps and PersistentVolumeClaims are protected.
+    /// The kinds that get `repair`: `Kind` for the core group, else `group/Kind`. Unless given, Secret. An ownerless
+    /// object of any other kind is protected.
     kinds: Option<Vec<Kind>>,
     /// Writers that are operators, even if they look like deployers or people, or are known to need the label.
     operators: Writers,
@@ -75,73 +71,65 @@ enum Remedy {
     Protect,
 }
 
-/// What is done about operators' labels on one kind.
-#[derive(Clone, Copy, PartialEq)]
-enum Treatment {
-    /// As `repair` and `protectFor` say.
-    AsConfigured,
-    /// The label stays, and an object that Argo CD would prune is protected.
-    ProtectIfOwnerless,
-}
-
 impl Rule for ReservedLabel {
     fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
         let subject = case.subject;
-        let Some((.., treatment)) = self.kinds().into_iter().find(|(group, kind, _)| subject.gvk.is(group, kind))
-        else {
-            return Vec::new();
-        };
-        if matches!(subject.origin, Origin::Release { .. }) {
+        if matches!(subject.origin, Origin::Release { .. }) || subject.object["metadata"]["labels"].is_empty() {
             return Vec::new();
         }
-        self.labels.iter().filter_map(|label| self.judge_label(case, label, treatment)).collect()
+        let argo_cd = case.lookup.argo_cd();
+        self.all_labels(&argo_cd).into_iter().filter_map(|label| self.judge_label(case, label, &argo_cd)).collect()
     }
 
-    fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
-        let has_label = format!(
-            "has(object.metadata.labels) && {}.exists(label, label in object.metadata.labels)",
-            cel(&self.labels)
-        );
-        let mut interests = Vec::new();
-        for (group, kind, treatment) in self.kinds() {
-            let interest = if let Some(builtin) = builtin::find_kind(group, kind) {
-                Interest::new(group, builtin.plural)
-            } else if let Some(crd) = catalog.get(group, kind) {
-                Interest::in_kind(crd)
-            } else {
-                continue;
-            };
-            interests.push(interest.when(match treatment {
-                Treatment::AsConfigured => has_label.clone(),
-                Treatment::ProtectIfOwnerless => format!("{has_label} && !has(object.metadata.ownerReferences)"),
-            }));
+    fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
+        let mut interests =
+            Vec::from(selection::prunable(&self.all_labels(installed.argo_cd), self.operators.is_empty()));
+        let has_label = selection::has_any_label(&Vec::from_iter(self.labels.iter().map(String::as_str)));
+        for (group, kind) in self.repaired_kinds() {
+            if let Some(builtin) = builtin::find_kind(group, kind) {
+                interests.push(Interest::new(group, builtin.plural).when(&has_label));
+            } else if let Some(crd) = installed.crds.get(group, kind) {
+                interests.push(Interest::in_kind(crd).when(&has_label));
+            }
         }
         interests
     }
 }
 
 impl ReservedLabel {
-    /// The group and the name of each kind that the rule looks at, with its treatment.
-    fn kinds(&self) -> Vec<(&str, &str, Treatment)> {
-        if let Some(kinds) = &self.kinds {
-            return kinds.iter().map(|it| (&*it.group, &*it.kind, Treatment::AsConfigured)).collect();
-        }
-        let mut kinds = vec![("", "Secret", Treatment::AsConfigured)];
-        if self.repair.is_none() {
-            kinds.extend(PROTECTED_BY_DEFAULT.map(|kind| ("", kind, Treatment::ProtectIfOwnerless)));
-        }
-        kinds
+    fn all_labels<'a>(&'a self, argo_cd: &'a ArgoCd) -> Vec<&'a str> {
+        let learnt = argo_cd.custom_labels().into_iter().filter(|label| !self.is_configured(label));
+        self.labels.iter().map(String::as_str).chain(learnt).collect()
     }
 
-    fn judge_label(&self, case: &Case<'_>, label: &str, treatment: Treatment) -> Option<Problem> {
+    fn is_configured(&self, label: &str) -> bool {
+        self.labels.iter().any(|configured| configured == label)
+    }
+
+    /// The group and the name of each kind that gets `repair`.
+    fn repaired_kinds(&self) -> Vec<(&str, &str)> {
+        match &self.kinds {
+            Some(kinds) => kinds.iter().map(|it| (&*it.group, &*it.kind)).collect(),
+            None => vec![("", "Secret")],
+        }
+    }
+
+    fn judge_label(&self, case: &Case<'_>, label: &str, argo_cd: &ArgoCd) -> Option<Problem> {
         let subject = case.subject;
         let value = subject.object["metadata"]["labels"][label].as_str()?;
+        let gets_repair =
+            self.is_configured(label) && self.repaired_kinds().iter().any(|(group, kind)| subject.gvk.is(group, kind));
+        // Argo CD does not prune an object that has an owner.
+        if !gets_repair && (subject.has_owner() && label != APPLYSET_LABEL || selection::is_left_out(subject.gvk)) {
+            return None;
+        }
         let author = author_of(subject, label)?;
         if !self.is_operator(&author, subject) {
             return None;
         }
         let path = Path::of(&["metadata", "labels", label]);
-        let mut problem = match self.remedy(case, label, &author, treatment) {
+        let remedy = if gets_repair { self.remedy(case, label, &author) } else { keeping(subject, label) };
+        let mut problem = match remedy {
             Some(Remedy::Remove) => removal(&path, label, value),
             Some(Remedy::Protect) => protection(&path, subject.object)?,
             // Unlike Argo CD, kubectl prunes an object that has an owner too.
@@ -150,12 +138,8 @@ impl ReservedLabel {
             }
             None => return None,
         };
-        let pruner = if label == APPLYSET_LABEL { "ApplySet" } else { "application" };
-        problem.message = format!(
-            "{} was set by the operator \"{}\", so the {pruner} \"{value}\" would prune the object.",
-            problem.path,
-            author.name()
-        );
+        let danger = danger(subject, label, value, argo_cd);
+        problem.message = format!("{} was set by the operator \"{}\". {danger}", problem.path, author.name());
         Some(problem.advisory_if(is_unchanged(subject, label)))
     }
 
@@ -169,26 +153,41 @@ impl ReservedLabel {
         subject.has_owner() || !author.is_person()
     }
 
-    /// Chooses the repair. `None` if the object is best left as it is.
-    fn remedy(&self, case: &Case<'_>, label: &str, author: &Writer<'_>, treatment: Treatment) -> Option<Remedy> {
+    /// Chooses among the configured repairs. `None` if the object is best left as it is.
+    fn remedy(&self, case: &Case<'_>, label: &str, author: &Writer<'_>) -> Option<Remedy> {
         let subject = case.subject;
-        // Argo CD's annotations mean nothing to kubectl.
-        let can_protect = label != APPLYSET_LABEL;
-        let is_needed_by_operator = label == INSTANCE_LABEL
-            && known_writers::is_selected_by_label(subject.object)
-            && !self.operators.include(author);
-        let wants_protection = self.repair == Some(Remedy::Protect) || self.protect_for.include(author);
-        if treatment == Treatment::AsConfigured && wants_protection && can_protect {
+        if label != APPLYSET_LABEL && (self.repair == Some(Remedy::Protect) || self.protect_for.include(author)) {
             return Some(Remedy::Protect);
         }
-        // Argo CD does not prune an object that has an owner.
-        if treatment == Treatment::ProtectIfOwnerless || is_needed_by_operator {
-            return (can_protect && !subject.has_owner()).then_some(Remedy::Protect);
+        if label == INSTANCE_LABEL
+            && known_writers::may_be_selected_by_label(subject.object)
+            && !self.operators.include(author)
+        {
+            return keeping(subject, label);
         }
         // Taking the label off an owned object that has it gains nothing, and a running operator may depend on it.
         let has_label_already = matches!(case.evidence, Evidence::Stored { .. })
             || subject.old().is_some_and(|old| old["metadata"]["labels"].get(label).is_some());
         if subject.has_owner() && has_label_already { None } else { Some(Remedy::Remove) }
+    }
+}
+
+/// The repair for an object that is to keep its label. Argo CD's annotations mean nothing to kubectl.
+fn keeping(subject: &Subject<'_>, label: &str) -> Option<Remedy> {
+    (label != APPLYSET_LABEL && !subject.has_owner()).then_some(Remedy::Protect)
+}
+
+/// Says what the label may do to the object, as far as that is known.
+fn danger(subject: &Subject<'_>, label: &str, value: &str, argo_cd: &ArgoCd) -> String {
+    if label == APPLYSET_LABEL {
+        return format!("kubectl takes the object for part of the ApplySet \"{value}\", and may prune it.");
+    }
+    let object = if subject.has_owner() { "the object once it has no owner" } else { "the object" };
+    let pruning = format!("an Application named \"{value}\" would prune {object}");
+    match argo_cd.tracks_by(label) {
+        Some(true) => format!("Argo CD tracks by that label, so {pruning}."),
+        Some(false) => "This cluster's Argo CD does not track by that label, so it does no harm today.".into(),
+        None => format!("If Argo CD tracks by that label, {pruning}."),
     }
 }
 
@@ -219,30 +218,4 @@ fn removal(path: &Path<'_>, label: &str, value: &str) -> Problem {
     };
     let hint = "Stop the operator from setting it, or have Argo CD track by annotation.";
     Problem { patch, repair: Some(repair), ..Problem::new(path, String::new(), hint) }
-}
-
-fn is_protected(object: &Json<'_>) -> bool {
-    protection(&Path::of(&[]), object).is_none()
-}
-
-/// The problem whose repair adds Argo CD's protecting annotations. `None` if the object is protected already.
-fn protection(path: &Path<'_>, object: &Json<'_>) -> Option<Problem> {
-    let mut operations = Vec::new();
-    for (annotation, wanted) in ARGO_PROTECTION {
-        let text = object["metadata"]["annotations"][annotation].text();
-        let present: Vec<_> = text.split(',').map(str::trim).filter(|option| !option.is_empty()).collect();
-        let missing: Vec<_> = wanted.iter().copied().filter(|option| !present.contains(option)).collect();
-        if !missing.is_empty() {
-            let options = [present, missing].concat().join(",");
-            operations.push(patch::add(&Path::of(&["metadata", "annotations", annotation]), options));
-        }
-    }
-    if operations.is_empty() {
-        return None;
-    }
-    let repair =
-        Repair { summary: "Argo CD was told not to prune it.", is_quiet: true, operations, ..Repair::default() };
-    let hint = "Have the operator set the annotations argocd.argoproj.io/sync-options: Prune=false,Delete=false and \
-                argocd.argoproj.io/compare-options: IgnoreExtraneous.";
-    Some(Problem { repair: Some(repair), ..Problem::new(path, String::new(), hint) })
 }

@@ -92,19 +92,21 @@ fn fate(options: &str, object: &Value) -> &'static str {
 }
 
 #[test]
-fn the_defaults_depend_on_the_kind_and_named_options_mean_what_they_say() {
+fn no_option_takes_the_protection_from_another_kind() {
     let objects = [
         ("Secret", json!({})),
         ("Secret", owned_by("kafka.strimzi.io")),
         ("ConfigMap", json!({})),
         ("ConfigMap", owned_by("example.com")),
         ("PersistentVolumeClaim", json!({})),
+        ("ServiceAccount", json!({})),
+        ("Endpoints", json!({})),
     ];
     for (options, expected) in [
-        ("{}", ["stripped", "stripped", "protected", "left", "protected"]),
-        ("{repair: remove}", ["stripped", "stripped", "left", "left", "left"]),
-        ("{repair: protect}", ["protected", "protected", "left", "left", "left"]),
-        ("{kinds: [ConfigMap]}", ["left", "left", "stripped", "stripped", "left"]),
+        ("{}", ["stripped", "stripped", "protected", "left", "protected", "protected", "left"]),
+        ("{repair: remove}", ["stripped", "stripped", "protected", "left", "protected", "protected", "left"]),
+        ("{repair: protect}", ["protected", "protected", "protected", "left", "protected", "protected", "left"]),
+        ("{kinds: [ConfigMap]}", ["protected", "left", "stripped", "stripped", "protected", "protected", "left"]),
     ] {
         assert_eq!(
             objects.each_ref().map(|(kind, metadata)| fate(options, &child(kind, metadata))),
@@ -125,6 +127,20 @@ fn an_operator_that_selects_by_the_label_keeps_it() {
     assert_eq!(fate("{}", &child("Secret", &owned_by("jaegertracing.io"))), "left");
     assert_eq!(fate("{}", &child("Secret", &managed)), "protected");
     assert_eq!(fate("{operators: {managers: [my-operator]}}", &child("Secret", &managed)), "stripped");
+}
+
+#[test]
+fn only_an_operator_that_we_have_checked_loses_a_label_of_its_own() {
+    for (managed_by, owned, ownerless) in [
+        ("ngf-nginx", "left", "protected"),
+        ("strimzi-user-operator", "stripped", "stripped"),
+        ("Helm", "stripped", "stripped"),
+    ] {
+        let secret = child("Secret", &json!({"labels": {"app.kubernetes.io/managed-by": managed_by}}));
+        let mut with_owner = secret.clone();
+        json_patch::merge(&mut with_owner["metadata"], &owned_by("example.com"));
+        assert_eq!([fate("{}", &with_owner), fate("{}", &secret)], [owned, ownerless], "{managed_by}");
+    }
 }
 
 #[test]

@@ -14,10 +14,12 @@ mod write;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Basis, Case, Descriptor, Evidence, Form, Interest, Mode, Origin, Problem, Rule, Subject, Unpruned};
+use super::{
+    Basis, Case, Descriptor, Evidence, Form, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Unpruned,
+};
 use crate::json::{Json, Path, patch};
 use crate::schema::hint::make_compatible;
-use crate::schema::{Catalog, Crd, Gvk, Version, builtin, unknown_fields, unknown_fields_where};
+use crate::schema::{Crd, Gvk, Version, builtin, unknown_fields, unknown_fields_where};
 pub use describe::Describer;
 
 pub const RULE: Descriptor =
@@ -56,15 +58,15 @@ impl Rule for UnknownField {
         problems
     }
 
-    fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
-        let mut interests = self.repair_interests(catalog);
+    fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
+        let mut interests = self.repair_interests(installed);
         if self.built_in_mode != Some(Mode::Off) {
             interests.push(Interest::in_builtin_applies());
         }
         interests
     }
 
-    fn repair_interests(&self, _: &Catalog) -> Vec<Interest> {
+    fn repair_interests(&self, _: &Installed<'_>) -> Vec<Interest> {
         vec![Interest::in_applied_custom_resources()]
     }
 

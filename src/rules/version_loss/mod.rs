@@ -6,16 +6,15 @@
 mod align;
 mod erasure;
 mod selection;
+mod stored;
 mod unread;
-
-use std::collections::HashSet;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Applied, Basis, Case, Descriptor, Evidence, Gravity, Interest, Mode, Problem, Rule};
+use super::{Applied, Basis, Case, Descriptor, Evidence, Gravity, Installed, Interest, Mode, Problem, Rule};
 use crate::json::Json;
-use crate::schema::{Catalog, Crd, Gvk, Version, only_in};
+use crate::schema::{Crd, Gvk, Version, only_in};
 
 pub const RULE: Descriptor = Descriptor::new::<VersionLoss>(
     "version-loss",
@@ -39,7 +38,8 @@ impl Rule for VersionLoss {
             {
                 problems = overflow(case, crd, applied_version, manifest);
             }
-            problems.extend(at_risk(crd, subject.object));
+            problems.extend(stored::erased(crd, subject));
+            problems.extend(stored::at_risk(crd, subject.object));
             return problems;
         }
         let mut problems = overflow(case, crd, version, subject.object);
@@ -58,16 +58,16 @@ impl Rule for VersionLoss {
         }
     }
 
-    fn interests(&self, catalog: &Catalog) -> Vec<Interest> {
-        selection::lossy(catalog)
+    fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
+        selection::lossy(installed.crds)
     }
 
-    fn repair_interests(&self, catalog: &Catalog) -> Vec<Interest> {
-        selection::repairable(catalog)
+    fn repair_interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
+        selection::repairable(installed.crds)
     }
 
-    fn destructive_interests(&self, catalog: &Catalog) -> Vec<Interest> {
-        selection::erasing(catalog)
+    fn destructive_interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
+        selection::erasing(installed.crds)
     }
 }
 
@@ -103,25 +103,6 @@ fn overflow(case: &Case<'_>, crd: &Crd, version: &Version, written: &Json<'_>) -
             problems.push(problem.advisory());
         } else {
             problems.push(Problem { gravity: Gravity::Irreparable, basis: Basis::Schema, ..problem });
-        }
-    }
-    problems
-}
-
-/// The stored fields that one update through an old version would erase.
-fn at_risk(crd: &Crd, stored: &Json<'_>) -> Vec<Problem> {
-    let mut seen = HashSet::new();
-    let mut problems = Vec::new();
-    for version in crd.served().filter(|version| version.erases && !crd.openness.has_open_nodes()) {
-        for field in only_in(&crd.storage().schema, &version.schema, stored) {
-            if seen.insert(field.path.clone()) {
-                let message = format!(
-                    "{} is not in {}, so any update through that version erases it.",
-                    field.path,
-                    crd.api_version(version)
-                );
-                problems.push(Problem::new(&field.path, message, remedy(crd, version)).advisory());
-            }
         }
     }
     problems

@@ -1,12 +1,13 @@
 //! An update through an old version, when the stored object cannot be read.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::erasure::{Update, has_any};
 use super::remedy;
 use crate::json::{Json, Path, Step};
 use crate::rules::{Evidence, Gravity, Mode, Problem, Unavailable, managed_fields};
-use crate::schema::Node;
+use crate::schema::{Crd, Node, Version};
 
 /// Judges the update without the stored object. `erasable` has the fields of the schema that this object may
 /// have stored.
@@ -51,16 +52,8 @@ fn is_worth_a_retry(update: &Update<'_>, path: &Path<'_>) -> bool {
 fn guessed_from_managed_fields(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavailable) -> Vec<Problem> {
     let (object, storage) = (update.case.subject.object, &update.crd.storage().schema);
     let sets: Vec<_> = managed_fields::entries(update.old).map(managed_fields::Entry::field_set).collect();
-    let mut listed = BTreeSet::new();
-    for set in &sets {
-        collect_unknown(set, &update.version.schema, &mut Path::default(), &mut listed);
-    }
-    listed.retain(|path| {
-        storage.at(path).is_some()
-            && has_any(object, path.parent())
-            && !has_any(object, path)
-            && !has_any(update.old, path)
-    });
+    let mut listed = listed_fields(&sets, update.crd, update.version);
+    listed.retain(|path| has_any(object, path.parent()) && !has_any(object, path) && !has_any(update.old, path));
 
     // An open CRD erases nothing, unless it is being switched just now.
     if update.crd.openness.has_open_nodes() {
@@ -84,6 +77,16 @@ fn not_known(update: &Update<'_>, path: &Path<'_>, reason: &Unavailable) -> Prob
 fn is_in_list_without_keys(path: &Path<'_>, schema: &Node) -> bool {
     let mut lists = path.iter().enumerate().filter(|(_, step)| **step == Step::Each);
     lists.any(|(depth, _)| path.get(..depth).and_then(|list| schema.at(list)).is_some_and(|it| it.list_keys.is_empty()))
+}
+
+/// The fields in these `fieldsV1` sets that the storage version has and this version lacks.
+pub fn listed_fields<'a>(sets: &'a [Cow<'a, Json<'a>>], crd: &Crd, version: &Version) -> BTreeSet<Path<'a>> {
+    let mut listed = BTreeSet::new();
+    for set in sets {
+        collect_unknown(set, &version.schema, &mut Path::default(), &mut listed);
+    }
+    listed.retain(|path| crd.storage().schema.at(path).is_some());
+    listed
 }
 
 /// Collects the fields of a `fieldsV1` set that the schema lacks.

@@ -326,6 +326,14 @@ impl Cluster {
         self.get(&format!("/apis/admissionregistration.k8s.io/v1/{phase}webhookconfigurations/prunesafe"))
     }
 
+    /// The secret in the registered paths.
+    pub fn key(&self) -> String {
+        self.registration("validating").accepted()["metadata"]["annotations"]["prunesafe.dev/key"]
+            .as_str()
+            .unwrap()
+            .into()
+    }
+
     /// The API server takes a moment to act on a registration. The probe is a dry run without
     /// findings, so it leaves no trace but in the request count.
     pub fn wait_until_it_calls(&self, admins: &[&str]) {

@@ -17,6 +17,8 @@ pub struct Server {
     pub admin: String,
     pub client: Client,
     pub dir: TempDir,
+    /// What follows the route in its paths. Empty for a standalone server.
+    key: String,
 }
 
 impl Server {
@@ -40,7 +42,8 @@ impl Server {
         let flags = |port| {
             vec![format!("--kubeconfig={}", kubeconfig.display()), format!("--register-url=https://127.0.0.1:{port}")]
         };
-        let server = Self::start(command, config, flags);
+        let mut server = Self::start(command, config, flags);
+        server.key = format!("/{}", cluster.key());
         cluster.wait_until_it_calls(&[&server.admin]);
         server
     }
@@ -67,11 +70,11 @@ impl Server {
         process.wait_until("prunesafe is ready", || {
             client.get(format!("http://{admin}/readyz")).send().is_ok_and(|it| it.status() == 200)
         });
-        Self { process, port, admin, client, dir }
+        Self { process, port, admin, client, dir, key: String::new() }
     }
 
     pub fn url(&self, route: &str) -> String {
-        format!("https://127.0.0.1:{}/{route}", self.port)
+        format!("https://127.0.0.1:{}/{route}{}", self.port, self.key)
     }
 
     pub fn post(&self, route: &str, body: impl Into<Vec<u8>>) -> (u16, String) {

@@ -1,0 +1,97 @@
+//! How the Argo CDs of a cluster track their objects, as their `argocd-cm` says.
+//!
+//! Whoever may create a ConfigMap can pose as one. So what is learnt here may protect an object, and never strips one.
+
+use std::collections::BTreeSet;
+
+use super::INSTANCE_LABEL;
+use crate::json::Json;
+
+/// The oldest ones count, which a newcomer cannot push out.
+const MAX_CUSTOM_LABELS: usize = 16;
+/// A prefix of 253, a slash, and a name of 63.
+const MAX_LABEL_BYTES: usize = 317;
+
+/// It is empty if there is none, or if we may not look.
+#[derive(Debug, Default, PartialEq)]
+pub struct ArgoCd(BTreeSet<Tracking>);
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Tracking {
+    created: String,
+    label: String,
+    /// `None` if it is left to the default of a version that we do not know.
+    is_by_label: Option<bool>,
+}
+
+impl ArgoCd {
+    pub fn learn(&mut self, config_map: &Json<'_>) {
+        let (metadata, data) = (&config_map["metadata"], &config_map["data"]);
+        let label = match data["application.instanceLabelKey"].text() {
+            "" => INSTANCE_LABEL,
+            label if label.len() <= MAX_LABEL_BYTES => label,
+            _ => return,
+        };
+        let version = metadata["labels"]["app.kubernetes.io/version"].text().trim_start_matches('v');
+        let major = version.split_once('.').and_then(|(major, _)| major.parse::<u32>().ok());
+        let is_by_label = match data["application.resourceTrackingMethod"].text() {
+            "annotation" | "annotation+label" => Some(false),
+            "label" => Some(true),
+            // The default has been the annotation since 3.0.
+            "" => major.map(|major| major < 3),
+            _ => None,
+        };
+        self.0.insert(Tracking {
+            created: metadata["creationTimestamp"].text().into(),
+            label: label.into(),
+            is_by_label,
+        });
+    }
+
+    /// The labels other than the default one that any of them may track by.
+    pub fn custom_labels(&self) -> Vec<&str> {
+        let mut labels = Vec::new();
+        for Tracking { label, .. } in self.0.iter().filter(|it| it.is_by_label != Some(false)) {
+            if label != INSTANCE_LABEL && labels.len() < MAX_CUSTOM_LABELS && !labels.contains(&label.as_str()) {
+                labels.push(label);
+            }
+        }
+        labels
+    }
+
+    /// Whether any of them tracks by this label. `None` if that is not known.
+    pub fn tracks_by(&self, label: &str) -> Option<bool> {
+        let answers = || self.0.iter().filter(|it| it.label == label).map(|it| it.is_by_label);
+        if answers().any(|answer| answer == Some(true)) {
+            return Some(true);
+        }
+        (!self.0.is_empty() && answers().all(|answer| answer.is_some())).then_some(false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::yaml;
+
+    #[test]
+    fn only_what_the_config_map_says_is_known() {
+        let (key, method) = ("application.instanceLabelKey: my/app", "application.resourceTrackingMethod");
+        let version = |version| format!("metadata: {{labels: {{app.kubernetes.io/version: {version}}}}}");
+        for (config_map, by_default_label, by_own, is_own_protected) in [
+            ("data: {}".to_owned(), None, Some(false), false),
+            (version("v2.14.1"), Some(true), Some(false), false),
+            (version("v3.0.0"), Some(false), Some(false), false),
+            (format!("data: {{{key}}}"), Some(false), None, true),
+            (format!("data: {{{key}, {method}: label}}"), Some(false), Some(true), true),
+            (format!("data: {{{key}, {method}: annotation+label}}"), Some(false), Some(false), false),
+        ] {
+            let mut argo_cd = ArgoCd::default();
+            assert_eq!(argo_cd.tracks_by(INSTANCE_LABEL), None);
+            argo_cd.learn(&yaml(&config_map));
+            let known =
+                (argo_cd.tracks_by(INSTANCE_LABEL), argo_cd.tracks_by("my/app"), argo_cd.custom_labels() == ["my/app"]);
+            assert_eq!(known, (by_default_label, by_own, is_own_protected), "{config_map}");
+        }
+    }
+}

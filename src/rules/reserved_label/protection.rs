@@ -1,0 +1,49 @@
+//! The annotations that keep Argo CD off an object which has its tracking label.
+
+use crate::json::{Json, Path, patch};
+use crate::rules::{Problem, Repair, cel};
+
+/// `Prune=false` holds in a sync, and only `Delete=false` when the Application is deleted.
+const ARGO_PROTECTION: [(&str, &[&str]); 2] = [
+    ("argocd.argoproj.io/sync-options", &["Prune=false", "Delete=false"]),
+    ("argocd.argoproj.io/compare-options", &["IgnoreExtraneous"]),
+];
+
+/// CEL that holds for an object which has all of them.
+pub fn is_protected_in_cel() -> String {
+    let mut terms = vec!["has(object.metadata.annotations)".to_owned()];
+    for (annotation, options) in ARGO_PROTECTION {
+        let key = cel(annotation);
+        terms.push(format!("{key} in object.metadata.annotations"));
+        terms.extend(
+            options.iter().map(|option| format!("object.metadata.annotations[{key}].contains({})", cel(option))),
+        );
+    }
+    terms.join(" && ")
+}
+
+pub fn is_protected(object: &Json<'_>) -> bool {
+    protection(&Path::of(&[]), object).is_none()
+}
+
+/// The problem whose repair adds Argo CD's protecting annotations. `None` if the object is protected already.
+pub fn protection(path: &Path<'_>, object: &Json<'_>) -> Option<Problem> {
+    let mut operations = Vec::new();
+    for (annotation, wanted) in ARGO_PROTECTION {
+        let text = object["metadata"]["annotations"][annotation].text();
+        let present: Vec<_> = text.split(',').map(str::trim).filter(|option| !option.is_empty()).collect();
+        let missing: Vec<_> = wanted.iter().copied().filter(|option| !present.contains(option)).collect();
+        if !missing.is_empty() {
+            let options = [present, missing].concat().join(",");
+            operations.push(patch::add(&Path::of(&["metadata", "annotations", annotation]), options));
+        }
+    }
+    if operations.is_empty() {
+        return None;
+    }
+    let repair =
+        Repair { summary: "Argo CD was told not to prune it.", is_quiet: true, operations, ..Repair::default() };
+    let hint = "Have the operator set the annotations argocd.argoproj.io/sync-options: Prune=false,Delete=false and \
+                argocd.argoproj.io/compare-options: IgnoreExtraneous.";
+    Some(Problem { repair: Some(repair), ..Problem::new(path, String::new(), hint) })
+}

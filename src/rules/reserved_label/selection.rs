@@ -1,0 +1,50 @@
+//! The writes of objects that may need protection, in the terms in which the API server selects them.
+
+use super::protection::is_protected_in_cel;
+use crate::rules::{Interest, cel, known_writers};
+use crate::schema::{Gvk, builtin};
+
+/// Written too often for a webhook. Argo CD does not prune Endpoints, and a slice has an owner.
+const BUSY: [&str; 2] = ["endpoints", "endpointslices"];
+
+pub fn has_any_label(labels: &[&str]) -> String {
+    format!("has(object.metadata.labels) && {}.exists(label, label in object.metadata.labels)", cel(labels))
+}
+
+/// Whether the webhook is kept away from this kind.
+pub fn is_left_out(gvk: Gvk<'_>) -> bool {
+    builtin::find_kind(gvk.group, gvk.kind).is_some_and(|kind| left_out().any(|plural| plural == kind.plural))
+}
+
+fn left_out() -> impl Iterator<Item = &'static str> {
+    builtin::UNWATCHED.into_iter().filter(|plural| *plural != "secrets").chain(BUSY)
+}
+
+/// The objects of any kind that Argo CD would prune. Nearly all of them are in Git, so if we `trust_deployers`, what a
+/// known one writes spares the call.
+pub fn prunable(labels: &[&str], trust_deployers: bool) -> [Interest; 2] {
+    let mut condition =
+        format!("{} && !has(object.metadata.ownerReferences) && !({})", has_any_label(labels), is_protected_in_cel());
+    if trust_deployers {
+        // Whoever takes an operator's object from its owner exposes it.
+        condition = format!(
+            "{condition} && !({} && (oldObject == null || !has(oldObject.metadata.ownerReferences)))",
+            is_by_deployer()
+        );
+    }
+    let (groups, resources) = (cel(builtin::GROUPS), cel(Vec::from_iter(left_out().chain(["secrets"]))));
+    let others =
+        format!("{condition} && !(request.resource.group in {groups} && request.resource.resource in {resources})");
+    // Secrets by their name, for a registration without wildcards.
+    [Interest::new("", "secrets").when(condition), Interest::new("*", "*").when(others)]
+}
+
+/// It knows the plain names and the prefixes among the globs.
+fn is_by_deployer() -> String {
+    let is_plain = |text: &&str| !text.contains(['*', '?', '{']);
+    let globs = || known_writers::deployers_managers().map(String::as_str);
+    let names: Vec<_> = globs().filter(is_plain).collect();
+    let prefixes: Vec<_> = globs().filter_map(|glob| glob.strip_suffix('*')).filter(is_plain).collect();
+    let manager = "request.options.fieldManager";
+    format!("has({manager}) && ({manager} in {} || {}.exists(it, {manager}.startsWith(it)))", cel(names), cel(prefixes))
+}

@@ -1,0 +1,98 @@
+//! What an object in the cluster has lost to an old version, and what it may still lose.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::erasure::has_any;
+use super::remedy;
+use super::unread::listed_fields;
+use crate::json::{Json, Path, Step};
+use crate::rules::{Gravity, LAST_APPLIED, Problem, Subject, helm, managed_fields};
+use crate::schema::{Crd, Gvk, Version, missing_fields, only_in};
+
+/// The fields that somebody has set, that an old version lacks, and that are gone.
+pub fn erased(crd: &Crd, stored: &Subject<'_>) -> Vec<Problem> {
+    if crd.version(stored.gvk.version).is_none_or(|read_through| read_through.erases) {
+        return Vec::new();
+    }
+    let object = stored.object;
+    // Each with an annotation that is written along with it.
+    let manifests = [
+        (stored.applied.as_ref().map(|applied| &applied.manifest), LAST_APPLIED, "the last-applied annotation"),
+        (stored.released, helm::RELEASE_NAME, "its Helm release"),
+    ];
+    let mut problems = BTreeMap::new();
+    for version in crd.versions().filter(|version| version.erases) {
+        let mut report = |path: &Path<'_>, witness| {
+            problems.entry(path.without_indexes().verbatim()).or_insert_with(|| problem(crd, version, path, witness));
+        };
+        for (manifest, annotation, witness) in manifests {
+            for path in manifest.map(|manifest| gone_from(manifest, object, crd, version)).unwrap_or_default() {
+                if !was_removed_on_purpose(object, &path, annotation) {
+                    report(&path, witness);
+                }
+            }
+        }
+        let sets: Vec<_> = managed_fields::entries(object).map(managed_fields::Entry::field_set).collect();
+        for path in listed_fields(&sets, crd, version) {
+            if has_any(object, path.parent()) && !has_any(object, &path) {
+                report(&path, "metadata.managedFields");
+            }
+        }
+    }
+    problems.into_values().collect()
+}
+
+/// The manifest's fields that this version lacks, and that the object lacks too or has only the default of.
+fn gone_from<'a>(manifest: &'a Json<'a>, object: &Json<'_>, crd: &Crd, version: &Version) -> Vec<Path<'a>> {
+    let Some(applied) = crd.versions().find(|it| it.name == Gvk::of(manifest).version) else { return Vec::new() };
+    let storage = &crd.storage().schema;
+    let mut paths: Vec<_> = missing_fields(storage, manifest, object).into_iter().map(|field| field.path).collect();
+    for field in only_in(storage, &version.schema, manifest) {
+        let is_default = |value| storage.at(&field.path).is_some_and(|schema| schema.defaults_to(value));
+        // A list may have been reordered.
+        if !field.path.iter().any(|step| matches!(step, Step::Index(_)))
+            && object.at(&field.path).is_some_and(is_default)
+        {
+            paths.push(field.path);
+        }
+    }
+    // What the applied version lacks was never stored, nor is a manifest's status.
+    paths.retain(|path| {
+        version.schema.at(path).is_none() && applied.schema.at(path).is_some() && !path.is_under("status")
+    });
+    paths
+}
+
+/// A write that sees a field and changes it takes it from its owner. An erasure leaves the record as it was, or
+/// empties all of it.
+fn was_removed_on_purpose(object: &Json<'_>, path: &Path<'_>, annotation: &str) -> bool {
+    let annotation = Path::of(&["metadata", "annotations", annotation]);
+    let mut appliers = managed_fields::owners(object, &annotation).peekable();
+    appliers.peek().is_some() && !appliers.any(|entry| entry.owns(path, object))
+}
+
+fn problem(crd: &Crd, version: &Version, path: &Path<'_>, witness: &str) -> Problem {
+    let old = crd.api_version(version);
+    let message = format!("{path} was set, as {witness} shows, and is gone. An update through {old} erases it.");
+    let hint = format!("Set it again. {}", remedy(crd, version));
+    Problem { gravity: Gravity::Irreparable, ..Problem::new(path, message, hint) }.advisory_if(path.is_under("status"))
+}
+
+/// The stored fields that one update through an old version would erase.
+pub fn at_risk(crd: &Crd, stored: &Json<'_>) -> Vec<Problem> {
+    let mut seen = HashSet::new();
+    let mut problems = Vec::new();
+    for version in crd.served().filter(|version| version.erases && !crd.openness.has_open_nodes()) {
+        for field in only_in(&crd.storage().schema, &version.schema, stored) {
+            if seen.insert(field.path.clone()) {
+                let message = format!(
+                    "{} is not in {}, so any update through that version erases it.",
+                    field.path,
+                    crd.api_version(version)
+                );
+                problems.push(Problem::new(&field.path, message, remedy(crd, version)).advisory());
+            }
+        }
+    }
+    problems
+}
