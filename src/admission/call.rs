@@ -38,18 +38,26 @@ pub struct Call {
     pub phase: Phase,
     pub access: Access,
     pub arrived: Instant,
-    /// Ends the work early. Only a call that may take long has one.
-    pub stop: Option<CancellationToken>,
+    /// Says that nobody waits for the answer any more. Only a call that may take long has one.
+    pub abandoned: Option<CancellationToken>,
 }
 
 impl Call {
     pub fn arriving(phase: Phase, access: Access) -> Self {
-        Self { phase, access, arrived: Instant::now(), stop: None }
+        Self { phase, access, arrived: Instant::now(), abandoned: None }
     }
 
-    /// Whether further work would be in vain: it was told to stop, or the answer must be on its way.
+    /// When the answer must be on its way.
+    pub fn deadline(&self, config: &Config) -> Instant {
+        self.arrived + config.registration.patience() + config.registration.patience_for_advice()
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.abandoned.as_ref().is_some_and(CancellationToken::is_cancelled)
+    }
+
+    /// Whether further work would be in vain.
     pub fn is_over(&self, config: &Config) -> bool {
-        let allowed = config.registration.patience() + config.registration.patience_for_advice();
-        self.stop.as_ref().is_some_and(CancellationToken::is_cancelled) || self.arrived.elapsed() >= allowed
+        self.is_abandoned() || Instant::now() >= self.deadline(config)
     }
 }

@@ -67,11 +67,12 @@ pub struct Intake {
     patience: Duration,
 }
 
-/// A body, and the memory that is set aside for it until it is dropped.
+/// A body, and the memory that is set aside for it until it and its clones are dropped.
+#[derive(Clone)]
 pub struct Received {
     pub bytes: Bytes,
-    _body: Option<OwnedSemaphorePermit>,
-    tree: Option<OwnedSemaphorePermit>,
+    _body: Option<Arc<OwnedSemaphorePermit>>,
+    tree: Option<Arc<OwnedSemaphorePermit>>,
 }
 
 impl Received {
@@ -97,10 +98,9 @@ impl Intake {
         outcome.unwrap_or(Err(on_timeout))
     }
 
-    /// Sets memory aside for unpacking, until the permit is dropped. `None` if there is none within this time.
-    pub async fn reserve_for_unpacking(&self, bytes: usize, patience: Duration) -> Option<OwnedSemaphorePermit> {
-        let bytes = bytes.clamp(SMALLEST_SHARE_BYTES, UNPACKING_BUDGET_BYTES);
-        timeout(patience, reserve(&self.unpacking, bytes, &mut Refusal::Busy)).await.ok()?.ok()
+    /// Sets memory aside for unpacking, until the permit is dropped. It waits for as long as its caller does.
+    pub async fn reserve_for_unpacking(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Refusal> {
+        reserve(&self.unpacking, bytes.clamp(SMALLEST_SHARE_BYTES, UNPACKING_BUDGET_BYTES), &mut Refusal::Busy).await
     }
 
     /// Reads the whole body. It keeps `on_timeout` at the refusal that fits what it is waiting for.
@@ -142,7 +142,7 @@ impl Intake {
             let cost = tokens * BYTES_PER_TOKEN + 2 * bytes.len();
             tree = Some(reserve(&self.trees, cost.clamp(SMALLEST_SHARE_BYTES, TREE_BUDGET_BYTES), on_timeout).await?);
         }
-        Ok(Received { bytes, _body: body_permit, tree })
+        Ok(Received { bytes, _body: body_permit.map(Arc::new), tree: tree.map(Arc::new) })
     }
 }
 

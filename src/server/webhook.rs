@@ -9,6 +9,7 @@ use axum::extract::State as Shared;
 use axum::http::{HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{Router, post};
+use tokio::time::timeout_at;
 use tokio_util::sync::CancellationToken;
 
 use super::intake::{Intake, Received, Refusal};
@@ -86,26 +87,25 @@ impl Webhook {
         if call.phase == Phase::Validate
             && let Some(bytes) = helm::working_memory(&request)
         {
-            drop(review);
-            return self.clone().review_release(call, body, bytes).await;
+            let deadline = call.deadline(&self.state.config.load());
+            let judged = timeout_at(deadline.into(), self.clone().review_release(&call, body.clone(), bytes)).await;
+            // No answer would let the release in unjudged. Past its deadline, this one asks it to retry.
+            return judged.unwrap_or_else(|_| Ok(self.answer(&call, &request)));
         }
         Ok(block_in_place_if(body.is_heavy(), || self.answer(&call, &request)))
     }
 
-    /// Judges a Helm release on a thread of its own. If the caller leaves, this future is dropped, which stops the work.
-    async fn review_release(self: Arc<Self>, call: Call, body: Received, bytes: usize) -> Result<Response, Refusal> {
-        let patience = self.state.config.load().registration.patience().saturating_sub(call.arrived.elapsed());
-        let memory = self.intake.reserve_for_unpacking(bytes, patience).await;
-        let stop = CancellationToken::new();
-        // An HTTP error would let the release in unjudged. A review that is over asks it to retry.
-        if memory.is_none() {
-            stop.cancel();
-        }
-        let _stop_on_drop = stop.clone().drop_guard();
+    /// Judges a Helm release on a thread of its own, which stops when this future is dropped: at the deadline, or when the
+    /// caller leaves.
+    async fn review_release(self: Arc<Self>, call: &Call, body: Received, bytes: usize) -> Result<Response, Refusal> {
+        let memory = self.intake.reserve_for_unpacking(bytes).await?;
+        let abandoned = CancellationToken::new();
+        let _abandon_on_drop = abandoned.clone().drop_guard();
+        let call = Call { abandoned: Some(abandoned), ..*call };
         let work = tokio::task::spawn_blocking(move || {
             let (_memory, body) = (memory, body);
             let review = admission::parse(&body.bytes)?;
-            Ok(self.answer(&Call { stop: Some(stop), ..call }, &Request::of(&review, self.setting.caller())?))
+            Ok(self.answer(&call, &Request::of(&review, self.setting.caller())?))
         });
         work.await.unwrap_or(Err(Refusal::Busy))
     }
@@ -138,6 +138,9 @@ impl Webhook {
         config: &Config,
     ) -> serde_json::Result<(&'static str, Vec<u8>)> {
         let mut verdict = self.setting.admit(call, request, config);
+        if call.is_abandoned() {
+            return Ok(("abandoned", Vec::new()));
+        }
         if call.access == Access::Gate {
             verdict = verdict.at_gate(request);
         }

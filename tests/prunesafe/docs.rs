@@ -69,7 +69,10 @@ fn the_tour_shows_both_loops_and_their_end() {
 
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
-    let pages = std::fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path()).chain(["README.md".into()]);
+    let pages = std::fs::read_dir("docs")
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .chain(["README.md".into(), "CHANGELOG.md".into()]);
     for page in pages.filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
         let text = read(&page);
         let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
@@ -167,7 +170,7 @@ fn so_do_the_examples_that_need_a_cluster() {
             ),
             _ => cluster.dry_run(&applied(manifest.clone())),
         };
-        try_out(&mistaken).accepted();
+        assert_eq!(try_out(&mistaken).status == 400, rule == "crd-drops-field");
         try_out(&fixed).untouched();
         expected.push((rule, message));
     }

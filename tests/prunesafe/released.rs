@@ -1,4 +1,4 @@
-//! What users have of the previous release keeps working. `scripts/previous-release` builds that release.
+//! What users have of earlier releases keeps working. `scripts/previous-release` builds those.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -9,6 +9,7 @@ use crate::chart::installed::{SECRET, assert_nothing_remains, wait_until_it_call
 use crate::chart::node::Node;
 use crate::chart::rendered::{everything, render};
 use crate::support::*;
+use crate::writers::Writers;
 
 const CONFIG: &str = "tests/fixtures/config-v1.yaml";
 const BINDINGS: &str = "servicebindings.services.cloud.sap.com";
@@ -17,14 +18,19 @@ fn previous_release() -> PathBuf {
     run(&mut Command::new("scripts/previous-release")).succeeded().trim().into()
 }
 
+/// The release that fixed the formats of what users store.
+fn first_release() -> PathBuf {
+    run(Command::new("scripts/previous-release").arg("7a4c789")).succeeded().trim().into()
+}
+
 #[test]
 #[ignore = "needs the Git history: run scripts/test"]
-fn its_configuration_gives_the_same_findings() {
+fn the_first_releases_configuration_gives_the_same_findings() {
     let findings = |mut command: Command| {
         command.args(["check", "tests/cases", "-o=json", "--config", CONFIG, "--crds", BINDING_CRD]);
         run(command.arg("--crds=tests/fixtures/case-crds.yaml")).json()["findings"].take()
     };
-    let before = findings(Command::new(previous_release().join("prunesafe")));
+    let before = findings(Command::new(first_release().join("prunesafe")));
     let keys = ["rule", "action", "apiVersion", "kind", "namespace", "name", "path", "patch", "file", "line", "column"];
     let stable = |findings: &Value| -> Vec<_> {
         findings.as_array().unwrap().iter().map(|finding| keys.map(|key| finding[key].clone())).collect()
@@ -35,7 +41,7 @@ fn its_configuration_gives_the_same_findings() {
 
 #[test]
 #[ignore = "needs the Git history: run scripts/test"]
-fn its_chart_values_are_all_still_taken() {
+fn the_previous_charts_values_are_all_still_taken() {
     let values = previous_release().join("charts/prunesafe/values.yaml");
     for overrides in [json!({}), everything()] {
         let mut helm = tool("helm4");
@@ -47,11 +53,11 @@ fn its_chart_values_are_all_still_taken() {
 
 #[test]
 #[ignore = "needs a control plane and the Git history: run scripts/test"]
-fn its_chart_upgrades_in_place_with_no_failed_write_and_keeps_what_it_has_stored() {
+fn the_first_releases_chart_upgrades_in_place_with_no_failed_write_and_keeps_what_it_has_stored() {
     let cluster = Cluster::with_crds(&[BINDING_CRD, WIDGET_CRD]);
     let (_collector, authors_crd) = (cluster.start_garbage_collector(), cluster.crd(BINDINGS));
     let mut node = Node::new(&cluster);
-    node.release = Some(previous_release());
+    node.release = Some(first_release());
     let config = format!(
         "--values={}",
         write(&cluster.dir, "values.yaml", format!("config:\n  {}", read(CONFIG).replace('\n', "\n  "))).display()
@@ -102,4 +108,37 @@ fn its_chart_upgrades_in_place_with_no_failed_write_and_keeps_what_it_has_stored
     assert!(uninstall.wait().success());
     assert_nothing_remains(&cluster);
     assert_eq!(cluster.crd(BINDINGS), authors_crd);
+}
+
+#[test]
+#[ignore = "needs a control plane and the Git history: run scripts/test"]
+fn a_rolling_upgrade_from_the_previous_release_loses_no_field_under_steady_writers() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let mut node = Node::new(&cluster);
+    node.release = Some(previous_release());
+    // That release repairs only in these groups.
+    node.upgrade("helm3", &json!({"rbac": {"readGroups": ["services.cloud.sap.com"]}}));
+    node.route_service();
+    let mut pods = node.start_replicas::<2>();
+    wait_until_it_calls(&cluster, &pods);
+
+    node.release = None;
+    Writers::survive(&cluster, 10, |writers| {
+        let mut roll = |flag, values: Value| {
+            node.upgrade_with("helm3", &[flag], &values);
+            for pod in &mut pods {
+                let [new] = node.start_replicas();
+                writers.progress(30);
+                node.terminate(&mut std::mem::replace(pod, new));
+            }
+        };
+        roll("--reuse-values", json!({}));
+        eventually("the key is in the paths", || cluster.registration("validating").body.to_string().contains("-gate"));
+        writers.progress(30);
+        roll("--reset-values", json!({}));
+        writers.progress(30);
+    });
+    let plain =
+        || https().build().unwrap().post(format!("https://{}/mutate", pods[0].webhook)).send().unwrap().status();
+    eventually("the plain routes are closed", || plain() == 403);
 }

@@ -29,6 +29,8 @@ pub struct Writers<'a> {
     is_done: AtomicBool,
     accepted: AtomicUsize,
     retried: AtomicUsize,
+    /// The tries that have failed because no replica answered.
+    failed_closed: AtomicUsize,
     damage: Mutex<Damage>,
 }
 
@@ -42,8 +44,8 @@ impl<'a> Writers<'a> {
             }
         }
         cluster.grant("system:serviceaccount:shop:writer", &["servicebindings"]);
-        let (is_done, accepted, retried, damage) = Default::default();
-        let writers = &Self { cluster, objects: count.div_ceil(2), is_done, accepted, retried, damage };
+        let (is_done, accepted, retried, failed_closed, damage) = Default::default();
+        let writers = &Self { cluster, objects: count.div_ceil(2), is_done, accepted, retried, failed_closed, damage };
         for index in 0..writers.objects {
             cluster.create(&binding("v1", &format!("b{index}"))).accepted();
         }
@@ -63,7 +65,10 @@ impl<'a> Writers<'a> {
             });
         });
         let damage = writers.damage.lock().unwrap();
-        println!("{:?} writes accepted after {:?} retries; {damage:?}", writers.accepted, writers.retried);
+        let Self { accepted, retried, failed_closed, .. } = writers;
+        println!(
+            "{accepted:?} writes accepted after {retried:?} retries, {failed_closed:?} of them in outages; {damage:?}"
+        );
         assert_eq!(*damage, Damage::default());
     }
 
@@ -71,6 +76,19 @@ impl<'a> Writers<'a> {
     pub fn progress(&self, writes: usize) {
         let goal = self.accepted.load(Ordering::Relaxed) + writes;
         eventually("the writers have made progress", || self.accepted.load(Ordering::Relaxed) >= goal);
+    }
+
+    /// Waits until this many more writes have ended, in whichever way.
+    pub fn attempt(&self, writes: usize) {
+        let ended = || self.accepted.load(Ordering::Relaxed) + self.retried.load(Ordering::Relaxed);
+        let goal = ended() + writes;
+        eventually("the writers have tried", || ended() >= goal);
+    }
+
+    /// Waits until a write has failed because no replica answered.
+    pub fn meet_outage(&self) {
+        let before = self.failed_closed.load(Ordering::Relaxed);
+        eventually("a write has failed closed", || self.failed_closed.load(Ordering::Relaxed) > before);
     }
 
     fn write_through_old_version(&self, writer: usize) {
@@ -141,14 +159,16 @@ impl<'a> Writers<'a> {
         }
     }
 
-    /// Retries what a controller would: a conflict, a 429, and a server that is swapping a CRD or timed out.
+    /// Retries what a controller would: a conflict, a 429, an outage, and a server that is swapping a CRD or timed out.
     fn until_accepted(&self, mut send: impl FnMut() -> Answer) -> Option<Value> {
         for _ in 0..200 {
             let answer = send();
             if answer.status < 300 {
                 return Some(answer.body);
             }
-            if !matches!(answer.status, 409 | 429 | 504) && answer.message() != "apiserver is shutting down" {
+            if answer.status == 500 && answer.message().contains("failed calling webhook") {
+                self.failed_closed.fetch_add(1, Ordering::Relaxed);
+            } else if !matches!(answer.status, 409 | 429 | 504) && answer.message() != "apiserver is shutting down" {
                 self.damage.lock().unwrap().refused.push(answer.message().to_owned());
                 return None;
             }

@@ -6,8 +6,6 @@ use crate::manifest::{self, Budget, Document};
 use crate::schema::Gvk;
 use crate::text::shortened;
 
-/// The API server refuses a larger object.
-const MAX_DOCUMENT_BYTES: usize = 4 << 20;
 const MAX_TEMPLATE_NAME_BYTES: usize = 512;
 /// A chart's YAML takes two to six times its size when it is parsed.
 const PARSED_BYTES_PER_BYTE: usize = 16;
@@ -30,7 +28,7 @@ pub fn documents(release: &Release) -> impl Iterator<Item = Rendered<'_>> {
         manifest::split(text.as_bytes()).map(move |document| {
             let document = document.ok();
             let template = template_of(hook, document.as_ref());
-            Rendered { template, document: document.filter(|document| document.text.len() <= MAX_DOCUMENT_BYTES), hook }
+            Rendered { template, document, hook }
         })
     })
 }

@@ -28,6 +28,9 @@ fn install_and_delete(values: &Value, is_intercepting: bool) {
         let manifest = if is_intercepting { binding("v1alpha1", "b") } else { applied(binding("v1alpha1", "b")) };
         cluster.dry_run(&manifest).status == 400
     });
+    let read_role = || cluster.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/prunesafe-read").body;
+    eventually("it may read the custom resources", || node.may("get servicebindings"));
+    let role = read_role();
     app.wait_until("Synced");
 
     let operations = read("docs/operations.md");
@@ -50,7 +53,7 @@ fn install_and_delete(values: &Value, is_intercepting: bool) {
     eventually("it is on again", || {
         (cluster.crd("servicebindings.services.cloud.sap.com") != original) == is_intercepting
     });
-    assert_eq!(app.compare(), "Synced");
+    assert_eq!((app.compare().as_str(), read_role()), ("Synced", role));
 
     app.delete();
     eventually("the Deployment is gone", || node.get("apis/apps/v1", "deployments/prunesafe")["code"] == 404);

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use super::node::{Node, Pod};
 use crate::support::*;
 
-const ACCOUNT: &str = "--as=system:serviceaccount:prunesafe:prunesafe";
 pub const SECRET: &str = "/api/v1/namespaces/prunesafe/secrets/prunesafe-certificate";
 
 pub fn wait_until_it_calls(cluster: &Cluster, pods: &[Pod]) {
@@ -94,30 +93,6 @@ fn works_with_its_own_rights_fails_open_and_leaves_nothing_behind() {
         assert!(log.lines().all(|line| serde_json::from_str::<Value>(line).unwrap()["level"] == "INFO"), "{log}");
     }
 
-    // By default it may read no custom resource, and says what that costs.
-    let touch = |name| {
-        cluster.create(&widget("v1", name, json!({"region": "eu"}))).accepted();
-        cluster.patch(&widget("v1alpha1", name, Value::Null), "", &json!({"spec": {"size": "l"}}))
-    };
-    touch("unread").warned(&["spec.region", "prunesafe may not read widgets.example.com"]);
-    node.upgrade("helm4", &json!({"rbac": {"readGroups": ["example.com"]}}));
-    let may = |request: &str| {
-        cluster.kubectl(&[&["auth", "can-i", ACCOUNT], &request.split(' ').collect::<Vec<_>>()[..]].concat()).code
-            == Some(0)
-    };
-    eventually("it may read Widgets", || may("get widgets"));
-    touch("read").warned(&["spec.region", "It was restored."]);
-    for request in [
-        "get secrets",
-        "list secrets -n=prunesafe",
-        "get secrets/other -n=prunesafe",
-        "update crds",
-        "update validatingwebhookconfigurations/other",
-        "create mutatingwebhookconfigurations",
-    ] {
-        assert!(!may(request), "{request}");
-    }
-
     for pod in &mut pods {
         pod.process.kill();
     }
@@ -130,7 +105,7 @@ fn works_with_its_own_rights_fails_open_and_leaves_nothing_behind() {
 }
 
 pub fn assert_nothing_remains(cluster: &Cluster) {
-    let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles,clusterrolebindings,secrets,leases,configmaps,serviceaccounts,roles,jobs,flowschemas,prioritylevelconfigurations";
+    let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles,clusterrolebindings,secrets,leases,configmaps,serviceaccounts,roles,jobs,flowschemas,prioritylevelconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings";
     let mut shown = Vec::new();
     eventually("nothing of prunesafe remains", || {
         let all = cluster.kubectl(&["get", kinds, "-n=prunesafe", "-o=name"]).succeeded();

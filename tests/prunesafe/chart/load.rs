@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::installed::wait_until_it_calls;
 use super::node::Node;
 use crate::support::*;
 use crate::writers::Writers;
@@ -12,7 +11,7 @@ use crate::writers::Writers;
 const GROUP: &str = "services.cloud.sap.com";
 
 fn values(intercepted: &[&str]) -> Value {
-    json!({"rbac": {"readGroups": [GROUP]}, "config": {"intercept": {"groups": intercepted}}})
+    if intercepted.is_empty() { json!({}) } else { json!({"config": {"intercept": {"groups": intercepted}}}) }
 }
 
 #[test]
@@ -21,9 +20,7 @@ fn its_reads_do_not_queue_behind_the_writes_that_wait_for_them() {
     let cluster =
         Cluster::with_flags(&[BINDING_CRD], &["--max-requests-inflight=100", "--max-mutating-requests-inflight=50"]);
     cluster.grant("system:serviceaccount:shop:writer", &["servicebindings"]);
-    let node = Node::install(&cluster, "helm4", &values(&[]));
-    let pods = node.start_replicas::<1>();
-    wait_until_it_calls(&cluster, &pods);
+    let (_node, pods) = Node::with_defaults::<1>(&cluster);
     let stored: Vec<_> =
         (0..100).map(|index| cluster.create(&binding("v1", &format!("b{index}"))).accepted()).collect();
 
@@ -46,9 +43,7 @@ fn its_reads_do_not_queue_behind_the_writes_that_wait_for_them() {
 fn soak() {
     let seconds = std::env::var("PRUNESAFE_SOAK_SECONDS").map_or(0, |text| text.parse().unwrap());
     let cluster = Cluster::with_crds(&[BINDING_CRD]);
-    let node = Node::install(&cluster, "helm4", &values(&[]));
-    let mut pods = node.start_replicas::<2>();
-    wait_until_it_calls(&cluster, &pods);
+    let (node, mut pods) = Node::with_defaults::<2>(&cluster);
     let is_open = || cluster.crd(&format!("servicebindings.{GROUP}")).to_string().contains("prunesafe.dev/open");
 
     let deadline = Instant::now() + Duration::from_secs(seconds);
@@ -56,7 +51,7 @@ fn soak() {
         for round in 0.. {
             for (groups, delay) in [(&[GROUP][..], 200), (&[], 400)] {
                 node.link.delay(Duration::from_millis(delay));
-                node.upgrade("helm4", &values(groups));
+                node.upgrade_with("helm4", &["--reset-values"], &values(groups));
                 // The kubelets bring the new configuration at different times.
                 for pod in &pods {
                     node.refresh_volumes(pod);
@@ -74,6 +69,11 @@ fn soak() {
             node.link.delay(Duration::from_millis(50));
             let [new] = node.start_replicas();
             node.terminate(&mut std::mem::replace(&mut pods[round % 2], new));
+            writers.progress(100);
+
+            pods.iter_mut().for_each(|pod| node.kill(pod));
+            writers.meet_outage();
+            pods = node.start_replicas();
             writers.progress(100);
             if Instant::now() >= deadline {
                 break;

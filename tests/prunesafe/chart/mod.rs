@@ -1,6 +1,12 @@
 //! The Helm chart, rendered and really installed.
 
+mod crds;
+mod erasure;
 pub mod installed;
 mod load;
 pub mod node;
+mod outage;
+mod releases;
 pub mod rendered;
+mod rights;
+mod strangers;

@@ -11,6 +11,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
+use super::installed::wait_until_it_calls;
 use crate::support::*;
 
 pub struct Node<'a> {
@@ -45,12 +46,36 @@ impl Pod {
         self.root.join("stdout")
     }
 
+    pub fn audit_records(&self) -> Vec<Value> {
+        read(self.audit_file()).lines().filter_map(|line| line.parse().ok()).collect()
+    }
+
     pub fn certificates_served(&self) -> usize {
         self.process.log().matches("serving a new certificate").count()
     }
 }
 
 impl<'a> Node<'a> {
+    /// The chart with no values set, once the API server calls its replicas.
+    pub fn with_defaults<const N: usize>(cluster: &'a Cluster) -> (Self, [Pod; N]) {
+        let node = Self::install(cluster, "helm4", &json!({}));
+        let pods = node.start_replicas();
+        wait_until_it_calls(cluster, &pods);
+        // Writes that come sooner are asked to retry, which only a test of that should meet.
+        for crd in
+            cluster.kubectl(&["get", "crds", "-o=jsonpath={.items[*].metadata.name}"]).succeeded().split_whitespace()
+        {
+            eventually("it may read the custom resources", || node.may(&format!("list {crd}")));
+        }
+        (node, pods)
+    }
+
+    /// Whether the pods have this right, given as to `kubectl auth can-i`.
+    pub fn may(&self, request: &str) -> bool {
+        let arguments = ["auth", "can-i", "--as", ACCOUNT].into_iter().chain(request.split(' '));
+        self.cluster.kubectl(&arguments.collect::<Vec<_>>()).code == Some(0)
+    }
+
     pub fn install(cluster: &'a Cluster, helm: &'static str, values: &Value) -> Self {
         let node = Self::new(cluster);
         node.upgrade(helm, values);
@@ -127,6 +152,12 @@ impl<'a> Node<'a> {
         eventually("the pod is unready", || !pod.is_ready());
         self.endpoints.lock().unwrap().retain(|endpoint| *endpoint != pod.webhook);
         assert!(pod.process.wait().success());
+    }
+
+    /// As when its node fails.
+    pub fn kill(&self, pod: &mut Pod) {
+        pod.process.kill();
+        self.endpoints.lock().unwrap().retain(|endpoint| *endpoint != pod.webhook);
     }
 
     /// Waits for the Job, runs its pod until that succeeds, and reports it complete.

@@ -63,26 +63,10 @@ fn prometheus_scrapes_the_server_and_evaluates_the_alerts_and_the_dashboard() {
     let dashboard: Value = serde_json::from_str(&read("charts/prunesafe/files/dashboard.json")).unwrap();
     let rule = |panel: &Value| json!({"record": format!("panel{}", panel["id"]), "expr": panel["targets"][0]["expr"].as_str().unwrap().replace("$__rate_interval", "5m")});
     let panels = json!({"groups": [{"name": "panels", "rules": dashboard["panels"].as_array().unwrap().iter().map(rule).collect::<Vec<_>>()}]});
-    let (server, address) = (Server::standalone(&[]), format!("127.0.0.1:{}", free_port()));
-    let config = json!({"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "rule_files": ["alerts.yaml", "panels.yaml"],
-                        "scrape_configs": [{"job_name": "prunesafe", "static_configs": [{"targets": [server.admin]}]}]});
-    write(&server.dir, "alerts.yaml", read("charts/prunesafe/files/alerts.yaml"));
-    write(&server.dir, "panels.yaml", panels.to_string());
-    write(&server.dir, "prometheus.yml", config.to_string());
-    let mut command = tool("prometheus");
-    let mut prometheus = Process::start(
-        command.current_dir(&server.dir).args(["--web.listen-address", &address]),
-        &server.dir.path().join("prometheus.log"),
-    );
-
-    let ask = |path| {
-        server
-            .client
-            .get(format!("http://{address}/api/v1/{path}"))
-            .send()
-            .and_then(reqwest::blocking::Response::text)
-            .unwrap_or_default()
-    };
-    prometheus.wait_until("all 16 expressions evaluate", || ask("rules").matches(r#""health":"ok""#).count() == 16);
-    prometheus.wait_until("the panel of schemas shows two", || ask("query?query=panel7").contains(r#","2"]"#));
+    let server = Server::standalone(&[]);
+    let scrape = json!({"job_name": "prunesafe", "static_configs": [{"targets": [server.admin]}]});
+    let mut prometheus = Prometheus::start(&scrape, &[read("charts/prunesafe/files/alerts.yaml"), panels.to_string()]);
+    prometheus
+        .wait_until("all 17 expressions evaluate", "rules", |rules| rules.matches(r#""health":"ok""#).count() == 17);
+    prometheus.wait_until("the panel of schemas shows two", "query?query=panel7", |panel| panel.contains(r#","2"]"#));
 }

@@ -79,7 +79,7 @@ fn without_the_right_to_read_it_only_warns_even_in_deny_mode() {
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
-fn a_repair_that_did_not_reach_the_write_is_retried() {
+fn a_repair_that_did_not_reach_the_write_is_retried_and_then_refused() {
     let cluster = Cluster::with_crds(&[BINDING_CRD]);
     let _server = Server::beside(&cluster, "");
     cluster.create(&binding("v1", "b")).accepted();
@@ -92,11 +92,12 @@ fn a_repair_that_did_not_reach_the_write_is_retried() {
     let switch = r#"-p={"metadata":{"annotations":{"prunesafe.dev/disabled":"true"}},"webhooks":[]}"#;
     cluster.kubectl(&["patch", "mutatingwebhookconfiguration/prunesafe", "--type=merge", switch]).succeeded();
     eventually("only /validate is called", || {
-        let answer = cluster.patch(&binding("v1alpha1", "b"), "?dryRun=All", &json!({}));
-        answer.warnings.contains(FIELD) && !answer.warnings.contains("restored")
+        cluster.patch(&binding("v1alpha1", "b"), "?dryRun=All", &json!({})).status == 429
     });
 
     label(&cluster, "b").postponed(&[FIELD, "The repair for that did not reach this write."]);
+    with_retries(|| label(&cluster, "b")).denied(&[FIELD, "/mutate is out of reach", "prunesafe.dev/accept"]);
+    cluster.wait_for_event("Denied", &["/mutate is out of reach"]);
     assert_eq!(field_of(&cluster, "b"), "platform");
 }
 

@@ -2,7 +2,7 @@
 
 mod built_in;
 mod field_fight;
-mod helm;
+pub mod helm;
 mod interception;
 mod lookups;
 mod operation;

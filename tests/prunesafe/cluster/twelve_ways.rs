@@ -3,6 +3,8 @@
 use serde_json::{Value, json};
 
 use super::helm::chart;
+use crate::chart::installed::wait_until_it_calls;
+use crate::chart::node::Node;
 use crate::support::*;
 
 /// Whether the write succeeded, and what its author was told.
@@ -77,10 +79,17 @@ fn answered(answer: &Answer) -> Reply {
     (answer.status < 300, format!("{}{}", answer.warnings, answer.message()))
 }
 
-fn outcomes(config: Option<&str>) -> Vec<&'static str> {
+/// With the chart installed with these values, or without it.
+fn outcomes(values: Option<&Value>) -> Vec<&'static str> {
     let cluster = Cluster::with_crds(&[BINDING_CRD]);
-    let _server = config.map(|config| Server::beside(&cluster, config));
-    if config.is_some_and(|config| config.contains("intercept")) {
+    let node = values.map(|values| Node::install(&cluster, "helm4", values));
+    let _pods = node.as_ref().map(|node| {
+        let pods = node.start_replicas::<1>();
+        wait_until_it_calls(&cluster, &pods);
+        eventually("it may read the objects", || node.may("list servicebindings"));
+        pods
+    });
+    if values.is_some_and(|values| values["config"]["intercept"].is_object()) {
         eventually("the CRD is intercepted", || cluster.dry_run(&old("probe")).status == 400);
     }
     let outcome = |(index, (way, write)): (usize, &(&str, Way))| {
@@ -102,13 +111,13 @@ fn outcomes(config: Option<&str>) -> Vec<&'static str> {
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
 fn each_way_to_lose_a_field_ends_as_the_docs_say() {
-    let strictest = "{intercept: {groups: [services.cloud.sap.com]}, rules: {crd-drops-field: {mode: deny}}}";
-    let [bare, defaults, strictest] = [None, Some(""), Some(strictest)].map(outcomes);
+    let intercepting = json!({"config": {"intercept": {"groups": ["services.cloud.sap.com"]}}});
+    let [bare, defaults, intercepted] = [None, Some(&json!({})), Some(&intercepting)].map(outcomes);
     let rows = (0..WAYS.len())
-        .map(|row| format!("| {} | {} | {} | {} |\n", WAYS[row].0, bare[row], defaults[row], strictest[row]));
+        .map(|row| format!("| {} | {} | {} | {} |\n", WAYS[row].0, bare[row], defaults[row], intercepted[row]));
     let table = rows.collect::<Vec<_>>().concat();
 
     let safe = |outcomes: &[&str]| outcomes.iter().filter(|outcome| !outcome.starts_with("lost")).count();
-    assert_eq!([safe(&bare), safe(&defaults), safe(&strictest)], [3, 8, 12], "\n{table}");
+    assert_eq!([safe(&bare), safe(&defaults), safe(&intercepted)], [3, 10, 12], "\n{table}");
     assert!(read("docs/coverage.md").contains(&table), "docs/coverage.md should have:\n{table}");
 }

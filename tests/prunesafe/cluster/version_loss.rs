@@ -24,9 +24,10 @@ fn restores_what_it_can_and_names_what_it_cannot() {
     cluster
         .kubectl_with(&["apply", "--validate=false"], &widget("v1alpha1", "w", json!({"region": "us"})))
         .failed_with(&["spec.region is not in example.com/v1alpha1"]);
-    cluster
-        .patch(&old("w"), "", &json!({"spec": {"parts": [{"name": "new"}, {"name": "b"}], "steps": [{"run": "y"}]}}))
-        .warned(&["spec.steps[0].retries", "no keys"]);
+    let edit = json!({"spec": {"parts": [{"name": "new"}, {"name": "b"}], "steps": [{"run": "y"}]}});
+    cluster.patch(&old("w"), "", &edit).denied(&["spec.steps[0].retries", "no keys"]);
+    cluster.patch(&stored, "", &accepting("version-loss=spec.steps")).accepted();
+    cluster.patch(&old("w"), "", &edit).warned(&["It was restored."]);
     assert_eq!(
         cluster.fetch(&stored)["spec"],
         json!({"region": "eu", "tier": "gold", "parts": [{"name": "new"}, {"name": "b", "weight": 2}], "steps": [{"run": "y"}]})
@@ -35,18 +36,11 @@ fn restores_what_it_can_and_names_what_it_cannot() {
     assert_eq!(cluster.fetch(&stored)["spec"]["parts"], Value::Null);
 
     cluster.patch(&stored, "/status", &json!({"status": {"load": "high"}})).untouched();
-    cluster.patch(&old("w"), "/status", &json!({"status": {"phase": "up"}})).warned(&[
-        "spec.region",
-        "a status write",
-        "Write through example.com/v1",
-    ]);
+    let report = || cluster.patch(&old("w"), "/status", &json!({"status": {"phase": "up"}}));
+    report().denied(&["spec.region", "a status write", "Write through example.com/v1"]);
+    cluster.patch(&stored, "", &json!({"spec": {"region": null, "tier": null}})).untouched();
+    report().warned(&["status.load", "It was restored."]);
     assert_eq!(cluster.fetch(&stored)["status"], json!({"load": "high", "phase": "up"}));
-    eventually("an Event names the erased field", || {
-        cluster
-            .events()
-            .iter()
-            .any(|event| event["reason"] == "Warned" && event["message"].as_str().unwrap().contains("spec.region"))
-    });
 
     cluster
         .create(&widget("v1alpha1", "zoned", json!({"zone": "a"})))
@@ -57,7 +51,7 @@ fn restores_what_it_can_and_names_what_it_cannot() {
         server
             .final_audit()
             .iter()
-            .any(|record| record["decision"] == "warn" && record["object"]["subresource"] == "status")
+            .any(|record| record["decision"] == "deny" && record["object"]["subresource"] == "status")
     );
 }
 
@@ -95,6 +89,6 @@ fn a_crd_update_names_the_objects_that_use_a_removed_field() {
     properties.as_object_mut().unwrap().retain(|name, _| !["region", "size", "tier"].contains(&name.as_str()));
 
     let answer = cluster.patch(&crd, "?dryRun=All", &crd);
-    assert_eq!(answer.warnings.lines().count(), 1, "{answer:?}");
-    answer.warned(&["removes spec.region, which is set in 110 stored objects (shop/w020, shop/w021, shop/w022, ...)"]);
+    assert_eq!(answer.body["details"]["causes"].as_array().unwrap().len(), 1, "{answer:?}");
+    answer.denied(&["removes spec.region, which is set in 110 stored objects (shop/w020, shop/w021, shop/w022, ...)"]);
 }

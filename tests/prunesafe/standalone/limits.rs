@@ -129,16 +129,22 @@ fn a_burst_of_the_largest_reviews_is_judged_within_the_charts_memory_limit() {
         }
         assert_denies(&server);
     });
-    let limit = read("charts/prunesafe/values.yaml")
-        .split("limits: {memory: ")
-        .nth(1)
-        .unwrap()
-        .split("Mi")
-        .next()
-        .unwrap()
-        .parse::<f64>()
-        .unwrap();
     let peak = server.process.memory_mib("VmHWM");
     println!("peak: {peak:.0} MiB");
-    assert!(peak < limit, "{peak} MiB");
+    assert!(peak < memory_limit_mib(), "{peak} MiB");
+}
+
+#[test]
+fn a_release_is_abandoned_when_its_caller_leaves() {
+    let server = Server::standalone(&[]);
+    server.reconfigure("registration: {timeoutSeconds: 30}");
+    let manifest = format!("---\n{}\n", widget("v1", "w", json!({}))).repeat(50_000);
+    let body = review(&pending_release("shop", &json!({"manifest": manifest})), ADMIN).to_string();
+    let idle = server.process.threads();
+    let mut connection = connect(&server);
+    connection.write_all((headers(body.len()) + &body).as_bytes()).unwrap();
+    eventually("a thread is at work on it", || server.process.threads() > idle);
+    drop(connection);
+    eventually("the review has ended", || server.metric(&["requests_total"]) == 1);
+    assert_eq!(server.metric(&["requests_total", "abandoned"]), 1);
 }

@@ -66,6 +66,13 @@ impl Answer {
         assert_contains(self.message(), &[&["prunesafe.dev\" denied the request", "try again in"], reasons].concat());
     }
 
+    /// It has failed because no replica answered.
+    #[track_caller]
+    pub fn failed_closed(&self) {
+        assert_eq!(self.status, 500, "{self:?}");
+        assert_contains(self.message(), &["failed calling webhook", "-gate.prunesafe.dev"]);
+    }
+
     pub fn retry_after(&self) -> Option<Duration> {
         self.body["details"]["retryAfterSeconds"].as_u64().map(Duration::from_secs)
     }

@@ -23,6 +23,8 @@ pub const NOBODY: &str = "nobody";
 pub const WRITER: &str = "writer";
 /// For a server whose requests a test wants to count.
 pub const WEBHOOK: &str = "webhook";
+/// The user of the chart's pods.
+pub const ACCOUNT: &str = "system:serviceaccount:prunesafe:prunesafe";
 const AUDIT_POLICY: &str = "
 apiVersion: audit.k8s.io/v1
 kind: Policy
@@ -30,7 +32,7 @@ omitStages: [RequestReceived]
 rules:
   - {level: None, users: ['system:apiserver']}
   - {level: Metadata, verbs: [create, update, patch]}
-  - {level: Metadata, users: [webhook], verbs: [get, list]}
+  - {level: Metadata, users: [webhook, 'system:serviceaccount:prunesafe:prunesafe'], verbs: [get, list]}
 ";
 const TOKENS: &str = "admin,admin,1,system:masters
 strimzi-user-operator,system:serviceaccount:kafka:main-entity-operator,2,system:masters
@@ -288,12 +290,13 @@ impl Cluster {
         });
     }
 
-    /// How often the user [`WEBHOOK`] has read objects of this resource.
+    /// How often the user [`WEBHOOK`] or [`ACCOUNT`] has read objects of this resource.
     pub fn reads_by_webhook(&self, resource: &str) -> usize {
         let log = read(self.dir.path().join("audit.log"));
         let events = log.lines().filter_map(|line| line.parse::<Value>().ok());
         events
-            .filter(|event| event["user"]["username"] == WEBHOOK && event["objectRef"]["resource"] == resource)
+            .filter(|event| event["user"]["username"] == WEBHOOK || event["user"]["username"] == ACCOUNT)
+            .filter(|event| event["objectRef"]["resource"] == resource)
             .filter(|event| event["verb"] == "get" || event["verb"] == "list")
             .count()
     }
@@ -345,6 +348,18 @@ impl Cluster {
                 self.dry_run(&labelled_secret("probe")).status == 201 && calls() > before
             });
         }
+    }
+
+    /// Waits for an Event in `shop` with this reason, whose message has all the parts.
+    #[track_caller]
+    pub fn wait_for_event(&self, reason: &str, parts: &[&str]) {
+        let has_parts = |event: &Value| parts.iter().all(|part| event["message"].as_str().unwrap().contains(part));
+        eventually("the Event is there", || self.events().iter().any(|it| it["reason"] == reason && has_parts(it)));
+    }
+
+    /// The address of the API server, as `host:port`.
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
     }
 
     pub fn events(&self) -> Vec<Value> {

@@ -6,6 +6,7 @@ mod control_plane;
 mod link;
 mod other_webhook;
 pub mod process;
+mod prometheus;
 mod server;
 
 use std::io::Write;
@@ -16,10 +17,11 @@ pub use answer::{Answer, with_retries};
 pub use argocd::{App, ArgoCd};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-pub use control_plane::{ADMIN, ARGO_CD, Cluster, NOBODY, OPERATOR, WEBHOOK, WRITER};
+pub use control_plane::{ACCOUNT, ADMIN, ARGO_CD, Cluster, NOBODY, OPERATOR, WEBHOOK, WRITER};
 pub use link::Link;
 pub use other_webhook::register_other_webhook;
 pub use process::{Process, Ran, free_port, prunesafe, run, run_with_input, tool};
+pub use prometheus::Prometheus;
 use serde_json::{Value, json};
 pub use server::{Server, metric_at};
 
@@ -62,6 +64,12 @@ pub fn assert_contains(text: &str, parts: &[&str]) {
 
 pub fn read(path: impl AsRef<Path>) -> String {
     std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.as_ref().display()))
+}
+
+/// What the chart allows a pod.
+pub fn memory_limit_mib() -> f64 {
+    let values = read("charts/prunesafe/values.yaml");
+    values.split_once("limits: {memory: ").and_then(|(_, rest)| rest.split_once("Mi")).unwrap().0.parse().unwrap()
 }
 
 /// Writes a file, and the folders on the way to it.
@@ -120,6 +128,11 @@ pub fn binding(version: &str, name: &str) -> Value {
 pub fn applied(mut manifest: Value) -> Value {
     manifest["metadata"]["annotations"][LAST_APPLIED] = manifest.to_string().into();
     manifest
+}
+
+/// The merge patch by which an object's author accepts a finding.
+pub fn accepting(what: &str) -> Value {
+    json!({"metadata": {"annotations": {"prunesafe.dev/accept": what}}})
 }
 
 pub fn labelled_secret(name: &str) -> Value {

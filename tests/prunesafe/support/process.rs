@@ -123,6 +123,10 @@ impl Process {
         });
     }
 
+    pub fn threads(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().count()
+    }
+
     pub fn memory_mib(&self, measure: &str) -> f64 {
         memory_mib(self.child.id(), measure).unwrap()
     }

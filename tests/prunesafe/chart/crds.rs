@@ -1,0 +1,93 @@
+//! Updates and deletions of CRDs that have objects, under the chart's defaults.
+
+use serde_json::{Value, json};
+
+use super::node::Node;
+use crate::cluster::helm::chart;
+use crate::support::*;
+
+fn gadgets(fields: &[&str]) -> Value {
+    crd("example.org", "Gadget", &fields.iter().map(|field| (*field, json!({"type": "string"}))).collect())
+}
+
+fn gadget(name: &str, spec: Value) -> Value {
+    object("example.org/v1", "Gadget", name, spec)
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn a_crd_keeps_its_used_fields_and_its_objects_until_its_author_accepts_the_loss() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let (_node, [pod]) = Node::with_defaults(&cluster);
+    let apply = |fields: &[&str]| cluster.kubectl_with(&["apply"], &gadgets(fields));
+    let delete = || cluster.kubectl(&["delete", "crd", "gadgets.example.org"]);
+    apply(&["size", "colour", "unused"]).succeeded();
+    cluster.wait_for_crds();
+    let stored = cluster.create(&gadget("g", json!({"colour": "red"}))).accepted();
+
+    apply(&["size", "colour"]).succeeded();
+    apply(&["size"]).failed_with(&[
+        "removes spec.colour, which is set in 1 stored object (shop/g)",
+        "accept=crd-drops-field=spec.colour",
+    ]);
+    delete().failed_with(&["deleting this CRD would delete 1 stored object (shop/g)", "accept=crd-drops-field"]);
+    cluster.send(ADMIN, "DELETE", &Cluster::collection_of(&gadgets(&[])), "").denied(&["would delete 1 stored object"]);
+    assert_eq!(cluster.fetch(&stored), stored);
+
+    cluster.patch(&gadgets(&[]), "", &accepting("crd-drops-field=spec.colour")).accepted();
+    apply(&["size"]).succeeded();
+    delete().failed_with(&["deleting this CRD would delete"]);
+    cluster.patch(&gadgets(&[]), "", &accepting("crd-drops-field")).accepted();
+    delete().succeeded();
+    eventually("the accepted deletion is on the record", || {
+        pod.audit_records().iter().any(|it| it["operation"] == "DELETE" && it["findings"][0]["accepted"] == true)
+    });
+
+    apply(&["size"]).succeeded();
+    delete().succeeded();
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn helm_changes_its_own_crds_freely_and_is_stopped_before_it_harms_the_objects_of_others() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let (_node, _pods) = Node::with_defaults::<1>(&cluster);
+    for helm in ["helm3", "helm4"] {
+        let upgrade = |files: &[(&str, &Value)]| {
+            run(cluster.client(helm).args(["upgrade", "--install", "shop"]).arg(chart(&cluster, files)))
+        };
+        let with = |crd: &Value, spec: Value| {
+            upgrade(&[("templates/crd.yaml", crd), ("templates/own.yaml", &gadget("own", spec))])
+        };
+        let revisions =
+            || run(cluster.client(helm).args(["history", "shop", "-o=json"])).json().as_array().unwrap().len();
+        let install = || {
+            upgrade(&[("templates/crd.yaml", &gadgets(&["size", "colour"]))]).succeeded();
+            cluster.wait_for_crds();
+            with(&gadgets(&["size", "colour"]), json!({"size": "s"})).succeeded();
+        };
+        let uninstall = || {
+            run(cluster.client(helm).args(["uninstall", "shop"])).succeeded();
+            eventually("the CRD is gone", || cluster.get(&Cluster::path_of(&gadgets(&[]))).status == 404);
+        };
+        install();
+        uninstall();
+
+        install();
+        let others = cluster.create(&gadget("others", json!({"colour": "red"}))).accepted();
+        with(&gadgets(&["colour"]), json!({})).succeeded();
+        let before = revisions();
+        with(&gadgets(&["size"]), json!({}))
+            .failed_with(&["removes spec.colour, which is set in 1 stored object (shop/others)"]);
+        let refused = upgrade(&[]);
+        refused.failed_with(&["the chart no longer has this CRD", "would delete 1 stored object (shop/others)"]);
+        assert_eq!((revisions(), cluster.fetch(&others)), (before, others.clone()));
+
+        cluster.shell(refused.stderr.split('`').nth(1).unwrap()).succeeded();
+        eventually("the remedy has worked", || upgrade(&[]).code == Some(0));
+        assert_eq!(cluster.fetch(&others), others);
+        cluster.send(ADMIN, "DELETE", &Cluster::path_of(&others), "").accepted();
+        cluster.kubectl(&["delete", "crd", "gadgets.example.org"]).succeeded();
+        uninstall();
+    }
+}

@@ -1,0 +1,93 @@
+//! What passes and what fails while replicas do not answer.
+
+use serde_json::{Value, json};
+
+use super::installed::wait_until_it_calls;
+use super::node::Node;
+use crate::support::*;
+use crate::writers::Writers;
+
+fn label(cluster: &Cluster, version: &str, name: &str) -> Answer {
+    cluster.patch(&binding(version, name), "", &json!({"metadata": {"labels": {"a": free_port().to_string()}}}))
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn only_the_writes_that_could_erase_a_field_fail_and_the_switch_ends_that() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let (node, mut pods) = Node::with_defaults::<2>(&cluster);
+    let stored = cluster.create(&binding("v1", "b")).accepted();
+    let leaving = merged(binding("v1", "leaving"), &json!({"metadata": {"finalizers": ["example.com/cleanup"]}}));
+    cluster.create(&leaving).accepted();
+    pods.iter_mut().for_each(|pod| node.kill(pod));
+
+    let refused = label(&cluster, "v1alpha1", "b");
+    refused.failed_closed();
+    assert!(!refused.message().contains(&cluster.key()), "{refused:?}");
+    cluster.patch(&binding("v1alpha1", "b"), "/status", &json!({"status": {"ready": true}})).failed_closed();
+    assert_eq!(cluster.fetch(&stored), stored);
+
+    label(&cluster, "v1", "b").accepted();
+    cluster.create(&binding("v1alpha1", "only-old")).accepted();
+    label(&cluster, "v1alpha1", "only-old").accepted();
+    cluster.create_as(OPERATOR, &labelled_secret("s")).unjudged();
+    cluster.send(ADMIN, "DELETE", &Cluster::path_of(&leaving), "").accepted();
+    cluster.patch(&binding("v1alpha1", "leaving"), "", &json!({"metadata": {"finalizers": null}})).accepted();
+
+    let operations = read("docs/operations.md");
+    cluster.shell(operations.lines().find(|line| line.starts_with("kubectl patch validating")).unwrap()).succeeded();
+    eventually("the write passes", || label(&cluster, "v1alpha1", "b").status == 200);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn a_failure_policy_that_is_set_decides() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let node = Node::install(&cluster, "helm4", &json!({"config": {"registration": {"failurePolicy": "Ignore"}}}));
+    let mut pods = node.start_replicas::<1>();
+    wait_until_it_calls(&cluster, &pods);
+    cluster.create(&binding("v1", "b")).accepted();
+    node.kill(&mut pods[0]);
+    label(&cluster, "v1alpha1", "b").unjudged();
+    assert_eq!(cluster.fetch(&binding("v1", "b"))["spec"][FIELD], Value::Null);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn neither_a_hung_replica_nor_a_restart_of_both_erases_a_field() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let (node, mut pods) = Node::with_defaults::<2>(&cluster);
+    Writers::survive(&cluster, 10, |writers| {
+        writers.progress(20);
+        // The API server keeps its connections, so either may be the one that it calls.
+        pods.iter().for_each(|pod| pod.process.signal("STOP"));
+        writers.meet_outage();
+        for index in [0, 1] {
+            pods[index].process.signal("CONT");
+            pods[1 - index].process.signal("STOP");
+            writers.attempt(10);
+        }
+        pods.iter_mut().for_each(|pod| node.kill(pod));
+        writers.meet_outage();
+        pods = node.start_replicas();
+        writers.progress(50);
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn the_first_call_that_fails_open_raises_an_alert() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let (node, [mut pod]) = Node::with_defaults(&cluster);
+    let api_server = json!({"job_name": "apiserver", "scheme": "https", "authorization": {"credentials": ADMIN},
+        "tls_config": {"insecure_skip_verify": true}, "static_configs": [{"targets": [cluster.address()]}],
+        "metric_relabel_configs": [{"source_labels": ["__name__"], "regex": "apiserver_admission_webhook_.*", "action": "keep"}]});
+    let mut prometheus = Prometheus::start(&api_server, &[read("charts/prunesafe/files/alerts.yaml")]);
+    prometheus.wait_until("it has the API server's metrics", "query?query=up", |answer| answer.contains(r#","1"]"#));
+    assert!(!prometheus.ask("alerts").contains("PrunesafeFailingOpen"));
+
+    node.kill(&mut pod);
+    cluster.create(&applied(binding("v1alpha1", "b"))).unjudged();
+    prometheus
+        .wait_until("the alert fires", "alerts", |answer| answer.contains("validate.prunesafe.dev did not answer"));
+}
