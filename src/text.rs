@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 /// Stands for a key that may be nothing but a piece of a value.
 pub const HIDDEN_KEY: &str = "(hidden)";
@@ -63,6 +66,19 @@ pub fn without_fused_value(key: &str) -> Cow<'_, str> {
     split_fused(key).map_or(key.into(), |(name, separator)| format!("{name}{separator}...").into())
 }
 
+/// The text with `...` for the user, the password and the query of each URL in it.
+pub fn without_credentials(text: &str) -> Cow<'_, str> {
+    static SECRET_PARTS: LazyLock<Option<[Regex; 2]>> = LazyLock::new(|| {
+        Some([Regex::new(r"(://)\S*(@)").ok()?, Regex::new(r"(://[^\s?]*\?)\S*[^\s'\x22,:.)]()").ok()?])
+    });
+    match &*SECRET_PARTS {
+        Some(parts) if text.contains("://") => {
+            parts.iter().fold(text.to_owned(), |text, part| part.replace_all(&text, "$1...$2").into_owned()).into()
+        }
+        _ => text.into(),
+    }
+}
+
 /// At most `limit` bytes of the text, ending in `...` where it was cut.
 pub fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
@@ -108,6 +124,14 @@ mod tests {
     fn json_keeps_its_meaning_and_loses_its_raw_controls() {
         let json = serde_json::to_vec_pretty(&["größe \u{7f}\u{9b}\u{202e}\n"]).unwrap();
         assert_eq!(printable_json(&json), "[\n  \"größe \\u007f\\u009b\\u202e\\n\"\n]".as_bytes());
+    }
+
+    #[test]
+    fn a_url_loses_its_credentials_wherever_it_stands() {
+        assert_eq!(
+            without_credentials("via http://me:a@b/c@proxy:1 to 'https://k8s/a?token=b': mail me@example.com?"),
+            "via http://...@proxy:1 to 'https://k8s/a?...': mail me@example.com?"
+        );
     }
 
     #[test]

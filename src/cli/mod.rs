@@ -18,7 +18,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use crate::cluster::{Api, Connection};
 use crate::report::{Format, Report};
 use crate::rules::Action;
-use crate::text::printable;
+use crate::text::{printable, without_credentials};
 
 const FOUND_SOMETHING: u8 = 1;
 const COULD_NOT_DO_THE_JOB: u8 = 2;
@@ -123,7 +123,7 @@ fn print(write: impl FnOnce(&mut BufWriter<anstream::Stdout>) -> io::Result<()>)
 #[must_use]
 pub fn main() -> ExitCode {
     run(Cli::parse().command).unwrap_or_else(|error| {
-        _ = writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}")));
+        _ = writeln!(io::stderr(), "error: {}", printable(&without_credentials(&format!("{error:#}"))));
         COULD_NOT_DO_THE_JOB.into()
     })
 }

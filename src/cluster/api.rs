@@ -10,6 +10,7 @@ use kube::api::{
     ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams, PostParams, WatchEvent,
     WatchParams,
 };
+use kube::client::AuthError;
 use kube::core::discovery::v2::APIGroupDiscovery;
 use kube::core::{GroupVersionKind, PartialObjectMeta, Request};
 use kube::runtime::{WatchStreamExt, watcher};
@@ -18,10 +19,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::Connection;
+use super::{Connection, tunnel};
 use crate::json::Json;
 use crate::schema::intercept::FIELD_MANAGER;
 use crate::schema::{Crd, Version};
+use crate::text::without_credentials;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// The API server ends each watch after this long, so one that is silent for [`TIMEOUT`] is dead.
@@ -123,9 +125,22 @@ impl From<kube::Error> for Error {
         match error {
             kube::Error::Api(status) => Self::Status { code: status.code, message: status.message },
             kube::Error::SerdeError(_) => Self::Garbled,
-            error => Self::Unreachable(anyhow::Error::new(error).root_cause().to_string()),
+            error => Self::Unreachable(describe(&error.into())),
         }
     }
+}
+
+/// Why the client has failed. A library's own words may quote a URL's password, or the token that a credential plugin
+/// has printed.
+fn describe(error: &anyhow::Error) -> String {
+    let words = match error.chain().find_map(|cause| cause.downcast_ref()) {
+        Some(AuthError::AuthExecRun { cmd, out }) => {
+            format!("the credential plugin {cmd} failed, with {}. {}", out.status, String::from_utf8_lossy(&out.stderr))
+        }
+        Some(AuthError::AuthExecParse(_)) => "the credential plugin did not print an ExecCredential".into(),
+        _ => error.root_cause().to_string(),
+    };
+    without_credentials(words.trim_end()).into_owned()
 }
 
 impl From<kube::core::request::Error> for Error {
@@ -159,8 +174,13 @@ type Built = Result<hyper::Request<Vec<u8>>, kube::core::request::Error>;
 
 impl Api {
     pub async fn new(connection: &Connection) -> anyhow::Result<Self> {
-        let config = connection.config().await?;
-        Ok(Self { url: config.cluster_url.to_string().into(), client: config.try_into()? })
+        let (config, proxy) = connection.config().await?;
+        let url = without_credentials(&config.cluster_url.to_string()).into();
+        let client = match &proxy {
+            Some(proxy) => tunnel::client(&config, proxy),
+            None => config.try_into().map_err(anyhow::Error::new),
+        };
+        Ok(Self { url, client: client.map_err(|error| anyhow::anyhow!(describe(&error)))? })
     }
 
     pub fn url(&self) -> &str {

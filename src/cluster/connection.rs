@@ -6,6 +6,8 @@ use anyhow::{Context, anyhow};
 use clap::Args;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
+use super::proxy::Proxy;
+
 #[derive(Args)]
 #[group(id = Self::FLAGS)]
 #[command(next_help_heading = "Cluster")]
@@ -33,13 +35,12 @@ impl Connection {
     }
 
     /// Finds the cluster: from `--kubeconfig`, else `KUBECONFIG`, else the home directory, else the pod's own
-    /// token.
-    pub(super) async fn config(&self) -> anyhow::Result<kube::Config> {
+    /// token. It comes with the proxy to use, if any.
+    pub(super) async fn config(&self) -> anyhow::Result<(kube::Config, Option<Proxy>)> {
         let files = self.kubeconfig.clone().map_or_else(default_files, |file| vec![file]);
-        let mut config = if files.is_empty() && self.context.is_none() {
-            kube::Config::incluster()
-                .ok()
-                .context("no kubeconfig was found, and this is not a pod: give --kubeconfig")?
+        let (mut config, proxy_url) = if files.is_empty() && self.context.is_none() {
+            let in_pod = kube::Config::incluster().ok();
+            (in_pod.context("no kubeconfig was found, and this is not a pod: give --kubeconfig")?, None)
         } else {
             let mut merged = Kubeconfig::default();
             for file in files {
@@ -53,14 +54,31 @@ impl Connection {
                     names.join(", ")
                 );
             }
-            let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-            kube::Config::from_custom_kubeconfig(merged, &options).await?
+            self.load(merged).await?
         };
         if let Some(user) = &self.as_user {
             config.auth_info.impersonate = Some(user.clone());
             config.auth_info.impersonate_groups = Some(self.as_group.clone());
         }
-        Ok(config)
+        let proxy = Proxy::choose(&config.cluster_url, proxy_url.as_deref(), |name| std::env::var(name).ok())?;
+        Ok((config, proxy))
+    }
+
+    /// The context's settings with no proxy, and its cluster's `proxy-url` as it is written.
+    async fn load(&self, mut kubeconfig: Kubeconfig) -> anyhow::Result<(kube::Config, Option<String>)> {
+        let wanted = self.context.as_ref().or(kubeconfig.current_context.as_ref());
+        let context = kubeconfig.contexts.iter().find(|context| Some(&context.name) == wanted);
+        let name = context.and_then(|context| context.context.as_ref()).map(|context| &context.cluster);
+        let cluster = kubeconfig.clusters.iter_mut().find(|cluster| Some(&cluster.name) == name);
+        // Without a stand-in kube would read HTTPS_PROXY, and fail on one that is not for this server.
+        let proxy_url = cluster.and_then(|cluster| cluster.cluster.as_mut()?.proxy_url.replace("unused".into()));
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await?;
+        config.proxy_url = None;
+        if let Some(told_to_plugin) = config.auth_info.exec.as_mut().and_then(|exec| exec.cluster.as_mut()) {
+            told_to_plugin.proxy_url.clone_from(&proxy_url);
+        }
+        Ok((config, proxy_url))
     }
 }
 

@@ -10,6 +10,7 @@ pub mod inspection;
 pub mod interception;
 mod lease;
 mod lookup;
+mod proxy;
 pub mod registration;
 mod releases;
 mod retry;
@@ -17,6 +18,7 @@ mod rights;
 pub mod scan;
 pub mod schemas;
 mod shared_reads;
+mod tunnel;
 
 use anyhow::Context;
 use k8s_openapi::Resource;

@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::url::UrlParser;
 use axum::http::Uri;
 use clap::{ArgGroup, Args, ValueEnum};
 
@@ -26,7 +27,7 @@ pub struct Serve {
     #[arg(long, value_name = "PATH", conflicts_with = Connection::FLAGS, help_heading = "Setting (give one)")]
     pub crds: Vec<PathBuf>,
     /// Beside a cluster: register at this https:// URL, until a clean exit
-    #[arg(long, value_name = "URL", value_parser = parse_url, help_heading = "Setting (give one)")]
+    #[arg(long, value_name = "URL", value_parser = UrlParser, help_heading = "Setting (give one)")]
     pub register_url: Option<Uri>,
     /// In a cluster: register at the Service in this namespace, as the chart does
     #[arg(long, value_name = "NS", help_heading = "Setting (give one)")]
@@ -103,13 +104,6 @@ fn parse_address(text: &str) -> Result<SocketAddr, String> {
     }
     let resolved = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
     resolved.ok_or_else(|| "expected an address and a port, such as 127.0.0.1:8443".into())
-}
-
-fn parse_url(text: &str) -> Result<Uri, String> {
-    match text.parse::<Uri>() {
-        Ok(url) if url.scheme_str() == Some("https") && url.host().is_some() && url.query().is_none() => Ok(url),
-        _ => Err("expected an https URL with no query, such as https://127.0.0.1:8443".into()),
-    }
 }
 
 fn parse_duration(text: &str) -> Result<Duration, String> {

@@ -4,6 +4,7 @@ mod flags;
 mod logging;
 mod reload;
 mod sample;
+mod url;
 
 use std::fs::File;
 use std::io::Write;

@@ -8,6 +8,7 @@ mod lookups;
 mod operation;
 mod ownership;
 mod privacy;
+mod proxy;
 mod repeated_writes;
 mod reserved_label;
 mod rules;

@@ -130,10 +130,12 @@ fn an_application_for_another_cluster_says_what_to_run_there() {
     let application =
         |name, destination| object("argoproj.io/v1alpha1", "Application", name, json!({"destination": destination}));
     cluster.create(&application("far", json!({"name": "production"}))).accepted();
+    cluster.create(&application("url", json!({"server": "https://me:hunter2@far.invalid"}))).accepted();
     cluster.create(&application("new", json!({"name": "in-cluster"}))).accepted();
     let why = |name| run(cluster.prunesafe().args(["why", name]));
     why("application/far")
         .failed_with(&["another cluster, production", "argocd app manifests far | prunesafe why -f -"]);
+    why("application/url").failed_with(&["another cluster, https://...@far.invalid."]);
     why("application/new").failed_with(&["has not compared"]);
 }
 
