@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow, ensure};
 
 use crate::manifest::{self, files};
+use crate::report::InputError;
 use crate::rules::Bundle;
+use crate::schema::values::ValueRules;
 use crate::schema::{Crd, Gvk};
 
 /// Adds the CRDs in these files and folders to the bundle. Other kinds are passed over, so an operator's whole
@@ -19,6 +21,20 @@ pub fn load(paths: &[PathBuf], bundle: &mut Bundle) -> anyhow::Result<()> {
         ensure!(found > 0, "there is no CustomResourceDefinition in {}", path.display());
     }
     Ok(())
+}
+
+/// An error for each reason why objects were too costly to judge by their CRD.
+pub fn refusals(bundle: &Bundle) -> Vec<InputError> {
+    let mut errors = Vec::new();
+    for crd in bundle.catalog.iter() {
+        for (name, reason) in
+            crd.versions().filter_map(|version| version.values.as_deref()).flat_map(ValueRules::refusals)
+        {
+            let message = format!("cannot judge the values of {} \"{name}\", because {reason}", crd.kind);
+            errors.push(InputError::new(&crd.name(), None, message));
+        }
+    }
+    errors
 }
 
 fn read(input: &files::Input, bundle: &mut Bundle) -> anyhow::Result<usize> {

@@ -58,6 +58,7 @@ impl Scan {
         });
         progress.bar.finish_and_clear();
         outcome?;
+        progress.report.summary.errors.extend(crd_files::refusals(&new_crds));
         self.reporting.conclude(&progress.report)
     }
 }

@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use crate::cli::crd_files;
 use crate::cli::documents::documents;
 use crate::manifest::files::Input;
 use crate::manifest::{Document, Spot};
@@ -127,6 +128,7 @@ impl<'a> Checker<'a> {
         summary
             .notices
             .extend(conflicts.map(|name| format!("The inputs have different CRDs named {name}: the last was used.")));
+        summary.errors.extend(crd_files::refusals(self.bundle));
         let versions = self.bundle.catalog.iter().flat_map(|crd| crd.versions());
         summary.unevaluated = versions.filter_map(|version| Some(version.values.as_ref()?.unevaluated())).sum();
     }

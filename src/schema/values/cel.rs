@@ -5,10 +5,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use kube::core::cel::{CompiledSchema, ErrorKind, compile_schema, validate_compiled};
 use serde_json::Value;
 
-use super::{Demand, Violation, step_into};
+use super::{Demand, Violation, cost, step_into};
 use crate::json::Path;
+use crate::text::shortened;
 
 const KEYWORD: &str = "x-kubernetes-validations";
+/// The API server's own limit.
+const MAX_RULE_BYTES: usize = 100_000;
+const MAX_OPERATORS: usize = 1000;
 
 /// The API server takes a field of such a name as it is, or as `__namespace__`. `kube-cel` knows
 /// only the second, and so would take the field for absent.
@@ -29,9 +33,23 @@ impl Rules {
         compiled.inspect_err(|_| unevaluated(KEYWORD)).ok().map(Self)
     }
 
-    pub fn judge(&self, object: &Value, mut report: impl FnMut(Violation<'_>), mut unevaluated: impl FnMut(&str)) {
+    /// The error says why the rules were not run.
+    pub fn judge(
+        &self,
+        object: &Value,
+        mut report: impl FnMut(Violation<'_>),
+        mut unevaluated: impl FnMut(&str),
+    ) -> Result<(), String> {
+        if let Some(rule) = cost::too_costly(&self.0, object) {
+            let rule = rule.split_whitespace().collect::<Vec<_>>().join(" ");
+            return Err(format!(
+                "its CRD has a CEL rule that would take too much time or memory: {}",
+                shortened(&rule, 100)
+            ));
+        }
         let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| validate_compiled(&self.0, object, None))) else {
-            return unevaluated(KEYWORD);
+            unevaluated(KEYWORD);
+            return Ok(());
         };
         for error in outcome.err().into_iter().flatten() {
             if error.kind == ErrorKind::ValidationFailure {
@@ -44,6 +62,7 @@ impl Rules {
                 unevaluated(&error.rule);
             }
         }
+        Ok(())
     }
 }
 
@@ -51,11 +70,14 @@ impl Rules {
 /// whether any rule is left.
 fn keep_usable_rules(schema: &mut Value, unevaluated: &mut impl FnMut(&str)) -> bool {
     let mut has_rules = false;
+    // The object has its defaults already, and `kube-cel` would fill them in with no limit.
+    schema.as_object_mut().and_then(|schema| schema.remove("default"));
     if let Some(Value::Array(rules)) = schema.get_mut(KEYWORD) {
         rules.retain(|rule| {
             let text = rule["rule"].as_str().unwrap_or_default();
-            let is_usable =
-                !RESERVED_FIELDS.iter().any(|field| selects(text, field)) && rule["optionalOldSelf"] != true;
+            let is_usable = is_parsable(text)
+                && !RESERVED_FIELDS.iter().any(|field| selects(text, field))
+                && rule["optionalOldSelf"] != true;
             if !is_usable {
                 unevaluated(text);
             }
@@ -74,6 +96,13 @@ fn keep_usable_rules(schema: &mut Value, unevaluated: &mut impl FnMut(&str)) -> 
         }
     }
     has_rules
+}
+
+/// Whether the parser is sure not to overflow its stack. It limits brackets itself, but recurses for each link of a
+/// chain such as `1 + 1 + 1` or `a.b.c`.
+fn is_parsable(expression: &str) -> bool {
+    expression.len() <= MAX_RULE_BYTES
+        && expression.matches(|c| "+-*/%.[<>=?".contains(c)).count() + expression.matches("in").count() <= MAX_OPERATORS
 }
 
 /// Whether the expression has `.field` as a whole word.

@@ -4,6 +4,7 @@
 //! `jsonschema` and `kube-cel` do the judging. What they cannot evaluate is counted and passes.
 
 mod cel;
+mod cost;
 mod demand;
 mod formats;
 mod metadata;
@@ -14,7 +15,7 @@ mod tests;
 mod translate;
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use jsonschema::{Draft, ValidationError, Validator};
@@ -25,6 +26,7 @@ pub(super) use translate::PLAIN_KEYWORDS;
 pub use translate::Source;
 
 use crate::json::{Json, Path, Step};
+use prepare::Unprepared;
 
 /// One object has no more violations reported than this.
 const MAX_VIOLATIONS: usize = 1000;
@@ -37,6 +39,8 @@ pub struct ValueRules {
     schema: Box<str>,
     compiled: OnceLock<Compiled>,
     unevaluated: Unevaluated,
+    /// Why objects were too costly to judge, each reason with the first such name in the alphabet.
+    refusals: Mutex<BTreeMap<String, String>>,
 }
 
 /// The patterns and CEL rules that could not be evaluated.
@@ -67,13 +71,23 @@ pub struct Violation<'a> {
 impl ValueRules {
     pub(super) fn new(schema: &Json<'_>, source: Source) -> Self {
         let schema = translate::schema(schema, source).to_string().into();
-        Self { source, schema, compiled: OnceLock::new(), unevaluated: Unevaluated::default() }
+        Self {
+            source,
+            schema,
+            compiled: OnceLock::new(),
+            unevaluated: Unevaluated::default(),
+            refusals: Mutex::default(),
+        }
     }
 
     /// Reports each violation. CEL rules run only on an object that has no other, as in the API server.
     pub fn judge(&self, object: &Json<'_>, mut report: impl FnMut(Violation<'_>)) {
         let Compiled { schema, validator, cel } = self.compiled.get_or_init(|| self.compile());
-        let Some(prepared) = prepare::as_validated(object, schema, self.source) else { return };
+        let prepared = match prepare::as_validated(object, schema, self.source) {
+            Ok(prepared) => prepared,
+            Err(Unprepared::TooDeep) => return,
+            Err(error @ Unprepared::TooManyDefaults) => return self.refuse(object, error.to_string()),
+        };
         let count = Cell::new(0);
         let mut report_some = |violation: Violation<'_>| {
             count.set(count.get() + 1);
@@ -91,9 +105,23 @@ impl ValueRules {
         }
         if count.get() == 0
             && let Some(cel) = cel
+            && let Err(reason) = cel.judge(&prepared, report_some, |rule| self.unevaluated.note(rule))
         {
-            cel.judge(&prepared, report_some, |rule| self.unevaluated.note(rule));
+            self.refuse(object, reason);
         }
+    }
+
+    fn refuse(&self, object: &Json<'_>, reason: String) {
+        let name = object["metadata"]["name"].text();
+        let mut refusals = self.refusals.lock().unwrap_or_else(PoisonError::into_inner);
+        let first = refusals.entry(reason).or_insert_with(|| name.into());
+        *first = name.min(first).into();
+    }
+
+    /// The objects so far that were too costly to judge, as a name and a reason. There is one for each reason.
+    pub fn refusals(&self) -> Vec<(String, String)> {
+        let refusals = self.refusals.lock().unwrap_or_else(PoisonError::into_inner);
+        refusals.iter().map(|(reason, name)| (name.clone(), reason.clone())).collect()
     }
 
     /// How many patterns and CEL rules have been passed over so far.
