@@ -12,7 +12,7 @@ use super::api::{Api, Error, View};
 use super::discovery::{Discovery, Served};
 use super::{releases, schemas};
 use crate::admission::helm;
-use crate::explain::{Application, DryRun, comparable, dry_run_body, recorded_manifest};
+use crate::explain::{Application, DryRun, comparable, dry_run_body, filled_in, has_placeholder, recorded_manifest};
 use crate::json::Json;
 use crate::schema::{Crd, Gvk, Kinds, Node, builtin};
 
@@ -88,12 +88,16 @@ impl<'a> Inspector<'a> {
         {
             manifest = self.applied_manifest(&Json::parse(text).map_err(|_| Error::Garbled)?).await;
         }
-        let tree = manifest.as_deref().map(Json::parse).transpose().map_err(|_| Error::Garbled)?.unwrap_or_default();
+        let tree = parsed(manifest.as_deref())?;
         // A deployer compares through the version that it applies.
         if let Some(applied) = self.discovery.find(Gvk::of(&tree)).filter(|applied| applied.gvk() != kind.gvk()) {
             kind = applied;
             live = self.read(kind, target.namespace, target.name).await?;
         }
+        if target.manifest.is_some_and(has_placeholder) {
+            manifest = filled_in(&tree, &parsed(live.as_deref())?);
+        }
+        let tree = parsed(manifest.as_deref())?;
         let (schema, crd) = self.schema(kind).await;
         if target.manifest.is_some()
             && kind.gvk() == target.gvk
@@ -101,8 +105,8 @@ impl<'a> Inspector<'a> {
         {
             dry_run = match self.api.dry_run(&kind.within(target.namespace).named(target.name), &body).await {
                 Ok(object) => DryRun::WouldStore(object),
-                Err(Error::Status { code: code @ (400 | 422), .. }) => DryRun::Refused(code),
-                // The user may only read, or the namespace is still to be made.
+                Err(Error::Status { code: code @ (400 | 422), .. }) if !has_placeholder(&tree) => DryRun::Refused(code),
+                // The user may only read, the namespace is still to be made, or a placeholder is no valid value.
                 Err(Error::Status { .. }) => DryRun::NotTried,
                 Err(error) => return Err(error),
             };
@@ -140,4 +144,9 @@ impl<'a> Inspector<'a> {
         let published = self.published.get(gvk.api_version(), read).await;
         (published.get(gvk.kind).cloned().unwrap_or_else(|| Arc::new(Node::free_form())), None)
     }
+}
+
+/// Null if there is no text.
+fn parsed(text: Option<&str>) -> Result<Json<'_>, Error> {
+    text.map_or(Ok(Json::Null), |text| Json::parse(text).map_err(|_| Error::Garbled))
 }

@@ -4,6 +4,7 @@
 //! was lost afterwards without anybody's write. One that another entry lists is that manager's doing.
 
 use super::manifest::{applier, recorded_manifest};
+use super::placeholder::may_be_nothing;
 use super::spelling::{has_same_meaning, is_same_quantity};
 use super::tracking::is_tracking_mark;
 use super::{Cause, DryRun, Explanation, Resource};
@@ -36,6 +37,7 @@ pub(super) fn explain<'a>(resource: &Resource<'a>, subject: &Subject<'_>, manife
     for difference in differences(resource.schema, manifest, object) {
         let explanation = match difference.change {
             _ if inquiry.is_ignored(&difference) => None,
+            Change::Missing if resource.has_placeholder && may_be_nothing(difference.declared.text()) => None,
             Change::Missing => inquiry.missing(&difference),
             Change::Changed => inquiry.changed(&difference),
             Change::Reordered | Change::AddedItem => inquiry.rearranged(&difference),

@@ -5,6 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use crate::json::{Json, Path, drop_nulls, patch};
+use crate::manifest::is_sops_file;
 use crate::rules::managed_fields::{self, Entry};
 use crate::rules::{LAST_APPLIED, Origin, Subject, Writer};
 use crate::schema::{Gvk, Node, unknown_fields};
@@ -43,8 +44,11 @@ pub fn comparable(manifest: &Json<'_>) -> Option<String> {
     if let Some(annotations) = value.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
         annotations.remove(LAST_APPLIED);
     }
+    if is_sops_file(manifest) {
+        value.as_object_mut()?.remove("sops");
+    }
     if Gvk::of(manifest).is("", "Secret") {
-        let encoded = manifest["data"].members().iter().filter(|member| !is_masked(member.value.text()));
+        let encoded = manifest["data"].members().iter();
         let encoded = encoded.map(|member| (&member.key, member.value.text().replace(['\r', '\n'], "")));
         let plain =
             manifest["stringData"].members().iter().map(|member| (&member.key, STANDARD.encode(member.value.text())));
@@ -53,11 +57,6 @@ pub fn comparable(manifest: &Json<'_>) -> Option<String> {
         secret.insert("data".into(), encoded.chain(plain).map(|(key, text)| (key.to_string(), text)).collect());
     }
     Some(value.to_string())
-}
-
-/// Whether it is the row of plus signs that `argocd app manifests` prints in place of a Secret's value.
-fn is_masked(text: &str) -> bool {
-    text.len() >= 8 && text.bytes().all(|byte| byte == b'+')
 }
 
 /// What to apply server-side in a dry run, which would refuse an unknown field, a null or a stale resourceVersion.

@@ -4,12 +4,14 @@ mod application;
 mod attribution;
 mod loss;
 mod manifest;
+mod placeholder;
 mod spelling;
 mod tracking;
 mod without_manifest;
 
 pub use application::{Application, Listing};
 pub use manifest::{comparable, dry_run_body, recorded_manifest};
+pub use placeholder::{filled_in, has_placeholder, stands_in};
 
 use crate::json::{Json, Path};
 use crate::manifest::ends_in_directive;
@@ -21,6 +23,8 @@ use crate::schema::{Crd, Gvk, Node, unknown_fields_where};
 
 /// The rule of the findings whose cause no rule of the webhook covers. They always warn.
 pub const OUT_OF_SYNC: &str = "out-of-sync";
+const PLACEHOLDER_WARNING: &str =
+    "This text has masks, encrypted values or variables, which must not reach the cluster as they stand.";
 
 /// All that is known of one object.
 pub struct Resource<'a> {
@@ -31,6 +35,8 @@ pub struct Resource<'a> {
     pub live: Option<&'a Json<'a>>,
     /// As [`comparable`] gives it.
     pub manifest: Option<&'a Json<'a>>,
+    /// The manifest was given with text that a tool replaces.
+    pub has_placeholder: bool,
     pub dry_run: DryRun<&'a Json<'a>>,
     pub schema: &'a Node,
     pub crd: Option<&'a Crd>,
@@ -133,7 +139,13 @@ impl Resource<'_> {
     }
 
     fn finding(&self, explanation: Explanation, subject: &Subject<'_>, policy: &Policy) -> Option<Finding> {
-        let Explanation { cause, rule, problem } = explanation;
+        let Explanation { cause, rule, mut problem } = explanation;
+        if self.has_placeholder
+            && let Some(rest) = problem.hint.strip_prefix("Apply it")
+        {
+            let rest = rest.trim_start_matches(", or sync");
+            problem.hint = format!("Have its deployer apply it{rest} {PLACEHOLDER_WARNING}");
+        }
         let finding = if rule == OUT_OF_SYNC {
             Finding::new(rule, Action::Warn, subject, problem)
         } else {

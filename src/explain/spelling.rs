@@ -39,6 +39,10 @@ pub fn has_same_meaning(a: &Json<'_>, b: &Json<'_>) -> bool {
         || unquoted(a).trim().eq_ignore_ascii_case(unquoted(b).trim())
 }
 
+pub fn is_quantity(text: &str) -> bool {
+    quantity(&Json::String(text.into())).is_some()
+}
+
 fn quantity(value: &Json<'_>) -> Option<f64> {
     let text = unquoted(value);
     let scaled = SUFFIXES.iter().find_map(|(suffix, factor)| Some((text.strip_suffix(suffix)?, *factor)));

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 use clap::{ArgGroup, Args};
+use json_patch::jsonptr::Pointer;
 
 use super::documents::documents;
 use super::{Reporting, connected};
@@ -14,7 +15,7 @@ use crate::cluster::discovery::{Discovery, Served};
 use crate::cluster::inspection::{Inspector, Target};
 use crate::cluster::{Api, Connection};
 use crate::config::Config;
-use crate::explain::Application;
+use crate::explain::{Application, stands_in};
 use crate::json::Json;
 use crate::manifest::{self, files};
 use crate::report::{InputError, Report};
@@ -152,6 +153,13 @@ async fn explain_files(session: &Session<'_>, paths: &[PathBuf], default_namespa
             }
             let namespace =
                 if metadata["namespace"].is_empty() { default_namespace } else { metadata["namespace"].text() };
+            if [gvk.group, gvk.version, gvk.kind, namespace, metadata["name"].text()].into_iter().any(stands_in) {
+                let position = document.spot(object, Pointer::root()).position;
+                let message = "this manifest's kind, name or namespace is encrypted or a variable, so its object cannot \
+                               be found: give the output of the tool that fills it in";
+                report.summary.errors.push(InputError::new(file, Some(position), message.into()));
+                continue;
+            }
             targets.push(Target { gvk, namespace, name: metadata["name"].text(), manifest: Some(object) });
             sources.push((file, document, object));
         }

@@ -7,7 +7,7 @@ use futures_util::stream::{self, StreamExt};
 use crate::cluster::Error;
 use crate::cluster::discovery::Discovery;
 use crate::cluster::inspection::{Inspected, Inspector, Target};
-use crate::explain::{Application, DryRun, Listing, Resource};
+use crate::explain::{Application, DryRun, Listing, Resource, has_placeholder};
 use crate::json::Json;
 use crate::report::{InputError, Report};
 use crate::rules::{Finding, Policy};
@@ -106,6 +106,7 @@ impl<'a> Session<'a> {
             name,
             live: live.as_ref(),
             manifest: manifest.as_ref(),
+            has_placeholder: target.manifest.is_some_and(has_placeholder),
             dry_run: match (&would_store, &inspected.dry_run) {
                 (Some(object), _) => DryRun::WouldStore(object),
                 (None, DryRun::Refused(status)) => DryRun::Refused(*status),

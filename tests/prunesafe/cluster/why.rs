@@ -125,6 +125,64 @@ fn a_change_in_git_is_blamed_on_nobody_and_a_healthy_object_has_no_finding() {
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
+fn masks_encrypted_values_and_variables_are_no_differences_and_are_never_to_be_applied() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let why =
+        |manifest: &Value| run_with_input(cluster.prunesafe().args(["why", "-f=-", "-o=json"]), manifest.to_string());
+    let core = |kind, rest: Value| {
+        merged(json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "s", "namespace": "shop"}}), &rest)
+    };
+    let web = |replicas: Value, image: &str, memory: &str, env: Value| {
+        let container = json!({"image": image, "env": env, "resources": {"limits": {"memory": memory}}});
+        merged(deployment("web", &container), &json!({"spec": {"replicas": replicas}}))
+    };
+    let (encrypted, sops) =
+        ("ENC[AES256_GCM,data:eA==,type:str]", json!({"mac": "ENC[AES256_GCM,data:eQ==,type:str]"}));
+    for object in [
+        core("Secret", json!({"stringData": {"a": "hunter2"}})),
+        core("ConfigMap", json!({"data": {"a": "b"}})),
+        widget("v1", "w", json!({"size": "l", "region": "eu"})),
+        web(2.into(), "app:1", "1024Mi", json!([{"name": "EU_URL", "value": "eu"}, {"name": "EMPTY"}])),
+    ] {
+        cluster.apply("kustomize-controller", &object).accepted();
+    }
+    let env = json!([{"name": "${ZONE}_URL", "value": "${zone}"}, {"name": "EMPTY", "value": "${UNSET}"}]);
+    for manifest in [
+        // As `flux build` prints them: the mask in base64, and that of a registry's credentials.
+        core("Secret", json!({"data": {"a": "KipTT1BTKio="}})),
+        core("Secret", json!({"stringData": {"a": "**SOPS**"}})),
+        core("Secret", json!({"stringData": {"a": r#"{"mask":"**SOPS**"}"#}})),
+        core("Secret", json!({"data": {"a": encrypted}, "sops": sops})),
+        core("Secret", json!({"stringData": {"a": encrypted}, "sops": sops})),
+        core("Secret", json!({"stringData": {"a": "${PASSWORD}"}})),
+        core("Secret", json!({"data": {"a": "${ENCODED}"}})),
+        core("ConfigMap", json!({"data": {"a": encrypted}, "sops": sops})),
+        widget("v1", "w", json!({"size": "${SIZE:=l}", "region": "eu"})),
+        web("${REPLICAS}".into(), "app:${TAG}", "${MEMORY}Mi", env.clone()),
+    ] {
+        let ran = why(&manifest);
+        assert_eq!((ran.code, causes(&ran)), (Some(0), vec![]), "{manifest}");
+    }
+
+    let image = "not-applied spec.template.spec.containers[0].image";
+    for (manifest, cause) in [
+        (core("Secret", json!({"stringData": {"a": "**SOPS**", "b": "**SOPS**"}})), "not-applied data.b"),
+        (core("Secret", json!({"data": {"a": "++++++++", "b": "Yg=="}})), "not-applied data.b"),
+        (core("Secret", json!({"metadata": {"name": "new"}, "data": {"a": encrypted}, "sops": sops})), "not-applied "),
+        (widget("v1", "w", json!({"size": "xl", "region": "${REGION}"})), "not-applied spec.size"),
+        (web("${REPLICAS}".into(), "other:${TAG}", "1Gi", env), image),
+    ] {
+        let ran = why(&manifest);
+        assert_eq!(causes(&ran), [cause]);
+        assert!(ran.stdout.contains("must not reach the cluster") && !ran.stdout.contains("Apply it"), "{ran:?}");
+    }
+    assert_eq!(causes(&why(&widget("v1", "w", json!({"sizee": "${SIZE}"})))), ["unknown-field spec.sizee"]);
+    let unnamed = why(&widget("v1", "${NAME}", json!({})));
+    assert!(unnamed.code == Some(2) && unnamed.stdout.contains("so its object cannot be found"), "{unnamed:?}");
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
 fn an_application_for_another_cluster_says_what_to_run_there() {
     let cluster = Cluster::with_crds(&["tests/fixtures/argocd.yaml"]);
     let application =
