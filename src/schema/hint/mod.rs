@@ -62,13 +62,15 @@ impl<'a> Advisor<'a> {
             siblings: self.manifest.at(parent_path)?,
             parent: self.schema.at(parent_path)?,
         };
-        self.other_version(&field)
+        let hint = self
+            .other_version(&field)
             .or_else(|| spelling::hint(&field))
             .or_else(|| self.crd.and_then(|_| crd_at_fault(&field)))
             .or_else(|| level::hint(&field, self.manifest, self.schema, Reach::Near))
             .or_else(|| misplaced_label(&field))
             .or_else(|| self.unusable_version(&field))
-            .or_else(|| self.far_place(&field))
+            .or_else(|| self.far_place(&field))?;
+        Some(spelling::switched_off(&field, &hint).unwrap_or(hint))
     }
 
     /// The hint for a field that another version has, when switching to that would not keep it.

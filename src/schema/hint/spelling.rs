@@ -1,5 +1,7 @@
 //! The field is in the right place under a wrong name.
 
+use json_patch::PatchOperation;
+
 use super::{Field, Hint, Shape, fits};
 use crate::json::{Path, patch};
 
@@ -30,6 +32,20 @@ fn misspelling(field: &Field<'_>) -> Option<Hint> {
         Shape::String | Shape::Any => "a string",
     };
     is_same_word.then(|| format!("Did you mean {target}? It takes {takes}.").into())
+}
+
+/// The hint for a key that its author has put out of action, as in `_privileged`, if the other hint would turn it on.
+pub(super) fn switched_off(field: &Field<'_>, other: &Hint) -> Option<Hint> {
+    let name = other.patch.iter().find(|step| matches!(step, PatchOperation::Move(_)))?.path().last()?;
+    let (key, name) = (field.key.trim(), name.decoded());
+    let has_mark = |text: &str| !text.starts_with(char::is_alphanumeric) || !text.ends_with(char::is_alphanumeric);
+    let (letters, right) = (folded(key), folded(&name));
+    let is_crossed_out = letters.len() > right.len()
+        && letters.trim_matches(['x', 'z']) == right.trim_matches(['x', 'z'])
+        || letters.strip_suffix("no") == Some(&right);
+    (has_mark(key) && !has_mark(&name) || is_crossed_out || key.to_lowercase().starts_with("x-")).then(|| {
+        format!("It looks like {name}, switched off on purpose. If so, remove it or make it a comment.").into()
+    })
 }
 
 /// The hint for an object that should be a single field, such as `secret: {name: ...}` for `secretName`.

@@ -58,6 +58,21 @@ fn hint_in(version: &str, manifest: &str) -> Option<(String, bool)> {
 }
 
 #[test]
+fn a_key_that_is_switched_off_gets_no_patch() {
+    for field in ["_region", "region_", "__regoin", "-region", ".region", "'#region'", "x-region", "regionX", "xregion"]
+        .map(|key| format!("{key}: a"))
+        .into_iter()
+        .chain(
+            ["_secret: {name: a}", "_syncOptions: [a], syncPolicy: {}", "_keySize: 1", "secretNameNo: a"]
+                .map(String::from),
+        )
+    {
+        let (text, has_patch) = hint_in("v1", &format!("spec: {{{field}}}")).unwrap();
+        assert!(text.contains("switched off on purpose") && !has_patch, "{field}: {text}");
+    }
+}
+
+#[test]
 fn mechanical_fixes_come_with_a_patch() {
     for (manifest, expected) in [
         ("spec: {secretname: a}", "Did you mean spec.secretName?"),
