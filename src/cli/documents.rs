@@ -12,7 +12,8 @@ pub fn documents(inputs: &[Input]) -> impl Iterator<Item = (&Input, Result<Docum
             Err(reason) => (None, Some(Err(InputError::new(&input.name, None, format!("cannot read this: {reason}"))))),
         };
         let read = file.into_iter().flat_map(manifest::split);
-        let read = read.map(|document| document.map_err(|it| InputError::unreadable(&input.name, it)));
+        let read = read
+            .map(|document| document.map(Document::for_kubectl).map_err(|it| InputError::unreadable(&input.name, it)));
         read.chain(failure).map(move |document| (input, document))
     })
 }

@@ -78,7 +78,7 @@ fn fix_document(original: &str, pipeline: &Pipeline<'_>) -> Fixed {
     let mut fixed = Fixed { text: original.into(), ..Fixed::default() };
     let mut failed = Vec::new();
     loop {
-        let document = Document::new(&*fixed.text);
+        let document = Document::new(&*fixed.text).for_kubectl();
         let patches = patches_for(&document, pipeline);
         let may_edit = fixed.fixes < MAX_FIXES_IN_DOCUMENT && !has_duplicate_keys(&document);
         if may_edit && let Some(text) = first_safe_edit(&document, &patches, &mut failed) {
@@ -185,9 +185,9 @@ fn edited(document: &Document, patch: &[PatchOperation]) -> Option<String> {
     Some(text)
 }
 
-/// The text as a value. `None` unless the text is one tree.
+/// The text as a value. `None` unless the text is one tree, which kubectl reads as we do.
 fn value_of(text: &str) -> Option<Value> {
-    let document = Document::new(text);
+    let document = Document::new(text).for_kubectl();
     let [tree] = &document.parse().ok()?[..] else { return None };
     tree.to_value()
 }

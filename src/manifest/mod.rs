@@ -1,8 +1,10 @@
 //! Reads YAML and JSON as kubectl does, and remembers where each key stands.
 
 mod budget;
+mod cause;
 mod directive;
 pub mod files;
+mod kubectl;
 mod scalar;
 mod split;
 #[cfg(test)]
@@ -33,6 +35,10 @@ pub struct Document {
     pub text: String,
     /// Counted from 1.
     pub first_line: usize,
+    /// It must be YAML that kubectl reads as we do.
+    is_for_kubectl: bool,
+    /// Where the splitter has mended something that kubectl cannot read, and what.
+    mended: Option<(usize, &'static str)>,
     /// Where each line but the first starts. Only a document with findings needs that.
     line_starts: OnceLock<Vec<usize>>,
     /// The number of characters before each multiple of [`BYTES_PER_CHECKPOINT`].
@@ -70,10 +76,17 @@ impl Document {
         Self {
             text: text.into(),
             first_line: 1,
+            is_for_kubectl: false,
+            mended: None,
             line_starts: OnceLock::new(),
             checkpoints: OnceLock::new(),
             overwritten: OnceLock::new(),
         }
+    }
+
+    /// Makes parsing refuse what kubectl cannot read. That is for manifests which are yet to be applied.
+    pub fn for_kubectl(self) -> Self {
+        Self { is_for_kubectl: true, ..self }
     }
 
     /// One tree for YAML, several for a stream of JSON objects, none if there are only comments.
@@ -83,8 +96,11 @@ impl Document {
 
     /// As [`Self::parse`], with the caller's limits.
     pub fn parse_within(&self, budget: &Budget) -> Result<Vec<Json<'_>>, Unreadable> {
-        yaml::parse(&self.text, budget)
-            .map_err(|error| Unreadable { position: self.position(error.offset), reason: error.reason })
+        let trees = match self.mended {
+            Some((offset, reason)) if self.is_for_kubectl => Err(kubectl::refusal(offset, reason)),
+            _ => yaml::parse(&self.text, budget, self.is_for_kubectl),
+        };
+        trees.map_err(|error| Unreadable { position: self.position(error.offset), reason: error.reason })
     }
 
     /// The template that Helm has rendered it from, and the line of the comment which says so.
@@ -189,7 +205,7 @@ fn written_key(text: &str) -> &str {
 
 /// The YAML or JSON in a string field, or nothing if it is neither or is too large.
 pub fn parse_embedded(text: &str) -> Vec<Json<'_>> {
-    yaml::parse(text, &Budget::for_embedded(text)).unwrap_or_default()
+    yaml::parse(text, &Budget::for_embedded(text), false).unwrap_or_default()
 }
 
 /// Whether SOPS has encrypted it.
@@ -258,5 +274,5 @@ pub fn duplicate_keys<'a>(object: &'a Json<'a>) -> Vec<Path<'a>> {
 
 #[cfg(test)]
 pub fn yaml(text: &str) -> Json<'_> {
-    yaml::parse(text, &Budget::default()).unwrap().remove(0)
+    yaml::parse(text, &Budget::default(), false).unwrap().remove(0)
 }

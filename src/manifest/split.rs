@@ -17,7 +17,15 @@ pub fn decoded(input: impl Read) -> impl Read {
 
 /// The documents of a stream. A broken document does not end the stream; a failed read does.
 pub fn split(input: impl Read) -> impl Iterator<Item = Result<Document, Unreadable>> {
-    Splitter { input: BufReader::new(decoded(input)), separator: Vec::new(), lines_read: 0, ended: false }
+    Splitter {
+        input: BufReader::new(decoded(input)),
+        separator: Vec::new(),
+        lines_read: 0,
+        ended: false,
+        is_at_start: true,
+        mended: None,
+        mended_separator: None,
+    }
 }
 
 struct Splitter<R> {
@@ -26,12 +34,18 @@ struct Splitter<R> {
     separator: Vec<u8>,
     lines_read: usize,
     ended: bool,
+    /// kubectl has no line in hand: it is at the start, or it has just ended a document at a separator.
+    is_at_start: bool,
+    /// See [`Document::mended`]. A separator's belongs to the next document.
+    mended: Option<(usize, &'static str)>,
+    mended_separator: Option<(usize, &'static str)>,
 }
 
 impl<R: BufRead> Splitter<R> {
     fn read_document(&mut self) -> Result<Vec<u8>, String> {
         let mut bytes = std::mem::take(&mut self.separator);
         let mut after_directive = false;
+        self.mended = self.mended_separator.take();
         loop {
             let start = bytes.len();
             let room = (MAX_DOCUMENT_BYTES + 1).saturating_sub(start as u64);
@@ -45,21 +59,27 @@ impl<R: BufRead> Splitter<R> {
                 return Ok(bytes);
             }
             self.lines_read += 1;
+            let mut mended = None;
             // Files joined with `cat` have byte order marks in the middle too.
             if bytes[start..].starts_with(BOM) {
                 bytes.drain(start..start + BOM.len());
+                mended = (!self.is_at_start).then_some("a byte order mark stands inside the file: remove it");
             }
             // kubectl takes this for a separator and a comment. To YAML it would be text.
             if bytes[start..].starts_with(b"---#") {
                 bytes.insert(start + 3, b' ');
+                mended = mended.or(self.is_at_start.then_some("a space is missing after ---"));
             }
             let line = &bytes[start..];
             let is_separator =
                 line.strip_prefix(b"---").is_some_and(|rest| rest.first().is_none_or(u8::is_ascii_whitespace));
+            self.is_at_start = is_separator && !self.is_at_start;
             if is_separator && start > 0 && !after_directive {
+                self.mended_separator = mended.map(|reason| (0, reason));
                 self.separator = bytes.split_off(start);
                 return Ok(bytes);
             }
+            self.mended = self.mended.or(mended.map(|reason| (start, reason)));
             after_directive = line.starts_with(b"%") || after_directive && matches!(line.trim_ascii(), [] | [b'#', ..]);
         }
     }
@@ -74,7 +94,7 @@ impl<R: BufRead> Iterator for Splitter<R> {
         }
         let first_line = self.lines_read + usize::from(self.separator.is_empty());
         Some(match self.read_document() {
-            Ok(bytes) => decode(bytes, first_line),
+            Ok(bytes) => decode(bytes, first_line).map(|document| Document { mended: self.mended, ..document }),
             Err(reason) => {
                 self.ended = true;
                 Err(Unreadable { position: Position { line: first_line, column: 1 }, reason })

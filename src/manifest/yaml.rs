@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput};
+use granit_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::value::RawValue;
 
 use super::budget::{Budget, Meter, VALUE_BYTES};
-use super::scalar;
+use super::kubectl::{self, Checker};
+use super::{cause, scalar};
 use crate::json::{Json, Member};
 
 /// The deepest CRDs in use nest about 40 levels.
@@ -20,14 +21,21 @@ pub struct Error {
 }
 
 /// Parses the text, and stops as soon as the budget is spent. The parser reads at most 1,024 characters ahead.
-pub fn parse<'a>(text: &'a str, budget: &Budget) -> Result<Vec<Json<'a>>, Error> {
+/// With `is_for_kubectl`, it refuses the YAML that kubectl cannot read.
+pub fn parse<'a>(text: &'a str, budget: &Budget, is_for_kubectl: bool) -> Result<Vec<Json<'a>>, Error> {
     let (mut trees, mut meter) = (Vec::new(), budget.meter());
     meter.read(text.len()).map_err(at(0))?;
-    let mut read = |base, part| Builder::new(part, base, &mut meter).documents(&mut trees);
     if is_json_stream(text) {
-        json_values(text).flatten().try_for_each(|(base, part)| read(base, part))?;
+        for (base, part) in json_values(text).flatten() {
+            Builder::new(part, base, &mut meter).documents(&mut trees)?;
+        }
     } else {
-        read(0, text).map_err(|error| blame_template(text, error))?;
+        let mut builder = Builder::new(text, 0, &mut meter);
+        if is_for_kubectl {
+            kubectl::check_separators(text)?;
+            builder.kubectl = Some(Checker::new(text));
+        }
+        builder.documents(&mut trees).map_err(|error| cause::named(text, error))?;
     }
     trees.retain(|tree| !tree.is_null());
     trees.iter_mut().try_for_each(|tree| super::name_list_items(tree, &mut meter)).map_err(at(0))?;
@@ -63,24 +71,6 @@ fn json_values(text: &str) -> impl Iterator<Item = Option<(usize, &str)>> {
     })
 }
 
-/// Replaces the error with one that names a template action, if there is one nearby. Template actions break
-/// YAML in many ways, none of which names the real cause.
-fn blame_template(text: &str, error: Error) -> Error {
-    let line_start = |offset: usize| text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1);
-    let action_in_line = |start: usize| {
-        let (before, _) = text.get(start..)?.lines().next()?.split_once("{{")?;
-        let is_quoted = ['"', '\''].into_iter().any(|quote| before.matches(quote).count() % 2 == 1);
-        (!is_quoted && !before.contains('#') && !before.ends_with('$')).then_some((start + before.len(), before))
-    };
-    let start = line_start(error.offset);
-    // An action on a line of its own is noticed only on the next.
-    let above = || action_in_line(line_start(start.checked_sub(1)?)).filter(|(_, before)| before.trim().is_empty());
-    match action_in_line(start).or_else(above) {
-        Some((offset, _)) => Error { offset, reason: super::UNRENDERED.into() },
-        None => error,
-    }
-}
-
 struct Builder<'a, 'm, 'b> {
     events: Parser<'a, StrInput<'a>>,
     text: &'a str,
@@ -88,13 +78,15 @@ struct Builder<'a, 'm, 'b> {
     base: usize,
     anchors: HashMap<usize, Json<'a>>,
     meter: &'m mut Meter<'b>,
+    kubectl: Option<Checker<'a>>,
     /// Where the last event ended in `text`.
     event_end: usize,
 }
 
 impl<'a, 'm, 'b> Builder<'a, 'm, 'b> {
     fn new(text: &'a str, base: usize, meter: &'m mut Meter<'b>) -> Self {
-        Self { events: Parser::new_from_str(text), text, base, anchors: HashMap::new(), meter, event_end: 0 }
+        let events = Parser::new_from_str_with_options(text, granit_parser::options! { emit_anchor_events: true });
+        Self { events, text, base, anchors: HashMap::new(), meter, kubectl: None, event_end: 0 }
     }
 
     fn documents(&mut self, trees: &mut Vec<Json<'a>>) -> Result<(), Error> {
@@ -109,9 +101,16 @@ impl<'a, 'm, 'b> Builder<'a, 'm, 'b> {
 
     fn next(&mut self) -> Result<(Event<'a>, usize), Error> {
         match self.events.next() {
-            Some(Ok((event, Span { start, end, .. }))) => {
-                self.event_end = end.byte_offset().unwrap_or_default();
-                Ok((event, self.offset(&start)))
+            Some(Ok((event, span))) => {
+                if let Some(kubectl) = &mut self.kubectl {
+                    kubectl.event(&event, &span)?;
+                }
+                // It only names the anchor of the node before it.
+                if matches!(event, Event::Anchor { .. }) {
+                    return self.next();
+                }
+                self.event_end = span.end.byte_offset().unwrap_or_default();
+                Ok((event, self.offset(&span.start)))
             }
             Some(Err(error)) => Err(Error { offset: self.offset(error.marker()), reason: error.info() }),
             None => Err(Error { offset: self.base + self.text.len(), reason: "the document ends too early".into() }),
@@ -184,7 +183,11 @@ impl<'a, 'm, 'b> Builder<'a, 'm, 'b> {
             }
             let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let key = key(self.node(event, offset, depth + 1)?, offset)?;
-            let has_colon = self.text.get(self.event_end..).is_some_and(|rest| rest.trim_start().starts_with(':'));
+            let rest = self.text.get(self.event_end..).unwrap_or_default().trim_start();
+            let has_colon = rest.starts_with(':');
+            if let Some(kubectl) = self.kubectl.as_ref().filter(|_| has_colon) {
+                kubectl.key(offset, self.text.len() - rest.len())?;
+            }
             let (event, value_offset) = self.next()?;
             let value = self.value(event, value_offset, depth + 1)?;
             if is_merge {

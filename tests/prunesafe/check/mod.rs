@@ -1,6 +1,7 @@
 //! `prunesafe check`.
 
 mod fixing;
+mod kubectl;
 mod limits;
 mod repository;
 mod values;
