@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 /// As much as a ConfigMap or a Secret holds.
 const MAX_SMALL_FILE_BYTES: u64 = 1 << 20;
+/// A pipe is copied to disk, and may never end.
+const MAX_PIPED_BYTES: u64 = 1 << 30;
 
 /// A file, or standard input.
 #[derive(Debug)]
@@ -58,7 +60,7 @@ pub fn find(paths: &[PathBuf]) -> Vec<Input> {
         if path == Path::new("-") {
             inputs.push(Input::at(Path::new("<stdin>"), false, spool(io::stdin().lock())));
         } else if path.is_dir() {
-            inputs.extend(walk(path));
+            inputs.extend(in_folder(path));
         } else if path.is_file() {
             inputs.push(Input::at(path, false, Ok(Content::File(path.clone()))));
         } else {
@@ -90,27 +92,25 @@ pub fn read_small(path: &Path) -> anyhow::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn walk(folder: &Path) -> impl Iterator<Item = Input> {
-    let entries = ignore::WalkBuilder::new(folder)
-        .require_git(false)
-        .add_custom_ignore_filename(".prunesafeignore")
-        .sort_by_file_name(Ord::cmp)
-        .build();
-    entries.filter_map(move |entry| match entry {
-        Ok(entry) => {
-            let extension = entry.path().extension()?.to_ascii_lowercase();
-            // Opening a FIFO would wait for a writer. A link that leads nowhere fails to open, and is reported.
-            let is_file = entry.path().is_file() || !entry.path().exists();
-            let is_wanted = matches!(extension.to_str()?, "yaml" | "yml" | "json") && is_file;
-            is_wanted.then(|| Input::at(entry.path(), true, Ok(Content::File(entry.path().to_owned()))))
-        }
-        Err(error) => Some(Input::at(folder, true, Err(io::Error::other(error)))),
+/// Whether the name is that of a YAML or JSON file.
+pub fn may_hold_manifests(path: &Path) -> bool {
+    path.extension().is_some_and(|it| ["yaml", "yml", "json"].iter().any(|known| it.eq_ignore_ascii_case(known)))
+}
+
+fn in_folder(folder: &Path) -> impl Iterator<Item = Input> {
+    super::walk(folder, usize::MAX).into_iter().filter_map(|entry| match entry {
+        // Opening a FIFO would wait for a writer. A link that leads nowhere fails to open, and is reported.
+        Ok(path) => (may_hold_manifests(&path) && (path.is_file() || !path.exists()))
+            .then(|| Input::at(&path, true, Ok(Content::File(path.clone())))),
+        Err((path, error)) => Some(Input::at(&path, true, Err(error))),
     })
 }
 
-fn spool(mut pipe: impl Read) -> io::Result<Content> {
+fn spool(pipe: impl Read) -> io::Result<Content> {
     let mut file =
         tempfile::tempfile().map_err(|error| io::Error::other(format!("cannot create a temporary file: {error}")))?;
-    io::copy(&mut pipe, &mut file)?;
+    if io::copy(&mut pipe.take(MAX_PIPED_BYTES + 1), &mut file)? > MAX_PIPED_BYTES {
+        return Err(io::Error::other(format!("it is larger than {} GiB: save it to a file", MAX_PIPED_BYTES >> 30)));
+    }
     Ok(Content::Spooled(file))
 }

@@ -9,6 +9,7 @@ mod scalar;
 mod split;
 #[cfg(test)]
 mod tests;
+mod walk;
 mod yaml;
 
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ use json_patch::jsonptr::Pointer;
 pub use budget::Budget;
 pub use directive::{ends_in_directive, has_directive, is_directive};
 pub use split::{decoded, split};
+pub use walk::walk;
 
 use crate::json::{Json, Member, Path, Step};
 use crate::text::{HIDDEN_KEY, split_fused, without_fused_value};
