@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::each_tree;
+use super::{each_setting, is_present};
 use crate::manifest::files::{self, Input};
-use crate::manifest::{Document, Position, Spot};
+use crate::manifest::{self, Document, Position, Spot};
 
 pub(super) const FILE: &str = "Chart.yaml";
 /// How far below the working folder to look for the chart that piped output came from.
@@ -34,7 +34,7 @@ impl ChartFile {
 /// The folder that holds the path, if the path has this name and the folder is a chart.
 fn chart_above(path: &Path, name: &str) -> Option<PathBuf> {
     let folder = path.parent()?;
-    (path.ends_with(name) && folder.join(FILE).is_file()).then(|| folder.to_owned())
+    (path.ends_with(name) && is_present(&folder.join(FILE))).then(|| folder.to_owned())
 }
 
 /// Whether it is a library chart, which renders nothing by itself.
@@ -44,7 +44,8 @@ pub(super) fn is_library(chart: &Path) -> bool {
 
 fn setting(chart: &Path, key: &str) -> String {
     let mut value = String::new();
-    each_tree(&chart.join(FILE), |tree| tree[key].text().clone_into(&mut value));
+    // `Repository::open` reports a chart among the inputs that cannot be read.
+    _ = each_setting(&chart.join(FILE), |tree| tree[key].text().clone_into(&mut value));
     value
 }
 
@@ -97,9 +98,8 @@ fn likeliest_line(template: &str, key: &str, rendered_line: usize) -> usize {
 
 fn find_charts() -> BTreeMap<String, Vec<PathBuf>> {
     let mut charts = BTreeMap::<_, Vec<_>>::new();
-    let entries = ignore::WalkBuilder::new(".").max_depth(Some(MAX_SEARCH_DEPTH)).sort_by_file_name(Ord::cmp).build();
-    for entry in entries.flatten().filter(|entry| entry.file_name() == FILE) {
-        if let Some(folder) = entry.path().parent() {
+    for file in manifest::walk(Path::new("."), MAX_SEARCH_DEPTH).iter().flatten().filter(|file| file.ends_with(FILE)) {
+        if let Some(folder) = file.parent() {
             charts.entry(setting(folder, "name")).or_default().push(folder.to_owned());
         }
     }

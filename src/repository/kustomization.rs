@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{each_tree, identity};
+use super::{each_setting, each_tree_in, identity, is_present};
 use crate::json::Json;
 use crate::manifest::parse_embedded;
 use crate::rules::{ANY_KIND, Transformation};
 
-const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub(super) const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 /// `commonLabels` and `labels` can give these their required `spec.selector`.
 const KINDS_WITH_SELECTOR: [&str; 4] = ["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"];
 
@@ -29,17 +29,17 @@ pub(super) struct Kustomization {
 }
 
 pub(super) fn file_in(folder: &Path) -> Option<PathBuf> {
-    FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
+    FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| is_present(file))
 }
 
 impl Kustomization {
-    pub fn read(folder: &Path) -> Option<Self> {
+    pub fn read(file: &Path, folder: &Path) -> anyhow::Result<Self> {
         let mut kustomization = Self::default();
-        each_tree(&file_in(folder)?, |tree| kustomization.take_in(tree, folder));
-        Some(kustomization)
+        each_setting(file, |tree| kustomization.take_in(tree, folder))?;
+        Ok(kustomization)
     }
 
-    fn take_in(&mut self, tree: &Json<'_>, folder: &Path) {
+    pub fn take_in(&mut self, tree: &Json<'_>, folder: &Path) {
         let path = |name: &Json<'_>| identity(&folder.join(name.text()));
         let items = |keys: [&'static str; 2]| keys.into_iter().flat_map(|key| tree[key].items());
         self.is_component = tree["kind"].text() == "Component";
@@ -72,7 +72,7 @@ impl Kustomization {
         }
         for transformers in tree["transformers"].items() {
             self.changed_kinds.insert(ANY_KIND.into());
-            each_tree(&path(transformers), |transformer| {
+            _ = each_tree_in(&path(transformers), |transformer| {
                 self.patches.extend(transformer["paths"].items().iter().chain(transformer.get("path")).map(path));
             });
         }
@@ -89,7 +89,9 @@ impl Kustomization {
         let file = folder.join(text_or_path);
         let mut kinds = Vec::new();
         if file.is_file() {
-            each_tree(&file, |tree| kinds.push(tree["kind"].text().to_owned()));
+            if each_tree_in(&file, |tree| kinds.push(tree["kind"].text().to_owned())).is_err() {
+                kinds.push(ANY_KIND.into());
+            }
             self.patches.push(identity(&file));
         } else {
             kinds.extend(parse_embedded(text_or_path).iter().map(|tree| tree["kind"].text().to_owned()));

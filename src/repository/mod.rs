@@ -53,6 +53,7 @@ impl Repository {
         let charts = take_templates(&mut inputs);
         inputs.retain(|input| !input.path().is_some_and(|path| overlays.is_data(path)));
         let mut repository = Self { inputs, excluded, overlays };
+        let charts = repository.report_unreadable(charts, summary);
         if options.render {
             repository.render(charts.into_keys(), options.namespace, summary);
         } else {
@@ -68,6 +69,33 @@ impl Repository {
 
     pub fn kustomized(&self, input: &Input) -> &Kustomized {
         input.path().and_then(|path| self.overlays.of(path)).unwrap_or(Kustomized::UNCHANGED)
+    }
+
+    /// Reports each kustomization and `Chart.yaml` that cannot be read, once. Gives the charts that can.
+    fn report_unreadable(
+        &mut self,
+        mut charts: BTreeMap<PathBuf, usize>,
+        summary: &mut Summary,
+    ) -> BTreeMap<PathBuf, usize> {
+        let mut unreadable = self.overlays.unreadable.clone();
+        charts.retain(|chart, _| {
+            let file = chart.join(chart::FILE);
+            let Err(error) = each_setting(&file, |_| {}) else { return true };
+            unreadable.insert(identity(chart).join(chart::FILE), format!("{error:#}"));
+            false
+        });
+        for (file, reason) in unreadable.into_iter().filter(|(file, _)| !self.excluded.matches(file)) {
+            self.inputs.retain(|input| input.path().is_none_or(|path| !is_same_file(path, &file)));
+            summary.errors.push(InputError::new(
+                &from_working_folder(&file),
+                None,
+                format!("cannot read this: {reason}"),
+            ));
+        }
+        summary.notices.extend(self.overlays.unfinished.iter().map(|folder| {
+            format!("The kustomization in {} has a cycle, or too many parts to follow.", from_working_folder(folder))
+        }));
+        charts
     }
 
     fn render(&mut self, charts: impl Iterator<Item = PathBuf>, namespace: &str, summary: &mut Summary) {
@@ -108,10 +136,47 @@ fn identity(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
-/// Calls `inspect` with each tree of a small YAML file. One that cannot be read has none.
-fn each_tree(file: &Path, mut inspect: impl FnMut(&Json<'_>)) {
-    let bytes = if file.is_file() { files::read_small(file).unwrap_or_default() } else { Vec::new() };
-    for document in manifest::split(&bytes[..]).flatten() {
-        document.parse().iter().flatten().for_each(&mut inspect);
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    a.file_name() == b.file_name() && a.parent().map(folder_identity) == b.parent().map(folder_identity)
+}
+
+/// As [`identity`], also for the empty path that is a bare file name's parent.
+fn folder_identity(folder: &Path) -> PathBuf {
+    identity(&Path::new(".").join(folder))
+}
+
+/// Calls `inspect` with each tree of a kustomization or a `Chart.yaml`.
+fn each_setting(file: &Path, mut inspect: impl FnMut(&Json<'_>)) -> anyhow::Result<()> {
+    anyhow::ensure!(file.metadata()?.is_file(), "it is not a regular file");
+    let mut is_map = true;
+    each_tree(&files::read_small(file)?[..], |tree| {
+        is_map &= tree.is_object();
+        inspect(tree);
+    })?;
+    anyhow::ensure!(is_map, "it is not a map of settings");
+    Ok(())
+}
+
+/// Calls `inspect` with each tree of a file that a kustomization names.
+fn each_tree_in(file: &Path, inspect: impl FnMut(&Json<'_>)) -> anyhow::Result<()> {
+    // Opening a FIFO would wait for a writer.
+    anyhow::ensure!(file.is_file(), "it is not a regular file");
+    each_tree(std::fs::File::open(file)?, inspect)
+}
+
+fn each_tree(input: impl std::io::Read, mut inspect: impl FnMut(&Json<'_>)) -> anyhow::Result<()> {
+    for document in manifest::split(input) {
+        document?.parse()?.iter().for_each(&mut inspect);
     }
+    Ok(())
+}
+
+/// Whether something has this name and is no folder. A link that leads nowhere counts, so that it is reported.
+fn is_present(file: &Path) -> bool {
+    file.symlink_metadata().is_ok() && !file.is_dir()
+}
+
+/// A canonical path as the user would spell it.
+pub fn from_working_folder(file: &Path) -> String {
+    shown(file.strip_prefix(identity(Path::new("."))).unwrap_or(file))
 }

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::identity;
+use super::chart::ChartFile;
 use super::kustomization::{Kustomization, file_in};
+use super::{folder_identity, identity};
 use crate::manifest::files::Input;
 use crate::rules::{Kustomized, Transformation};
 
@@ -25,6 +26,10 @@ pub(super) struct Overlays {
     files: HashMap<PathBuf, Kustomized>,
     data: HashSet<PathBuf>,
     roots: Vec<Root>,
+    /// The kustomizations that cannot be read, each with the reason.
+    pub unreadable: BTreeMap<PathBuf, String>,
+    /// The roots that were not followed to their ends.
+    pub unfinished: Vec<PathBuf>,
 }
 
 /// What the kustomizations above one do to all that it includes.
@@ -38,10 +43,10 @@ impl Overlays {
     /// Reads the kustomizations in the inputs' folders and above them. Those above count because a pre-commit
     /// hook passes only the changed files.
     pub fn around(inputs: &[Input]) -> Self {
-        let all = read_all(inputs);
+        let mut overlays = Self::default();
+        let all = read_all(inputs, &mut overlays.unreadable);
         let included: HashSet<_> = all.values().flat_map(|it| it.resources.iter().chain(&it.components)).collect();
         let named: HashMap<_, _> = inputs.iter().filter_map(Input::path).map(|path| (identity(path), path)).collect();
-        let mut overlays = Self::default();
         for (folder, root) in all.iter().filter(|(folder, _)| !included.contains(folder)) {
             let includes = overlays.follow(folder, &all);
             if let Some(file) = file_in(folder).and_then(|file| named.get(&identity(&file)))
@@ -90,6 +95,9 @@ impl Overlays {
             }
             self.data.extend(kustomization.data.iter().cloned());
         }
+        if !pending.is_empty() {
+            self.unfinished.push(root.to_owned());
+        }
         reached
     }
 }
@@ -110,11 +118,11 @@ impl Inherited {
 
 /// Reads the kustomizations from the inputs' folders up to the root of their Git repository, and all that those
 /// include. Gives them by their folders.
-fn read_all(inputs: &[Input]) -> BTreeMap<PathBuf, Kustomization> {
+fn read_all(inputs: &[Input], unreadable: &mut BTreeMap<PathBuf, String>) -> BTreeMap<PathBuf, Kustomization> {
     let folders: BTreeSet<_> = inputs.iter().filter_map(|input| input.path()?.parent()).collect();
     let mut pending = Vec::new();
     for folder in folders {
-        for ancestor in identity(&Path::new(".").join(folder)).ancestors() {
+        for ancestor in folder_identity(folder).ancestors() {
             pending.push(ancestor.to_owned());
             if ancestor.join(".git").exists() {
                 break;
@@ -123,11 +131,14 @@ fn read_all(inputs: &[Input]) -> BTreeMap<PathBuf, Kustomization> {
     }
     let (mut all, mut seen) = (BTreeMap::new(), HashSet::new());
     while let Some(folder) = pending.pop() {
-        if seen.insert(folder.clone())
-            && let Some(kustomization) = Kustomization::read(&folder)
-        {
-            pending.extend(kustomization.resources.iter().chain(&kustomization.components).cloned());
-            all.insert(folder, kustomization);
+        let Some(file) = seen.insert(folder.clone()).then(|| file_in(&folder)).flatten() else { continue };
+        match Kustomization::read(&file, &folder) {
+            Ok(kustomization) => {
+                pending.extend(kustomization.resources.iter().chain(&kustomization.components).cloned());
+                all.insert(folder, kustomization);
+            }
+            Err(_) if ChartFile::of(&file).is_some_and(|file| file.is_template) => {}
+            Err(error) => _ = unreadable.insert(file, format!("{error:#}")),
         }
     }
     all

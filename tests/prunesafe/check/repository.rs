@@ -144,8 +144,64 @@ fn a_fifo_in_a_folder_and_a_cycle_of_kustomizations_do_not_hang_the_run() {
         ("b/kustomization.yaml", "resources: [../a]"),
         ("a/typo.yaml", TYPO),
     ]);
-    run(Command::new("mkfifo").arg(dir.path().join("a/pipe.yaml"))).succeeded();
-    assert_eq!(places(&mut check_in(&dir, &["."])), ["a/typo.yaml  dat"]);
+    let fifos = ["a/pipe.yaml", ".gitignore", "a/.ignore", "b/.prunesafeignore"];
+    run(Command::new("mkfifo").args(fifos).current_dir(&dir)).succeeded();
+    for path in [".", "a"] {
+        assert_eq!(places(&mut check_in(&dir, &[path])), ["a/typo.yaml  dat"]);
+    }
+    let rendered = format!("# Source: shop/templates/a.yaml\n{TYPO}");
+    assert_contains(&run_with_input(&mut check_in(&dir, &["-"]), rendered).stdout, &["shop/templates/a.yaml"]);
+}
+
+#[test]
+fn ignore_files_count_as_in_git_and_ours_has_the_last_word() {
+    let names = ["a/kept", "a/b/kept", "a/b/gone", "a/built/one", "a/forced", "a/local", "a/.hidden", "a/.shown"];
+    let dir = repository(&[
+        (".gitignore", "kept.yaml\n/a/b/gone.yaml\nbuilt/\n!.shown.yaml"),
+        (".git/info/exclude", "local.yaml"),
+        ("a/.gitignore", "\u{feff}!/kept.yaml\r\nforced.yaml"),
+    ]);
+    // As PowerShell's `>` saves it.
+    let utf16: Vec<_> = "\u{feff}!forced.yaml".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    write(&dir, ".prunesafeignore", utf16);
+    for name in names {
+        write(&dir, &format!("{name}.yaml"), TYPO);
+    }
+    for path in [".", "a"] {
+        assert_eq!(
+            places(&mut check_in(&dir, &[path])),
+            ["a/.shown.yaml  dat", "a/forced.yaml  dat", "a/kept.yaml  dat"]
+        );
+    }
+}
+
+#[test]
+fn a_kustomization_or_a_chart_that_cannot_be_read_is_an_error() {
+    let large = format!("name: a\n#{}", "x".repeat(1 << 20));
+    for name in ["kustomization.yaml", "Kustomization", "Chart.yaml"] {
+        for (content, reason) in [
+            (Some(&*large), "the file is larger than 1 MiB"),
+            (Some("apiVersion: v2\nresources: [a"), "line 2"),
+            (Some("- a"), "it is not a map of settings"),
+            (None, "it is not a regular file"),
+        ] {
+            let dir = repository(&[("app/templates/a.yaml", ""), ("app/a.yaml", TYPO)]);
+            match content {
+                Some(content) => _ = write(&dir, &format!("app/{name}"), content),
+                None => _ = run(Command::new("mkfifo").arg(dir.path().join("app").join(name))).succeeded(),
+            }
+            // A pre-commit hook names only the files that have changed.
+            for arguments in [&["."][..], &[".", "--render"], &["app/a.yaml", "app/templates/a.yaml"]] {
+                let ran = run(&mut check_in(&dir, arguments));
+                assert_contains(
+                    &ran.stdout,
+                    &[&format!("app/{name}"), &format!("cannot read this: {reason}"), "1 input error"],
+                );
+                assert_eq!(ran.code, Some(2));
+            }
+            assert_eq!(run(&mut check_in(&dir, &[".", "--exclude", name])).code, Some(1));
+        }
+    }
 }
 
 #[test]
