@@ -67,10 +67,15 @@ fn what_cannot_be_edited_safely_is_left_with_the_reason() {
         ("spec: {hostnam: a}\n---\n# Source: shop/templates/a.yaml\n", "Helm has rendered it"),
         ("spec: {hostnam: a, hostnam: b}\n", "a key twice"),
         ("spec:\n  imagePullPolicy: Always # note\n  containers: [{name: a}]\n", "no safe edit"),
+        ("spec:\n  subdomain: a\n  workingDir: a?b\n  containers: [{name: a}]\n", "no safe edit"),
     ] {
         let result = fixed(&[POD, rest].concat());
         assert_eq!(result.text, [POD, rest].concat());
-        assert!(result.obstacle.is_some_and(|obstacle| obstacle.contains(reason)), "{rest}: {:?}", result.obstacle);
+        assert!(
+            result.obstacle.as_ref().is_some_and(|obstacle| obstacle.contains(reason)),
+            "{rest}: {:?}",
+            result.obstacle
+        );
     }
 }
 
@@ -83,6 +88,16 @@ fn a_diff_shows_no_data_of_a_secret() {
     let pod = [POD, "spec: {hostnam: a, containers: [{name: a, env: [{name: DB_PASSWORD, value: hunter2}]}]}"].concat();
     let shown = diff("p.yaml", &pod, &fixed(&pod).text);
     assert!(shown.contains("hostname:") && !shown.contains("hunter"), "{shown}");
+}
+
+#[test]
+fn a_diff_shows_keys_numbers_and_booleans_and_no_text() {
+    let rest = "spec:\n  containers:\n  - name: a\n  args: # hunter1\n  - --password=hunter2\n  - 'hunter3'\n  \
+                command: [hunter4, &hunter5 \"a, [b]\"]\n  stdin: true\n  priorty: 10\n  hostnam: hunter6\n";
+    let pod = [POD, rest].concat();
+    let shown = diff("p.yaml", &pod, &fixed(&pod).text);
+    let added = "+    args: ...\n+    - ...\n+    - ...\n+    command: [..., ...]\n+    stdin: true\n+  priority: 10\n";
+    assert!(shown.contains(added) && !shown.contains("hunter"), "{shown}");
 }
 
 /// Fields of a container and of a pod, right and wrong. `@` becomes a number of its own each time.
