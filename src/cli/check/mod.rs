@@ -2,6 +2,7 @@
 
 mod checker;
 mod fixing;
+mod rewrite;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -81,9 +82,9 @@ impl Check {
         let checker = Checker::new(&repository, &config.policy, &bundle, namespace, self.require_schemas);
         let mut found = checker.check_all();
         if self.diff {
-            let diffs = fixing::diffs(&checker, &found, &mut report.summary);
+            let diffs = fixing::diffs(&checker, &self.paths, &found, &mut report.summary);
             super::print(|out| out.write_all(diffs.as_bytes()))?;
-        } else if self.fix && fixing::fix_files(&checker, &found, &mut report.summary) {
+        } else if self.fix && fixing::fix_files(&checker, &self.paths, &found, &mut report.summary) {
             found = checker.check_all();
         }
         report.append(found);

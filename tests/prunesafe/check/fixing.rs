@@ -1,6 +1,6 @@
 //! `--fix` and `--diff`. The unit tests of `fix` have the edits themselves.
 
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 
 use crate::support::*;
 
@@ -55,4 +55,48 @@ fn fix_says_what_it_leaves_alone_and_changes_no_privilege() {
         ],
     );
     assert_eq!(paths.map(|path| std::fs::read(path).unwrap()), files.map(|(_, content)| content));
+}
+
+const TYPO: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c}\ndat: {a: b}\n";
+
+#[test]
+fn fix_follows_no_link_out_of_the_folder() {
+    let dir = tempfile::tempdir().unwrap();
+    let outside = write(&dir, "outside/c.yaml", TYPO);
+    write(&dir, "given/own.yaml", TYPO);
+    symlink("../outside/c.yaml", dir.path().join("given/link.yaml")).unwrap();
+    symlink("../outside", dir.path().join("given/folder")).unwrap();
+    for path in ["given", "given/link.yaml"] {
+        let ran = run(prunesafe().current_dir(&dir).args(["check", "--fix", path]));
+        assert_contains(&ran.stdout, &["given/link.yaml alone, because it is a link that leads out of the folder"]);
+        assert_eq!((ran.code, &*read(&outside)), (Some(1), TYPO));
+    }
+    assert_contains(&read(dir.path().join("given/own.yaml")), &["data:"]);
+}
+
+#[test]
+fn a_fixed_file_keeps_its_owner_and_its_group() {
+    let dir = tempfile::tempdir().unwrap();
+    let file = write(&dir, "c.yaml", TYPO);
+    // Only root can give a file away. Others can give it to another of their groups.
+    let groups = run(std::process::Command::new("id").arg("-G")).succeeded();
+    let group = groups.split_whitespace().last().unwrap().parse().ok();
+    chown(&file, Some(4711), Some(4712)).or_else(|_| chown(&file, None, group)).unwrap();
+    let owner = || file.metadata().map(|it| (it.uid(), it.gid())).unwrap();
+    let before = owner();
+    assert_contains(&run(prunesafe().args(["check", "--fix"]).arg(&file)).succeeded(), &["Fixed 1 mistake"]);
+    assert_eq!(owner(), before);
+}
+
+#[test]
+fn a_switched_off_key_and_a_value_that_would_need_quotes_are_reported_and_left() {
+    for (name, words) in [
+        ("switched-off-by-underscore.yaml", &["It looks like privileged, switched off on purpose", "2 denials"]),
+        ("into-flow-map.yaml", &["alone, because its layout allows no safe edit", "1 denial"]),
+    ] {
+        let (dir, before) = (tempfile::tempdir().unwrap(), read(format!("tests/fixtures/unfixable/{name}")));
+        let file = write(&dir, name, &before);
+        assert_contains(&run(prunesafe().args(["check", "--fix"]).arg(&file)).stdout, words);
+        assert_eq!(read(file), before);
+    }
 }
