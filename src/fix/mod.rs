@@ -3,6 +3,7 @@
 mod diff;
 mod edit;
 mod outline;
+mod overlays;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ pub use diff::diff;
 
 use crate::json::Json;
 use crate::manifest::{self, Document};
+use crate::repository::Reference;
 use crate::rules::{Finding, Outcome, Pipeline, UNKNOWN_FIELD};
 
 /// The most fixes in one document, since each parses it again.
@@ -27,7 +29,7 @@ pub struct Fixed {
     pub text: String,
     pub fixes: usize,
     /// Why fixes were left out, in words that follow "because".
-    pub obstacle: Option<&'static str>,
+    pub obstacle: Option<String>,
 }
 
 /// Whether `--fix` would try its patch. Those of other rules would delete a value or change who holds a privilege.
@@ -35,11 +37,11 @@ pub fn is_fixable(finding: &Finding) -> bool {
     finding.rule == UNKNOWN_FIELD && !finding.patch.is_empty()
 }
 
-/// Applies every safe fix to the text of a file.
-pub fn fix(original: &str, pipeline: &Pipeline<'_>) -> Fixed {
+/// Applies every safe fix to the text of a file. The references are those of the kustomizations that include it.
+pub fn fix(original: &str, pipeline: &Pipeline<'_>, references: &[Reference]) -> Fixed {
     let documents: Vec<_> = manifest::split(original.as_bytes()).flatten().collect();
     if let Some(obstacle) = documents.iter().find_map(why_not_to_edit) {
-        return Fixed { text: original.into(), fixes: 0, obstacle: Some(obstacle) };
+        return Fixed { text: original.into(), fixes: 0, obstacle: Some(obstacle.into()) };
     }
     let line_starts: Vec<_> = [0].into_iter().chain(original.match_indices('\n').map(|(end, _)| end + 1)).collect();
     let (mut fixed, mut copied) = (Fixed::default(), 0);
@@ -48,7 +50,7 @@ pub fn fix(original: &str, pipeline: &Pipeline<'_>) -> Fixed {
         // Reading takes off a byte order mark, and puts a space into `---#`.
         let body = document.text.strip_prefix("--- #").unwrap_or(&document.text);
         let lead = original[start..].find(body).filter(|lead| *lead <= "\u{feff}--- #".len());
-        let result = fix_document(&document.text, pipeline);
+        let result = fix_document(&document.text, pipeline, references);
         fixed.obstacle = fixed.obstacle.or(result.obstacle);
         match (lead, result.text.get(document.text.len() - body.len()..)) {
             _ if result.fixes == 0 => {}
@@ -57,7 +59,7 @@ pub fn fix(original: &str, pipeline: &Pipeline<'_>) -> Fixed {
                 fixed.fixes += result.fixes;
                 copied = start + lead + body.len();
             }
-            _ => fixed.obstacle = Some("it has a byte order mark inside a document"),
+            _ => fixed.obstacle = Some("it has a byte order mark inside a document".into()),
         }
     }
     fixed.text.push_str(&original[copied..]);
@@ -74,21 +76,19 @@ fn why_not_to_edit(document: &Document) -> Option<&'static str> {
 
 /// Applies a document's fixes one at a time, since one may bring another mistake to light, or make another fix
 /// wrong.
-fn fix_document(original: &str, pipeline: &Pipeline<'_>) -> Fixed {
+fn fix_document(original: &str, pipeline: &Pipeline<'_>, references: &[Reference]) -> Fixed {
     let mut fixed = Fixed { text: original.into(), ..Fixed::default() };
     let mut failed = Vec::new();
     loop {
         let document = Document::new(&*fixed.text).for_kubectl();
-        let patches = patches_for(&document, pipeline);
+        let (patches, conflict) = patches_for(&document, pipeline, references);
         let may_edit = fixed.fixes < MAX_FIXES_IN_DOCUMENT && !has_duplicate_keys(&document);
         if may_edit && let Some(text) = first_safe_edit(&document, &patches, &mut failed) {
             fixed.text = text;
             fixed.fixes += 1;
             continue;
         }
-        if !patches.is_empty() {
-            fixed.obstacle = Some(obstacle_in(&document, fixed.fixes));
-        }
+        fixed.obstacle = conflict.or_else(|| (!patches.is_empty()).then(|| obstacle_in(&document, fixed.fixes).into()));
         return fixed;
     }
 }
@@ -130,19 +130,24 @@ fn has_duplicate_keys(document: &Document) -> bool {
     document.parse().iter().flatten().any(|tree| !manifest::duplicate_keys(tree).is_empty())
 }
 
-/// The patches for the document's objects, with pointers from the document's root.
-fn patches_for(document: &Document, pipeline: &Pipeline<'_>) -> Vec<Patch> {
+/// The patches for the document's objects, with pointers from the document's root. Those that a kustomization
+/// stands in the way of are left out, and the reason for the first is given.
+fn patches_for(document: &Document, pipeline: &Pipeline<'_>, references: &[Reference]) -> (Vec<Patch>, Option<String>) {
     let trees = document.parse().unwrap_or_default();
-    let mut patches = Vec::new();
+    let (mut patches, mut conflict) = (Vec::new(), None);
     for tree in &trees {
         for object in manifest::objects(tree) {
             let Outcome::Judged { findings, .. } = pipeline.judge_object(document, object) else { continue };
             let prefix = pointer_to(object, tree).unwrap_or_default();
-            let fixable = findings.into_iter().map(|(finding, _)| finding).filter(is_fixable);
-            patches.extend(fixable.map(|finding| finding.patch.into_iter().map(|it| within(&prefix, it)).collect()));
+            for Finding { patch, .. } in findings.into_iter().map(|(finding, _)| finding).filter(is_fixable) {
+                match overlays::conflict(object, &patch, references, pipeline.lookup) {
+                    Some(reason) => conflict = conflict.or(Some(reason)),
+                    None => patches.push(patch.into_iter().map(|it| within(&prefix, it)).collect()),
+                }
+            }
         }
     }
-    patches
+    (patches, conflict)
 }
 
 /// Where an item of a `List` is.

@@ -10,7 +10,7 @@ const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\n";
 fn fixed(text: &str) -> Fixed {
     let world = World::new("");
     let placement = Placement::within("");
-    fix(text, &Pipeline { policy: &world.config.policy, lookup: &world.bundle, origin: Origin::File, placement })
+    fix(text, &Pipeline { policy: &world.config.policy, lookup: &world.bundle, origin: Origin::File, placement }, &[])
 }
 
 #[test]

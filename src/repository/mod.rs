@@ -1,15 +1,19 @@
 //! Works out what each file of a repository is: a manifest, a patch, a template, or input for a tool.
 
 mod chart;
+mod dependents;
 mod excluded;
 mod kustomization;
 mod overlays;
+mod reference;
 mod render;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 pub use chart::Templates;
+pub use dependents::Dependents;
+pub use reference::{Reference, Touch};
 
 use crate::json::Json;
 use crate::manifest;

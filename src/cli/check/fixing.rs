@@ -8,6 +8,7 @@ use super::rewrite::{self, Original};
 use crate::fix::{self, Fixed};
 use crate::manifest::files::Input;
 use crate::report::{InputError, Report, Summary};
+use crate::repository::Dependents;
 use crate::text::counted;
 
 /// Rewrites the files that have mechanical fixes. `named` are the paths that the user gave. Gives whether
@@ -45,21 +46,22 @@ fn each_fixed(
     let left_alone = |name: &str, reason: &str| format!("Left mistakes in {name} alone, because {reason}.");
     let fixable = found.findings().filter(|finding| fix::is_fixable(finding));
     let mut fixable: BTreeSet<_> = fixable.filter_map(|finding| finding.file.as_deref()).collect();
-    let folders = rewrite::folders(named);
+    let (folders, mut dependents) = (rewrite::folders(named), Dependents::new(&checker.repository.excluded));
     for input in &checker.repository.inputs {
         let Some(path) = input.path() else { continue };
         if !fixable.remove(&*input.name) {
             continue;
         }
-        let original = match Original::read(path, &folders) {
-            Ok(original) => original,
+        let (original, references) = match Original::read(path, &folders).and_then(|it| Ok((it, dependents.of(path)?)))
+        {
+            Ok(both) => both,
             Err(error) => {
                 summary.notices.insert(left_alone(&input.name, &format!("{error:#}")));
                 continue;
             }
         };
-        let fixed = fix::fix(&original.text, &checker.pipeline(input));
-        summary.notices.extend(fixed.obstacle.map(|reason| left_alone(&input.name, reason)));
+        let fixed = fix::fix(&original.text, &checker.pipeline(input), &references);
+        summary.notices.extend(fixed.obstacle.as_ref().map(|reason| left_alone(&input.name, reason)));
         if fixed.fixes > 0 {
             visit(input, &original, &fixed, summary);
         } else if fixed.obstacle.is_none() {

@@ -3,6 +3,7 @@
 mod fixing;
 mod kubectl;
 mod limits;
+mod overlays;
 mod repository;
 mod values;
 

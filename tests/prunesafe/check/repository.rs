@@ -149,6 +149,10 @@ fn a_fifo_in_a_folder_and_a_cycle_of_kustomizations_do_not_hang_the_run() {
     for path in [".", "a"] {
         assert_eq!(places(&mut check_in(&dir, &[path])), ["a/typo.yaml  dat"]);
     }
+    assert_contains(
+        &run(&mut check_in(&dir, &[".", "--fix"])).stdout,
+        &["has a cycle", "Left mistakes in a/typo.yaml"],
+    );
     let rendered = format!("# Source: shop/templates/a.yaml\n{TYPO}");
     assert_contains(&run_with_input(&mut check_in(&dir, &["-"]), rendered).stdout, &["shop/templates/a.yaml"]);
 }
