@@ -12,6 +12,7 @@ pub mod inspection;
 pub mod interception;
 mod lease;
 mod lookup;
+mod proxy;
 pub mod read_role;
 pub mod registration;
 mod releases;
@@ -20,6 +21,7 @@ mod rights;
 pub mod scan;
 pub mod schemas;
 mod shared_reads;
+mod tunnel;
 
 use anyhow::Context;
 use k8s_openapi::Resource;

@@ -1,6 +1,9 @@
 //! `prunesafe check`.
 
 mod fixing;
+mod kubectl;
+mod limits;
+mod overlays;
 mod repository;
 mod values;
 
