@@ -16,7 +16,9 @@ impl Repeats {
     /// Counts this write, and gives how often it has happened before.
     pub fn count(&self, request: &Request<'_>, verdict: &Verdict, now: Instant) -> usize {
         let findings: Vec<_> = verdict.findings.iter().map(|finding| (finding.action, &finding.path)).collect();
-        self.0.with(request, (request.write.user, findings), (0, now), |(count, last)| {
+        // A refusal that ends a row of retries is news.
+        let is_for_now = verdict.retry_after.is_some();
+        self.0.with(request, (request.write.user, findings, is_for_now), (0, now), |(count, last)| {
             let before = if now.saturating_duration_since(*last) < MEMORY { *count } else { 0 };
             (*count, *last) = (before.saturating_add(1), now);
             before
