@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::reserved_label::was_removed_by_us;
-use super::{Case, Descriptor, Installed, Interest, Mode, Problem, Rule, Subject};
+use super::{Case, Descriptor, Installed, Interest, Mode, Problem, Rule, Subject, Write};
 use crate::json::{Json, Path, Step};
 use crate::schema::{Node, Unknown, builtin, missing_fields};
 
@@ -19,7 +19,7 @@ pub const RULE: Descriptor = Descriptor::new::<ClearedField>(
 struct ClearedField {}
 
 impl Rule for ClearedField {
-    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+    fn on_write(&self, case: &Case<'_>, _: &Write<'_>) -> Vec<Problem> {
         let subject = case.subject;
         let (Some(manifest), Some(schema)) = (subject.new_manifest(), case.schema()) else { return Vec::new() };
         let mut fields = cleared(subject, schema, manifest);

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Evidence, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Unpruned};
+use super::{Case, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Write};
 use crate::json::{Json, Path, Step};
 use crate::manifest::duplicate_keys;
 use crate::schema::Node;
@@ -24,16 +24,21 @@ const MAX_REPEATED_ITEMS: usize = 1000;
 struct DuplicateKey {}
 
 impl Rule for DuplicateKey {
-    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+    fn on_manifest(&self, case: &Case<'_>) -> Vec<Problem> {
         let subject = case.subject;
         if !subject.overwritten.is_empty() {
             return vec![missing_separator(subject)];
         }
-        let (mut problems, manifest) = match case.evidence {
-            Evidence::Unpruned(Unpruned::Manifest) => (repeated_keys(subject), Some(subject.object)),
-            _ => (Vec::new(), subject.new_manifest()),
-        };
-        if let (Some(manifest), Some(schema)) = (manifest, case.schema()) {
+        let mut problems = repeated_keys(subject);
+        if let Some(schema) = case.schema() {
+            repeated_items(schema, subject.object, &mut Path::default(), &mut problems);
+        }
+        problems
+    }
+
+    fn on_write(&self, case: &Case<'_>, _: &Write<'_>) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        if let (Some(manifest), Some(schema)) = (case.subject.new_manifest(), case.schema()) {
             repeated_items(schema, manifest, &mut Path::default(), &mut problems);
         }
         problems

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Case, Descriptor, Form, Installed, Interest, Mode, Origin, Problem, Rule, Subject};
+use super::{Case, Descriptor, Form, Mode, Origin, Problem, Rule, Subject};
 use crate::json::Json;
 use crate::schema::builtin;
 use crate::schema::values::{Demand, Violation};
@@ -18,8 +18,9 @@ pub const RULE: Descriptor =
 struct InvalidValue {}
 
 impl Rule for InvalidValue {
-    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+    fn on_manifest(&self, case: &Case<'_>) -> Vec<Problem> {
         let subject = case.subject;
+        // Helm shows the API server's own refusal.
         if !matches!(subject.origin, Origin::File) {
             return Vec::new();
         }
@@ -38,10 +39,6 @@ impl Rule for InvalidValue {
         problems.sort_by(|a, b| a.pointer.cmp(&b.pointer).then(b.explains_fields_below.cmp(&a.explains_fields_below)));
         problems.dedup_by(|later, first| later.pointer == first.pointer && first.explains_fields_below);
         problems
-    }
-
-    fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {
-        Vec::new()
     }
 }
 

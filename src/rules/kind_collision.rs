@@ -17,7 +17,7 @@ pub const RULE: Descriptor = Descriptor::new::<KindCollision>(
 struct KindCollision {}
 
 impl Rule for KindCollision {
-    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+    fn on_any(&self, case: &Case<'_>) -> Vec<Problem> {
         let subject = case.subject;
         if subject.gvk.kind != "Namespace"
             || subject.gvk.group.is_empty()

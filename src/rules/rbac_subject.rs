@@ -31,7 +31,7 @@ const MAX_NAMED_HOMES: usize = 3;
 struct RbacSubject {}
 
 impl Rule for RbacSubject {
-    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+    fn on_any(&self, case: &Case<'_>) -> Vec<Problem> {
         let subject = case.subject;
         if !is_binding(subject) {
             return Vec::new();

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::helm::{self, ReleaseId};
-use super::{Case, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule};
+use super::{Case, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule, Write};
 use crate::schema::{Crd, Detail};
 use deletion::problem_of_deletion;
 pub use deletion::problem_of_leaving_chart;
@@ -30,9 +30,9 @@ pub const RULE: Descriptor = Descriptor::new::<CrdDropsField>(
 struct CrdDropsField {}
 
 impl Rule for CrdDropsField {
-    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+    fn on_write(&self, case: &Case<'_>, write: &Write<'_>) -> Vec<Problem> {
         let subject = case.subject;
-        let (Some(write), Some(old)) = (subject.write(), subject.old()) else { return Vec::new() };
+        let Some(old) = write.old else { return Vec::new() };
         if !subject.gvk.is_crd() || old["spec"] == subject.object["spec"] {
             return Vec::new();
         }
@@ -43,7 +43,7 @@ impl Rule for CrdDropsField {
         problems_of_update(&old, &new, release, case.lookup)
     }
 
-    fn judge_deletion(&self, case: &Case<'_>) -> Vec<Problem> {
+    fn on_deletion(&self, case: &Case<'_>) -> Vec<Problem> {
         let subject = case.subject;
         if !subject.gvk.is_crd() || subject.is_deleting_or_restored() {
             return Vec::new();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Evidence, Lookup, Mode, Revision, Subject, Unavailable};
+use super::{Caller, Lookup, Mode, Revision, Subject, Unavailable};
 use crate::json::Json;
 use crate::schema::intercept::Openness;
 use crate::schema::{Crd, Gvk, Node, Version, View, builtin, show_same_object, unknown_fields};
@@ -10,11 +10,22 @@ use crate::schema::{Crd, Gvk, Node, Version, View, builtin, show_same_object, un
 /// What one rule is given to judge one subject.
 pub struct Case<'a> {
     pub subject: &'a Subject<'a>,
-    pub evidence: Evidence<'a>,
+
     /// The subject's own CRD.
     pub crd: Option<&'a Crd>,
     pub lookup: &'a dyn Lookup,
     pub mode: Mode,
+}
+
+/// What the API server has done to the unknown fields of the object in a write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pruning {
+    /// They are gone. Only the manifest as applied can show them.
+    Done,
+    /// Its CRD is open. While a CRD is being opened or closed, the API server may prune all the same.
+    Intercepted,
+    /// No API server has sent it.
+    NotDone,
 }
 
 /// The best schema that there is for a built-in kind.
@@ -25,6 +36,14 @@ pub struct BuiltinSchema {
 }
 
 impl Case<'_> {
+    pub fn pruning(&self) -> Pruning {
+        match self.subject.write() {
+            Some(_) if self.crd.is_some_and(|crd| crd.openness.has_open_nodes()) => Pruning::Intercepted,
+            Some(write) if write.caller == Caller::ApiServer => Pruning::Done,
+            _ => Pruning::NotDone,
+        }
+    }
+
     /// The subject's schema as far as it is in memory: its CRD's, or the built-in one that we carry.
     pub fn schema(&self) -> Option<&Node> {
         match self.crd {

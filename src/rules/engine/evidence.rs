@@ -1,50 +1,13 @@
 //! What a rule can know of the manifest behind an object.
 
-use super::{Caller, Origin, Subject, Write};
+use super::Subject;
 use crate::json::Json;
-use crate::schema::{Crd, Gvk};
+use crate::schema::Gvk;
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Field managers whose writes send the manifest again, even when the annotation stays as it is.
 const APPLIERS: [&str; 2] = ["kubectl-client-side-apply", "argocd-controller"];
-
-/// Whether the object still shows what its author wrote and, if not, what does.
-#[derive(Clone, Copy)]
-pub enum Evidence<'a> {
-    /// Nothing has pruned the object, so its unknown fields are its author's.
-    Unpruned(Unpruned),
-    /// The API server has pruned it. Only the manifest as applied can show what is missing.
-    Pruned { applied: Option<&'a Applied<'a>> },
-    /// It was read from the cluster, so what is missing was lost some time ago.
-    Stored { applied: Option<&'a Applied<'a>> },
-}
-
-/// Why an object reaches the rules unpruned.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Unpruned {
-    /// It is in a file or in a Helm release.
-    Manifest,
-    /// It is in a review that no API server has sent.
-    PostedByHand,
-    /// Its CRD is open. While a CRD is being opened or closed, the API server may prune all the same.
-    Intercepted,
-}
-
-impl<'a> Evidence<'a> {
-    pub fn of(subject: &'a Subject<'a>, crd: Option<&Crd>) -> Self {
-        let applied = subject.applied.as_ref();
-        match subject.origin {
-            Origin::File | Origin::Release { .. } => Self::Unpruned(Unpruned::Manifest),
-            Origin::Stored => Self::Stored { applied },
-            Origin::Write(_) if crd.is_some_and(|crd| crd.openness.has_open_nodes()) => {
-                Self::Unpruned(Unpruned::Intercepted)
-            }
-            Origin::Write(Write { caller: Caller::Hand, .. }) => Self::Unpruned(Unpruned::PostedByHand),
-            Origin::Write(Write { caller: Caller::ApiServer, .. }) => Self::Pruned { applied },
-        }
-    }
-}
 
 /// The manifest in an object's last-applied annotation.
 pub struct Applied<'a> {

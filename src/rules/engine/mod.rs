@@ -27,9 +27,9 @@ use serde::de::DeserializeOwned;
 
 pub use argo_cd::ArgoCd;
 pub use bundle::Bundle;
-pub use case::{BuiltinSchema, Case};
+pub use case::{BuiltinSchema, Case, Pruning};
 pub use deployed_by::{DeployedBy, INSTANCE_LABEL, TRACKING_ANNOTATION, TRACKING_LABELS};
-pub use evidence::{Applied, Delivery, Evidence, LAST_APPLIED, Unpruned};
+pub use evidence::{Applied, Delivery, LAST_APPLIED};
 pub use exemption::{Exemption, Globs};
 pub use finding::{Action, Basis, Finding, Gravity, Problem, Repair};
 pub use interest::{Installed, Interest, Operations, cel};
@@ -41,21 +41,42 @@ pub use subject::{Caller, Form, Origin, Subject, Write};
 pub use writer::Writer;
 
 /// A rule. The type that implements this holds the rule's options, and is read from the configuration.
+///
+/// There is one method for each kind of input, and a rule implements those that it cares about.
 pub trait Rule: Send + Sync {
-    fn judge(&self, case: &Case<'_>) -> Vec<Problem>;
+    /// A manifest as its author wrote it, in a file or in a Helm release.
+    fn on_manifest(&self, case: &Case<'_>) -> Vec<Problem> {
+        self.on_any(case)
+    }
 
-    /// Judges a write to the `scale` subresource, whose object is only a Scale.
-    fn judge_scale(&self, _: &Case<'_>) -> Vec<Problem> {
+    /// An object that is being created or updated, which the API server may have pruned already.
+    fn on_write(&self, case: &Case<'_>, _: &Write<'_>) -> Vec<Problem> {
+        self.on_any(case)
+    }
+
+    /// An object that was read from the cluster, so what it lacks was lost some time ago.
+    fn on_stored(&self, case: &Case<'_>) -> Vec<Problem> {
+        self.on_any(case)
+    }
+
+    /// Whichever of those three has no method of its own.
+    fn on_any(&self, _: &Case<'_>) -> Vec<Problem> {
         Vec::new()
     }
 
-    /// Judges the deletion of a stored object.
-    fn judge_deletion(&self, _: &Case<'_>) -> Vec<Problem> {
+    /// A write to the `scale` subresource, whose object is only a Scale.
+    fn on_scale_write(&self, _: &Case<'_>) -> Vec<Problem> {
+        Vec::new()
+    }
+
+    fn on_deletion(&self, _: &Case<'_>) -> Vec<Problem> {
         Vec::new()
     }
 
     /// The writes that the API server must send for this rule.
-    fn interests(&self, installed: &Installed<'_>) -> Vec<Interest>;
+    fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {
+        Vec::new()
+    }
 
     /// The writes among its interests that it can repair.
     fn repair_interests(&self, installed: &Installed<'_>) -> Vec<Interest> {

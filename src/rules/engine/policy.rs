@@ -7,8 +7,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
 
 use super::{
-    Action, Basis, Case, Evidence, Exemption, Finding, Globs, Gravity, Installed, Interest, Lookup, Origin, Problem,
-    Rule, Subject, Unavailable, accept,
+    Action, Basis, Case, Exemption, Finding, Globs, Gravity, Installed, Interest, Lookup, Origin, Problem, Rule,
+    Subject, Unavailable, accept,
 };
 use crate::json::Json;
 use crate::schema::{Crd, Node, builtin};
@@ -68,10 +68,12 @@ impl ActiveRule {
     }
 
     fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
-        match case.subject.write() {
-            Some(write) if write.is_deletion => self.rule.judge_deletion(case),
-            _ if case.subject.is_scale_write() => self.rule.judge_scale(case),
-            _ => self.rule.judge(case),
+        match case.subject.origin {
+            Origin::File | Origin::Release { .. } => self.rule.on_manifest(case),
+            Origin::Write(write) if write.is_deletion => self.rule.on_deletion(case),
+            Origin::Write(_) if case.subject.is_scale_write() => self.rule.on_scale_write(case),
+            Origin::Write(write) => self.rule.on_write(case, write),
+            Origin::Stored => self.rule.on_stored(case),
         }
     }
 }
@@ -222,14 +224,13 @@ impl Policy {
         lookup: &dyn Lookup,
         takes_part: impl Fn(&ActiveRule) -> bool + Copy,
     ) -> Vec<(&ActiveRule, Problem)> {
-        let evidence = Evidence::of(subject, crd);
         let mut problems = Vec::new();
         for active in self.rules.iter().filter(|active| takes_part(active)) {
             let mode = active.mode_for(subject);
             if mode == Mode::Off || self.exemptions.iter().any(|it| it.covers(active.id, subject, None)) {
                 continue;
             }
-            for problem in active.judge(&Case { subject, evidence, crd, lookup, mode }) {
+            for problem in active.judge(&Case { subject, crd, lookup, mode }) {
                 if !self.exempts(active.id, subject, &problem) {
                     problems.push((active, problem));
                 }

@@ -8,7 +8,7 @@ mod write;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject};
+use super::{Case, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Write};
 use crate::json::Path;
 
 pub const RULE: Descriptor =
@@ -20,14 +20,20 @@ pub const RULE: Descriptor =
 struct FieldFight {}
 
 impl Rule for FieldFight {
-    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
-        let subject = case.subject;
-        match (subject.origin, &subject.applied) {
-            (Origin::Write(write), Some(applied)) => write::judge(case, write, applied),
-            (Origin::Stored, Some(applied)) => foreseen::judge(case, &applied.manifest),
-            (Origin::File, _) => foreseen::judge(case, subject.object),
-            _ => Vec::new(),
+    fn on_manifest(&self, case: &Case<'_>) -> Vec<Problem> {
+        if matches!(case.subject.origin, Origin::File) {
+            foreseen::judge(case, case.subject.object)
+        } else {
+            Vec::new()
         }
+    }
+
+    fn on_write(&self, case: &Case<'_>, write: &Write<'_>) -> Vec<Problem> {
+        case.subject.applied.as_ref().map(|applied| write::judge(case, write, applied)).unwrap_or_default()
+    }
+
+    fn on_stored(&self, case: &Case<'_>) -> Vec<Problem> {
+        case.subject.applied.as_ref().map(|applied| foreseen::judge(case, &applied.manifest)).unwrap_or_default()
     }
 
     fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {

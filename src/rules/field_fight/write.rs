@@ -13,7 +13,7 @@ const DEFAULTED_HINT: &str = "Its value is empty or false, which a typed client 
                               its place. Only an operator that keeps the field can mend that: upgrade it, or tell its authors.";
 
 /// Finds the applied fields that this write undoes, if its writer is an operator.
-pub fn judge<'a>(case: &'a Case<'a>, write: &Write<'a>, applied: &Applied<'_>) -> Vec<Problem> {
+pub fn judge<'a>(case: &'a Case<'a>, write: &'a Write<'a>, applied: &Applied<'_>) -> Vec<Problem> {
     let subject = case.subject;
     let (Some(old), Some(_), Some(schema)) = (write.old, case.crd, case.schema()) else { return Vec::new() };
     let by_request = Writer::of_request(write);

@@ -24,7 +24,7 @@ const MAX_CREDENTIALS: usize = 100;
 struct InlineSecret {}
 
 impl Rule for InlineSecret {
-    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+    fn on_any(&self, case: &Case<'_>) -> Vec<Problem> {
         let subject = case.subject;
         if !is_service_kind(subject.gvk.kind) || subject.is_status_write() || builtin::is_group(subject.gvk.group) {
             return Vec::new();

@@ -12,8 +12,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ArgoCd, Case, Descriptor, Evidence, INSTANCE_LABEL, Installed, Interest, Mode, Origin, Problem, Repair, Rule,
-    Subject, Writer, known_writers,
+    ArgoCd, Case, Descriptor, INSTANCE_LABEL, Installed, Interest, Mode, Origin, Problem, Repair, Rule, Subject,
+    Writer, known_writers,
 };
 use crate::json::{Json, Path, Step, patch};
 use crate::schema::builtin;
@@ -72,9 +72,13 @@ enum Remedy {
 }
 
 impl Rule for ReservedLabel {
-    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
-        let subject = case.subject;
-        if matches!(subject.origin, Origin::Release { .. }) || subject.object["metadata"]["labels"].is_empty() {
+    fn on_manifest(&self, case: &Case<'_>) -> Vec<Problem> {
+        // An exported manifest names its writers in `managedFields`. What is in a release is Helm's.
+        if matches!(case.subject.origin, Origin::File) { self.on_any(case) } else { Vec::new() }
+    }
+
+    fn on_any(&self, case: &Case<'_>) -> Vec<Problem> {
+        if case.subject.object["metadata"]["labels"].is_empty() {
             return Vec::new();
         }
         let argo_cd = case.lookup.argo_cd();
@@ -166,7 +170,7 @@ impl ReservedLabel {
             return keeping(subject, label);
         }
         // Taking the label off an owned object that has it gains nothing, and a running operator may depend on it.
-        let has_label_already = matches!(case.evidence, Evidence::Stored { .. })
+        let has_label_already = matches!(subject.origin, Origin::Stored)
             || subject.old().is_some_and(|old| old["metadata"]["labels"].get(label).is_some());
         if subject.has_owner() && has_label_already { None } else { Some(Remedy::Remove) }
     }

@@ -8,23 +8,25 @@ use super::write::are_among;
 use crate::json::Json;
 use crate::manifest::ends_in_directive;
 use crate::rules::cleared_field::cleared;
-use crate::rules::{BuiltinSchema, Case, Evidence, Gravity, Problem, Unavailable, Unpruned};
+use crate::rules::{BuiltinSchema, Case, Gravity, Problem, Pruning, Unavailable};
 use crate::schema::{Gvk, unknown_fields, unknown_fields_where};
 
+/// Finds the unknown fields in the manifest that a write brings.
+pub fn judge_write(case: &Case<'_>) -> Vec<Problem> {
+    match case.subject.new_manifest() {
+        Some(manifest) if !is_clean(case, manifest) => judge(case, manifest),
+        _ => Vec::new(),
+    }
+}
+
 /// Finds the unknown fields in the manifest of a built-in object.
-pub fn judge(case: &Case<'_>) -> Vec<Problem> {
+pub fn judge(case: &Case<'_>, manifest: &Json<'_>) -> Vec<Problem> {
     let subject = case.subject;
-    let manifest = match (case.evidence, subject.new_manifest()) {
-        (Evidence::Stored { applied: Some(applied) }, _) => &applied.manifest,
-        (Evidence::Unpruned(Unpruned::Manifest), _) => subject.object,
-        (_, Some(manifest)) if !is_clean(case, manifest) => manifest,
-        _ => return Vec::new(),
-    };
     let gvk = Gvk::of(manifest);
     let Some(BuiltinSchema { root, doubt }) = case.builtin_schema(gvk) else { return Vec::new() };
     let fields = unknown_fields_where(&root, manifest, |path, _| {
         // A field that has arrived is one that this cluster knows.
-        let has_arrived = matches!(case.evidence, Evidence::Pruned { .. }) && subject.object.at(path).is_some();
+        let has_arrived = case.pruning() == Pruning::Done && subject.object.at(path).is_some();
         // In an update, the API server has obeyed a key such as `$retainKeys` as part of the patch.
         let was_obeyed = subject.old().is_some() && ends_in_directive(path);
         !has_arrived && !was_obeyed

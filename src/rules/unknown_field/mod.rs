@@ -14,9 +14,7 @@ mod write;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{
-    Basis, Case, Descriptor, Evidence, Form, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Unpruned,
-};
+use super::{Basis, Case, Descriptor, Form, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Write};
 use crate::json::{Json, Path, patch};
 use crate::schema::hint::make_compatible;
 use crate::schema::{Crd, Gvk, Version, builtin, unknown_fields, unknown_fields_where};
@@ -37,25 +35,51 @@ struct UnknownField {
 }
 
 impl Rule for UnknownField {
-    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
+    fn on_manifest(&self, case: &Case<'_>) -> Vec<Problem> {
+        let subject = case.subject;
+        let is_file = matches!(subject.origin, Origin::File);
         // kustomize does not look at the apiVersion of a patch that has a target.
-        if matches!(case.subject.origin, Origin::File)
-            && case.subject.form != Form::Patch
+        if is_file
+            && subject.form != Form::Patch
             && case.crd.is_none()
             && let Some(problem) = identity::impossible(case)
         {
             return vec![problem];
         }
-        let mut problems = match case.crd {
-            Some(crd) => in_custom_resource(case, crd),
-            None if builtin::is_group(case.subject.gvk.group) => built_in::judge(case),
-            None => without_crd(case),
+        let problems = match case.crd {
+            Some(crd) => match crd.version(subject.gvk.version) {
+                Some(version) => in_manifest(case, crd, version),
+                None => vec![unserved_version(case, crd)],
+            },
+            None if builtin::is_group(subject.gvk.group) => built_in::judge(case, subject.object),
+            // `check` counts such objects instead.
+            None if is_file => Vec::new(),
+            None => vec![without_crd(case)],
         };
-        if problems.len() > 1 {
-            make_compatible(&mut problems.iter_mut().map(|problem| &mut problem.patch).collect::<Vec<_>>());
-        }
-        problems.extend(embedded::judge(case));
-        problems
+        completed(case, problems)
+    }
+
+    fn on_write(&self, case: &Case<'_>, _: &Write<'_>) -> Vec<Problem> {
+        let problems = match case.crd {
+            Some(crd) => match crd.version(case.subject.gvk.version) {
+                Some(version) => write::judge(case, crd, version),
+                None => vec![unserved_version(case, crd)],
+            },
+            None if builtin::is_group(case.subject.gvk.group) => built_in::judge_write(case),
+            None => vec![without_crd(case)],
+        };
+        completed(case, problems)
+    }
+
+    fn on_stored(&self, case: &Case<'_>) -> Vec<Problem> {
+        let problems = match (&case.subject.applied, case.crd) {
+            (Some(applied), Some(crd)) => already_dropped(case, crd, &applied.manifest),
+            (Some(applied), None) if builtin::is_group(case.subject.gvk.group) => {
+                built_in::judge(case, &applied.manifest)
+            }
+            _ => Vec::new(),
+        };
+        completed(case, problems)
     }
 
     fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
@@ -82,24 +106,19 @@ impl Rule for UnknownField {
     }
 }
 
-fn in_custom_resource(case: &Case<'_>, crd: &Crd) -> Vec<Problem> {
-    match (case.evidence, crd.version(case.subject.gvk.version)) {
-        (Evidence::Stored { applied: None }, _) => Vec::new(),
-        (Evidence::Stored { applied: Some(applied) }, _) => already_dropped(case, crd, &applied.manifest),
-        (_, None) => vec![unserved_version(case, crd)],
-        (Evidence::Unpruned(Unpruned::Manifest), Some(version)) => in_manifest(case, crd, version),
-        (Evidence::Unpruned(_) | Evidence::Pruned { .. }, Some(version)) => write::judge(case, crd, version),
+/// Makes the problems' patches work together, and adds the problems of embedded manifests.
+fn completed(case: &Case<'_>, mut problems: Vec<Problem>) -> Vec<Problem> {
+    if problems.len() > 1 {
+        make_compatible(&mut problems.iter_mut().map(|problem| &mut problem.patch).collect::<Vec<_>>());
     }
+    problems.extend(embedded::judge(case));
+    problems
 }
 
-fn without_crd(case: &Case<'_>) -> Vec<Problem> {
-    // `check` and `scan` count such objects instead.
-    if matches!(case.subject.origin, Origin::File | Origin::Stored) {
-        return Vec::new();
-    }
+fn without_crd(case: &Case<'_>) -> Problem {
     let message = format!("it was not checked, because no schema is loaded for {}.", case.subject.gvk.api_version());
     let problem = Problem::new(&Path::default(), message, "Make sure that prunesafe can read its CRD.");
-    vec![problem.resting_on(Basis::CurrentSchema).advisory()]
+    problem.resting_on(Basis::CurrentSchema).advisory()
 }
 
 fn unserved_version(case: &Case<'_>, crd: &Crd) -> Problem {

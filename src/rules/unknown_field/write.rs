@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::describe::Describer;
 use super::{dropped_fields, repair};
 use crate::json::{Json, Path};
-use crate::rules::{Applied, Basis, Case, Evidence, Gravity, Mode, Problem, Unavailable, Unpruned};
+use crate::rules::{Applied, Basis, Case, Gravity, Mode, Problem, Pruning, Unavailable};
 use crate::schema::{Crd, Gvk, Unknown, Version, unknown_fields, unknown_fields_where};
 
 /// An unknown field, and where it was seen.
@@ -29,13 +29,13 @@ pub enum SeenIn {
 /// plans their repairs.
 pub fn judge<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version) -> Vec<Problem> {
     let write = InWrite { case, crd, version };
-    let (mut found, applied) = match case.evidence {
-        Evidence::Pruned { applied } | Evidence::Stored { applied } => (write.added_by_another_webhook(), applied),
-        // Interception does not reach into `metadata`, and may be just starting or ending.
-        Evidence::Unpruned(Unpruned::Intercepted) => (write.intercepted(), case.subject.applied.as_ref()),
-        Evidence::Unpruned(_) => (write.posted_by_hand(), case.subject.applied.as_ref()),
+    let mut found = match case.pruning() {
+        Pruning::Done => write.added_by_another_webhook(),
+        Pruning::Intercepted => write.intercepted(),
+        Pruning::NotDone => write.posted_by_hand(),
     };
-    if let Some(applied) = applied {
+    // Even under interception, which does not reach into `metadata`, and may be just starting or ending.
+    if let Some(applied) = &case.subject.applied {
         found.extend(write.pruned(applied));
     }
     found.sort_by(|a, b| a.field.path.cmp(&b.field.path));
@@ -91,8 +91,7 @@ impl<'a> InWrite<'a> {
         }
         // The applied value can come through an open CRD, or through this rule's own repair.
         // Anything else is the stored value, which version-loss has put back.
-        let can_come_through =
-            matches!(self.case.evidence, Evidence::Unpruned(Unpruned::Intercepted)) || self.case.mode == Mode::Patch;
+        let can_come_through = self.case.pruning() == Pruning::Intercepted || self.case.mode == Mode::Patch;
         !can_come_through || present != value
     }
 

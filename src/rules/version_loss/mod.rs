@@ -12,7 +12,7 @@ mod unread;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Applied, Basis, Case, Descriptor, Evidence, Gravity, Installed, Interest, Mode, Problem, Rule};
+use super::{Applied, Basis, Case, Descriptor, Gravity, Installed, Interest, Mode, Problem, Rule, Write};
 use crate::json::Json;
 use crate::schema::{Crd, Gvk, Version, only_in};
 
@@ -28,30 +28,36 @@ pub const RULE: Descriptor = Descriptor::new::<VersionLoss>(
 struct VersionLoss {}
 
 impl Rule for VersionLoss {
-    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
-        let subject = case.subject;
+    fn on_manifest(&self, case: &Case<'_>) -> Vec<Problem> {
         let Some((crd, version)) = requested_version(case) else { return Vec::new() };
-        if let Evidence::Stored { applied } = case.evidence {
-            let mut problems = Vec::new();
-            if let Some(Applied { manifest, .. }) = applied
-                && let Some(applied_version) = crd.version(Gvk::of(manifest).version)
-            {
-                problems = overflow(case, crd, applied_version, manifest);
-            }
-            problems.extend(stored::erased(crd, subject));
-            problems.extend(stored::at_risk(crd, subject.object));
-            return problems;
-        }
-        let mut problems = overflow(case, crd, version, subject.object);
+        overflow(case, crd, version, case.subject.object, None, "would be dropped")
+    }
+
+    fn on_write(&self, case: &Case<'_>, write: &Write<'_>) -> Vec<Problem> {
+        let Some((crd, version)) = requested_version(case) else { return Vec::new() };
+        let mut problems = overflow(case, crd, version, case.subject.object, write.old, "would be dropped");
         if version.erases
-            && let Some(old) = subject.old()
+            && let Some(old) = write.old
         {
             problems.extend(erasure::judge(case, crd, version, old));
         }
         problems
     }
 
-    fn judge_scale(&self, case: &Case<'_>) -> Vec<Problem> {
+    fn on_stored(&self, case: &Case<'_>) -> Vec<Problem> {
+        let (subject, mut problems) = (case.subject, Vec::new());
+        let Some((crd, _)) = requested_version(case) else { return problems };
+        if let Some(Applied { manifest, .. }) = &subject.applied
+            && let Some(applied_version) = crd.version(Gvk::of(manifest).version)
+        {
+            problems = overflow(case, crd, applied_version, manifest, Some(subject.object), "was dropped");
+        }
+        problems.extend(stored::erased(crd, subject));
+        problems.extend(stored::at_risk(crd, subject.object));
+        problems
+    }
+
+    fn on_scale_write(&self, case: &Case<'_>) -> Vec<Problem> {
         match (requested_version(case), case.subject.old()) {
             (Some((crd, version)), Some(old)) if version.erases => erasure::judge_scale(case, crd, version, old),
             _ => Vec::new(),
@@ -75,21 +81,24 @@ fn requested_version<'a>(case: &Case<'a>) -> Option<(&'a Crd, &'a Version)> {
     case.crd.and_then(|crd| Some((crd, crd.version(case.subject.gvk.version)?)))
 }
 
-/// The written fields that this version has and the storage version drops.
-fn overflow(case: &Case<'_>, crd: &Crd, version: &Version, written: &Json<'_>) -> Vec<Problem> {
+/// The written fields that this version has and the storage version drops, unless the `stored` object has them.
+fn overflow(
+    case: &Case<'_>,
+    crd: &Crd,
+    version: &Version,
+    written: &Json<'_>,
+    stored: Option<&Json<'_>>,
+    fate: &str,
+) -> Vec<Problem> {
     if !version.overflows {
         return Vec::new();
     }
     let (subject, storage) = (case.subject, crd.storage());
     let old_applied = subject.old_applied().unwrap_or_default();
-    let (before, fate) = match case.evidence {
-        Evidence::Stored { .. } => (Some(subject.object), "was dropped"),
-        _ => (subject.old(), "would be dropped"),
-    };
     let mut problems = Vec::new();
     for field in only_in(&version.schema, &storage.schema, written) {
         // An intercepted CRD stores the field, and every later write carries it along.
-        if before.and_then(|before| before.at(&field.path)) == Some(field.value) {
+        if stored.and_then(|stored| stored.at(&field.path)) == Some(field.value) {
             continue;
         }
         let message = format!("{} is not in the storage version {} and {fate}.", field.path, storage.name);

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::erasure::{Update, has_any};
 use super::remedy;
 use crate::json::{Json, Path, Step};
-use crate::rules::{Evidence, Gravity, Mode, Problem, Unavailable, managed_fields};
+use crate::rules::{Gravity, Mode, Problem, Pruning, Unavailable, managed_fields};
 use crate::schema::{Crd, Node, Version};
 
 /// Judges the update without the stored object. `erasable` has the fields of the schema that this object may
@@ -59,7 +59,7 @@ fn guessed_from_managed_fields(update: &Update<'_>, erasable: &[Path<'_>], reaso
     if update.crd.openness.has_open_nodes() {
         return listed.iter().map(|path| not_known(update, path, reason)).collect();
     }
-    if listed.is_empty() && matches!(update.case.evidence, Evidence::Pruned { .. }) {
+    if listed.is_empty() && update.case.pruning() == Pruning::Done {
         let unlisted = erasable.iter().find(|path| sets.is_empty() || is_in_list_without_keys(path, storage));
         return unlisted.map(|path| not_known(update, path, reason)).into_iter().collect();
     }
