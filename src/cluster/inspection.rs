@@ -1,22 +1,26 @@
 //! Reads what `why` needs to know of some objects. Its only writes are dry runs.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
+use futures_util::TryFutureExt;
 use kube::api::ListParams;
 
 use super::api::{Api, Error, View};
 use super::discovery::{Discovery, Served};
+use super::shared_reads::SharedReads;
 use super::{releases, schemas};
 use crate::admission::helm;
-use crate::explain::{Application, DryRun, comparable, dry_run_body, filled_in, has_placeholder, recorded_manifest};
+use crate::explain::{Application, DryRun, comparable, dry_run_body, filled_in, has_placeholder};
 use crate::json::Json;
+use crate::rules::Writers;
+use crate::rules::applied::recorded_manifest;
+use crate::rules::helm::ReleaseId;
 use crate::schema::{Crd, Gvk, Kinds, Node, builtin};
 
 const PAGE_SIZE: u32 = 100;
+/// Longer than the command runs.
+const SCHEMA_RETENTION: Duration = Duration::from_hours(1);
 
 /// An object to look at.
 pub struct Target<'a> {
@@ -37,26 +41,18 @@ pub struct Inspected {
     pub crd: Option<Arc<Crd>>,
 }
 
-/// Answers that many targets wait for, each asked once.
-struct Once<T>(RefCell<HashMap<String, Shared<BoxFuture<'static, T>>>>);
-
-impl<T: Clone> Once<T> {
-    fn get(&self, key: String, ask: impl Future<Output = T> + Send + 'static) -> Shared<BoxFuture<'static, T>> {
-        self.0.borrow_mut().entry(key).or_insert_with(|| ask.boxed().shared()).clone()
-    }
-}
-
 /// Reads targets, and each of their schemas only once.
 pub struct Inspector<'a> {
     api: &'a Api,
     discovery: &'a Discovery,
-    crds: Once<Option<Arc<Crd>>>,
-    published: Once<Arc<Kinds>>,
+    deployers: &'a Writers,
+    crds: SharedReads<Option<Arc<Crd>>>,
+    published: SharedReads<Arc<Kinds>>,
 }
 
 impl<'a> Inspector<'a> {
-    pub fn new(api: &'a Api, discovery: &'a Discovery) -> Self {
-        Self { api, discovery, crds: Once(RefCell::default()), published: Once(RefCell::default()) }
+    pub fn new(api: &'a Api, discovery: &'a Discovery, deployers: &'a Writers) -> Self {
+        Self { api, discovery, deployers, crds: SharedReads::default(), published: SharedReads::default() }
     }
 
     /// The object as JSON text, if it exists.
@@ -117,12 +113,10 @@ impl<'a> Inspector<'a> {
 
     /// The object's manifest, from the last-applied annotation or else from its Helm release.
     async fn applied_manifest(&self, live: &Json<'_>) -> Option<String> {
-        if let Some(manifest) = recorded_manifest(live) {
+        if let Some(manifest) = recorded_manifest(live, Gvk::of(live), self.deployers) {
             return comparable(&manifest);
         }
-        let annotations = &live["metadata"]["annotations"];
-        let release = annotations["meta.helm.sh/release-name"].as_str()?;
-        let (namespace, mut manifest) = (annotations["meta.helm.sh/release-namespace"].as_str()?, None);
+        let (ReleaseId { namespace, name: release }, mut manifest) = (ReleaseId::of(live)?, None);
         let find = |secret: &Json<'_>| manifest = helm::with_manifest_of(secret, live, comparable).flatten();
         releases::each_deployed(self.api, namespace, &format!("name={release}"), find).await.ok()?;
         manifest
@@ -133,15 +127,18 @@ impl<'a> Inspector<'a> {
         let (api, gvk) = (self.api, kind.gvk());
         if builtin::is_custom_group(gvk.group) {
             let (api, name) = (api.clone(), format!("{}.{}", kind.plural, gvk.group));
-            let read = self.crds.get(name.clone(), async move { schemas::current(&api, &name, None).await.ok()? });
-            if let Some(crd) = read.await
+            let key = name.clone();
+            // A CRD that we may not read is not asked for again.
+            let read = async move { Ok(schemas::current(&api, &name, None).await.unwrap_or_default()) };
+            if let Ok(Some(crd)) = self.crds.unchanging(&key, SCHEMA_RETENTION, read, |_| Some(())).await
                 && let Some(version) = crd.version(gvk.version)
             {
                 return (version.schema.clone(), Some(crd));
             }
         }
-        let read = schemas::builtin(api, gvk.group, gvk.version).map(|kinds| Arc::new(kinds.unwrap_or_default()));
-        let published = self.published.get(gvk.api_version(), read).await;
+        let read = schemas::builtin(api, gvk.group, gvk.version).map_ok(Arc::new);
+        let published = self.published.unchanging(&gvk.api_version(), SCHEMA_RETENTION, read, |_| Some(()));
+        let published = published.await.unwrap_or_default();
         (published.get(gvk.kind).cloned().unwrap_or_else(|| Arc::new(Node::free_form())), None)
     }
 }

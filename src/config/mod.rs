@@ -16,7 +16,7 @@ pub use file::{FailurePolicy, Registration};
 
 use crate::json::{Json, Path, drop_nulls};
 use crate::manifest::{self, Unreadable};
-use crate::rules::{ActiveRule, Descriptor, Globs, Mode, Policy, RULES};
+use crate::rules::{ActiveRule, Descriptor, Globs, Mode, Policy, RESERVED_LABEL, RULES, Writers};
 use crate::schema::hint::{Advisor, closest};
 use crate::schema::intercept::{Interception, Openness};
 use crate::schema::{Crd, Node, builtin, compile_json_schema, unknown_fields};
@@ -95,6 +95,9 @@ impl Config {
             return Err(Mistake::new(&Path::of(&["mode"]), "cannot be patch for all rules: set that rule by rule"));
         }
         check_values(&file)?;
+        // They count even while that rule is off. A mistake in them is reported with its other options.
+        let deployers = file.rules.get(RESERVED_LABEL).and_then(|options| options.get("deployers"));
+        let deployers = deployers.and_then(|value| Writers::deserialize(value).ok()).unwrap_or_default();
         let mut rules = Vec::new();
         for descriptor in RULES {
             let options = file.rules.remove(descriptor.id).unwrap_or_default();
@@ -113,6 +116,7 @@ impl Config {
                 rules,
                 exempt_namespaces,
                 exemptions: file.exemptions,
+                deployers,
                 honours_acceptance: file.accept.enabled,
             },
             intercepted_groups: file.intercept.groups,

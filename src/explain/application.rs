@@ -3,6 +3,7 @@
 use json_patch::jsonptr::Pointer;
 
 use crate::json::Json;
+use crate::rules::argo_cd::{self, COMPARE_OPTIONS};
 use crate::rules::{DeployedBy, Globs};
 use crate::schema::Gvk;
 
@@ -54,13 +55,8 @@ impl<'a> Application<'a> {
 
     /// Whether it compares with a dry run, which has the defaults filled in.
     pub fn diffs_server_side(self) -> bool {
-        has_compare_option(self.0, "ServerSideDiff=true")
+        argo_cd::options(self.0, COMPARE_OPTIONS).any(|option| option == "ServerSideDiff=true")
     }
-}
-
-pub fn has_compare_option(object: &Json<'_>, option: &str) -> bool {
-    let options = object["metadata"]["annotations"]["argocd.argoproj.io/compare-options"].text();
-    options.split(',').any(|given| given.trim() == option)
 }
 
 impl<'a> Listing<'a> {

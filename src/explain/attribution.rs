@@ -3,14 +3,13 @@
 //! The main witness is `managedFields`. A field that the applier's entry lists has been sent, and
 //! was lost afterwards without anybody's write. One that another entry lists is that manager's doing.
 
-use super::manifest::{applier, recorded_manifest};
 use super::placeholder::may_be_nothing;
 use super::spelling::{has_same_meaning, is_same_quantity};
 use super::tracking::is_tracking_mark;
 use super::{Cause, DryRun, Explanation, Resource};
 use crate::json::{Json, Path};
 use crate::rules::managed_fields::{self, Entry};
-use crate::rules::{Subject, field_fight};
+use crate::rules::{Subject, applied, argo_cd, field_fight};
 use crate::schema::{Change, Difference, Shape, builtin, differences};
 
 pub(super) const DEFAULT_HINT: &str = "Write the default into Git, or annotate the Application with \
@@ -29,8 +28,8 @@ pub(super) fn explain<'a>(resource: &Resource<'a>, subject: &Subject<'_>, manife
         resource,
         subject,
         object,
-        applier: applier(object),
-        recorded: resource.live.and_then(recorded_manifest),
+        applier: applied::applier(object, resource.deployers),
+        recorded: resource.live.and_then(|live| applied::recorded_manifest(live, resource.gvk, resource.deployers)),
         in_dry_run,
     };
     explanations.extend(inquiry.left_behind(manifest));
@@ -74,14 +73,14 @@ impl Resource<'_> {
 
     fn is_applied_server_side(&self) -> bool {
         self.listings.first().is_some_and(|listing| listing.application.applies_server_side())
-            || self.live.and_then(applier).is_some_and(Entry::is_apply)
+            || self.applier().is_some_and(Entry::is_apply)
     }
 
     /// Whether Argo CD predicts a server-side apply by itself, and so without the CRD's defaults.
     pub(super) fn compares_without_defaults(&self) -> bool {
         let argo_cd_diffs_client_side = match self.listings.first() {
             Some(listing) => !listing.application.diffs_server_side(),
-            None => self.live.and_then(applier).is_some_and(Entry::is_by_argo_cd),
+            None => self.applier().is_some_and(|entry| argo_cd::is_manager(entry.manager())),
         };
         argo_cd_diffs_client_side && self.is_applied_server_side() && !builtin::is_group(self.gvk.group)
     }

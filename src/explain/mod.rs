@@ -10,14 +10,15 @@ mod tracking;
 mod without_manifest;
 
 pub use application::{Application, Listing};
-pub use manifest::{comparable, dry_run_body, recorded_manifest};
+pub use manifest::{comparable, dry_run_body};
 pub use placeholder::{filled_in, has_placeholder, stands_in};
 
 use crate::json::{Json, Path};
 use crate::manifest::ends_in_directive;
+use crate::rules::managed_fields::Entry;
 use crate::rules::{
     Action, CLEARED_FIELD, Describer, FIELD_FIGHT, Finding, Origin, Policy, Problem, RESERVED_LABEL, Subject,
-    UNKNOWN_FIELD, VERSION_LOSS,
+    UNKNOWN_FIELD, VERSION_LOSS, Writers, applied,
 };
 use crate::schema::{Crd, Gvk, Node, unknown_fields_where};
 
@@ -44,6 +45,7 @@ pub struct Resource<'a> {
     pub served: &'a [&'a str],
     /// The Applications that list it. One that the user has asked about comes first.
     pub listings: Vec<Listing<'a>>,
+    pub deployers: &'a Writers,
 }
 
 /// What the API server would store if the manifest were applied now.
@@ -111,7 +113,7 @@ impl Explanation {
     }
 }
 
-impl Resource<'_> {
+impl<'a> Resource<'a> {
     /// The findings for the object. `None` if nothing records what was applied, and no Application says how it
     /// stands.
     pub fn explain(&self, policy: &Policy) -> Option<Vec<Finding>> {
@@ -157,6 +159,10 @@ impl Resource<'_> {
             deployed_by: deployed_by.or(finding.deployed_by),
             ..finding
         })
+    }
+
+    fn applier(&self) -> Option<Entry<'a>> {
+        applied::applier(self.live?, self.deployers)
     }
 
     fn is_out_of_sync(&self) -> bool {

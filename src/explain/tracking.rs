@@ -1,19 +1,21 @@
 //! Causes that lie in which Application an object belongs to.
 
-use super::application::has_compare_option;
 use super::{Cause, Explanation, Listing, Resource};
 use crate::json::{Json, Path};
-use crate::rules::{DeployedBy, Subject, TRACKING_ANNOTATION, TRACKING_LABELS, Writer, managed_fields};
+use crate::rules::argo_cd::{self, COMPARE_OPTIONS};
+use crate::rules::{DeployedBy, Subject, TRACKING_ANNOTATION, TRACKING_LABELS, Writer, Writers};
 
 /// Explains an object that two Applications claim, or that one tracks although it is not in Git.
 pub(super) fn explain(resource: &Resource<'_>, subject: &Subject<'_>) -> Vec<Explanation> {
     let Some(live) = resource.live else { return Vec::new() };
-    let is_tolerated = has_compare_option(live, "IgnoreExtraneous");
+    let is_tolerated = argo_cd::options(live, COMPARE_OPTIONS).any(|option| option == "IgnoreExtraneous");
     let explanation = match resource.listings.first() {
         Some(listing) if !listing.is_extraneous() => shared(resource, subject, listing),
         _ if is_tolerated => None,
-        Some(listing) => Some(copied_label(live, Some(listing)).unwrap_or_else(|| not_in_git(listing))),
-        None if resource.manifest.is_none() && !subject.has_owner() => copied_label(live, None),
+        Some(listing) => {
+            Some(copied_label(live, Some(listing), resource.deployers).unwrap_or_else(|| not_in_git(listing)))
+        }
+        None if resource.manifest.is_none() && !subject.has_owner() => copied_label(live, None, resource.deployers),
         None => None,
     };
     explanation.into_iter().collect()
@@ -52,7 +54,7 @@ fn shared(resource: &Resource<'_>, subject: &Subject<'_>, first: &Listing<'_>) -
 }
 
 /// A tracking label that somebody other than a deployer has written.
-fn copied_label(live: &Json<'_>, listing: Option<&Listing<'_>>) -> Option<Explanation> {
+fn copied_label(live: &Json<'_>, listing: Option<&Listing<'_>>, deployers: &Writers) -> Option<Explanation> {
     // Users choose their own tracking label, which is then known only by its value.
     let mut labels: Vec<_> = live["metadata"]["labels"].members().iter().collect();
     labels.retain(|label| match listing {
@@ -61,11 +63,7 @@ fn copied_label(live: &Json<'_>, listing: Option<&Listing<'_>>) -> Option<Explan
     });
     let label = labels.into_iter().max_by_key(|label| TRACKING_LABELS.contains(&&*label.key))?;
     let path = Path::of(&["metadata", "labels", &label.key]);
-    let managers = managed_fields::owners(live, &path).map(managed_fields::Entry::manager).collect();
-    let author = Writer { user: None, managers };
-    if author.managers.is_empty() || author.is_known_deployer(live) {
-        return None;
-    }
+    let author = Writer::of_field(live, &path).filter(|author| !author.is_deployer(live, deployers))?;
     let claimant =
         listing.map_or("Argo CD".into(), |listing| format!("the Application \"{}\"", listing.application.name()));
     let message = format!(

@@ -1,7 +1,6 @@
 //! What can still be said when Argo CD sees a difference and we see none, as we lack the manifest in Git.
 
 use super::attribution::{DEFAULT_HINT, manager_and_time};
-use super::manifest::applier;
 use super::{Cause, Explanation, Resource};
 use crate::json::{Json, Path, Step};
 use crate::rules::managed_fields;
@@ -16,7 +15,7 @@ pub(super) fn explain(resource: &Resource<'_>) -> Vec<Explanation> {
     let mut suspects = Vec::new();
     if resource.manifest.is_none() && resource.compares_without_defaults() {
         collect_defaults(resource.schema, live, &mut Path::default(), false, &mut suspects);
-        suspects.retain(|path| applier(live).is_some_and(|entry| entry.owns(path, live)));
+        suspects.retain(|path| resource.applier().is_some_and(|entry| entry.owns(path, live)));
     }
     if !suspects.is_empty() {
         let hint = format!("{DEFAULT_HINT} To be sure, run: {command}");

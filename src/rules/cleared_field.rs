@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::reserved_label::was_removed_by_us;
 use super::{Case, Descriptor, Installed, Interest, Mode, Problem, Rule, Subject, Write};
 use crate::json::{Json, Path, Step};
-use crate::schema::{Node, Unknown, builtin, missing_fields};
+use crate::schema::{Difference, Node, builtin, missing_fields};
 
 pub const RULE: Descriptor = Descriptor::new::<ClearedField>(
     "cleared-field",
@@ -46,7 +46,7 @@ impl Rule for ClearedField {
 }
 
 /// The manifest's known fields that are missing from the object, less those that are meant to be.
-pub(super) fn cleared<'a>(subject: &Subject<'_>, schema: &Node, manifest: &'a Json<'a>) -> Vec<Unknown<'a>> {
+pub(super) fn cleared<'a>(subject: &Subject<'a>, schema: &Node, manifest: &'a Json<'a>) -> Vec<Difference<'a>> {
     let mut fields = missing_fields(schema, manifest, subject.object);
     fields.retain(|field| !is_meant_to_go(subject, &field.path));
     fields
@@ -65,7 +65,7 @@ fn is_meant_to_go(subject: &Subject<'_>, path: &Path<'_>) -> bool {
     }
 }
 
-fn problem(subject: &Subject<'_>, field: &Unknown<'_>) -> Problem {
+fn problem(subject: &Subject<'_>, field: &Difference<'_>) -> Problem {
     let is_item = matches!(field.path.last(), Some(Step::Index(_)));
     let hint = if !builtin::is_group(subject.gvk.group) {
         "Another webhook has removed it, as the operator's own does if it is older than its CRD: upgrade the operator."

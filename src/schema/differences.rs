@@ -41,8 +41,17 @@ pub fn differences<'a>(schema: &Node, manifest: &'a Json<'a>, object: &'a Json<'
     walk.differences
 }
 
+/// The known fields that the manifest sets and the object lacks, anywhere in it. Only absence counts: a value may have
+/// been normalised, a list reordered or added to, and an empty value dropped.
+pub fn missing_fields<'a>(schema: &Node, manifest: &'a Json<'a>, object: &'a Json<'a>) -> Vec<Difference<'a>> {
+    let mut walk = Walk { only_missing: true, ..Walk::default() };
+    walk.visit(schema, manifest, object, false);
+    walk.differences
+}
+
 #[derive(Default)]
 struct Walk<'a> {
+    only_missing: bool,
     path: Path<'a>,
     place: Path<'a>,
     matcher: Matcher,
@@ -54,7 +63,9 @@ impl<'a> Walk<'a> {
         match (declared, found) {
             // Of a value that is nested too deeply to be parsed, we see nothing.
             (Json::Null | Json::Raw(_), _) | (_, Json::Raw(_)) => {}
-            _ if !self.is_compared() => {}
+            (_, Json::Null) if self.only_missing && is_empty(schema, declared) => {}
+            (_, Json::Null) if self.only_missing => self.record(Change::Missing, declared, found),
+            _ if !self.only_missing && !self.is_compared() => {}
             (Json::Object(_), Json::Object(_)) => self.visit_object(schema, declared, found, in_keyless_list),
             // The API server drops an empty map of labels, and so does Argo CD.
             (Json::Object(_), Json::Null) if self.path.is_under("metadata") => {
@@ -62,6 +73,7 @@ impl<'a> Walk<'a> {
             }
             (_, Json::Null) => self.record(Change::Missing, declared, found),
             (Json::Array(_), Json::Array(_)) => self.visit_list(schema, declared, found, in_keyless_list),
+            _ if self.only_missing => {}
             (Json::Number(a), Json::Number(b)) if (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64() => {}
             _ if declared == found => {}
             _ => self.record(Change::Changed, declared, found),
@@ -84,7 +96,7 @@ impl<'a> Walk<'a> {
                 self.leave();
             }
         }
-        if !in_keyless_list {
+        if !in_keyless_list || self.only_missing {
             return;
         }
         for member in found.members().iter().filter(|member| declared[&member.key].is_null()) {
@@ -130,9 +142,53 @@ impl<'a> Walk<'a> {
     }
 
     fn record(&mut self, change: Change, declared: &'a Json<'a>, found: &'a Json<'a>) {
-        if self.differences.len() < MAX_DIFFERENCES {
+        if self.differences.len() < MAX_DIFFERENCES && (change == Change::Missing || !self.only_missing) {
             let (path, place) = (self.path.clone(), self.place.clone());
             self.differences.push(Difference { change, path, place, declared, found });
         }
+    }
+}
+
+/// Whether nothing but zero values and unknown fields is in it.
+fn is_empty(schema: &Node, value: &Json<'_>) -> bool {
+    match value {
+        Json::Object(members) => {
+            members.iter().all(|member| schema.child(&member.key).is_none_or(|child| is_empty(child, &member.value)))
+        }
+        _ => value.is_empty(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::yaml;
+    use crate::schema::builtin;
+
+    fn missing(written: &str, arrived: &str) -> Vec<String> {
+        let [written, arrived] = [written, arrived].map(|spec| format!("spec: {spec}"));
+        let (schema, written) = (builtin::find_kind("", "Pod").unwrap().schema(), yaml(&written));
+        missing_fields(schema, &written, &yaml(&arrived)).iter().map(|field| field.path.to_string()).collect()
+    }
+
+    #[test]
+    fn what_is_reordered_added_normalised_or_empty_is_not_missing() {
+        let written = "{hostNetwork: false, typo: 1, os: {typo: 1}, tolerations: [{key: a}, {key: b, effect: NoSchedule}],
+                        containers: [{name: a, resources: {limits: {cpu: 1000m}}, ports: [{containerPort: 80}]}, {name: b, args: [x]}]}";
+        let arrived = "{tolerations: [{key: injected}, {key: b, effect: NoSchedule}, {key: a}],
+                        containers: [{name: sidecar}, {name: b, args: [first, x]},
+                                     {name: a, resources: {limits: {cpu: '1'}}, ports: [{containerPort: 80, protocol: TCP}]}]}";
+        assert_eq!(missing(written, arrived), [""; 0]);
+    }
+
+    #[test]
+    fn a_field_or_an_item_that_is_gone_is_named_where_it_was_written() {
+        let written = "{tolerations: [{key: a}, {key: b}],
+                        containers: [{name: a, image: i, ports: [{containerPort: 53}, {containerPort: 53, protocol: UDP}]}]}";
+        let arrived = "{tolerations: [{key: b}], containers: [{name: s, image: i}, {name: a, ports: [{containerPort: 53, protocol: UDP}]}]}";
+        assert_eq!(
+            missing(written, arrived),
+            ["spec.containers[0].image", "spec.containers[0].ports[0]", "spec.tolerations[0]"]
+        );
     }
 }

@@ -75,7 +75,7 @@ fn the_first_releases_chart_upgrades_in_place_with_no_failed_write_and_keeps_wha
 
     node.release = None;
     without_a_failed_write(&cluster, || {
-        node.upgrade_with("helm3", &["--reuse-values"], &json!({}));
+        node.upgrade_with("helm3", &[&config], &json!({}));
         for pod in &mut pods {
             let [new] = node.start_replicas();
             node.terminate(&mut std::mem::replace(pod, new));

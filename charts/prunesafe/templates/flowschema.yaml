@@ -2,15 +2,14 @@
 A write keeps its seat in the API server while it waits for a webhook. If our reads shared those
 seats, they would queue behind the very writes that wait for them.
 */}}
-{{- $values := .Values.flowSchema | default dict }}
-{{- if dig "enabled" true $values -}}
+{{- if .Values.flowSchema.enabled -}}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
 {{ include "prunesafe.metadata" (dict "root" . "clusterScoped" true) }}
 spec:
   type: Limited
   limited:
-    nominalConcurrencyShares: {{ dig "concurrencyShares" 20 $values }}
+    nominalConcurrencyShares: {{ .Values.flowSchema.concurrencyShares }}
     limitResponse:
       type: Queue
       queuing: {queues: 1, handSize: 1, queueLengthLimit: 1000}

@@ -3,6 +3,7 @@
 use super::release::{Hook, Release};
 use crate::json::Json;
 use crate::manifest::{self, Budget, Document};
+use crate::rules::applied::is_manifest_of;
 use crate::schema::Gvk;
 use crate::text::shortened;
 
@@ -66,18 +67,12 @@ pub fn each_manifest(secret: &Json<'_>, mut visit: impl FnMut(&Json<'_>, &str)) 
 
 /// Calls `inspect` with the object's manifest in the release that the Secret holds, if it has one.
 pub fn with_manifest_of<T>(secret: &Json<'_>, object: &Json<'_>, inspect: impl FnOnce(&Json<'_>) -> T) -> Option<T> {
+    let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].text());
     let (mut inspect, mut outcome) = (Some(inspect), None);
     each_manifest(secret, |manifest, _| {
-        if let Some(inspect) = inspect.take_if(|_| is_manifest_of(manifest, object)) {
+        if let Some(inspect) = inspect.take_if(|_| is_manifest_of(manifest, Gvk::of(object), namespace, name)) {
             outcome = Some(inspect(manifest));
         }
     });
     outcome
-}
-
-fn is_manifest_of(manifest: &Json<'_>, object: &Json<'_>) -> bool {
-    let (gvk, namespace) = (Gvk::of(object), manifest["metadata"]["namespace"].text());
-    Gvk::of(manifest).is(gvk.group, gvk.kind)
-        && manifest["metadata"]["name"] == object["metadata"]["name"]
-        && (namespace.is_empty() || namespace == object["metadata"]["namespace"].text())
 }

@@ -53,7 +53,7 @@ impl Why {
     async fn explain(&self, api: &Api, config: &Config) -> anyhow::Result<Report> {
         let namespace = self.namespace.as_deref().unwrap_or(api.default_namespace());
         let discovery = Discovery::load(api).await?;
-        let inspector = Inspector::new(api, &discovery);
+        let inspector = Inspector::new(api, &discovery, &config.policy.deployers);
         let texts = inspector.applications(namespace).await;
         let trees: Vec<_> = texts.iter().filter_map(|text| Json::parse(text).ok()).collect();
         let applications = trees.iter().map(Application).filter(|it| it.other_cluster(api.url()).is_none());

@@ -115,6 +115,7 @@ impl<'a> Session<'a> {
             schema: &inspected.schema,
             crd: inspected.crd.as_deref(),
             served: &served,
+            deployers: &self.policy.deployers,
             listings: own_listing.into_iter().chain(others).collect(),
         };
         Ok(resource.explain(self.policy))

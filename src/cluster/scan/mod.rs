@@ -14,7 +14,7 @@ use super::releases::{self, SECRETS};
 use crate::admission::helm;
 use crate::config::Config;
 use crate::json::Json;
-use crate::rules::{Bundle, Finding, Installed, Origin, Subject, replaced_by_terraform};
+use crate::rules::{Bundle, Finding, Installed, Subject, replaced_by_terraform};
 use crate::schema::{Crd, Gvk, builtin};
 
 use released::Released;
@@ -104,7 +104,7 @@ impl<O: Observer> Scanner<'_, O> {
             let collection = Collection::new(gvk.group, gvk.version, plural).within(&namespace);
             let visit = |object: &Json<'_>| {
                 let manifest = released.manifest_of(gvk, object);
-                let mut subject = stored(object, gvk);
+                let mut subject = Subject::stored(object, gvk, &self.config.policy.deployers);
                 subject.released = manifest.as_ref();
                 self.observer.judged(&subject, judge(&subject));
             };
@@ -123,7 +123,11 @@ impl<O: Observer> Scanner<'_, O> {
         for namespace in self.scopes(true) {
             let judge = |secret: &Json<'_>| {
                 released.add(secret, &world.catalog);
-                let secret = stored(secret, Gvk { group: "", version: "v1", kind: "Secret" });
+                let secret = Subject::stored(
+                    secret,
+                    Gvk { group: "", version: "v1", kind: "Secret" },
+                    &self.config.policy.deployers,
+                );
                 self.observer.judged(&secret, helm::judge_deployed(&secret, &self.config.policy, world));
             };
             let outcome = releases::each_deployed(self.api, &namespace, self.selector, judge).await;
@@ -133,12 +137,6 @@ impl<O: Observer> Scanner<'_, O> {
         }
         Ok(released)
     }
-}
-
-/// The subject for an object of a listed kind. The items of a list do not all say what they are.
-fn stored<'a>(object: &'a Json<'a>, gvk: Gvk<'a>) -> Subject<'a> {
-    let metadata = &object["metadata"];
-    Subject::identified(object, gvk, metadata["namespace"].text(), metadata["name"].text(), Origin::Stored)
 }
 
 /// The built-in kinds that a rule names, then the others that people apply, then every custom kind.

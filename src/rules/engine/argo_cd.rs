@@ -1,18 +1,35 @@
-//! How the Argo CDs of a cluster track their objects, as their `argocd-cm` says.
-//!
-//! Whoever may create a ConfigMap can pose as one. So what is learnt here may protect an object, and never strips one.
+//! Argo CD's marks on an object, and the settings that decide which of them it tracks by.
 
 use std::collections::BTreeSet;
 
-use super::INSTANCE_LABEL;
 use crate::json::Json;
+
+pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
+/// The labels that Argo CD commonly tracks by.
+pub const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", INSTANCE_LABEL];
+pub const TRACKING_ANNOTATION: &str = "argocd.argoproj.io/tracking-id";
+pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+pub const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
+
+/// Whether a sync writes under this field manager. Where it names none, the API server takes its program's name.
+pub fn is_manager(manager: &str) -> bool {
+    matches!(manager, "argocd-controller" | "argocd-application-controller" | "argocd")
+}
+
+/// The options in one of the object's two annotations for them.
+pub fn options<'a>(object: &'a Json<'_>, annotation: &str) -> impl Iterator<Item = &'a str> {
+    object["metadata"]["annotations"][annotation].text().split(',').map(str::trim).filter(|option| !option.is_empty())
+}
 
 /// The oldest ones count, which a newcomer cannot push out.
 const MAX_CUSTOM_LABELS: usize = 16;
 /// A prefix of 253, a slash, and a name of 63.
 const MAX_LABEL_BYTES: usize = 317;
 
-/// It is empty if there is none, or if we may not look.
+/// How the Argo CDs of a cluster track their objects, as their `argocd-cm` says. It is empty if there is none, or if we
+/// may not look.
+///
+/// Whoever may create a ConfigMap can pose as one. So what is learnt here may protect an object, and never strips one.
 #[derive(Debug, Default, PartialEq)]
 pub struct ArgoCd(BTreeSet<Tracking>);
 

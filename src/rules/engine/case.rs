@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Caller, Lookup, Mode, Revision, Subject, Unavailable};
+use super::{Caller, Lookup, Mode, Revision, Subject, Unavailable, Writers};
 use crate::json::Json;
 use crate::schema::intercept::Openness;
 use crate::schema::{Crd, Gvk, Node, Version, View, builtin, show_same_object, unknown_fields};
@@ -15,6 +15,8 @@ pub struct Case<'a> {
     pub crd: Option<&'a Crd>,
     pub lookup: &'a dyn Lookup,
     pub mode: Mode,
+    /// Those that the configuration names.
+    pub deployers: &'a Writers,
 }
 
 /// What the API server has done to the unknown fields of the object in a write.

@@ -4,16 +4,14 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Origin, Subject, helm, managed_fields};
-use crate::json::Path;
+use super::argo_cd::{self, TRACKING_ANNOTATION, TRACKING_LABELS};
+use super::{helm, managed_fields};
+use crate::json::{Json, Path};
+use crate::schema::Gvk;
 use crate::text::shortened;
 
 /// No object has a longer name.
 const MAX_NAME_BYTES: usize = 253;
-pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
-/// The labels that Argo CD commonly tracks by.
-pub const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", INSTANCE_LABEL];
-pub const TRACKING_ANNOTATION: &str = "argocd.argoproj.io/tracking-id";
 
 /// The two labels or annotations in which a tool names the object of its own that deploys another.
 struct Marks {
@@ -65,20 +63,17 @@ impl DeployedBy {
     }
 
     /// Reads the marks that each tool leaves on an object. The outermost tool wins, as Flux runs Helm.
-    pub(super) fn of(subject: &Subject<'_>) -> Option<Self> {
-        if let Some(application) = Self::application(tracking_application(subject)) {
+    pub fn of(object: &Json<'_>, gvk: Gvk<'_>, name: &str) -> Option<Self> {
+        if let Some(application) = Self::application(tracking_application(object, gvk, name)) {
             return Some(application);
         }
         for Marks { kind, place, namespace_key, name_key } in MARKS {
-            let marks = &subject.object["metadata"][place];
+            let marks = &object["metadata"][place];
             if let Some(deployer) = Self::new(kind, marks[namespace_key].text(), marks[name_key].text()) {
                 return Some(deployer);
             }
         }
-        match subject.origin {
-            Origin::Release { name, namespace, .. } => Self::new("Release", namespace, name),
-            _ => None,
-        }
+        None
     }
 
     /// The Application that a tracking mark names. Argo CD writes `NAMESPACE_NAME` for an Application outside
@@ -98,13 +93,13 @@ impl fmt::Display for DeployedBy {
 }
 
 /// The Application that Argo CD's tracking annotation or label names. Empty if there is none.
-fn tracking_application<'a>(subject: &Subject<'a>) -> &'a str {
-    let metadata = &subject.object["metadata"];
+fn tracking_application<'a>(object: &'a Json<'a>, gvk: Gvk<'_>, own_name: &str) -> &'a str {
+    let metadata = &object["metadata"];
     // `APPLICATION:GROUP/KIND:NAMESPACE/NAME`. A copy on an operator's child names the parent.
     let mut id = metadata["annotations"][TRACKING_ANNOTATION].text().splitn(3, ':');
     if let (Some(application), Some(kind), Some(name)) = (id.next(), id.next(), id.next())
-        && kind.split_once('/') == Some((subject.gvk.group, subject.gvk.kind))
-        && name.split_once('/').is_some_and(|(_, name)| name == subject.name)
+        && kind.split_once('/') == Some((gvk.group, gvk.kind))
+        && name.split_once('/').is_some_and(|(_, name)| name == own_name)
     {
         return application;
     }
@@ -112,8 +107,7 @@ fn tracking_application<'a>(subject: &Subject<'a>) -> &'a str {
     for label in TRACKING_LABELS {
         if let Some(application) = metadata["labels"][label].as_str() {
             let path = Path::of(&["metadata", "labels", label]);
-            let mut by_argo_cd = managed_fields::entries(subject.object).filter(|it| it.is_by_argo_cd());
-            if by_argo_cd.any(|entry| entry.owns(&path, subject.object)) {
+            if managed_fields::owners(object, &path).any(|entry| argo_cd::is_manager(entry.manager())) {
                 return application;
             }
         }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::{Globs, Writer};
+use super::{Globs, Writer, Writers};
 use crate::json::Json;
 use crate::manifest::Document;
 use crate::schema::Gvk;
@@ -12,12 +12,12 @@ use crate::schema::Gvk;
 static KNOWN: LazyLock<Known> = LazyLock::new(|| parse(include_str!("known_writers.yaml")).unwrap_or_default());
 
 /// All deployers as one, which rules out an operator in two matches instead of dozens.
-static ANY_DEPLOYER: LazyLock<Deployer> = LazyLock::new(|| {
-    let union = |globs: fn(&Deployer) -> &Globs| {
-        let patterns = KNOWN.deployers.iter().flat_map(|deployer| globs(deployer).patterns());
+static ANY_DEPLOYER: LazyLock<Writers> = LazyLock::new(|| {
+    let union = |globs: fn(&Writers) -> &Globs| {
+        let patterns = KNOWN.deployers.iter().flat_map(|deployer| globs(&deployer.writers).patterns());
         Globs::of(&patterns.map(String::as_str).collect::<Vec<_>>())
     };
-    Deployer { users: union(|it| &it.users), managers: union(|it| &it.managers), only_with_label: None }
+    Writers { users: union(|it| &it.users), managers: union(|it| &it.managers) }
 });
 
 #[derive(Default, Deserialize)]
@@ -31,8 +31,8 @@ struct Known {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Deployer {
-    users: Globs,
-    managers: Globs,
+    #[serde(flatten)]
+    writers: Writers,
     /// It is a deployer only of the objects that have this label.
     only_with_label: Option<String>,
 }
@@ -56,15 +56,15 @@ fn parse(yaml: &str) -> Option<Known> {
 /// Whether the writer is one of the listed deployers, for this object.
 pub fn is_deployer(writer: &Writer<'_>, object: &Json<'_>) -> bool {
     let fits = |deployer: &Deployer| {
-        writer.matches(&deployer.users, &deployer.managers)
+        deployer.writers.include(writer)
             && deployer.only_with_label.as_ref().is_none_or(|label| object["metadata"]["labels"].get(label).is_some())
     };
-    fits(&ANY_DEPLOYER) && KNOWN.deployers.iter().any(fits)
+    ANY_DEPLOYER.include(writer) && KNOWN.deployers.iter().any(fits)
 }
 
 /// The field managers that are deployers of any object, as globs.
 pub fn deployers_managers() -> impl Iterator<Item = &'static String> {
-    KNOWN.deployers.iter().filter(|it| it.only_with_label.is_none()).flat_map(|it| it.managers.patterns())
+    KNOWN.deployers.iter().filter(|it| it.only_with_label.is_none()).flat_map(|it| it.writers.managers.patterns())
 }
 
 /// Whether the object's operator may find it by `app.kubernetes.io/instance`: it is known to, or it names itself and

@@ -38,10 +38,6 @@ impl<'a> Entry<'a> {
         self.0["subresource"].text()
     }
 
-    pub fn is_by_argo_cd(self) -> bool {
-        self.manager().starts_with("argocd")
-    }
-
     /// Its tree of fields. In a review that is parsed anew on each call.
     pub fn field_set(self) -> Cow<'a, Json<'a>> {
         self.0[FIELD_SET].expanded()

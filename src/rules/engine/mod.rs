@@ -1,11 +1,11 @@
 //! What a rule is, and how its problems become findings.
 
 pub mod accept;
-mod argo_cd;
+pub mod applied;
+pub mod argo_cd;
 mod bundle;
 mod case;
 mod deployed_by;
-mod evidence;
 mod exemption;
 mod finding;
 pub mod helm;
@@ -20,16 +20,17 @@ mod sieve;
 mod subject;
 #[cfg(test)]
 pub mod testing;
+mod write;
 mod writer;
 
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 
-pub use argo_cd::ArgoCd;
+pub use applied::{Applied, Delivery, LAST_APPLIED};
+pub use argo_cd::{ArgoCd, INSTANCE_LABEL, TRACKING_ANNOTATION, TRACKING_LABELS};
 pub use bundle::Bundle;
 pub use case::{BuiltinSchema, Case, Pruning};
-pub use deployed_by::{DeployedBy, INSTANCE_LABEL, TRACKING_ANNOTATION, TRACKING_LABELS};
-pub use evidence::{Applied, Delivery, LAST_APPLIED};
+pub use deployed_by::DeployedBy;
 pub use exemption::{Exemption, Globs};
 pub use finding::{Action, Basis, Finding, Gravity, Problem, Repair};
 pub use interest::{Installed, Interest, Operations, cel};
@@ -37,8 +38,9 @@ pub use kustomized::{ANY_KIND, Kustomized, Placement, Transformation};
 pub use lookup::{Lookup, Revision, Unavailable};
 pub use pipeline::{Outcome, Pipeline};
 pub use policy::{ActiveRule, Mode, Policy};
-pub use subject::{Caller, Form, Origin, Subject, Write};
-pub use writer::Writer;
+pub use subject::{Form, Origin, Subject};
+pub use write::{Caller, Write};
+pub use writer::{Writer, Writers};
 
 /// A rule. The type that implements this holds the rule's options, and is read from the configuration.
 ///

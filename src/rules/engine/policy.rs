@@ -8,10 +8,9 @@ use serde::{Deserialize, Deserializer};
 
 use super::{
     Action, Basis, Case, Exemption, Finding, Globs, Gravity, Installed, Interest, Lookup, Origin, Problem, Rule,
-    Subject, Unavailable, accept,
+    Subject, Unavailable, Writers, accept,
 };
-use crate::json::Json;
-use crate::schema::{Crd, Node, builtin};
+use crate::schema::{Crd, builtin, missing_fields};
 
 /// What a rule is to do about its problems, from weakest to strongest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,6 +83,8 @@ pub struct Policy {
     pub rules: Vec<ActiveRule>,
     pub exempt_namespaces: Globs,
     pub exemptions: Vec<Exemption>,
+    /// Besides the well-known ones.
+    pub deployers: Writers,
     /// Whether authors may accept findings with `prunesafe.dev/accept`.
     pub honours_acceptance: bool,
 }
@@ -230,7 +231,7 @@ impl Policy {
             if mode == Mode::Off || self.exemptions.iter().any(|it| it.covers(active.id, subject, None)) {
                 continue;
             }
-            for problem in active.judge(&Case { subject, crd, lookup, mode }) {
+            for problem in active.judge(&Case { subject, crd, lookup, mode, deployers: &self.deployers }) {
                 if !self.exempts(active.id, subject, &problem) {
                     problems.push((active, problem));
                 }
@@ -274,28 +275,7 @@ fn action(problem: &Problem, mode: Mode, subject: &Subject<'_>) -> Action {
 fn shows_newer_crd(subject: &Subject<'_>, cached: Option<&Crd>) -> bool {
     let Some(version) = cached.and_then(|crd| crd.version(subject.gvk.version)) else { return true };
     let Some(manifest) = subject.sent_manifest() else { return false };
-    for member in manifest.members() {
-        if !matches!(&*member.key, "metadata" | "status")
-            && let Some(schema) = version.schema.child(&member.key)
-            && lacks_known_field(schema, &member.value, subject.object.get(&member.key))
-        {
-            return true;
-        }
-    }
-    false
-}
-
-/// Whether the API server has pruned something that the cached schema keeps. An empty value is no
-/// such sign, since every typed client and webhook drops those.
-fn lacks_known_field(schema: &Node, written: &Json<'_>, arrived: Option<&Json<'_>>) -> bool {
-    let Some(arrived) = arrived else { return !written.is_empty() };
-    for member in written.members() {
-        if let Some(child) = schema.child(&member.key)
-            && lacks_known_field(child, &member.value, arrived.get(&member.key))
-        {
-            return true;
-        }
-    }
-    let mut items = written.items().iter().zip(arrived.items());
-    items.any(|(written, arrived)| lacks_known_field(schema.item(), written, Some(arrived)))
+    // The API server has pruned something that the cached schema keeps.
+    let missing = missing_fields(&version.schema, manifest, subject.object);
+    missing.iter().any(|field| !field.path.is_under("metadata") && !field.path.is_under("status"))
 }

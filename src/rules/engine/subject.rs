@@ -2,8 +2,8 @@
 
 use std::cell::OnceCell;
 
-use super::DeployedBy;
-use super::evidence::{self, Applied, Delivery};
+use super::applied::{self, Applied, Delivery};
+use super::{DeployedBy, Write, Writers};
 use crate::json::Json;
 use crate::schema::{Gvk, Unknown};
 
@@ -56,30 +56,6 @@ pub enum Origin<'a> {
     Stored,
 }
 
-/// What a request says of its write, besides the object.
-#[derive(Default)]
-pub struct Write<'a> {
-    pub caller: Caller,
-    /// `None` on create.
-    pub old: Option<&'a Json<'a>>,
-    pub user: &'a str,
-    /// Empty unless the client names one.
-    pub field_manager: &'a str,
-    pub subresource: &'a str,
-    /// It deletes the object, which is then its own `old`.
-    pub is_deletion: bool,
-}
-
-/// Who has sent a review.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Caller {
-    /// It decodes the object first, and calls `/mutate` before `/validate`.
-    ApiServer,
-    /// Somebody who tries out a standalone server.
-    #[default]
-    Hand,
-}
-
 impl<'a> Subject<'a> {
     pub fn new(object: &'a Json<'a>, origin: Origin<'a>) -> Self {
         let metadata = &object["metadata"];
@@ -107,10 +83,19 @@ impl<'a> Subject<'a> {
             is_kustomized: false,
             deployed_by: OnceCell::new(),
         };
-        if matches!(origin, Origin::Write(_) | Origin::Stored) {
-            subject.applied = Applied::of(&subject);
+        if let Origin::Write(write) = origin {
+            let manifest = applied::manifest_in(object, gvk, namespace, name);
+            subject.applied = manifest.map(|manifest| Applied { manifest, delivery: Delivery::of(object, write) });
         }
         subject
+    }
+
+    /// Makes a subject of an object from the cluster. The items of a list do not all say what they are.
+    pub fn stored(object: &'a Json<'a>, gvk: Gvk<'a>, deployers: &Writers) -> Self {
+        let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].text());
+        let manifest = applied::recorded_manifest(object, gvk, deployers);
+        let applied = manifest.map(|manifest| Applied { manifest, delivery: Delivery::Carried });
+        Self { applied, ..Self::identified(object, gvk, namespace, name, Origin::Stored) }
     }
 
     pub fn write(&self) -> Option<&'a Write<'a>> {
@@ -123,7 +108,7 @@ impl<'a> Subject<'a> {
 
     /// The manifest that was applied before this write.
     pub fn old_applied(&self) -> Option<Json<'a>> {
-        evidence::manifest_in(self.old()?, self)
+        applied::manifest_in(self.old()?, self.gvk, self.namespace, self.name)
     }
 
     /// The manifest whose fields this write sends, as opposed to one that it merely carries along.
@@ -139,7 +124,11 @@ impl<'a> Subject<'a> {
     }
 
     pub fn deployed_by(&self) -> Option<&DeployedBy> {
-        self.deployed_by.get_or_init(|| DeployedBy::of(self)).as_ref()
+        let of_release = || match self.origin {
+            Origin::Release { name, namespace, .. } => DeployedBy::new("Release", namespace, name),
+            _ => None,
+        };
+        self.deployed_by.get_or_init(|| DeployedBy::of(self.object, self.gvk, self.name).or_else(of_release)).as_ref()
     }
 
     pub fn has_owner(&self) -> bool {

@@ -1,7 +1,31 @@
 //! Who has written an object, or one field of it.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::managed_fields::{self, Entry};
 use super::{Globs, Write, known_writers};
-use crate::json::Json;
+use crate::json::{Json, Path};
+
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Writers {
+    /// User name globs.
+    pub(super) users: Globs,
+    /// Field manager globs.
+    pub(super) managers: Globs,
+}
+
+impl Writers {
+    pub fn is_empty(&self) -> bool {
+        self.users.is_empty() && self.managers.is_empty()
+    }
+
+    pub fn include(&self, writer: &Writer<'_>) -> bool {
+        writer.user.is_some_and(|user| self.users.matches(user))
+            || writer.managers.iter().any(|name| self.managers.matches(name))
+    }
+}
 
 /// A user and its field managers, as far as they are known.
 #[derive(Clone)]
@@ -23,13 +47,16 @@ impl<'a> Writer<'a> {
         Self { user: None, managers: vec![manager] }
     }
 
-    pub fn matches(&self, users: &Globs, managers: &Globs) -> bool {
-        self.user.is_some_and(|user| users.matches(user)) || self.managers.iter().any(|name| managers.matches(name))
+    /// The field's owners in `managedFields`, if it has any.
+    pub fn of_field(object: &'a Json<'a>, path: &Path<'_>) -> Option<Self> {
+        let managers: Vec<_> = managed_fields::owners(object, path).map(Entry::manager).collect();
+        (!managers.is_empty()).then_some(Self { user: None, managers })
     }
 
-    /// Whether it is a tool that applies what people wrote, such as Argo CD, Helm or kubectl.
-    pub fn is_known_deployer(&self, object: &Json<'_>) -> bool {
-        known_writers::is_deployer(self, object)
+    /// Whether it is a tool that applies what people wrote: a known one, such as Argo CD, Helm or kubectl, or one that
+    /// the configuration names.
+    pub fn is_deployer(&self, object: &Json<'_>, configured: &Writers) -> bool {
+        configured.include(self) || known_writers::is_deployer(self, object)
     }
 
     /// Whether its user is known, and is neither a ServiceAccount nor kube-controller-manager.

@@ -6,7 +6,7 @@ use super::{remedy, remedy_for_empty};
 use crate::json::{Json, Path, Step, patch};
 use crate::rules::managed_fields::{self, set_contains};
 use crate::rules::reserved_label::was_removed_by_us;
-use crate::rules::{Applied, Case, Delivery, LAST_APPLIED, Problem, Repair, Subject, Write, Writer};
+use crate::rules::{Applied, Case, Delivery, LAST_APPLIED, Problem, Repair, Subject, Write, Writer, Writers};
 use crate::schema::{Change, Difference, Node, differences};
 
 const DEFAULTED_HINT: &str = "Its value is empty or false, which a typed client leaves out, and the CRD's default then takes \
@@ -19,7 +19,7 @@ pub fn judge<'a>(case: &'a Case<'a>, write: &'a Write<'a>, applied: &Applied<'_>
     let by_request = Writer::of_request(write);
     if applied.delivery != Delivery::Carried
         || by_request.is_person()
-        || by_request.is_known_deployer(subject.object)
+        || by_request.is_deployer(subject.object, case.deployers)
         || subject.is_status_write()
         || subject.is_deleting_or_restored()
     {
@@ -40,6 +40,7 @@ pub fn judge<'a>(case: &'a Case<'a>, write: &'a Write<'a>, applied: &Applied<'_>
         old,
         deployer: deployer.map_or("its deployer".into(), |entry| format!("\"{}\"", entry.manager())),
         by_request,
+        deployers: case.deployers,
         field_sets: managed_fields::entries(subject.object).map(|entry| (entry.manager(), entry.field_set())).collect(),
     };
     undone.iter().filter_map(|difference| fight.problem(difference)).collect()
@@ -63,6 +64,7 @@ struct Fight<'a> {
     /// What to call the manager that has applied the manifest.
     deployer: String,
     by_request: Writer<'a>,
+    deployers: &'a Writers,
     /// Each manager with the fields that it owns after the write.
     field_sets: Vec<(&'a str, Cow<'a, Json<'a>>)>,
 }
@@ -78,7 +80,7 @@ impl Fight<'_> {
             let owners = self.field_sets.iter().filter(|(_, set)| set_contains(set, &difference.place, subject.object));
             writer.managers.extend(owners.map(|(manager, _)| manager));
         }
-        if writer.is_known_deployer(subject.object) {
+        if writer.is_deployer(subject.object, self.deployers) {
             return None;
         }
         let verb = if is_removed { "removes" } else { "changes" };

@@ -1,31 +1,9 @@
 //! Works out who put a label on an object.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::protection::is_protected;
 use crate::json::Path;
 use crate::rules::managed_fields::{self, Entry};
-use crate::rules::{Globs, Subject, Write, Writer};
-
-#[derive(Default, Deserialize, Serialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Writers {
-    /// User name globs.
-    users: Globs,
-    /// Field manager globs.
-    managers: Globs,
-}
-
-impl Writers {
-    pub fn is_empty(&self) -> bool {
-        self.users.is_empty() && self.managers.is_empty()
-    }
-
-    pub fn include(&self, author: &Writer<'_>) -> bool {
-        author.matches(&self.users, &self.managers)
-    }
-}
+use crate::rules::{Subject, Write, Writer};
 
 /// Who put the label on the subject. `None` if it is from somebody whom we cannot see.
 pub fn author_of<'a>(subject: &Subject<'a>, label: &str) -> Option<Writer<'a>> {
@@ -41,8 +19,7 @@ pub fn author_of<'a>(subject: &Subject<'a>, label: &str) -> Option<Writer<'a>> {
 
 /// The label's owners in `managedFields`, if it has any.
 fn recorded_author<'a>(subject: &Subject<'a>, label: &str) -> Option<Writer<'a>> {
-    let managers = owners(subject, label);
-    (!managers.is_empty()).then_some(Writer { user: None, managers })
+    Writer::of_field(subject.object, &Path::of(&["metadata", "labels", label]))
 }
 
 /// The writer at hand, if it can be the owner of a label that was there before.

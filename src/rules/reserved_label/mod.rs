@@ -13,11 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ArgoCd, Case, Descriptor, INSTANCE_LABEL, Installed, Interest, Mode, Origin, Problem, Repair, Rule, Subject,
-    Writer, known_writers,
+    Writer, Writers, known_writers,
 };
 use crate::json::{Json, Path, Step, patch};
 use crate::schema::builtin;
-use author::{Writers, author_of, is_unchanged};
+use author::{author_of, is_unchanged};
 use kinds::Kind;
 use protection::protection;
 
@@ -43,7 +43,7 @@ struct ReservedLabel {
     kinds: Option<Vec<Kind>>,
     /// Writers that are operators, even if they look like deployers or people, or are known to need the label.
     operators: Writers,
-    /// Writers whose labels stay, besides the well-known deployers.
+    /// Deployers besides the well-known ones. Their labels stay, and they count in every rule and command.
     deployers: Writers,
     /// `remove` takes the label off. `protect` keeps it and tells Argo CD not to prune.
     repair: Option<Remedy>,
@@ -151,7 +151,7 @@ impl ReservedLabel {
         if self.operators.include(author) {
             return true;
         }
-        if self.deployers.include(author) || author.is_known_deployer(subject.object) {
+        if author.is_deployer(subject.object, &self.deployers) {
             return false;
         }
         subject.has_owner() || !author.is_person()

@@ -1,13 +1,11 @@
 //! The annotations that keep Argo CD off an object which has its tracking label.
 
 use crate::json::{Json, Path, patch};
-use crate::rules::{Problem, Repair, cel};
+use crate::rules::{Problem, Repair, argo_cd, cel};
 
 /// `Prune=false` holds in a sync, and only `Delete=false` when the Application is deleted.
-const ARGO_PROTECTION: [(&str, &[&str]); 2] = [
-    ("argocd.argoproj.io/sync-options", &["Prune=false", "Delete=false"]),
-    ("argocd.argoproj.io/compare-options", &["IgnoreExtraneous"]),
-];
+const ARGO_PROTECTION: [(&str, &[&str]); 2] =
+    [(argo_cd::SYNC_OPTIONS, &["Prune=false", "Delete=false"]), (argo_cd::COMPARE_OPTIONS, &["IgnoreExtraneous"])];
 
 /// CEL that holds for an object which has all of them.
 pub fn is_protected_in_cel() -> String {
@@ -30,8 +28,7 @@ pub fn is_protected(object: &Json<'_>) -> bool {
 pub fn protection(path: &Path<'_>, object: &Json<'_>) -> Option<Problem> {
     let mut operations = Vec::new();
     for (annotation, wanted) in ARGO_PROTECTION {
-        let text = object["metadata"]["annotations"][annotation].text();
-        let present: Vec<_> = text.split(',').map(str::trim).filter(|option| !option.is_empty()).collect();
+        let present: Vec<_> = argo_cd::options(object, annotation).collect();
         let missing: Vec<_> = wanted.iter().copied().filter(|option| !present.contains(option)).collect();
         if !missing.is_empty() {
             let options = [present, missing].concat().join(",");

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::json::{Json, Path, Step};
-use crate::schema::Node;
+use crate::schema::{Node, pruned};
 
 /// Where a stored field or list item is after the update.
 #[derive(Clone, Copy)]
@@ -55,10 +55,10 @@ impl<'a> Aligner<'a> {
             return Place::Ambiguous;
         };
         let places = self.lists.entry(list.clone()).or_insert_with(|| {
-            let is_usable =
-                |keys: &&[Box<str>]| !keys.is_empty() && keys.iter().all(|key| visible.item().child(key).is_some());
-            let keys = [&*visible.list_keys, &*storage.list_keys].into_iter().find(is_usable);
-            align(stored.items(), updated, visible.item(), keys)
+            let shows_keys = |list: &&Node| {
+                !list.list_keys.is_empty() && list.list_keys.iter().all(|key| visible.item().child(key).is_some())
+            };
+            align(stored.items(), updated, visible.item(), [visible, storage].into_iter().find(shows_keys))
         });
         places.get(index).copied().unwrap_or(Place::Ambiguous)
     }
@@ -66,10 +66,10 @@ impl<'a> Aligner<'a> {
 
 /// Finds where each stored item is in the updated list. An item is known by its keys or, in a list without
 /// keys, by all that the writer can see of it.
-fn align(stored: &[Json<'_>], updated: &[Json<'_>], schema: &Node, keys: Option<&[Box<str>]>) -> Vec<Place<usize>> {
-    let identity = |item: &Json<'_>| match keys {
-        Some(keys) => Json::Array(keys.iter().map(|key| item[key].clone()).collect()).to_string(),
-        None => pruned(item, schema).to_string(),
+fn align(stored: &[Json<'_>], updated: &[Json<'_>], visible: &Node, keyed: Option<&Node>) -> Vec<Place<usize>> {
+    let identity = |item: &Json<'_>| match keyed {
+        Some(list) => list.identity_of(item).unwrap_or_default().join(","),
+        None => pruned(visible, item).to_string(),
     };
     let [stored, updated] = [stored.iter().map(identity).collect::<Vec<_>>(), updated.iter().map(identity).collect()];
     if stored == updated {
@@ -83,7 +83,7 @@ fn align(stored: &[Json<'_>], updated: &[Json<'_>], schema: &Node, keys: Option<
         occurrences.entry(identity).or_default().updated_indexes.push(index);
     }
     // Without keys, an item that is gone may only have been edited, if something new has appeared.
-    let may_be_edited = keys.is_none() && occurrences.values().any(|it| it.updated_indexes.len() > it.times_stored);
+    let may_be_edited = keyed.is_none() && occurrences.values().any(|it| it.updated_indexes.len() > it.times_stored);
     let mut places = Vec::new();
     for identity in &stored {
         let item = occurrences.entry(identity).or_default();
@@ -101,18 +101,4 @@ fn align(stored: &[Json<'_>], updated: &[Json<'_>], schema: &Node, keys: Option<
 struct Occurrences {
     times_stored: usize,
     updated_indexes: Vec<usize>,
-}
-
-/// The value as a version with this schema shows it.
-fn pruned<'a>(value: &Json<'a>, schema: &Node) -> Json<'a> {
-    match value {
-        Json::Array(items) => Json::Array(items.iter().map(|item| pruned(item, schema.item())).collect()),
-        Json::Object(members) => Json::Object(
-            members
-                .iter()
-                .filter_map(|member| Some(member.with_value(pruned(&member.value, schema.child(&member.key)?))))
-                .collect(),
-        ),
-        scalar => scalar.clone(),
-    }
 }

@@ -43,7 +43,7 @@ pub fn erased(crd: &Crd, stored: &Subject<'_>) -> Vec<Problem> {
 }
 
 /// The manifest's fields that this version lacks, and that the object lacks too or has only the default of.
-fn gone_from<'a>(manifest: &'a Json<'a>, object: &Json<'_>, crd: &Crd, version: &Version) -> Vec<Path<'a>> {
+fn gone_from<'a>(manifest: &'a Json<'a>, object: &'a Json<'a>, crd: &Crd, version: &Version) -> Vec<Path<'a>> {
     let Some(applied) = crd.versions().find(|it| it.name == Gvk::of(manifest).version) else { return Vec::new() };
     let storage = &crd.storage().schema;
     let mut paths: Vec<_> = missing_fields(storage, manifest, object).into_iter().map(|field| field.path).collect();
