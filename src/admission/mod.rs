@@ -83,7 +83,9 @@ impl Verdict {
         }
         if helm::is_pending_release(request) && refused().all(helm::is_settled_by_label) {
             let label = accept::suggested_label(refused());
-            return Some(format!("To go ahead all the same, run Helm with --labels {ACCEPT}={label}"));
+            return Some(format!(
+                "To go ahead all the same, in this and later upgrades, run Helm with --labels {ACCEPT}={label}"
+            ));
         }
         let annotation = accept::suggested_annotation(refused());
         Some(format!("To go ahead all the same, annotate the object with {ACCEPT}={annotation}"))

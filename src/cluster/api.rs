@@ -21,6 +21,7 @@ use serde_json::value::RawValue;
 
 use super::{Connection, tunnel};
 use crate::json::Json;
+pub use crate::rules::View;
 use crate::schema::intercept::FIELD_MANAGER;
 use crate::schema::{Crd, Version};
 use crate::text::without_credentials;
@@ -147,13 +148,6 @@ impl From<kube::core::request::Error> for Error {
     fn from(error: kube::core::request::Error) -> Self {
         Self::Unreachable(error.to_string())
     }
-}
-
-/// How much of an object to read.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum View {
-    Whole,
-    Metadata,
 }
 
 /// What a watch has seen happen to an object.

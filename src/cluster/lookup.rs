@@ -254,10 +254,16 @@ impl Lookup for Live<'_> {
         })
     }
 
-    fn each_stored(&self, crd: &Crd, version: &Version, visit: &mut dyn FnMut(&Json<'_>)) -> Result<(), Unavailable> {
+    fn each_stored(
+        &self,
+        crd: &Crd,
+        version: &Version,
+        view: View,
+        visit: &mut dyn FnMut(&Json<'_>),
+    ) -> Result<(), Unavailable> {
         self.may_name_others()?;
         let (collection, pages) = (Collection::of(crd, version), ListParams::default().limit(PAGE_SIZE));
-        self.ask("list", collection, || self.cluster.api.list(collection, View::Whole, pages, visit)).map(drop)
+        self.ask("list", collection, || self.cluster.api.list(collection, view, pages, visit)).map(drop)
     }
 
     fn argo_cd(&self) -> Arc<ArgoCd> {

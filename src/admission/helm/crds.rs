@@ -55,7 +55,7 @@ impl Upgrade<'_> {
             let subject = Subject::identified(&Json::Null, Gvk::CRD, "", &name, origin);
             let accepted: Vec<_> =
                 new.into_iter().chain([&installed]).map(|crd| crd.annotations[ACCEPT].text()).collect();
-            for problem in self.problems(&installed, new.map(AsRef::as_ref), cluster) {
+            for problem in self.problems(&installed, new.map(AsRef::as_ref), policy, cluster) {
                 let problem = Problem { acceptance: Some(accepted.join(",")), ..problem };
                 findings.extend(policy.finding(CRD_DROPS_FIELD, &subject, problem));
             }
@@ -63,13 +63,15 @@ impl Upgrade<'_> {
         findings
     }
 
-    fn problems(&self, installed: &Crd, new: Option<&Crd>, cluster: &dyn Lookup) -> Vec<Problem> {
+    fn problems(&self, installed: &Crd, new: Option<&Crd>, policy: &Policy, cluster: &dyn Lookup) -> Vec<Problem> {
         if !self.contents.crd_names.contains(&installed.name()) {
             let drops_objects = !self.contents.kinds.contains(&(installed.group.clone(), installed.kind.clone()));
             return Vec::from_iter(problem_of_leaving_chart(installed, drops_objects, cluster));
         }
         match new {
-            Some(new) if !self.may_migrate => problems_of_update(installed, new, Some(self.release), cluster),
+            Some(new) if !self.may_migrate => {
+                problems_of_update(installed, new, Some(self.release), &policy.deployers, cluster)
+            }
             _ => Vec::new(),
         }
     }

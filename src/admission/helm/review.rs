@@ -48,14 +48,13 @@ impl Review<'_> {
             Ok(()) => return progress.findings,
             Err(Unfinished::OutOfTime) => ("the webhook's time ran out".into(), Gravity::Undecided),
             Err(Unfinished::OverBudget) => ("its YAML takes too much memory to parse".into(), Gravity::Deniable),
-            Err(Unfinished::Undecodable(_)) if self.policy.exempts_namespace(self.secret.namespace) => {
-                return Vec::new();
-            }
             Err(Unfinished::Undecodable(reason @ Undecodable::TooLarge)) => (reason.to_string(), Gravity::Deniable),
             // Helm has not written it, or has a new format.
             Err(Unfinished::Undecodable(reason)) => (reason.to_string(), Gravity::Advisory),
         };
-        progress.findings.push(self.unchecked(format!("the Helm release was not checked, because {reason}."), gravity));
+        progress
+            .findings
+            .extend(self.unchecked(format!("the Helm release was not checked, because {reason}."), gravity));
         progress.findings
     }
 
@@ -123,7 +122,7 @@ impl Review<'_> {
         let Some((document, trees)) = parsed else {
             progress.has_unreadable_document = true;
             let message = "a manifest in the Helm release was not checked, because it cannot be read.";
-            return Ok(vec![self.unchecked(message.into(), Gravity::Advisory)]);
+            return Ok(Vec::from_iter(self.unchecked(message.into(), Gravity::Advisory)));
         };
         let mut all = Vec::new();
         for object in trees.iter().flat_map(manifest::objects) {
@@ -151,11 +150,11 @@ impl Review<'_> {
     }
 
     /// The finding for a release, or a part of one, that could not be judged.
-    fn unchecked(&self, message: String, gravity: Gravity) -> Finding {
+    fn unchecked(&self, message: String, gravity: Gravity) -> Option<Finding> {
         let hint = "Run `helm template` through `prunesafe check -` instead.";
         let acceptance = Some(accept::from_label(self.label(accept::ACCEPT)));
         let problem = Problem { gravity, acceptance, ..Problem::new(&Path::of(&["data", "release"]), message, hint) };
-        self.policy.conclude(UNKNOWN_FIELD, self.policy.mode_of(UNKNOWN_FIELD), self.secret, problem)
+        self.policy.finding(UNKNOWN_FIELD, self.secret, problem)
     }
 
     fn label(&self, key: &str) -> &str {

@@ -24,8 +24,9 @@ impl<O: Observer> Scanner<'_, O> {
                 && !self.scopes(kind.namespaced).is_empty()
             {
                 caveat = None;
+                let deployers = &self.config.policy.deployers;
                 let consider = |stored: &Subject<'_>| {
-                    upgrade.consider(stored);
+                    upgrade.consider(stored, deployers);
                     Vec::new()
                 };
                 if self.judge_each(kind, View::Whole, &Released::default(), consider).await?

@@ -2,8 +2,8 @@
 
 use super::usage::{Usage, visit_stored};
 use crate::json::Path;
-use crate::rules::helm::{RESOURCE_POLICY, ReleaseId};
-use crate::rules::{Gravity, Lookup, Problem};
+use crate::rules::helm::{RESOURCE_POLICY, ReleaseId, is_kept};
+use crate::rules::{Gravity, Lookup, Problem, View};
 use crate::schema::Crd;
 
 /// The problem of deleting the CRD. Objects of its own Helm release do not count: an uninstall deletes the CRD before
@@ -16,11 +16,11 @@ pub fn problem_of_deletion(crd: &Crd, lookup: &dyn Lookup) -> Option<Problem> {
 /// The problem of a Helm upgrade whose chart no longer has this CRD of its release. `drops_objects` says that the
 /// release's own objects of that kind leave the chart too.
 pub fn problem_of_leaving_chart(crd: &Crd, drops_objects: bool, lookup: &dyn Lookup) -> Option<Problem> {
-    if crd.annotations[RESOURCE_POLICY].text().trim().eq_ignore_ascii_case("keep") {
+    if is_kept(&crd.annotations) {
         return None;
     }
     let release = if drops_objects { ReleaseId::in_annotations(&crd.annotations) } else { None };
-    let cause = "the chart no longer has this CRD, so Helm would delete it. That";
+    let cause = "the chart no longer has this CRD, so Helm may delete it. That";
     let hint = format!("To keep them, run `kubectl annotate crd {} {RESOURCE_POLICY}=keep` first.", crd.name());
     judge(crd, release, lookup, cause, &hint)
 }
@@ -28,8 +28,9 @@ pub fn problem_of_leaving_chart(crd: &Crd, drops_objects: bool, lookup: &dyn Loo
 /// Counts the objects that are neither being deleted nor part of the `leaving` release.
 fn judge(crd: &Crd, leaving: Option<ReleaseId<'_>>, lookup: &dyn Lookup, cause: &str, hint: &str) -> Option<Problem> {
     let mut lost = Usage::default();
-    let shortfall = visit_stored(crd, lookup, &mut |object| {
-        let leaves_too = leaving.is_some() && ReleaseId::of(object) == leaving;
+    let shortfall = visit_stored(crd, View::Metadata, lookup, &mut |object| {
+        let leaves_too =
+            leaving.is_some() && ReleaseId::of(object) == leaving && !is_kept(&object["metadata"]["annotations"]);
         if !leaves_too && object["metadata"]["deletionTimestamp"].is_null() {
             lost.add(object);
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::usage::{self, Shortfall, Usage, visit_stored};
 use crate::json::{Json, Path};
 use crate::rules::helm::{self, ReleaseId};
-use crate::rules::{Gravity, Lookup, Problem, managed_fields};
+use crate::rules::{Gravity, Lookup, Problem, View, Writers, is_left_by_typed_client, managed_fields};
 use crate::schema::{Crd, Node, dropped_by, only_in};
 
 const HINT: &str =
@@ -13,14 +13,22 @@ const HINT: &str =
 
 /// The problems of replacing one CRD by the other. If that is part of an upgrade of a `release`, what Helm alone has
 /// set in that release's objects does not count: it writes them right after, and their manifests have been judged.
-pub fn problems_of_update(old: &Crd, new: &Crd, release: Option<ReleaseId<'_>>, lookup: &dyn Lookup) -> Vec<Problem> {
+pub fn problems_of_update(
+    old: &Crd,
+    new: &Crd,
+    release: Option<ReleaseId<'_>>,
+    deployers: &Writers,
+    lookup: &dyn Lookup,
+) -> Vec<Problem> {
     let mut dropped = DroppedFields::between(old, new);
     if dropped.in_schema.is_empty() {
         return Vec::new();
     }
-    let mut shortfall = visit_stored(old, lookup, &mut |object| {
+    let mut shortfall = visit_stored(old, View::Whole, lookup, &mut |object| {
         let is_in_release = release.is_some() && ReleaseId::of(object) == release;
-        dropped.look_in(object, |path| !(is_in_release && is_helms_alone(object, path)));
+        dropped.look_in(object, |path| {
+            !(is_in_release && is_helms_alone(object, path) || is_left_by_typed_client(object, path, deployers))
+        });
     });
     if old.is_established && old.complete_view().is_none() {
         shortfall.get_or_insert_with(|| Shortfall::lasting("No served version shows every stored field."));

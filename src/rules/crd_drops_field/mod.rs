@@ -11,6 +11,7 @@ mod usage;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::accept::ACCEPT;
 use super::helm::{self, ReleaseId};
 use super::{Case, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule, Write};
 use crate::schema::{Crd, Detail};
@@ -24,6 +25,9 @@ pub const RULE: Descriptor = Descriptor::new::<CrdDropsField>(
     Mode::Deny,
     "A CRD update or deletion that takes away what stored objects use",
 );
+
+const GARBAGE_COLLECTORS: [&str; 2] =
+    ["system:serviceaccount:kube-system:generic-garbage-collector", "system:kube-controller-manager"];
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -40,7 +44,12 @@ impl Rule for CrdDropsField {
             return Vec::new();
         };
         let release = if helm::is_manager(write.field_manager) { ReleaseId::of(subject.object) } else { None };
-        problems_of_update(&old, &new, release, case.lookup)
+        let mut problems = problems_of_update(&old, &new, release, case.deployers, case.lookup);
+        // Flux and OLM replace a CRD with its vendor's, which lacks the annotation.
+        for problem in &mut problems {
+            problem.acceptance = old.annotations[ACCEPT].as_str().map(String::from);
+        }
+        problems
     }
 
     fn on_deletion(&self, case: &Case<'_>) -> Vec<Problem> {
@@ -49,7 +58,10 @@ impl Rule for CrdDropsField {
             return Vec::new();
         }
         let Ok(crd) = Crd::compile(subject.object, Detail::Fields) else { return Vec::new() };
-        Vec::from_iter(problem_of_deletion(&crd, case.lookup))
+        // Its owner has been deleted already, and may be waiting with a finalizer.
+        let is_collected =
+            subject.has_owner() && subject.write().is_some_and(|write| GARBAGE_COLLECTORS.contains(&write.user));
+        Vec::from_iter(problem_of_deletion(&crd, case.lookup).map(|problem| problem.advisory_if(is_collected)))
     }
 
     fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {
@@ -96,6 +108,40 @@ mod tests {
         assert_eq!(World::new("").cut_off().update(&widget_crd(), &without(&["region"])), ["retry spec.region"]);
     }
 
+    #[test]
+    fn an_acceptance_on_the_installed_crd_holds_when_it_is_replaced() {
+        let mut installed = widget_crd();
+        installed["metadata"]["annotations"] = json!({super::ACCEPT: "crd-drops-field=spec.region"});
+        let world = World::new("").storing([widget("v1", json!({"region": "eu", "size": "l"}))]);
+        assert_eq!(world.update(&installed, &without(&["region", "size"])), ["audit spec.region", "deny spec.size"]);
+    }
+
+    #[test]
+    fn an_empty_object_counts_only_if_a_deployer_has_set_it() {
+        for (manager, extra, expected) in [
+            ("an-operator", json!({"a": {}}), &[][..]),
+            ("an-operator", json!({"a": false}), &["deny spec.extra"]),
+            ("argocd-controller", json!({}), &["deny spec.extra"]),
+        ] {
+            let mut stored = widget("v1", json!({"extra": extra}));
+            stored["metadata"]["managedFields"] =
+                json!([{"manager": manager, "fieldsV1": {"f:spec": {"f:extra": {}}}}]);
+            assert_eq!(
+                World::new("").storing([stored]).update(&widget_crd(), &without(&["extra"])),
+                expected,
+                "{manager}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_garbage_collector_is_never_held_up() {
+        let mut owned = widget_crd();
+        owned["metadata"]["ownerReferences"] = json!([{"kind": "ConstraintTemplate"}]);
+        let delete = |user| World::new("").by(user, "").storing([widget("v1", json!({}))]).delete(&owned);
+        assert_eq!([delete(super::GARBAGE_COLLECTORS[0]), delete("admin")], [["warn "], ["deny "]]);
+    }
+
     fn in_release(mut object: Value, name: &str, manager: &str) -> Value {
         object["metadata"]["annotations"] = json!({helm::RELEASE_NAME: name, helm::RELEASE_NAMESPACE: "shop"});
         object["metadata"]["managedFields"] = json!([{"manager": manager, "fieldsV1": {"f:spec": {"f:region": {}}}}]);
@@ -123,6 +169,9 @@ mod tests {
         let mut deleted = plain.clone();
         deleted["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
         let [own, others] = ["shop", "other"].map(|release| in_release(plain.clone(), release, "helm"));
+        let mut kept = own.clone();
+        kept["metadata"]["annotations"][helm::RESOURCE_POLICY] = "keep".into();
+        assert_eq!(World::new("").storing([kept]).delete(&crd), ["deny "]);
         assert_eq!(World::new("").storing([deleted, own]).delete(&crd), [""; 0]);
         assert_eq!(World::new("").storing([others]).delete(&crd), ["deny "]);
         assert_eq!(World::new("").storing([plain]).delete(&widget_crd()), ["deny "]);

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::dropped::DroppedFields;
 use super::usage::{self, Shortfall, Usage};
 use crate::json::Path;
-use crate::rules::{CRD_DROPS_FIELD, INVALID_VALUE, Problem, Subject, invalid_value, managed_fields};
+use crate::rules::{
+    CRD_DROPS_FIELD, INVALID_VALUE, Problem, Subject, Writers, invalid_value, is_left_by_typed_client, managed_fields,
+};
 use crate::schema::{Crd, Gvk};
 
 /// One CRD's upgrade. Have it consider the stored objects, and then ask for its problems.
@@ -30,8 +32,8 @@ impl<'a> CrdUpgrade<'a> {
         }
     }
 
-    pub fn consider(&mut self, stored: &Subject<'_>) {
-        self.dropped.look_in(stored.object, |_| true);
+    pub fn consider(&mut self, stored: &Subject<'_>, deployers: &Writers) {
+        self.dropped.look_in(stored.object, |path| !is_left_by_typed_client(stored.object, path, deployers));
         self.judge_values(stored);
         let applied = stored.applied.as_ref().map(|applied| &applied.manifest);
         let writes = managed_fields::entries(stored.object).map(|entry| entry.0).chain(applied);

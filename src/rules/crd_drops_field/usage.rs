@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::json::Json;
-use crate::rules::{Gravity, Lookup, Unavailable};
+use crate::rules::{Gravity, Lookup, Unavailable, View};
 use crate::schema::Crd;
 use crate::text::counted;
 
@@ -63,7 +63,7 @@ impl Shortfall {
 }
 
 /// Visits the CRD's objects, with all their stored fields if a version shows them.
-pub fn visit_stored(crd: &Crd, lookup: &dyn Lookup, visit: &mut dyn FnMut(&Json<'_>)) -> Option<Shortfall> {
+pub fn visit_stored(crd: &Crd, view: View, lookup: &dyn Lookup, visit: &mut dyn FnMut(&Json<'_>)) -> Option<Shortfall> {
     if !crd.is_established {
         return None;
     }
@@ -71,13 +71,18 @@ pub fn visit_stored(crd: &Crd, lookup: &dyn Lookup, visit: &mut dyn FnMut(&Json<
         return Some(Shortfall::lasting("They cannot be listed, because it serves no version."));
     };
     let mut seen = 0;
-    let outcome = lookup.each_stored(crd, version, &mut |object| {
+    let outcome = lookup.each_stored(crd, version, view, &mut |object| {
         seen += 1;
         visit(object);
     });
     let reason = outcome.err()?;
-    Some(Shortfall {
-        caveat: format!("The look was partial: it ended after {}, because {reason}.", counted(seen, "object")),
-        gravity: if matches!(reason, Unavailable::Passing(_)) { Gravity::Undecided } else { Gravity::Advisory },
+    let caveat = format!("The look was partial: it ended after {}, because {reason}.", counted(seen, "object"));
+    Some(match reason {
+        Unavailable::Passing(_) if seen > 0 && view == View::Whole => Shortfall {
+            caveat: format!("{caveat} If there are too many, `prunesafe scan --crds` looks at them all."),
+            gravity: Gravity::Undecided,
+        },
+        Unavailable::Passing(_) => Shortfall { caveat, gravity: Gravity::Undecided },
+        _ => Shortfall::lasting(&caveat),
     })
 }

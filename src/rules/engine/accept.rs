@@ -11,6 +11,7 @@ use crate::rules::RULES;
 pub const ACCEPT: &str = "prunesafe.dev/accept";
 /// A suggestion with more paths for one rule names only the rule.
 const MAX_SUGGESTED_PATHS: usize = 5;
+const MAX_LABEL_BYTES: usize = 63;
 
 /// Whether the annotation's value accepts this rule's finding at this path.
 pub fn covers(annotation: &str, rule: &str, path: &str) -> bool {
@@ -56,9 +57,18 @@ pub fn suggested_annotation<'a>(findings: impl Iterator<Item = &'a Finding>) -> 
     entries.join(",")
 }
 
-/// The value of a release's label that accepts all these findings.
-pub fn suggested_label<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
-    Vec::from_iter(findings.map(|finding| finding.rule).collect::<BTreeSet<_>>()).join("_")
+/// The value of a release's label that accepts all these findings: only at their paths, if a label can hold those.
+pub fn suggested_label<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> String {
+    let joined = |words: BTreeSet<String>| Vec::from_iter(words).join("_");
+    let fits = |path: &str| {
+        can_be_pasted(path) && !path.contains('/') && path.ends_with(|it: char| it.is_ascii_alphanumeric())
+    };
+    let with_paths = findings.clone().map(|finding| {
+        let path = without_indexes(&finding.path);
+        fits(&path).then(|| format!("{}_{path}", finding.rule))
+    });
+    let narrow = with_paths.collect::<Option<_>>().map(joined).filter(|label| label.len() <= MAX_LABEL_BYTES);
+    narrow.unwrap_or_else(|| joined(findings.map(|finding| finding.rule.to_owned()).collect()))
 }
 
 fn is_separator(character: char) -> bool {

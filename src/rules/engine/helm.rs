@@ -4,7 +4,6 @@ use crate::json::Json;
 
 pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
-/// With `keep`, Helm leaves an object that its chart no longer has.
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,4 +26,9 @@ impl<'a> ReleaseId<'a> {
 /// Whether the field manager is Helm's, which is the name of its program, or that of Flux's Helm.
 pub fn is_manager(manager: &str) -> bool {
     matches!(manager, "helm" | "helm3" | "helm4" | "helm.exe" | "helm-controller")
+}
+
+/// Whether these annotations have Helm leave the object, when it leaves the chart or the release is uninstalled.
+pub fn is_kept(annotations: &Json<'_>) -> bool {
+    annotations[RESOURCE_POLICY].text().trim().eq_ignore_ascii_case("keep")
 }

@@ -20,6 +20,13 @@ pub enum Unavailable {
     Passing(String),
 }
 
+/// How much of an object to read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum View {
+    Whole,
+    Metadata,
+}
+
 /// One object at one resourceVersion.
 #[derive(Clone, Copy)]
 pub struct Revision<'a> {
@@ -59,7 +66,7 @@ pub trait Lookup {
     }
 
     /// Visits every object of the kind. Some may have been visited when this fails.
-    fn each_stored(&self, _: &Crd, _: &Version, _visit: &mut dyn FnMut(&Json<'_>)) -> Result<(), Unavailable> {
+    fn each_stored(&self, _: &Crd, _: &Version, _: View, _visit: &mut dyn FnMut(&Json<'_>)) -> Result<(), Unavailable> {
         Err(Unavailable::NoCluster)
     }
 

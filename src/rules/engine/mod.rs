@@ -35,12 +35,12 @@ pub use exemption::{Exemption, Globs};
 pub use finding::{Action, Basis, Finding, Gravity, Problem, Repair};
 pub use interest::{Installed, Interest, Operations, cel};
 pub use kustomized::{ANY_KIND, Kustomized, Placement, Transformation};
-pub use lookup::{Lookup, Revision, Unavailable};
+pub use lookup::{Lookup, Revision, Unavailable, View};
 pub use pipeline::{Outcome, Pipeline};
 pub use policy::{ActiveRule, Mode, Policy};
 pub use subject::{Form, Origin, Subject};
 pub use write::{Caller, Write};
-pub use writer::{Writer, Writers};
+pub use writer::{Writer, Writers, is_left_by_typed_client};
 
 /// A rule. The type that implements this holds the rule's options, and is read from the configuration.
 ///

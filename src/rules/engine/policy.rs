@@ -113,7 +113,7 @@ impl Policy {
     }
 
     /// Makes a finding of a problem by this mode, and by what its author has accepted.
-    pub fn conclude(&self, rule: &'static str, mode: Mode, subject: &Subject<'_>, mut problem: Problem) -> Finding {
+    fn conclude(&self, rule: &'static str, mode: Mode, subject: &Subject<'_>, mut problem: Problem) -> Finding {
         let acceptance = problem.acceptance.take();
         let mut finding = Finding::new(rule, action(&problem, mode, subject), subject, problem);
         if let Some(annotation) = acceptance {

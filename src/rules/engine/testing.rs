@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{ArgoCd, Bundle, Caller, Finding, LAST_APPLIED, Lookup, Origin, Revision, Subject, Unavailable, Write};
+use super::{
+    ArgoCd, Bundle, Caller, Finding, LAST_APPLIED, Lookup, Origin, Revision, Subject, Unavailable, View, Write,
+};
 use crate::config::Config;
 use crate::json::{Json, patch};
 use crate::manifest::yaml;
@@ -103,7 +105,7 @@ impl World {
     pub fn delete(&self, object: &Value) -> Vec<String> {
         let text = object.to_string();
         let object = Json::parse(&text).unwrap();
-        let write = Write { old: Some(&object), is_deletion: true, ..Write::default() };
+        let write = Write { old: Some(&object), user: self.user, is_deletion: true, ..Write::default() };
         brief(&self.config.policy.judge(&Subject::new(&object, Origin::Write(&write)), self))
     }
 
@@ -162,7 +164,7 @@ impl Lookup for World {
         Ok(self.objects()?.iter().find(is_wanted).map(|text| text.as_str().into()))
     }
 
-    fn each_stored(&self, _: &Crd, _: &Version, visit: &mut dyn FnMut(&Json<'_>)) -> Result<(), Unavailable> {
+    fn each_stored(&self, _: &Crd, _: &Version, _: View, visit: &mut dyn FnMut(&Json<'_>)) -> Result<(), Unavailable> {
         for text in self.objects()? {
             visit(&Json::parse(text).unwrap());
         }

@@ -7,7 +7,7 @@ use super::align::{Aligner, Place};
 use super::{remedy, unread};
 use crate::json::{Json, Path, Step, patch};
 use crate::rules::accept::ACCEPT;
-use crate::rules::{Case, Delivery, Gravity, Mode, Problem, Repair, managed_fields};
+use crate::rules::{Case, Delivery, Gravity, Mode, Problem, Repair, is_left_by_typed_client, managed_fields};
 use crate::schema::intercept::Openness;
 use crate::schema::{Crd, Unknown, Version, dropped_by, may_be_cut_short, only_in};
 
@@ -42,7 +42,9 @@ pub fn judge_scale<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version, o
         for field in only_in(storage, &version.schema, stored) {
             let problem = update.unrestorable(&field.path, "a scale write can change nothing else");
             let acceptance = stored["metadata"]["annotations"][ACCEPT].as_str().map(String::from);
-            problems.push(Problem { acceptance, ..problem });
+            let is_being_deleted = !stored["metadata"]["deletionTimestamp"].is_null();
+            let is_harmless = is_being_deleted || is_left_by_typed_client(stored, &field.path, case.deployers);
+            problems.push(Problem { acceptance, ..problem }.advisory_if(is_harmless));
         }
         problems
     };
@@ -76,15 +78,17 @@ impl Update<'_> {
             LazyCell::new(|| only_in(storage, &self.version.schema, subject.object).iter().map(in_any_item).collect());
         let (mut problems, mut given_up) = (Vec::new(), None);
         for field in fields {
+            let is_harmless = || is_left_by_typed_client(stored, &field.path, self.case.deployers);
             match aligner.place(&field.path) {
                 Place::Removed => {}
                 Place::At(path) if subject.object.at(&path).is_some() => {}
                 _ if self.is_taken_out_of_manifest(&field.path, &old_manifest) => {}
                 Place::At(path) if self.is_given_up_by_its_owner(&field.path, stored) => given_up = Some(path),
-                Place::At(path) => problems.push(self.restored(&path, field.value)),
+                Place::At(path) => problems.push(self.restored(&path, field.value).advisory_if(is_harmless())),
                 Place::Ambiguous if self.crd.openness.has_open_nodes() && kept.contains(&in_any_item(&field)) => {}
                 Place::Ambiguous => {
-                    problems.push(self.unrestorable(&field.path, "its list changed and has no keys to match items by"));
+                    let problem = self.unrestorable(&field.path, "its list changed and has no keys to match items by");
+                    problems.push(problem.advisory_if(is_harmless()));
                 }
             }
         }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::node::Node;
-use crate::cluster::helm::chart;
+use crate::cluster::helm::{chart, deploy};
 use crate::support::*;
 
 fn gadgets(fields: &[&str]) -> Value {
@@ -90,4 +90,25 @@ fn helm_changes_its_own_crds_freely_and_is_stopped_before_it_harms_the_objects_o
         cluster.kubectl(&["delete", "crd", "gadgets.example.org"]).succeeded();
         uninstall();
     }
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn a_rollback_or_an_uninstall_leaves_a_crd_that_has_the_objects_of_others() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let (_node, _pods) = Node::with_defaults::<1>(&cluster);
+    let helm = |arguments: &[&str]| run(cluster.client("helm3").args(arguments));
+    for fields in [&["size"][..], &["size", "colour"]] {
+        deploy(&cluster, "shop", &[("templates/crd.yaml", &gadgets(fields))]).succeeded();
+    }
+    cluster.wait_for_crds();
+    let others = gadget("others", json!({"colour": "red"}));
+    eventually("the new field is served", || cluster.dry_run(&others).body["spec"] == others["spec"]);
+    let stored = cluster.create(&others).accepted();
+
+    helm(&["rollback", "shop", "1"]).failed_with(&["removes spec.colour"]);
+    helm(&["uninstall", "shop"]).failed_with(&["failed to delete release"]);
+    assert_eq!(cluster.fetch(&stored), stored);
+    cluster.send(ADMIN, "DELETE", &Cluster::path_of(&stored), "").accepted();
+    helm(&["uninstall", "shop"]).succeeded();
 }

@@ -28,13 +28,15 @@ fn an_upgrade_is_judged_as_an_install_is_and_a_label_accepts_its_loss() {
     assert_contains(&installed.stderr, &["templates/test.yaml", FIELD]);
     installed.succeeded();
 
-    let way_out = "--labels prunesafe.dev/accept=unknown-field";
+    let way_out = "--labels prunesafe.dev/accept=unknown-field_spec.ingress.form";
     deploy(&cluster, "shop", &[("templates/policy.yaml", &bad)])
         .failed_with(&["Did you mean spec.ingress[0].from?", way_out]);
     assert_eq!(cluster.fetch(&good)["spec"]["ingress"], good["spec"]["ingress"]);
 
     let chart = chart(&cluster, &[("templates/policy.yaml", &bad)]);
     run(cluster.client("helm3").args(["upgrade", "shop"]).arg(chart).args(way_out.split(' '))).succeeded();
+    let other = merged(bad.clone(), &json!({"spec": {"policyType": ["Ingress"]}}));
+    deploy(&cluster, "shop", &[("templates/policy.yaml", &other)]).failed_with(&["spec.policyType is not in"]);
     eventually("the acceptance is on the record", || {
         pod.audit_records().iter().any(|it| it["findings"][0]["accepted"] == true)
     });
