@@ -51,7 +51,7 @@ replicas: 2
 shutdownDelay: 5s
 resources:
   requests: {cpu: 50m, memory: 64Mi}
-  # Room for a burst of the largest reviews: see docs/limits.md. A CPU limit would delay writes.
+  # Room for a burst of the largest reviews: see docs/operations.md. A CPU limit would delay writes.
   limits: {memory: 512Mi}
 podDisruptionBudget:
   enabled: true

@@ -22,7 +22,7 @@ fn the_metrics_page_the_alerts_and_the_dashboard_name_real_metrics() {
         names(&server.client.get(format!("http://{}/metrics", server.admin)).send().unwrap().text().unwrap());
     // It has no series until there is a cluster.
     real.insert("prunesafe_cluster_errors_total".into());
-    assert_eq!(names(&read("docs/metrics.md")), real);
+    assert_eq!(names(&read("docs/operations.md")), real);
     for file in ["alerts.yaml", "dashboard.json"] {
         assert!(names(&read(format!("charts/prunesafe/files/{file}"))).is_subset(&real), "{file}");
     }

@@ -85,7 +85,7 @@ mod tests {
     #[test]
     fn every_entry_is_read_has_a_source_and_only_known_keys() {
         let file = yaml(include_str!("known_writers.yaml"));
-        let manual = std::fs::read_to_string("docs/operators.md").unwrap();
+        let manual = std::fs::read_to_string("docs/reserved-label.md").unwrap();
         for (list, read, keys) in [
             ("deployers", KNOWN.deployers.len(), ["users", "managers", "onlyWithLabel"]),
             ("selectingOperators", KNOWN.selecting_operators.len(), ["ownerGroups", "", ""]),
