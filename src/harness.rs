@@ -13,7 +13,7 @@ use crate::admission::{self, Access, Call, Phase, Request, Setting, helm};
 use crate::config::Config;
 use crate::manifest;
 use crate::rules::{Bundle, Origin, Pipeline, Placement};
-use crate::schema::Detail;
+use crate::schema::{Detail, Gvk, Node, builtin, differences, missing_fields};
 use crate::server::{Limits, Listener, json_response};
 use crate::state::State;
 use crate::tls::{Lifetimes, Material};
@@ -49,6 +49,32 @@ pub fn release(data: &str) -> anyhow::Result<()> {
             .to_string()
             .as_bytes(),
     )
+}
+
+/// Fixes the file as `check --fix` does, and says whether what it wrote can be read as well as what it was given.
+#[must_use]
+pub fn fix(text: &str) -> bool {
+    let unreadable =
+        |text: &str| manifest::split(text.as_bytes()).any(|it| it.and_then(|it| it.parse().map(drop)).is_err());
+    CONFIGS.iter().all(|Config { policy, .. }| {
+        let pipeline = Pipeline { policy, lookup: &*EXAMPLES, origin: Origin::File, placement: Placement::within("") };
+        !unreadable(&crate::fix::fix(text, &pipeline, &[]).text) || unreadable(text)
+    })
+}
+
+/// Compares each of the file's manifests with each other, and says whether none differs from itself.
+#[must_use]
+pub fn compare(file: &[u8]) -> bool {
+    let documents: Vec<_> = manifest::split(file).flatten().take(8).collect();
+    let manifests: Vec<_> = documents.iter().flat_map(|document| document.parse().unwrap_or_default()).collect();
+    let free_form = Node::free_form();
+    manifests.iter().all(|manifest| {
+        let schema = builtin::find(Gvk::of(manifest)).map_or(&free_form, |kind| kind.schema());
+        for object in &manifests {
+            differences(schema, manifest, object);
+        }
+        missing_fields(schema, manifest, manifest).is_empty()
+    })
 }
 
 /// Reads and judges the file as `check` does.

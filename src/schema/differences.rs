@@ -161,6 +161,10 @@ fn is_empty(schema: &Node, value: &Json<'_>) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use serde_json::{Value, json};
+
     use super::*;
     use crate::manifest::yaml;
     use crate::schema::builtin;
@@ -190,5 +194,37 @@ mod tests {
             missing(written, arrived),
             ["spec.containers[0].image", "spec.containers[0].ports[0]", "spec.tolerations[0]"]
         );
+    }
+
+    fn values() -> impl Strategy<Value = Value> {
+        let leaf = prop_oneof![(1..4).prop_map(Value::from), "[xy]".prop_map(Value::from)];
+        leaf.prop_recursive(3, 24, 4, |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 1..4).prop_map(Value::from),
+                prop::collection::btree_map("[a-c]", inner, 1..4).prop_map(|members| json!(members)),
+            ]
+        })
+    }
+
+    #[test]
+    fn an_object_is_its_own_manifest_and_each_difference_points_at_its_values() {
+        let config = Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+        let (schema, seen) = (Node::free_form(), std::cell::Cell::new(0));
+        proptest!(config, |(declared in values(), found in values())| {
+            let texts = [declared, found].map(|spec| json!({"spec": {"a": spec, "b": [spec, 1]}}).to_string());
+            let [manifest, object] = texts.each_ref().map(|text| Json::parse(text).unwrap());
+            prop_assert!(differences(&schema, &manifest, &manifest).is_empty());
+            let all = differences(&schema, &manifest, &object);
+            for difference in all.iter().filter(|it| matches!(it.change, Change::Missing | Change::Changed)) {
+                prop_assert_eq!(manifest.at(&difference.path), Some(difference.declared));
+                prop_assert_eq!(object.at(&difference.place).unwrap_or(&Json::Null), difference.found);
+                prop_assert_ne!(difference.declared, difference.found);
+            }
+            let missing: Vec<_> = all.into_iter().filter(|it| it.change == Change::Missing).map(|it| it.path).collect();
+            seen.set(seen.get() + missing.len());
+            let alone: Vec<_> = missing_fields(&schema, &manifest, &object).into_iter().map(|it| it.path).collect();
+            prop_assert_eq!(alone, missing);
+        });
+        assert!(seen.get() > 20, "{seen:?}");
     }
 }

@@ -31,7 +31,7 @@ fn the_metrics_page_the_alerts_and_the_dashboard_name_real_metrics() {
 #[test]
 fn the_example_configuration_is_valid() {
     assert_eq!(
-        run(prunesafe().args(["check", "examples", "--config=examples/config.yaml", "-o=json"])).json()["summary"]["deny"],
+        run(prunesafe().args(["check", "examples", "--config=examples/config.yaml", "-o=json"])).report()["summary"]["deny"],
         1
     );
 }
@@ -130,7 +130,7 @@ const NEED_A_CLUSTER: [&str; 4] = ["reserved-label", "version-loss", "crd-drops-
 #[test]
 fn each_rules_example_gets_its_message_and_its_fix_passes() {
     let check = |manifest| {
-        as_shown(&run_with_input(prunesafe().args(["check", "-", "-o=json", "--crds", BINDING_CRD]), manifest).json())
+        as_shown(&run_with_input(prunesafe().args(["check", "-", "-o=json", "--crds", BINDING_CRD]), manifest).report())
     };
     assert_contains(&read("README.md"), &[&examples()[0].message]);
     for Example { rule, mistaken, fixed, message } in

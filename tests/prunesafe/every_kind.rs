@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn check(input: &str) -> Vec<Value> {
-    let report = run_with_input(prunesafe().args(["check", "-", "-o=json", "--crds", EVERY_KIND_CRDS]), input).json();
+    let report = run_with_input(prunesafe().args(["check", "-", "-o=json", "--crds", EVERY_KIND_CRDS]), input).report();
     assert_eq!(report["summary"]["errors"], json!([]));
     report["findings"].as_array().unwrap().clone()
 }

@@ -21,7 +21,7 @@ fn assert_table(folder: &str, crds: &[&str]) {
     for rows in rows.chunk_by(|a, b| a[0] == b[0]) {
         let mut check = prunesafe();
         check.args(["check", "-o=json", &format!("{folder}/{}", rows[0][0])]);
-        let report = run(check.args(crds.iter().map(|file| format!("--crds={file}")))).json();
+        let report = run(check.args(crds.iter().map(|file| format!("--crds={file}")))).report();
         assert_eq!(report["summary"]["errors"], json!([]));
         let findings = report["findings"].as_array().unwrap();
         for row in rows.iter().filter(|row| row[1] != "-") {

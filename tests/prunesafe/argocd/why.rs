@@ -6,9 +6,7 @@ use crate::differential::as_kubectl_reads;
 use crate::support::*;
 
 fn why(cluster: &Cluster, app: &App<'_>) -> Value {
-    let report = run(cluster.prunesafe().args(["why", "-n=argocd", "-o=json", "application", app.name()])).json();
-    assert_eq!(report["summary"]["errors"], json!([]));
-    report
+    run(cluster.prunesafe().args(["why", "-n=argocd", "-o=json", "application", app.name()])).report()
 }
 
 /// Gives the message and the hint of the only finding.
@@ -125,7 +123,7 @@ fn a_default_inside_a_list_under_server_side_apply() {
         app.sync_with(&["ServerSideApply=true"]).succeeded();
         let expected = format!("default-in-list {path}");
         assert_contains(&assert_cause(&cluster, &app, &expected), &["ServerSideDiff=true"]);
-        let from_git = run(cluster.prunesafe().args(["why", "-o=json", "-f"]).arg(&app.repository)).json();
+        let from_git = run(cluster.prunesafe().args(["why", "-o=json", "-f"]).arg(&app.repository)).report();
         assert_eq!(findings_as(&from_git, &["cause", "path"]), [expected]);
         app
     };
@@ -197,7 +195,8 @@ fn the_manifests_that_argo_cd_prints() {
     let argo = ArgoCd::start(&cluster);
     let api = argo.start_api();
     let causes = |app: &App<'_>| {
-        let report = run_with_input(cluster.prunesafe().args(["why", "-o=json", "-f", "-"]), api.manifests(app)).json();
+        let report =
+            run_with_input(cluster.prunesafe().args(["why", "-o=json", "-f", "-"]), api.manifests(app)).report();
         assert_eq!(report["summary"]["errors"], json!([]));
         findings_as(&report, &["kind", "cause", "path"])
     };

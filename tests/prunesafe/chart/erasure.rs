@@ -96,7 +96,7 @@ fn scan_finds_a_field_that_has_been_erased() {
 
     let scan = run(cluster.prunesafe().args(["scan", "--helm", "-n=shop", "-o=json"]));
     assert_eq!(
-        findings_as(&scan.json(), &["name", "action", "path"]),
+        findings_as(&scan.report(), &["name", "action", "path"]),
         [
             "annotation deny spec.region",
             "applied deny spec.region",

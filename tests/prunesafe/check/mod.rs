@@ -19,18 +19,18 @@ fn brief(report: &Ran) -> Vec<String> {
     let brief = |it: &Value| {
         format!("{}:{} {} {}", it["line"], it["column"], it["rule"].as_str().unwrap(), it["path"].as_str().unwrap())
     };
-    report.json()["findings"].as_array().unwrap().iter().map(brief).collect()
+    report.report()["findings"].as_array().unwrap().iter().map(brief).collect()
 }
 
 /// Each row of the table gives a case's only finding.
 pub fn assert_cases(check: fn() -> std::process::Command) {
-    let report = run(check().arg("tests/cases")).json();
+    let report = run(check().arg("tests/cases")).report();
     let table = read("tests/cases/expected.tsv");
     let rows: Vec<Vec<_>> = table.lines().skip(1).map(|row| row.split('\t').collect()).collect();
     assert_eq!((&report["summary"]["files"], &report["summary"]["withoutSchema"]), (&rows.len().into(), &json!({})));
     for row in rows {
         let [file, rule, path, hint] = row[..] else { panic!("{row:?}") };
-        let findings = run(check().arg(format!("tests/cases/{file}"))).json()["findings"].take();
+        let findings = run(check().arg(format!("tests/cases/{file}"))).report()["findings"].take();
         let found: Vec<_> = findings.as_array().unwrap().iter().map(|it| [&it["rule"], &it["path"]]).collect();
         assert_eq!(found, if rule == "-" { vec![] } else { vec![[rule, path]] }, "{file}");
         assert!(hint == "-" || findings[0]["hint"].as_str().unwrap().contains(hint), "{findings}");
@@ -192,7 +192,7 @@ fn finds_what_real_kustomize_leaves_behind() {
     write(&dir, "binding.yaml", role_binding("ClusterRoleBinding", "left", "importer", "system").to_string());
     write(&dir, "variable.yaml", role_binding("RoleBinding", "variable", "other", "$(NAMESPACE)").to_string());
     write(&dir, "kustomization.yaml", "namespace: shop\nresources: [account.yaml, binding.yaml, variable.yaml]");
-    let report = check(run(tool("kustomize").arg("build").arg(dir.path())).succeeded(), &["-o=json"]).json();
+    let report = check(run(tool("kustomize").arg("build").arg(dir.path())).succeeded(), &["-o=json"]).report();
     let findings: Vec<_> = report["findings"]
         .as_array()
         .unwrap()

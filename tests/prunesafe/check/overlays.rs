@@ -140,7 +140,7 @@ fn built(dir: &tempfile::TempDir) -> Option<Vec<Value>> {
 fn kustomize_agrees_on_which_fixes_change_more_than_their_field() {
     for (manifest, settings, is_held) in cases() {
         let dir = repository(&manifest, &settings);
-        let patch = check(&dir, &["base", "-o=json"]).json()["findings"][0]["patch"].take();
+        let patch = check(&dir, &["base", "-o=json"]).report()["findings"][0]["patch"].take();
         let mut expected = built(&dir).unwrap_or_else(|| panic!("{settings}"));
         let object = expected.iter_mut().find(|object| object["kind"] != "ConfigMap").unwrap();
         // The overlay may have built a parent that the patch adds.

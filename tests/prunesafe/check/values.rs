@@ -6,7 +6,7 @@ use super::check;
 use crate::support::*;
 
 fn words(input: &str) -> Vec<String> {
-    findings_as(&check(input, &["-o=json"]).json(), &["action", "message", "hint"])
+    findings_as(&check(input, &["-o=json"]).report(), &["action", "message", "hint"])
 }
 
 #[test]
@@ -42,8 +42,9 @@ fn what_yaml_reads_as_another_type_is_told_to_take_quotes() {
 
 #[test]
 fn a_built_in_kind_is_judged_as_go_decodes_it() {
-    let paths =
-        |container: Value| findings_as(&check(deployment("d", &container).to_string(), &["-o=json"]).json(), &["path"]);
+    let paths = |container: Value| {
+        findings_as(&check(deployment("d", &container).to_string(), &["-o=json"]).report(), &["path"])
+    };
     let limits = |memory: Value| json!({"resources": {"limits": {"memory": memory, "cpu": 0.5}}});
     for (container, expected) in [
         (limits("512MB".into()), "resources.limits.memory"),

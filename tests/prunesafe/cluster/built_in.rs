@@ -116,7 +116,7 @@ fn a_cleared_field_warns_whoever_cleared_it() {
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
-fn a_helm_install_is_refused_and_an_upgrade_warned_of() {
+fn a_helm_install_is_refused_and_so_is_an_upgrade() {
     let cluster = Cluster::with_crds(&[WIDGET_CRD]);
     let _server = Server::beside(&cluster, "");
     let lax = |action: &str, template: &str| {
@@ -131,11 +131,8 @@ fn a_helm_install_is_refused_and_an_upgrade_warned_of() {
     lax("install", &typo).failed_with(&TYPO);
     lax("install", &twice).failed_with(&["data.zone is given more than once"]);
     deploy(&cluster, "shop", &[("templates/d.yaml", &deployment("d", &json!({})))]).succeeded();
-    for (template, warning) in [(&typo, TYPO[0]), (&twice, "data.zone is given more than once")] {
-        let upgrade = lax("upgrade", template);
-        assert_contains(&upgrade.stderr, &[warning]);
-        upgrade.succeeded();
-    }
+    lax("upgrade", &typo).failed_with(&TYPO);
+    lax("upgrade", &twice).failed_with(&["data.zone is given more than once"]);
 }
 
 #[test]
@@ -144,7 +141,9 @@ fn a_rollout_makes_no_call_after_the_apply() {
     let cluster = Cluster::with_crds(&[WIDGET_CRD]);
     let _controllers = cluster.start_controllers("deployment,replicaset,serviceaccount");
     let server = Server::beside(&cluster, "registration: {failurePolicy: Fail}");
-    let calls = server.metric(&["requests_total"]);
+    // A gate is called once more for each of these.
+    let calls = || server.metric(&["requests_total"]) - server.metric(&["requests_total", "gate"]);
+    let before = calls();
 
     for (applies, image) in [(1, "shop:1"), (2, "shop:2")] {
         let mut web = deployment("web", &json!({"image": image}));
@@ -157,6 +156,6 @@ fn a_rollout_makes_no_call_after_the_apply() {
             let images = cluster.kubectl(&["get", "pods", "-o=jsonpath={.items[*].spec.containers[0].image}"]).stdout;
             images == [image; 3].join(" ") && status["updatedReplicas"] == 3 && status["replicas"] == 3
         });
-        assert_eq!(server.metric(&["requests_total"]), calls + applies);
+        assert_eq!(calls(), before + applies);
     }
 }

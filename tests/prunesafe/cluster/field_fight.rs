@@ -92,3 +92,43 @@ fn patch_mode_never_makes_a_write_invalid_and_leaves_an_annotation_cleared() {
     patch(json!({"metadata": {"annotations": {"restart": null}}})).warned(&["removes metadata.annotations.restart"]);
     patch(json!({"spec": {"lit": null}})).warned(&["changes spec.lit", "the CRD's default then takes its place"]);
 }
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn a_configured_deployer_counts_in_every_rule_and_command() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let config = format!("rules: {{reserved-label: {{mode: off, deployers: {{managers: [{OPERATOR}]}}}}}}");
+    let server = Server::beside(&cluster, "");
+    let manifest = widget("v1", "w", json!({"size": "l", "regoin": "eu"}));
+    cluster.create(&applied(widget("v1", "w", json!({"size": "l"})))).accepted();
+    let resize = || {
+        cluster.send(
+            OPERATOR,
+            "PATCH",
+            &format!("{}?dryRun=All", Cluster::path_of(&manifest)),
+            json!({"spec": {"size": "s"}}).to_string(),
+        )
+    };
+    resize().warned(&["changes spec.size"]);
+    server.reconfigure(&config);
+    resize().untouched();
+    drop(server);
+
+    // Its server-side apply outdates the annotation.
+    cluster.kubectl_with(&["apply", "--validate=false"], &manifest).succeeded();
+    let config = write(&cluster.dir, "config.yaml", config);
+    let scan = |flags: &[&str]| {
+        findings_as(&run(cluster.prunesafe().args(["scan", "-o=json"]).args(flags)).report(), &["path"])
+    };
+    let configured = ["--config", config.to_str().unwrap()];
+    let mut round = 0;
+    eventually("the apply is later by the API server's clock", || {
+        round += 1;
+        cluster.apply(OPERATOR, &widget("v1", "w", json!({"extra": {"round": round}}))).accepted();
+        scan(&configured).is_empty()
+    });
+    assert_eq!(scan(&[]), ["spec.regoin"]);
+    let why = |flags: &[&str]| run(cluster.prunesafe().args(["why", "widget/w"]).args(flags)).stdout;
+    assert_contains(&why(&[]), &["Did you mean spec.region?"]);
+    assert_contains(&why(&configured), &["give it with -f"]);
+}

@@ -31,7 +31,7 @@ fn check_shows_no_fused_value_in_any_format() {
         let check = |format| {
             run_with_input(prunesafe().args(["check", "-", "--crds", WIDGET_CRD, "-o", format]), manifest("w", spec))
         };
-        assert_eq!(check("json").json()["findings"][0]["path"], path, "{spec}");
+        assert_eq!(check("json").report()["findings"][0]["path"], path, "{spec}");
         for report in ["text", "json", "sarif", "junit", "github"].map(check) {
             assert!(report.code == Some(1) && !report.stdout.contains("hunter2"), "{spec}: {report:?}");
         }
@@ -44,7 +44,7 @@ fn json_reports_escape_controls_and_bidi_marks() {
     let input =
         widget("v1", name, json!({name: 1})).to_string().replace('\u{7f}', r"\u007f").replace('\u{9b}', r"\u009b");
     let check = |format| run_with_input(prunesafe().args(["check", "-", "--crds", WIDGET_CRD, "-o", format]), &input);
-    assert_eq!(check("json").json()["findings"][0]["name"], name);
+    assert_eq!(check("json").report()["findings"][0]["name"], name);
     for report in ["json", "sarif"].map(check) {
         assert!(report.stdout.is_ascii() && !report.stdout.contains('\u{7f}'), "{report:?}");
     }

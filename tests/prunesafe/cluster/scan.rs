@@ -50,7 +50,7 @@ fn finds_planted_problems_changes_nothing_and_goes_on_where_it_may_not_read() {
     });
     let all = scan(NOBODY, &["-o=json"]);
     assert_eq!(
-        findings(&all.json()),
+        findings(&all.report()),
         [
             "reserved-label patch on-the-second-page metadata.labels.app.kubernetes.io/instance",
             "rbac-subject warn left-behind subjects[0].namespace",
@@ -68,7 +68,7 @@ fn finds_planted_problems_changes_nothing_and_goes_on_where_it_may_not_read() {
     let checked = run(prunesafe()
         .args(["check", "--cluster", "-o=json", "examples/manifests"])
         .env("KUBECONFIG", cluster.kubeconfig()));
-    assert_eq!(findings(&checked.json()), ["unknown-field deny vault-binding spec.serviceInstanceNamespace"]);
+    assert_eq!(findings(&checked.report()), ["unknown-field deny vault-binding spec.serviceInstanceNamespace"]);
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn warns_of_terraforms_objects_in_a_group_that_is_to_be_intercepted() {
     let scan = |config: &str| {
         let mut scan = prunesafe();
         scan.args(["scan", "-o=json", "--config"]).arg(write(&cluster.dir, "config.yaml", config));
-        run(scan.env("KUBECONFIG", cluster.kubeconfig())).json()
+        run(scan.env("KUBECONFIG", cluster.kubeconfig())).report()
     };
     assert_eq!(findings(&scan("intercept: {groups: [example.org]}")), [""; 0]);
     let report = scan("intercept: {groups: [example.com]}");
@@ -97,7 +97,10 @@ fn says_what_new_crds_would_break() {
     cluster.kubectl(&["apply", "-n=default", "-f", &file("widget")]).succeeded();
     cluster.create(&widget("v1", "plain", json!({"region": "us", "tier": "gold"}))).accepted();
     let messages = |file: &str| {
-        findings_as(&run(cluster.prunesafe().args(["scan", "-o=json", "--crds", file])).json(), &["action", "message"])
+        findings_as(
+            &run(cluster.prunesafe().args(["scan", "-o=json", "--crds", file])).report(),
+            &["action", "message"],
+        )
     };
 
     assert_eq!(messages(&file("old")), [""; 0]);
@@ -173,7 +176,7 @@ fn selects_as_kubectl_does_finds_fights_and_fails_without_rights() {
         (&["-n=shop", "-n=default", "-n=shop"], &[replicas, typo]),
         (&["-l", "team in (a, b)"], &[typo]),
     ] {
-        let mut found = findings(&scan(&[flags, &["-o=json"]].concat()).json());
+        let mut found = findings(&scan(&[flags, &["-o=json"]].concat()).report());
         found.sort_by_key(|finding| expected.iter().position(|it| it == finding));
         assert_eq!(found, expected, "{flags:?}");
     }
@@ -207,7 +210,7 @@ fn check_judges_built_in_kinds_by_the_clusters_schemas_and_the_docs_command_save
     let policy = object("admissionregistration.k8s.io/v1", "MutatingAdmissionPolicy", "m", json!({}));
     let check = |flags: &[&str], input: String| {
         findings_as(
-            &run_with_input(cluster.prunesafe().args(["check", "-", "-o=json"]).args(flags), input).json(),
+            &run_with_input(cluster.prunesafe().args(["check", "-", "-o=json"]).args(flags), input).report(),
             &["name"],
         )
     };

@@ -6,7 +6,7 @@ use super::helm::deploy;
 use crate::support::*;
 
 fn causes(ran: &Ran) -> Vec<String> {
-    findings_as(&ran.json(), &["cause", "path"])
+    findings_as(&ran.report(), &["cause", "path"])
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::{assert_denies, denial};
 use crate::support::*;
 
 fn lost_and_written(server: &Server) -> [u64; 2] {
-    ["lost", "written"].map(|fate| server.metric(&["audit_records", fate]))
+    ["lost", "written"].map(|fate| server.metric(&[&format!("audit_records_{fate}_total")]))
 }
 
 #[test]

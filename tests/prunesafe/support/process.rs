@@ -67,6 +67,16 @@ impl Ran {
     pub fn json(&self) -> serde_json::Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
     }
+
+    /// The JSON report of a command that has done its whole job, and whose exit code agrees with its findings.
+    #[track_caller]
+    pub fn report(&self) -> serde_json::Value {
+        let report = self.json();
+        assert_eq!(report["summary"]["errors"], serde_json::json!([]), "{self:?}");
+        let is_denied = report["findings"].as_array().unwrap().iter().any(|finding| finding["action"] == "deny");
+        assert_eq!(self.code, Some(is_denied.into()), "{self:?}");
+        report
+    }
 }
 
 pub fn run(command: &mut Command) -> Ran {

@@ -118,9 +118,18 @@ impl Server {
     }
 }
 
-/// The sum of the series whose lines have all the parts.
+/// The sum of a metric's series that have these label values. The first part is its name, without the prefix.
 pub fn metric_at(admin: &str, parts: &[&str]) -> u64 {
+    // A series that has not counted anything is absent, so only the manual can tell it from a misspelt one.
+    let (name, values) = (format!("prunesafe_{}", parts[0]), &parts[1..]);
+    let manual = read("docs/operations.md");
+    let row = manual.lines().find(|row| row.starts_with(&format!("| `{name}`"))).expect(&name);
+    for value in values {
+        let is_rule = read("docs/rules.md").contains(&format!("\n## {value}\n"));
+        assert!(is_rule || row.contains(&format!("`{value}`")), "{name} has no label value {value}");
+    }
     let text = https().build().unwrap().get(format!("http://{admin}/metrics")).send().unwrap().text().unwrap();
-    let series = text.lines().filter(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)));
+    let has_values = |line: &&str| values.iter().all(|value| line.contains(&format!("\"{value}\"")));
+    let series = text.lines().filter(|line| line.split(['{', ' ']).next() == Some(&name)).filter(has_values);
     series.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
 }
