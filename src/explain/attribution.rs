@@ -24,7 +24,7 @@ pub(super) fn explain<'a>(resource: &Resource<'a>, subject: &Subject<'_>, manife
     };
     let Some(object) = resource.live.or(would_store) else { return explanations };
     let in_dry_run = would_store.map(|object| differences(resource.schema, manifest, object));
-    let inquiry = Inquiry {
+    let comparison = Comparison {
         resource,
         subject,
         object,
@@ -32,15 +32,15 @@ pub(super) fn explain<'a>(resource: &Resource<'a>, subject: &Subject<'_>, manife
         recorded: resource.live.and_then(|live| applied::recorded_manifest(live, resource.gvk, resource.deployers)),
         in_dry_run,
     };
-    explanations.extend(inquiry.left_behind(manifest));
+    explanations.extend(comparison.left_behind(manifest));
     for difference in differences(resource.schema, manifest, object) {
         let explanation = match difference.change {
-            _ if inquiry.is_ignored(&difference) => None,
+            _ if comparison.is_ignored(&difference) => None,
             Change::Missing if resource.has_placeholder && may_be_nothing(difference.declared.text()) => None,
-            Change::Missing => inquiry.missing(&difference),
-            Change::Changed => inquiry.changed(&difference),
-            Change::Reordered | Change::AddedItem => inquiry.rearranged(&difference),
-            Change::AddedField => inquiry.added_field(&difference),
+            Change::Missing => comparison.missing(&difference),
+            Change::Changed => comparison.changed(&difference),
+            Change::Reordered | Change::AddedItem => comparison.rearranged(&difference),
+            Change::AddedField => comparison.added_field(&difference),
         };
         // Argo CD's settings can ignore more than we see. A lost field is worth telling all the same.
         if let Some(explanation) = explanation
@@ -87,7 +87,7 @@ impl Resource<'_> {
 }
 
 /// The evidence about the differences of one object.
-pub(super) struct Inquiry<'a> {
+pub(super) struct Comparison<'a> {
     pub resource: &'a Resource<'a>,
     pub subject: &'a Subject<'a>,
     /// The live object, or the result of the dry run if there is none.
@@ -98,7 +98,7 @@ pub(super) struct Inquiry<'a> {
     in_dry_run: Option<Vec<Difference<'a>>>,
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> Comparison<'a> {
     fn is_ignored(&self, difference: &Difference<'_>) -> bool {
         let Some(listing) = self.resource.listings.first() else { return false };
         let is_reported_as_shared_object = self.resource.listings.len() > 1 && is_tracking_mark(&difference.path);

@@ -1,6 +1,6 @@
 //! Finds out why the live object lacks a field of its manifest.
 
-use super::attribution::{Inquiry, manager_and_time, not_applied, unexplained};
+use super::attribution::{Comparison, manager_and_time, not_applied, unexplained};
 use super::{Cause, Explanation};
 use crate::json::{Path, Step};
 use crate::rules::field_fight;
@@ -29,7 +29,7 @@ enum Loss<'a> {
     Unexplained,
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> Comparison<'a> {
     /// Explains a missing field. `None` if it is no loss.
     pub(super) fn missing(&self, difference: &Difference<'_>) -> Option<Explanation> {
         let path = &difference.path;

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::reserved_label::was_removed_by_us;
-use super::{Case, Descriptor, Installed, Interest, Mode, Problem, Rule, Subject, Write};
+use super::{Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Subject, Write};
 use crate::json::{Json, Path, Step};
 use crate::schema::{Difference, Node, builtin, missing_fields};
 
@@ -19,14 +19,14 @@ pub const RULE: Descriptor = Descriptor::new::<ClearedField>(
 struct ClearedField {}
 
 impl Rule for ClearedField {
-    fn on_write(&self, case: &Case<'_>, _: &Write<'_>) -> Vec<Problem> {
-        let subject = case.subject;
-        let (Some(manifest), Some(schema)) = (subject.new_manifest(), case.schema()) else { return Vec::new() };
+    fn on_write(&self, context: &Context<'_>, _: &Write<'_>) -> Vec<Problem> {
+        let subject = context.subject;
+        let (Some(manifest), Some(schema)) = (subject.new_manifest(), context.schema()) else { return Vec::new() };
         let mut fields = cleared(subject, schema, manifest);
         // What this cluster does not know at all is for unknown-field to report.
         if !fields.is_empty()
             && builtin::is_group(subject.gvk.group)
-            && let Some(current) = case.builtin_schema(subject.gvk)
+            && let Some(current) = context.builtin_schema(subject.gvk)
         {
             fields = cleared(subject, &current.root, manifest);
         }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Write};
+use super::{Context, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Write};
 use crate::json::{Json, Path, Step};
 use crate::manifest::duplicate_keys;
 use crate::schema::Node;
@@ -24,21 +24,21 @@ const MAX_REPEATED_ITEMS: usize = 1000;
 struct DuplicateKey {}
 
 impl Rule for DuplicateKey {
-    fn on_manifest(&self, case: &Case<'_>) -> Vec<Problem> {
-        let subject = case.subject;
+    fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
+        let subject = context.subject;
         if !subject.overwritten.is_empty() {
             return vec![missing_separator(subject)];
         }
         let mut problems = repeated_keys(subject);
-        if let Some(schema) = case.schema() {
+        if let Some(schema) = context.schema() {
             repeated_items(schema, subject.object, &mut Path::default(), &mut problems);
         }
         problems
     }
 
-    fn on_write(&self, case: &Case<'_>, _: &Write<'_>) -> Vec<Problem> {
+    fn on_write(&self, context: &Context<'_>, _: &Write<'_>) -> Vec<Problem> {
         let mut problems = Vec::new();
-        if let (Some(manifest), Some(schema)) = (case.subject.new_manifest(), case.schema()) {
+        if let (Some(manifest), Some(schema)) = (context.subject.new_manifest(), context.schema()) {
             repeated_items(schema, manifest, &mut Path::default(), &mut problems);
         }
         problems

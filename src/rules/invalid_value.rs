@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Case, Descriptor, Form, Mode, Origin, Problem, Rule, Subject};
+use super::{Context, Descriptor, Form, Mode, Origin, Problem, Rule, Subject};
 use crate::json::Json;
 use crate::schema::builtin;
 use crate::schema::values::{Demand, Violation};
@@ -18,13 +18,13 @@ pub const RULE: Descriptor =
 struct InvalidValue {}
 
 impl Rule for InvalidValue {
-    fn on_manifest(&self, case: &Case<'_>) -> Vec<Problem> {
-        let subject = case.subject;
+    fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
+        let subject = context.subject;
         // Helm shows the API server's own refusal.
         if !matches!(subject.origin, Origin::File) {
             return Vec::new();
         }
-        let rules = match case.crd {
+        let rules = match context.crd {
             Some(crd) => crd.version(subject.gvk.version).and_then(|version| version.values.as_deref()),
             None => builtin::find(subject.gvk).map(builtin::Builtin::values),
         };

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule};
+use super::{Context, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule};
 use crate::json::Path;
 
 pub const RULE: Descriptor = Descriptor::new::<KindCollision>(
@@ -17,8 +17,8 @@ pub const RULE: Descriptor = Descriptor::new::<KindCollision>(
 struct KindCollision {}
 
 impl Rule for KindCollision {
-    fn on_any(&self, case: &Case<'_>) -> Vec<Problem> {
-        let subject = case.subject;
+    fn on_any(&self, context: &Context<'_>) -> Vec<Problem> {
+        let subject = context.subject;
         if subject.gvk.kind != "Namespace"
             || subject.gvk.group.is_empty()
             || subject.name.is_empty()

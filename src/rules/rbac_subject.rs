@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Case, Descriptor, Form, Installed, Interest, Mode, Operations, Origin, Problem, Rule, Subject, managed_fields,
+    Context, Descriptor, Form, Installed, Interest, Mode, Operations, Origin, Problem, Rule, Subject, managed_fields,
 };
 use crate::json::{Json, Path, patch};
 use crate::text::{is_dns_label, shortened};
@@ -31,8 +31,8 @@ const MAX_NAMED_HOMES: usize = 3;
 struct RbacSubject {}
 
 impl Rule for RbacSubject {
-    fn on_any(&self, case: &Case<'_>) -> Vec<Problem> {
-        let subject = case.subject;
+    fn on_any(&self, context: &Context<'_>) -> Vec<Problem> {
+        let subject = context.subject;
         if !is_binding(subject) {
             return Vec::new();
         }
@@ -47,7 +47,8 @@ impl Rule for RbacSubject {
             if !is_core_account(account) {
                 continue;
             }
-            if let Some(problem) = renamed_account(case, index, account).or_else(|| judge_account(case, index, account))
+            if let Some(problem) =
+                renamed_account(context, index, account).or_else(|| judge_account(context, index, account))
                 && !kustomize_may_mend(&problem, subject)
             {
                 problems.push(problem.advisory_if(must_exist || kept_subjects.contains(account)));
@@ -118,18 +119,18 @@ fn kustomize_may_mend(problem: &Problem, binding: &Subject<'_>) -> bool {
 }
 
 /// Finds the mistake in the namespace of one ServiceAccount subject.
-fn judge_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Problem> {
+fn judge_account(context: &Context<'_>, index: usize, account: &Json<'_>) -> Option<Problem> {
     let (name, namespace) = (account["name"].text(), account["namespace"].text());
     // In a RoleBinding, no namespace means the binding's own.
-    if namespace.is_empty() && case.subject.gvk.kind == "RoleBinding" {
+    if namespace.is_empty() && context.subject.gvk.kind == "RoleBinding" {
         return None;
     }
-    if matches!(case.subject.origin, Origin::File) && namespace.contains("${") {
+    if matches!(context.subject.origin, Origin::File) && namespace.contains("${") {
         return Some(unsubstituted(index, namespace));
     }
     let can_exist = is_dns_label(namespace);
     // Every namespace has a `default`, so where else it is says nothing.
-    let homes = if name == "default" { Ok(Vec::new()) } else { case.lookup.service_account_homes(name, namespace) };
+    let homes = if name == "default" { Ok(Vec::new()) } else { context.lookup.service_account_homes(name, namespace) };
     let homes = if can_exist { homes.ok()? } else { homes.unwrap_or_default() };
     let shown = shortened(namespace, 80);
     let cause = if namespace.is_empty() {
@@ -140,7 +141,7 @@ fn judge_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Pr
         return None;
     } else if !homes.is_empty() {
         format!("is \"{shown}\", which has no ServiceAccount \"{name}\"")
-    } else if !case.lookup.has_namespace(namespace).ok()? {
+    } else if !context.lookup.has_namespace(namespace).ok()? {
         format!("is \"{shown}\", which does not exist")
     } else {
         return None;
@@ -186,20 +187,20 @@ fn unsubstituted(index: usize, namespace: &str) -> Problem {
 
 /// Finds a subject that kustomize's `namePrefix` or `nameSuffix` has left behind, having renamed the binding
 /// and the ServiceAccount.
-fn renamed_account(case: &Case<'_>, index: usize, account: &Json<'_>) -> Option<Problem> {
-    let (binding, name) = (case.subject, account["name"].text());
+fn renamed_account(context: &Context<'_>, index: usize, account: &Json<'_>) -> Option<Problem> {
+    let (binding, name) = (context.subject, account["name"].text());
     let namespace = if account["namespace"].is_empty() { binding.namespace } else { account["namespace"].text() };
     // A namespace that can never exist is the graver mistake.
     if name == "default"
         || !namespace.is_empty() && !is_dns_label(namespace)
-        || !case.lookup.service_account_homes(name, namespace).ok()?.is_empty()
+        || !context.lookup.service_account_homes(name, namespace).ok()?.is_empty()
     {
         return None;
     }
     let subjects = binding.object["subjects"].items();
     let renamed = possible_new_names(name, binding.name).into_iter().find(|renamed| {
         subjects.iter().all(|subject| subject["name"].text() != renamed)
-            && case.lookup.service_account_homes(renamed, namespace).is_ok_and(|homes| !homes.is_empty())
+            && context.lookup.service_account_homes(renamed, namespace).is_ok_and(|homes| !homes.is_empty())
     })?;
 
     let path = Path::of(&["subjects"]).index(index).key("name");

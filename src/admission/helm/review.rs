@@ -8,7 +8,7 @@ use crate::json::Path;
 use crate::manifest::{self, Budget};
 use crate::rules::helm::ReleaseId;
 use crate::rules::{
-    Action, Bundle, Finding, Gravity, Lookup, Origin, Outcome, Pipeline, Placement, Policy, Problem, Subject,
+    Action, Bundle, Finding, Lookup, Origin, Outcome, Pipeline, Placement, Policy, Problem, Severity, Subject,
     UNKNOWN_FIELD, Write, accept,
 };
 use crate::schema::builtin;
@@ -44,17 +44,17 @@ impl Review<'_> {
     /// For an upgrade, it also judges what Helm would do to the release's installed CRDs.
     pub fn findings(&self, is_upgrade: bool) -> Vec<Finding> {
         let mut progress = Progress::default();
-        let (reason, gravity) = match self.judge(is_upgrade, &mut progress) {
+        let (reason, severity) = match self.judge(is_upgrade, &mut progress) {
             Ok(()) => return progress.findings,
-            Err(Unfinished::OutOfTime) => ("the webhook's time ran out".into(), Gravity::Undecided),
-            Err(Unfinished::OverBudget) => ("its YAML takes too much memory to parse".into(), Gravity::Deniable),
-            Err(Unfinished::Undecodable(reason @ Undecodable::TooLarge)) => (reason.to_string(), Gravity::Deniable),
+            Err(Unfinished::OutOfTime) => ("the webhook's time ran out".into(), Severity::Undecided),
+            Err(Unfinished::OverBudget) => ("its YAML takes too much memory to parse".into(), Severity::Deniable),
+            Err(Unfinished::Undecodable(reason @ Undecodable::TooLarge)) => (reason.to_string(), Severity::Deniable),
             // Helm has not written it, or has a new format.
-            Err(Unfinished::Undecodable(reason)) => (reason.to_string(), Gravity::Advisory),
+            Err(Unfinished::Undecodable(reason)) => (reason.to_string(), Severity::Advisory),
         };
         progress
             .findings
-            .extend(self.unchecked(format!("the Helm release was not checked, because {reason}."), gravity));
+            .extend(self.unchecked(format!("the Helm release was not checked, because {reason}."), severity));
         progress.findings
     }
 
@@ -122,7 +122,7 @@ impl Review<'_> {
         let Some((document, trees)) = parsed else {
             progress.has_unreadable_document = true;
             let message = "a manifest in the Helm release was not checked, because it cannot be read.";
-            return Ok(Vec::from_iter(self.unchecked(message.into(), Gravity::Advisory)));
+            return Ok(Vec::from_iter(self.unchecked(message.into(), Severity::Advisory)));
         };
         let mut all = Vec::new();
         for object in trees.iter().flat_map(manifest::objects) {
@@ -150,10 +150,10 @@ impl Review<'_> {
     }
 
     /// The finding for a release, or a part of one, that could not be judged.
-    fn unchecked(&self, message: String, gravity: Gravity) -> Option<Finding> {
+    fn unchecked(&self, message: String, severity: Severity) -> Option<Finding> {
         let hint = "Run `helm template` through `prunesafe check -` instead.";
         let acceptance = Some(accept::from_label(self.label(accept::ACCEPT)));
-        let problem = Problem { gravity, acceptance, ..Problem::new(&Path::of(&["data", "release"]), message, hint) };
+        let problem = Problem { severity, acceptance, ..Problem::new(&Path::of(&["data", "release"]), message, hint) };
         self.policy.finding(UNKNOWN_FIELD, self.secret, problem)
     }
 

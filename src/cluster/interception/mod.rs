@@ -26,24 +26,24 @@ const MAX_WRITES: usize = 10;
 
 /// The groups whose CRDs are to be open, once the registration guards them. `None` while this
 /// replica does not write the registration, and so must not touch any CRD.
-pub type Mandate = Option<Vec<String>>;
+pub type GroupsToOpen = Option<Vec<String>>;
 
-/// Keeps the CRDs as the mandate says. It never returns.
+/// Keeps the CRDs as `groups_to_open` says. It never returns.
 pub async fn maintain(
     cluster: Arc<Cluster>,
     installation: Option<Installation>,
-    mut mandate: watch::Receiver<Mandate>,
+    mut groups_to_open: watch::Receiver<GroupsToOpen>,
 ) {
     let mut failures = Failures::new("interception", &cluster.state);
     // Whether any group was intercepted when the grants were last given their owners.
     let mut grants_settled_for = None;
     loop {
-        _ = tokio::time::timeout(failures.pause_or(INTERVAL), mandate.changed()).await;
-        let Some(groups) = mandate.borrow_and_update().clone() else { continue };
+        _ = tokio::time::timeout(failures.pause_or(INTERVAL), groups_to_open.changed()).await;
+        let Some(groups) = groups_to_open.borrow_and_update().clone() else { continue };
         sleep(SETTLING).await;
 
         let mut outcome = Ok(());
-        // The emergency switch empties the mandate, but an uninstall still runs the Job.
+        // The emergency switch empties that list, but an uninstall still runs the Job.
         let is_intercepting = !cluster.state.config.load().intercepted_groups.is_empty();
         if let Some(installation) = &installation
             && grants_settled_for != Some(is_intercepting)
@@ -53,7 +53,7 @@ pub async fn maintain(
         }
         let catalog = cluster.schemas.catalog.load_full();
         for (crd, open) in due(&catalog, &groups) {
-            if mandate.borrow().as_ref() != Some(&groups) {
+            if groups_to_open.borrow().as_ref() != Some(&groups) {
                 break;
             }
             outcome = outcome.and(set(&cluster.api, crd, open).await);

@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::interception::{self, Mandate};
+use super::interception::{self, GroupsToOpen};
 use super::lease::Election;
 use super::retry::Failures;
 use super::{Cluster, Installation};
@@ -104,11 +104,14 @@ impl Registration {
 
     /// Runs until `stop`, then hands over to another replica or, outside a cluster, cleans up.
     pub async fn maintain(mut self, stop: CancellationToken) -> anyhow::Result<()> {
-        let mandate = watch::Sender::new(None);
-        let intercepting =
-            interception::maintain(self.cluster.clone(), self.endpoint.installation().cloned(), mandate.subscribe());
+        let groups_to_open = watch::Sender::new(None);
+        let intercepting = interception::maintain(
+            self.cluster.clone(),
+            self.endpoint.installation().cloned(),
+            groups_to_open.subscribe(),
+        );
         let intercepting = self.state.tasks.spawn("interception", stop.clone().run_until_cancelled_owned(intercepting));
-        stop.run_until_cancelled(self.keep_reconciling(&mandate)).await;
+        stop.run_until_cancelled(self.keep_reconciling(&groups_to_open)).await;
         _ = intercepting.await;
 
         let Some(election) = &self.election else { return self.clean_up().await };
@@ -117,14 +120,14 @@ impl Registration {
         Ok(())
     }
 
-    async fn keep_reconciling(&mut self, mandate: &watch::Sender<Mandate>) {
+    async fn keep_reconciling(&mut self, groups_to_open: &watch::Sender<GroupsToOpen>) {
         let changes = PHASES.map(|phase| self.cluster.api.changes(&Configuration::object(phase, &self.name)));
         let mut changes = futures_util::stream::select_all(changes).ready_chunks(64);
         let mut failures = Failures::new("registration", &self.state);
         loop {
             let config = self.state.config.load_full();
             let pause = failures.note(self.reconcile(&config).await);
-            mandate.send_replace(if pause.is_none() || !self.is_leader {
+            groups_to_open.send_replace(if pause.is_none() || !self.is_leader {
                 None
             } else if self.is_off {
                 Some(Vec::new())

@@ -3,7 +3,7 @@
 use super::usage::{Usage, visit_stored};
 use crate::json::Path;
 use crate::rules::helm::{RESOURCE_POLICY, ReleaseId, is_kept};
-use crate::rules::{Gravity, Lookup, Problem, View};
+use crate::rules::{Lookup, Problem, Severity, View};
 use crate::schema::Crd;
 
 /// The problem of deleting the CRD. Objects of its own Helm release do not count: an uninstall deletes the CRD before
@@ -35,13 +35,13 @@ fn judge(crd: &Crd, leaving: Option<ReleaseId<'_>>, lookup: &dyn Lookup, cause: 
             lost.add(object);
         }
     });
-    let (message, gravity) = match shortfall {
+    let (message, severity) = match shortfall {
         None if lost.is_empty() => return None,
-        None => (format!("{cause} would delete {lost}."), Gravity::Deniable),
-        Some(_) if !lost.is_empty() => (format!("{cause} would delete at least {lost}."), Gravity::Deniable),
+        None => (format!("{cause} would delete {lost}."), Severity::Deniable),
+        Some(_) if !lost.is_empty() => (format!("{cause} would delete at least {lost}."), Severity::Deniable),
         Some(shortfall) => {
-            (format!("{cause} would delete any objects that it has. {}", shortfall.caveat), shortfall.gravity)
+            (format!("{cause} would delete any objects that it has. {}", shortfall.caveat), shortfall.severity)
         }
     };
-    Some(Problem { gravity, ..Problem::new(&Path::default(), message, hint) })
+    Some(Problem { severity, ..Problem::new(&Path::default(), message, hint) })
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::usage::{self, Shortfall, Usage, visit_stored};
 use crate::json::{Json, Path};
 use crate::rules::helm::{self, ReleaseId};
-use crate::rules::{Gravity, Lookup, Problem, View, Writers, is_left_by_typed_client, managed_fields};
+use crate::rules::{Lookup, Problem, Severity, View, Writers, is_left_by_typed_client, managed_fields};
 use crate::schema::{Crd, Node, dropped_by, only_in};
 
 const HINT: &str =
@@ -81,12 +81,12 @@ impl<'a> DroppedFields<'a> {
             if let Some(Shortfall { caveat, .. }) = shortfall {
                 message = format!("{message} {caveat}");
             }
-            problems.push(problem(path.clone(), message, Gravity::Deniable));
+            problems.push(problem(path.clone(), message, Severity::Deniable));
         }
-        if let Some(Shortfall { caveat, gravity }) = shortfall {
+        if let Some(Shortfall { caveat, severity }) = shortfall {
             for path in self.in_schema.iter().map(ToString::to_string).filter(|path| !self.in_use.contains_key(path)) {
                 let message = format!("this update removes {path}, which stored objects may use. {caveat}");
-                problems.push(problem(path, message, *gravity));
+                problems.push(problem(path, message, *severity));
             }
         }
         problems
@@ -94,7 +94,7 @@ impl<'a> DroppedFields<'a> {
 }
 
 /// The status is no ground for a refusal: nobody applies it, and its operator works it out again.
-fn problem(path: String, message: String, gravity: Gravity) -> Problem {
+fn problem(path: String, message: String, severity: Severity) -> Problem {
     let is_status = path.split('.').next() == Some("status");
-    Problem { path, gravity, ..Problem::new(&Path::default(), message, HINT) }.advisory_if(is_status)
+    Problem { path, severity, ..Problem::new(&Path::default(), message, HINT) }.advisory_if(is_status)
 }

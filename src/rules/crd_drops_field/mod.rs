@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use super::accept::ACCEPT;
 use super::helm::{self, ReleaseId};
-use super::{Case, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule, Write};
+use super::{Context, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule, Write};
 use crate::schema::{Crd, Detail};
 use deletion::problem_of_deletion;
 pub use deletion::problem_of_leaving_chart;
@@ -34,8 +34,8 @@ const GARBAGE_COLLECTORS: [&str; 2] =
 struct CrdDropsField {}
 
 impl Rule for CrdDropsField {
-    fn on_write(&self, case: &Case<'_>, write: &Write<'_>) -> Vec<Problem> {
-        let subject = case.subject;
+    fn on_write(&self, context: &Context<'_>, write: &Write<'_>) -> Vec<Problem> {
+        let subject = context.subject;
         let Some(old) = write.old else { return Vec::new() };
         if !subject.gvk.is_crd() || old["spec"] == subject.object["spec"] {
             return Vec::new();
@@ -44,7 +44,7 @@ impl Rule for CrdDropsField {
             return Vec::new();
         };
         let release = if helm::is_manager(write.field_manager) { ReleaseId::of(subject.object) } else { None };
-        let mut problems = problems_of_update(&old, &new, release, case.deployers, case.lookup);
+        let mut problems = problems_of_update(&old, &new, release, context.deployers, context.lookup);
         // Flux and OLM replace a CRD with its vendor's, which lacks the annotation.
         for problem in &mut problems {
             problem.acceptance = old.annotations[ACCEPT].as_str().map(String::from);
@@ -52,8 +52,8 @@ impl Rule for CrdDropsField {
         problems
     }
 
-    fn on_deletion(&self, case: &Case<'_>) -> Vec<Problem> {
-        let subject = case.subject;
+    fn on_deletion(&self, context: &Context<'_>) -> Vec<Problem> {
+        let subject = context.subject;
         if !subject.gvk.is_crd() || subject.is_deleting_or_restored() {
             return Vec::new();
         }
@@ -61,7 +61,7 @@ impl Rule for CrdDropsField {
         // Its owner has been deleted already, and may be waiting with a finalizer.
         let is_collected =
             subject.has_owner() && subject.write().is_some_and(|write| GARBAGE_COLLECTORS.contains(&write.user));
-        Vec::from_iter(problem_of_deletion(&crd, case.lookup).map(|problem| problem.advisory_if(is_collected)))
+        Vec::from_iter(problem_of_deletion(&crd, context.lookup).map(|problem| problem.advisory_if(is_collected)))
     }
 
     fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {

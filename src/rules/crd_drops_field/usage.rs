@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::json::Json;
-use crate::rules::{Gravity, Lookup, Unavailable, View};
+use crate::rules::{Lookup, Severity, Unavailable, View};
 use crate::schema::Crd;
 use crate::text::counted;
 
@@ -53,12 +53,12 @@ pub struct Shortfall {
     /// The sentence that says so.
     pub caveat: String,
     /// Of what the others may use.
-    pub gravity: Gravity,
+    pub severity: Severity,
 }
 
 impl Shortfall {
     pub fn lasting(caveat: &str) -> Self {
-        Self { caveat: caveat.into(), gravity: Gravity::Advisory }
+        Self { caveat: caveat.into(), severity: Severity::Advisory }
     }
 }
 
@@ -80,9 +80,9 @@ pub fn visit_stored(crd: &Crd, view: View, lookup: &dyn Lookup, visit: &mut dyn 
     Some(match reason {
         Unavailable::Passing(_) if seen > 0 && view == View::Whole => Shortfall {
             caveat: format!("{caveat} If there are too many, `prunesafe scan --crds` looks at them all."),
-            gravity: Gravity::Undecided,
+            severity: Severity::Undecided,
         },
-        Unavailable::Passing(_) => Shortfall { caveat, gravity: Gravity::Undecided },
+        Unavailable::Passing(_) => Shortfall { caveat, severity: Severity::Undecided },
         _ => Shortfall::lasting(&caveat),
     })
 }

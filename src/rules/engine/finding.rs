@@ -26,8 +26,8 @@ pub struct Problem {
     /// The fix, for the author to apply to the manifest.
     pub patch: Vec<PatchOperation>,
     pub repair: Option<Repair>,
-    pub gravity: Gravity,
-    pub basis: Basis,
+    pub severity: Severity,
+    pub confidence: Confidence,
     /// What else is found below this path only follows from it, as when a map stands for a list.
     pub explains_fields_below: bool,
     /// The object's `prunesafe.dev/accept`, where the subject does not show its annotations.
@@ -36,7 +36,7 @@ pub struct Problem {
 
 /// What a problem rests on, which decides whether the cached CRD is checked against the cluster's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Basis {
+pub enum Confidence {
     /// The request shows it, so it needs no second opinion.
     Observed,
     /// Only the schema says so. If the cluster cannot be asked, the cached one decides.
@@ -47,7 +47,7 @@ pub enum Basis {
 
 /// How far a problem may be acted on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Gravity {
+pub enum Severity {
     /// Old, or not certain: never denied.
     Advisory,
     /// Denied in `deny` mode.
@@ -88,15 +88,15 @@ impl Problem {
             hint: hint.into(),
             patch: Vec::new(),
             repair: None,
-            gravity: Gravity::Deniable,
-            basis: Basis::Observed,
+            severity: Severity::Deniable,
+            confidence: Confidence::Observed,
             explains_fields_below: false,
             acceptance: None,
         }
     }
 
-    pub fn resting_on(self, basis: Basis) -> Self {
-        Self { basis, ..self }
+    pub fn with_confidence(self, confidence: Confidence) -> Self {
+        Self { confidence, ..self }
     }
 
     pub fn advisory(self) -> Self {
@@ -104,7 +104,7 @@ impl Problem {
     }
 
     pub fn advisory_if(self, condition: bool) -> Self {
-        Self { gravity: if condition { Gravity::Advisory } else { self.gravity }, ..self }
+        Self { severity: if condition { Severity::Advisory } else { self.severity }, ..self }
     }
 }
 
@@ -201,7 +201,7 @@ impl Finding {
             pointer: problem.pointer,
             explains_fields_below: problem.explains_fields_below,
             repair: if action == Action::Patch { problem.repair } else { None },
-            asks_to_retry: action == Action::Deny && problem.gravity == Gravity::Undecided,
+            asks_to_retry: action == Action::Deny && problem.severity == Severity::Undecided,
         }
     }
 

@@ -4,7 +4,7 @@ pub mod accept;
 pub mod applied;
 pub mod argo_cd;
 mod bundle;
-mod case;
+mod context;
 mod deployed_by;
 mod exemption;
 mod finding;
@@ -14,9 +14,9 @@ pub mod known_writers;
 mod kustomized;
 mod lookup;
 pub mod managed_fields;
+mod misleading;
 mod pipeline;
 mod policy;
-mod sieve;
 mod subject;
 #[cfg(test)]
 pub mod testing;
@@ -29,10 +29,10 @@ use serde::de::DeserializeOwned;
 pub use applied::{Applied, Delivery, LAST_APPLIED};
 pub use argo_cd::{ArgoCd, INSTANCE_LABEL, TRACKING_ANNOTATION, TRACKING_LABELS};
 pub use bundle::Bundle;
-pub use case::{BuiltinSchema, Case, Pruning};
+pub use context::{BuiltinSchema, Context, Pruning};
 pub use deployed_by::DeployedBy;
 pub use exemption::{Exemption, Globs};
-pub use finding::{Action, Basis, Finding, Gravity, Problem, Repair};
+pub use finding::{Action, Confidence, Finding, Problem, Repair, Severity};
 pub use interest::{Installed, Interest, Operations, cel};
 pub use kustomized::{ANY_KIND, Kustomized, Placement, Transformation};
 pub use lookup::{Lookup, Revision, Unavailable, View};
@@ -47,31 +47,31 @@ pub use writer::{Writer, Writers, is_left_by_typed_client};
 /// There is one method for each kind of input, and a rule implements those that it cares about.
 pub trait Rule: Send + Sync {
     /// A manifest as its author wrote it, in a file or in a Helm release.
-    fn on_manifest(&self, case: &Case<'_>) -> Vec<Problem> {
-        self.on_any(case)
+    fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
+        self.on_any(context)
     }
 
     /// An object that is being created or updated, which the API server may have pruned already.
-    fn on_write(&self, case: &Case<'_>, _: &Write<'_>) -> Vec<Problem> {
-        self.on_any(case)
+    fn on_write(&self, context: &Context<'_>, _: &Write<'_>) -> Vec<Problem> {
+        self.on_any(context)
     }
 
     /// An object that was read from the cluster, so what it lacks was lost some time ago.
-    fn on_stored(&self, case: &Case<'_>) -> Vec<Problem> {
-        self.on_any(case)
+    fn on_stored(&self, context: &Context<'_>) -> Vec<Problem> {
+        self.on_any(context)
     }
 
     /// Whichever of those three has no method of its own.
-    fn on_any(&self, _: &Case<'_>) -> Vec<Problem> {
+    fn on_any(&self, _: &Context<'_>) -> Vec<Problem> {
         Vec::new()
     }
 
     /// A write to the `scale` subresource, whose object is only a Scale.
-    fn on_scale_write(&self, _: &Case<'_>) -> Vec<Problem> {
+    fn on_scale_write(&self, _: &Context<'_>) -> Vec<Problem> {
         Vec::new()
     }
 
-    fn on_deletion(&self, _: &Case<'_>) -> Vec<Problem> {
+    fn on_deletion(&self, _: &Context<'_>) -> Vec<Problem> {
         Vec::new()
     }
 

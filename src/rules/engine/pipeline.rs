@@ -5,7 +5,7 @@
 
 use json_patch::jsonptr::Pointer;
 
-use super::{Finding, Form, Lookup, Origin, Placement, Policy, Subject, sieve};
+use super::{Finding, Form, Lookup, Origin, Placement, Policy, Subject, misleading};
 use crate::json::Json;
 use crate::manifest::{self, Document, Position, Spot, Unreadable};
 use crate::schema::{Crd, Gvk, builtin};
@@ -69,7 +69,7 @@ impl Pipeline<'_> {
 
         subject.overwritten = document.overwritten_objects(object);
         let mut found = self.policy.judge(&subject, self.lookup);
-        sieve::drop_misleading(&mut found, &subject);
+        misleading::drop_misleading(&mut found, &subject);
         let mut findings = Vec::new();
         for finding in found {
             let spot = document.spot(object, &finding.pointer);

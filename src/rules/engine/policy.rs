@@ -7,8 +7,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
 
 use super::{
-    Action, Basis, Case, Exemption, Finding, Globs, Gravity, Installed, Interest, Lookup, Origin, Problem, Rule,
-    Subject, Unavailable, Writers, accept,
+    Action, Confidence, Context, Exemption, Finding, Globs, Installed, Interest, Lookup, Origin, Problem, Rule,
+    Severity, Subject, Unavailable, Writers, accept,
 };
 use crate::schema::{Crd, builtin, missing_fields};
 
@@ -66,13 +66,13 @@ impl ActiveRule {
         self.rule.mode_for(subject, self.mode)
     }
 
-    fn judge(&self, case: &Case<'_>) -> Vec<Problem> {
-        match case.subject.origin {
-            Origin::File | Origin::Release { .. } => self.rule.on_manifest(case),
-            Origin::Write(write) if write.is_deletion => self.rule.on_deletion(case),
-            Origin::Write(_) if case.subject.is_scale_write() => self.rule.on_scale_write(case),
-            Origin::Write(write) => self.rule.on_write(case, write),
-            Origin::Stored => self.rule.on_stored(case),
+    fn judge(&self, context: &Context<'_>) -> Vec<Problem> {
+        match context.subject.origin {
+            Origin::File | Origin::Release { .. } => self.rule.on_manifest(context),
+            Origin::Write(write) if write.is_deletion => self.rule.on_deletion(context),
+            Origin::Write(_) if context.subject.is_scale_write() => self.rule.on_scale_write(context),
+            Origin::Write(write) => self.rule.on_write(context, write),
+            Origin::Stored => self.rule.on_stored(context),
         }
     }
 }
@@ -195,7 +195,7 @@ impl Policy {
         let cached = if is_custom { lookup.crd(subject.gvk.group, subject.gvk.kind) } else { None };
         let mut problems = self.problems(subject, cached.as_deref(), lookup, takes_part);
 
-        let rests_on_schema = problems.iter().any(|(_, problem)| problem.basis != Basis::Observed);
+        let rests_on_schema = problems.iter().any(|(_, problem)| problem.confidence != Confidence::Observed);
         if is_custom && (rests_on_schema || shows_newer_crd(subject, cached.as_deref())) {
             match lookup.current_crd(subject.gvk) {
                 Err(Unavailable::NoCluster) => {}
@@ -205,7 +205,7 @@ impl Policy {
                     }
                 }
                 // An aggregated API serves the kind, or its CRD has just been deleted.
-                Ok(None) => problems.retain(|(_, problem)| problem.basis == Basis::Observed),
+                Ok(None) => problems.retain(|(_, problem)| problem.confidence == Confidence::Observed),
                 Ok(Some(current)) if cached.as_ref().is_some_and(|cached| Arc::ptr_eq(cached, &current)) => {}
                 Ok(Some(current)) => problems = self.problems(subject, Some(&current), lookup, takes_part),
             }
@@ -231,7 +231,7 @@ impl Policy {
             if mode == Mode::Off || self.exemptions.iter().any(|it| it.covers(active.id, subject, None)) {
                 continue;
             }
-            for problem in active.judge(&Case { subject, crd, lookup, mode, deployers: &self.deployers }) {
+            for problem in active.judge(&Context { subject, crd, lookup, mode, deployers: &self.deployers }) {
                 if !self.exempts(active.id, subject, &problem) {
                     problems.push((active, problem));
                 }
@@ -243,7 +243,7 @@ impl Policy {
 
 /// Weakens a problem as far as it rests on a cached CRD that could not be confirmed.
 fn doubt(problem: &mut Problem, subject: &Subject<'_>, reason: &Unavailable) {
-    if problem.basis == Basis::Observed {
+    if problem.confidence == Confidence::Observed {
         return;
     }
     // A stale schema may not know a good field, which a repair would then remove.
@@ -252,21 +252,21 @@ fn doubt(problem: &mut Problem, subject: &Subject<'_>, reason: &Unavailable) {
         // A release offers no other evidence, and Helm's own writes will not show the field again.
         (Origin::Release { .. }, Unavailable::Passing(_)) => {
             problem.message = format!("{} Its CRD could not be read afresh, because {reason}.", problem.message);
-            problem.gravity = Gravity::Undecided;
+            problem.severity = Severity::Undecided;
         }
-        (Origin::Release { .. }, _) => problem.gravity = Gravity::Advisory,
-        _ if problem.basis == Basis::CurrentSchema => problem.gravity = Gravity::Advisory,
+        (Origin::Release { .. }, _) => problem.severity = Severity::Advisory,
+        _ if problem.confidence == Confidence::CurrentSchema => problem.severity = Severity::Advisory,
         _ => {}
     }
 }
 
-/// What to do about a problem, by the mode and its gravity.
+/// What to do about a problem, by the mode and its severity.
 fn action(problem: &Problem, mode: Mode, subject: &Subject<'_>) -> Action {
-    let gravity = if subject.is_deleting_or_restored() { Gravity::Advisory } else { problem.gravity };
-    match (mode, gravity) {
+    let severity = if subject.is_deleting_or_restored() { Severity::Advisory } else { problem.severity };
+    match (mode, severity) {
         (Mode::Off | Mode::Audit, _) => Action::Audit,
         (Mode::Patch, _) if problem.repair.is_some() => Action::Patch,
-        (Mode::Warn, _) | (_, Gravity::Advisory) | (Mode::Patch, Gravity::Deniable) => Action::Warn,
+        (Mode::Warn, _) | (_, Severity::Advisory) | (Mode::Patch, Severity::Deniable) => Action::Warn,
         (Mode::Patch | Mode::Deny, _) => Action::Deny,
     }
 }

@@ -2,18 +2,18 @@
 
 use super::how_to_ignore;
 use crate::json::{Json, Path};
-use crate::rules::{Case, Problem};
+use crate::rules::{Context, Problem};
 
-pub fn judge(case: &Case<'_>, manifest: &Json<'_>) -> Vec<Problem> {
-    [autoscaled_replicas(case, manifest), aggregated_rules(case, manifest)].into_iter().flatten().collect()
+pub fn judge(context: &Context<'_>, manifest: &Json<'_>) -> Vec<Problem> {
+    [autoscaled_replicas(context, manifest), aggregated_rules(context, manifest)].into_iter().flatten().collect()
 }
 
-fn autoscaled_replicas(case: &Case<'_>, manifest: &Json<'_>) -> Option<Problem> {
+fn autoscaled_replicas(context: &Context<'_>, manifest: &Json<'_>) -> Option<Problem> {
     if manifest["spec"]["replicas"].is_null() {
         return None;
     }
-    let (subject, path) = (case.subject, Path::of(&["spec", "replicas"]));
-    let autoscaler = case.lookup.autoscaler_of(subject.gvk, subject.namespace, subject.name)?;
+    let (subject, path) = (context.subject, Path::of(&["spec", "replicas"]));
+    let autoscaler = context.lookup.autoscaler_of(subject.gvk, subject.namespace, subject.name)?;
     let message = format!("{path} is in the manifest, but {autoscaler} sets it too, so each apply undoes the scaling.");
     let hint = format!(
         "Take it out of Git; the next client-side apply then scales to 1 for a moment. Or, with the sync option \
@@ -23,9 +23,9 @@ fn autoscaled_replicas(case: &Case<'_>, manifest: &Json<'_>) -> Option<Problem> 
     Some(Problem::new(&path, message, hint))
 }
 
-fn aggregated_rules(case: &Case<'_>, manifest: &Json<'_>) -> Option<Problem> {
+fn aggregated_rules(context: &Context<'_>, manifest: &Json<'_>) -> Option<Problem> {
     let is_aggregated =
-        case.subject.gvk.is("rbac.authorization.k8s.io", "ClusterRole") && manifest["aggregationRule"].is_object();
+        context.subject.gvk.is("rbac.authorization.k8s.io", "ClusterRole") && manifest["aggregationRule"].is_object();
     if !is_aggregated || manifest["rules"].is_null() {
         return None;
     }

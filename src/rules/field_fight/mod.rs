@@ -8,7 +8,7 @@ mod write;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Write};
+use super::{Context, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Write};
 use crate::json::Path;
 
 pub const RULE: Descriptor =
@@ -20,20 +20,20 @@ pub const RULE: Descriptor =
 struct FieldFight {}
 
 impl Rule for FieldFight {
-    fn on_manifest(&self, case: &Case<'_>) -> Vec<Problem> {
-        if matches!(case.subject.origin, Origin::File) {
-            foreseen::judge(case, case.subject.object)
+    fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
+        if matches!(context.subject.origin, Origin::File) {
+            foreseen::judge(context, context.subject.object)
         } else {
             Vec::new()
         }
     }
 
-    fn on_write(&self, case: &Case<'_>, write: &Write<'_>) -> Vec<Problem> {
-        case.subject.applied.as_ref().map(|applied| write::judge(case, write, applied)).unwrap_or_default()
+    fn on_write(&self, context: &Context<'_>, write: &Write<'_>) -> Vec<Problem> {
+        context.subject.applied.as_ref().map(|applied| write::judge(context, write, applied)).unwrap_or_default()
     }
 
-    fn on_stored(&self, case: &Case<'_>) -> Vec<Problem> {
-        case.subject.applied.as_ref().map(|applied| foreseen::judge(case, &applied.manifest)).unwrap_or_default()
+    fn on_stored(&self, context: &Context<'_>) -> Vec<Problem> {
+        context.subject.applied.as_ref().map(|applied| foreseen::judge(context, &applied.manifest)).unwrap_or_default()
     }
 
     fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {

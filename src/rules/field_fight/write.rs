@@ -6,20 +6,20 @@ use super::{remedy, remedy_for_empty};
 use crate::json::{Json, Path, Step, patch};
 use crate::rules::managed_fields::{self, set_contains};
 use crate::rules::reserved_label::was_removed_by_us;
-use crate::rules::{Applied, Case, Delivery, LAST_APPLIED, Problem, Repair, Subject, Write, Writer, Writers};
+use crate::rules::{Applied, Context, Delivery, LAST_APPLIED, Problem, Repair, Subject, Write, Writer, Writers};
 use crate::schema::{Change, Difference, Node, differences};
 
 const DEFAULTED_HINT: &str = "Its value is empty or false, which a typed client leaves out, and the CRD's default then takes \
                               its place. Only an operator that keeps the field can mend that: upgrade it, or tell its authors.";
 
 /// Finds the applied fields that this write undoes, if its writer is an operator.
-pub fn judge<'a>(case: &'a Case<'a>, write: &'a Write<'a>, applied: &Applied<'_>) -> Vec<Problem> {
-    let subject = case.subject;
-    let (Some(old), Some(_), Some(schema)) = (write.old, case.crd, case.schema()) else { return Vec::new() };
+pub fn judge<'a>(context: &'a Context<'a>, write: &'a Write<'a>, applied: &Applied<'_>) -> Vec<Problem> {
+    let subject = context.subject;
+    let (Some(old), Some(_), Some(schema)) = (write.old, context.crd, context.schema()) else { return Vec::new() };
     let by_request = Writer::of_request(write);
     if applied.delivery != Delivery::Carried
         || by_request.is_person()
-        || by_request.is_deployer(subject.object, case.deployers)
+        || by_request.is_deployer(subject.object, context.deployers)
         || subject.is_status_write()
         || subject.is_deleting_or_restored()
     {
@@ -40,7 +40,7 @@ pub fn judge<'a>(case: &'a Case<'a>, write: &'a Write<'a>, applied: &Applied<'_>
         old,
         deployer: deployer.map_or("its deployer".into(), |entry| format!("\"{}\"", entry.manager())),
         by_request,
-        deployers: case.deployers,
+        deployers: context.deployers,
         field_sets: managed_fields::entries(subject.object).map(|entry| (entry.manager(), entry.field_set())).collect(),
     };
     undone.iter().filter_map(|difference| fight.problem(difference)).collect()

@@ -7,7 +7,7 @@ use credential::is_credential;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Descriptor, Gravity, Installed, Interest, Mode, Problem, Rule};
+use super::{Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Severity};
 use crate::json::{Json, Path, Step};
 use crate::manifest;
 use crate::schema::{Node, Shape, builtin};
@@ -24,19 +24,19 @@ const MAX_CREDENTIALS: usize = 100;
 struct InlineSecret {}
 
 impl Rule for InlineSecret {
-    fn on_any(&self, case: &Case<'_>) -> Vec<Problem> {
-        let subject = case.subject;
+    fn on_any(&self, context: &Context<'_>) -> Vec<Problem> {
+        let subject = context.subject;
         if !is_service_kind(subject.gvk.kind) || subject.is_status_write() || builtin::is_group(subject.gvk.group) {
             return Vec::new();
         }
-        let schema = case.crd.and_then(|crd| crd.version(subject.gvk.version)).map(|version| &*version.schema);
+        let schema = context.crd.and_then(|crd| crd.version(subject.gvk.version)).map(|version| &*version.schema);
         let mut problems = find(subject.object, schema);
         if !problems.is_empty()
             && let Some(old) = subject.old()
         {
             let earlier = find(old, schema);
             for problem in problems.iter_mut().filter(|problem| earlier.iter().any(|it| it.path == problem.path)) {
-                problem.gravity = Gravity::Advisory;
+                problem.severity = Severity::Advisory;
             }
         }
         problems

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ArgoCd, Case, Descriptor, INSTANCE_LABEL, Installed, Interest, Mode, Origin, Problem, Repair, Rule, Subject,
+    ArgoCd, Context, Descriptor, INSTANCE_LABEL, Installed, Interest, Mode, Origin, Problem, Repair, Rule, Subject,
     Writer, Writers, known_writers,
 };
 use crate::json::{Json, Path, Step, patch};
@@ -72,17 +72,17 @@ enum Remedy {
 }
 
 impl Rule for ReservedLabel {
-    fn on_manifest(&self, case: &Case<'_>) -> Vec<Problem> {
+    fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
         // An exported manifest names its writers in `managedFields`. What is in a release is Helm's.
-        if matches!(case.subject.origin, Origin::File) { self.on_any(case) } else { Vec::new() }
+        if matches!(context.subject.origin, Origin::File) { self.on_any(context) } else { Vec::new() }
     }
 
-    fn on_any(&self, case: &Case<'_>) -> Vec<Problem> {
-        if case.subject.object["metadata"]["labels"].is_empty() {
+    fn on_any(&self, context: &Context<'_>) -> Vec<Problem> {
+        if context.subject.object["metadata"]["labels"].is_empty() {
             return Vec::new();
         }
-        let argo_cd = case.lookup.argo_cd();
-        self.all_labels(&argo_cd).into_iter().filter_map(|label| self.judge_label(case, label, &argo_cd)).collect()
+        let argo_cd = context.lookup.argo_cd();
+        self.all_labels(&argo_cd).into_iter().filter_map(|label| self.judge_label(context, label, &argo_cd)).collect()
     }
 
     fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
@@ -118,8 +118,8 @@ impl ReservedLabel {
         }
     }
 
-    fn judge_label(&self, case: &Case<'_>, label: &str, argo_cd: &ArgoCd) -> Option<Problem> {
-        let subject = case.subject;
+    fn judge_label(&self, context: &Context<'_>, label: &str, argo_cd: &ArgoCd) -> Option<Problem> {
+        let subject = context.subject;
         let value = subject.object["metadata"]["labels"][label].as_str()?;
         let gets_repair =
             self.is_configured(label) && self.repaired_kinds().iter().any(|(group, kind)| subject.gvk.is(group, kind));
@@ -132,7 +132,7 @@ impl ReservedLabel {
             return None;
         }
         let path = Path::of(&["metadata", "labels", label]);
-        let remedy = if gets_repair { self.remedy(case, label, &author) } else { keeping(subject, label) };
+        let remedy = if gets_repair { self.remedy(context, label, &author) } else { keeping(subject, label) };
         let mut problem = match remedy {
             Some(Remedy::Remove) => removal(&path, label, value),
             Some(Remedy::Protect) => protection(&path, subject.object)?,
@@ -158,8 +158,8 @@ impl ReservedLabel {
     }
 
     /// Chooses among the configured repairs. `None` if the object is best left as it is.
-    fn remedy(&self, case: &Case<'_>, label: &str, author: &Writer<'_>) -> Option<Remedy> {
-        let subject = case.subject;
+    fn remedy(&self, context: &Context<'_>, label: &str, author: &Writer<'_>) -> Option<Remedy> {
+        let subject = context.subject;
         if label != APPLYSET_LABEL && (self.repair == Some(Remedy::Protect) || self.protect_for.include(author)) {
             return Some(Remedy::Protect);
         }

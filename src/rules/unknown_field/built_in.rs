@@ -8,25 +8,25 @@ use super::write::are_among;
 use crate::json::Json;
 use crate::manifest::ends_in_directive;
 use crate::rules::cleared_field::cleared;
-use crate::rules::{BuiltinSchema, Case, Gravity, Problem, Pruning, Unavailable};
+use crate::rules::{BuiltinSchema, Context, Problem, Pruning, Severity, Unavailable};
 use crate::schema::{Gvk, unknown_fields, unknown_fields_where};
 
 /// Finds the unknown fields in the manifest that a write brings.
-pub fn judge_write(case: &Case<'_>) -> Vec<Problem> {
-    match case.subject.new_manifest() {
-        Some(manifest) if !is_clean(case, manifest) => judge(case, manifest),
+pub fn judge_write(context: &Context<'_>) -> Vec<Problem> {
+    match context.subject.new_manifest() {
+        Some(manifest) if !is_clean(context, manifest) => judge(context, manifest),
         _ => Vec::new(),
     }
 }
 
 /// Finds the unknown fields in the manifest of a built-in object.
-pub fn judge(case: &Case<'_>, manifest: &Json<'_>) -> Vec<Problem> {
-    let subject = case.subject;
+pub fn judge(context: &Context<'_>, manifest: &Json<'_>) -> Vec<Problem> {
+    let subject = context.subject;
     let gvk = Gvk::of(manifest);
-    let Some(BuiltinSchema { root, doubt }) = case.builtin_schema(gvk) else { return Vec::new() };
+    let Some(BuiltinSchema { root, doubt }) = context.builtin_schema(gvk) else { return Vec::new() };
     let fields = unknown_fields_where(&root, manifest, |path, _| {
         // A field that has arrived is one that this cluster knows.
-        let has_arrived = case.pruning() == Pruning::Done && subject.object.at(path).is_some();
+        let has_arrived = context.pruning() == Pruning::Done && subject.object.at(path).is_some();
         // In an update, the API server has obeyed a key such as `$retainKeys` as part of the patch.
         let was_obeyed = subject.old().is_some() && ends_in_directive(path);
         !has_arrived && !was_obeyed
@@ -37,7 +37,7 @@ pub fn judge(case: &Case<'_>, manifest: &Json<'_>) -> Vec<Problem> {
 
     let old_manifest = subject.old_applied().unwrap_or_default();
     // By its own version's schema: what a change of apiVersion loses is a new mistake.
-    let old_schema = if old_manifest.is_null() { None } else { case.builtin_schema(Gvk::of(&old_manifest)) };
+    let old_schema = if old_manifest.is_null() { None } else { context.builtin_schema(Gvk::of(&old_manifest)) };
     let are_old = are_among(&fields, &old_schema.map(|it| unknown_fields(&it.root, &old_manifest)).unwrap_or_default());
     let describer = Describer::new(manifest, subject.origin, gvk, &root, None);
     let mut problems = Vec::new();
@@ -45,8 +45,8 @@ pub fn judge(case: &Case<'_>, manifest: &Json<'_>) -> Vec<Problem> {
         let mut problem = describer.describe_applied(field, subject, is_old);
         if let Some(reason) = &doubt {
             problem.message = format!("{} This cluster may know it all the same: {reason}.", problem.message);
-            let can_wait = matches!(reason, Unavailable::Passing(_)) && problem.gravity != Gravity::Advisory;
-            problem.gravity = if can_wait { Gravity::Undecided } else { Gravity::Advisory };
+            let can_wait = matches!(reason, Unavailable::Passing(_)) && problem.severity != Severity::Advisory;
+            problem.severity = if can_wait { Severity::Undecided } else { Severity::Advisory };
         }
         problems.push(problem);
     }
@@ -54,8 +54,8 @@ pub fn judge(case: &Case<'_>, manifest: &Json<'_>) -> Vec<Problem> {
 }
 
 /// Whether our schema has every field of the manifest, and the object has kept them.
-fn is_clean(case: &Case<'_>, manifest: &Json<'_>) -> bool {
-    case.schema().is_some_and(|schema| {
-        unknown_fields(schema, manifest).is_empty() && cleared(case.subject, schema, manifest).is_empty()
+fn is_clean(context: &Context<'_>, manifest: &Json<'_>) -> bool {
+    context.schema().is_some_and(|schema| {
+        unknown_fields(schema, manifest).is_empty() && cleared(context.subject, schema, manifest).is_empty()
     })
 }

@@ -1,7 +1,7 @@
 //! Puts unknown fields into words, without showing a value that a typo has put into a key.
 
 use crate::json::{Json, Member, Path, Step};
-use crate::rules::{Basis, Gravity, Origin, Problem, Subject};
+use crate::rules::{Confidence, Origin, Problem, Severity, Subject};
 use crate::schema::hint::{Advisor, Hint, closest, is_same_word};
 use crate::schema::{Crd, Gvk, Node, Unknown, builtin, object_meta};
 use crate::text::{HIDDEN_KEY, split_fused, without_fused_value};
@@ -80,8 +80,8 @@ impl<'a> Describer<'a> {
             hint: hint.text,
             patch: hint.patch,
             repair: None,
-            gravity: if is_harmless { Gravity::Advisory } else { Gravity::Deniable },
-            basis: Basis::Observed,
+            severity: if is_harmless { Severity::Advisory } else { Severity::Deniable },
+            confidence: Confidence::Observed,
             explains_fields_below: false,
             acceptance: None,
         }

@@ -7,25 +7,25 @@ use std::sync::Arc;
 
 use super::describe::Describer;
 use crate::json::{Json, Path, Step};
-use crate::rules::{Case, Problem};
+use crate::rules::{Context, Problem};
 use crate::schema::{Crd, Gvk, Node, builtin, unknown_fields_where};
 
 const MAX_PROBLEMS: usize = 1000;
 
 /// Finds the unknown fields of every manifest inside the subject.
-pub fn judge(case: &Case<'_>) -> Vec<Problem> {
-    let subject = case.subject;
+pub fn judge(context: &Context<'_>) -> Vec<Problem> {
+    let subject = context.subject;
     // Only a create or a new manifest counts, or every update by a controller would repeat the warning.
     if subject.old().is_some() && subject.new_manifest().is_none() {
         return Vec::new();
     }
-    let mut search = Search { case, path: Path::default(), problems: Vec::new() };
-    search.descend(subject.object, case.schema(), 0);
+    let mut search = Search { context, path: Path::default(), problems: Vec::new() };
+    search.descend(subject.object, context.schema(), 0);
     search.problems
 }
 
 struct Search<'a> {
-    case: &'a Case<'a>,
+    context: &'a Context<'a>,
     path: Path<'a>,
     problems: Vec<Problem>,
 }
@@ -64,9 +64,9 @@ impl<'a> Search<'a> {
     fn schema_of(&self, value: &Json<'_>) -> Option<(Arc<Node>, Option<Arc<Crd>>)> {
         let gvk = Gvk::of(value);
         let (schema, crd) = if builtin::is_group(gvk.group) {
-            (self.case.builtin_schema(gvk)?.root, None)
+            (self.context.builtin_schema(gvk)?.root, None)
         } else {
-            let crd = self.case.lookup.crd(gvk.group, gvk.kind)?;
+            let crd = self.context.lookup.crd(gvk.group, gvk.kind)?;
             (crd.version(gvk.version)?.schema.clone(), Some(crd))
         };
         let mut keys = value.members().iter().map(|it| &*it.key).filter(|key| !matches!(*key, "apiVersion" | "kind"));
@@ -79,7 +79,7 @@ impl<'a> Search<'a> {
             !value.is_null() && !is_for_applying_tool(path) && outer.is_none_or(|outer| outer.at(path).is_some())
         });
         let gvk = Gvk::of(manifest);
-        let describer = Describer::new(manifest, self.case.subject.origin, gvk, schema, crd);
+        let describer = Describer::new(manifest, self.context.subject.origin, gvk, schema, crd);
         for field in fields {
             let inner = describer.describe(&field, &format!("would be dropped when this {} is applied", gvk.kind));
             let path: Path<'_> = self.path.iter().chain(field.path.iter()).copied().collect();

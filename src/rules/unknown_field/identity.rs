@@ -6,15 +6,15 @@
 use std::collections::BTreeSet;
 
 use crate::json::{Path, patch};
-use crate::rules::{Case, Problem};
+use crate::rules::{Context, Problem};
 use crate::schema::hint::closest;
 use crate::schema::versions::{self, Fate};
 use crate::schema::{Catalog, Crd, Gvk, builtin, unknown_fields};
 
 /// Finds the mistake in the `apiVersion` or `kind` of an object that has no CRD we know.
-pub fn impossible(case: &Case<'_>) -> Option<Problem> {
-    let gvk = case.subject.gvk;
-    let in_cluster = case.lookup.builtin_schema(gvk);
+pub fn impossible(context: &Context<'_>) -> Option<Problem> {
+    let gvk = context.subject.gvk;
+    let in_cluster = context.lookup.builtin_schema(gvk);
     let is_carried = builtin::find(gvk).is_some();
     match in_cluster {
         Ok(Some(_)) => return None,
@@ -32,8 +32,8 @@ pub fn impossible(case: &Case<'_>) -> Option<Problem> {
         Some(Fate::Removed { release, replacement }) => Some(removed(gvk, release, replacement)),
         Some(Fate::MayBeServed) => None,
         None => {
-            let known = known_kinds(case);
-            elsewhere(case, &known).or_else(|| misspelt(gvk, &known))
+            let known = known_kinds(context);
+            elsewhere(context, &known).or_else(|| misspelt(gvk, &known))
         }
     }
 }
@@ -64,16 +64,16 @@ fn removed(gvk: Gvk<'_>, release: &str, replacement: Option<&str>) -> Problem {
 }
 
 /// Every kind that we have a schema for, in its preferred version first.
-fn known_kinds<'a>(case: &Case<'a>) -> Vec<Gvk<'a>> {
-    let crds = case.lookup.catalog().into_iter().flat_map(Catalog::iter);
+fn known_kinds<'a>(context: &Context<'a>) -> Vec<Gvk<'a>> {
+    let crds = context.lookup.catalog().into_iter().flat_map(Catalog::iter);
     let custom =
         crds.filter_map(|crd| Some(Gvk { group: &crd.group, version: &crd.served().next()?.name, kind: &crd.kind }));
     builtin::kinds().map(|kind| kind.gvk).chain(custom).collect()
 }
 
 /// The problem of a kind that exists, but in another version or another group.
-fn elsewhere(case: &Case<'_>, known: &[Gvk<'_>]) -> Option<Problem> {
-    let gvk = case.subject.gvk;
+fn elsewhere(context: &Context<'_>, known: &[Gvk<'_>]) -> Option<Problem> {
+    let gvk = context.subject.gvk;
     let is_meant = |other: &&Gvk<'_>| {
         // Many projects have a kind named like another's, so a possible group must look like a slip.
         let is_slip =
@@ -83,7 +83,7 @@ fn elsewhere(case: &Case<'_>, known: &[Gvk<'_>]) -> Option<Problem> {
     let meant = known.iter().filter(is_meant).min_by_key(|other| other.group != gvk.group)?;
     let message = format!("there is no {} in {}.", gvk.kind, gvk.api_version());
     let mut problem = at_api_version(message, format!("Set apiVersion to {}.", meant.api_version()));
-    if builtin::find(*meant).is_some_and(|kind| unknown_fields(kind.schema(), case.subject.object).is_empty()) {
+    if builtin::find(*meant).is_some_and(|kind| unknown_fields(kind.schema(), context.subject.object).is_empty()) {
         problem.patch.push(patch::replace(&Path::of(&["apiVersion"]), meant.api_version()));
     }
     Some(problem)

@@ -14,7 +14,7 @@ mod write;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Basis, Case, Descriptor, Form, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Write};
+use super::{Confidence, Context, Descriptor, Form, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Write};
 use crate::json::{Json, Path, patch};
 use crate::schema::hint::make_compatible;
 use crate::schema::{Crd, Gvk, Version, builtin, unknown_fields, unknown_fields_where};
@@ -35,51 +35,51 @@ struct UnknownField {
 }
 
 impl Rule for UnknownField {
-    fn on_manifest(&self, case: &Case<'_>) -> Vec<Problem> {
-        let subject = case.subject;
+    fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
+        let subject = context.subject;
         let is_file = matches!(subject.origin, Origin::File);
         // kustomize does not look at the apiVersion of a patch that has a target.
         if is_file
             && subject.form != Form::Patch
-            && case.crd.is_none()
-            && let Some(problem) = identity::impossible(case)
+            && context.crd.is_none()
+            && let Some(problem) = identity::impossible(context)
         {
             return vec![problem];
         }
-        let problems = match case.crd {
+        let problems = match context.crd {
             Some(crd) => match crd.version(subject.gvk.version) {
-                Some(version) => in_manifest(case, crd, version),
-                None => vec![unserved_version(case, crd)],
+                Some(version) => in_manifest(context, crd, version),
+                None => vec![unserved_version(context, crd)],
             },
-            None if builtin::is_group(subject.gvk.group) => built_in::judge(case, subject.object),
+            None if builtin::is_group(subject.gvk.group) => built_in::judge(context, subject.object),
             // `check` counts such objects instead.
             None if is_file => Vec::new(),
-            None => vec![without_crd(case)],
+            None => vec![without_crd(context)],
         };
-        completed(case, problems)
+        completed(context, problems)
     }
 
-    fn on_write(&self, case: &Case<'_>, _: &Write<'_>) -> Vec<Problem> {
-        let problems = match case.crd {
-            Some(crd) => match crd.version(case.subject.gvk.version) {
-                Some(version) => write::judge(case, crd, version),
-                None => vec![unserved_version(case, crd)],
+    fn on_write(&self, context: &Context<'_>, _: &Write<'_>) -> Vec<Problem> {
+        let problems = match context.crd {
+            Some(crd) => match crd.version(context.subject.gvk.version) {
+                Some(version) => write::judge(context, crd, version),
+                None => vec![unserved_version(context, crd)],
             },
-            None if builtin::is_group(case.subject.gvk.group) => built_in::judge_write(case),
-            None => vec![without_crd(case)],
+            None if builtin::is_group(context.subject.gvk.group) => built_in::judge_write(context),
+            None => vec![without_crd(context)],
         };
-        completed(case, problems)
+        completed(context, problems)
     }
 
-    fn on_stored(&self, case: &Case<'_>) -> Vec<Problem> {
-        let problems = match (&case.subject.applied, case.crd) {
-            (Some(applied), Some(crd)) => already_dropped(case, crd, &applied.manifest),
-            (Some(applied), None) if builtin::is_group(case.subject.gvk.group) => {
-                built_in::judge(case, &applied.manifest)
+    fn on_stored(&self, context: &Context<'_>) -> Vec<Problem> {
+        let problems = match (&context.subject.applied, context.crd) {
+            (Some(applied), Some(crd)) => already_dropped(context, crd, &applied.manifest),
+            (Some(applied), None) if builtin::is_group(context.subject.gvk.group) => {
+                built_in::judge(context, &applied.manifest)
             }
             _ => Vec::new(),
         };
-        completed(case, problems)
+        completed(context, problems)
     }
 
     fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
@@ -107,41 +107,41 @@ impl Rule for UnknownField {
 }
 
 /// Makes the problems' patches work together, and adds the problems of embedded manifests.
-fn completed(case: &Case<'_>, mut problems: Vec<Problem>) -> Vec<Problem> {
+fn completed(context: &Context<'_>, mut problems: Vec<Problem>) -> Vec<Problem> {
     if problems.len() > 1 {
         make_compatible(&mut problems.iter_mut().map(|problem| &mut problem.patch).collect::<Vec<_>>());
     }
-    problems.extend(embedded::judge(case));
+    problems.extend(embedded::judge(context));
     problems
 }
 
-fn without_crd(case: &Case<'_>) -> Problem {
-    let message = format!("it was not checked, because no schema is loaded for {}.", case.subject.gvk.api_version());
+fn without_crd(context: &Context<'_>) -> Problem {
+    let message = format!("it was not checked, because no schema is loaded for {}.", context.subject.gvk.api_version());
     let problem = Problem::new(&Path::default(), message, "Make sure that prunesafe can read its CRD.");
-    problem.resting_on(Basis::CurrentSchema).advisory()
+    problem.with_confidence(Confidence::CurrentSchema).advisory()
 }
 
-fn unserved_version(case: &Case<'_>, crd: &Crd) -> Problem {
+fn unserved_version(context: &Context<'_>, crd: &Crd) -> Problem {
     let served: Vec<_> = crd.served().map(|version| crd.api_version(version)).collect();
     let path = Path::of(&["apiVersion"]);
-    let message = format!("the CRD {} does not serve version {}.", crd.name(), case.subject.gvk.version);
+    let message = format!("the CRD {} does not serve version {}.", crd.name(), context.subject.gvk.version);
     let hint = if served.is_empty() {
         "It serves none: upgrade it.".into()
     } else {
         format!("Set apiVersion to {}.", served.join(" or "))
     };
-    let fitting = crd.served().find(|version| unknown_fields(&version.schema, case.subject.object).is_empty());
+    let fitting = crd.served().find(|version| unknown_fields(&version.schema, context.subject.object).is_empty());
     let patch = fitting.map(|version| patch::replace(&path, crd.api_version(version))).into_iter().collect();
     // A write that reaches us was served, so then it is our schema that is wrong.
     Problem { patch, ..Problem::new(&path, message, hint) }
-        .resting_on(Basis::CurrentSchema)
-        .advisory_if(case.subject.write().is_some())
+        .with_confidence(Confidence::CurrentSchema)
+        .advisory_if(context.subject.write().is_some())
 }
 
-fn in_manifest(case: &Case<'_>, crd: &Crd, version: &Version) -> Vec<Problem> {
-    let Subject { object, gvk, origin, .. } = *case.subject;
+fn in_manifest(context: &Context<'_>, crd: &Crd, version: &Version) -> Vec<Problem> {
+    let Subject { object, gvk, origin, .. } = *context.subject;
     let describer = Describer::new(object, origin, gvk, &version.schema, Some(crd));
-    let describe = |field| describer.describe(field, "would be dropped").resting_on(Basis::CurrentSchema);
+    let describe = |field| describer.describe(field, "would be dropped").with_confidence(Confidence::CurrentSchema);
     let mut problems: Vec<_> = unknown_fields(&version.schema, object).iter().map(describe).collect();
     // The API server warns of a deprecated version itself. Fields come first, since their fix may change the version.
     if version.deprecated && matches!(origin, Origin::File) && problems.is_empty() {
@@ -150,12 +150,12 @@ fn in_manifest(case: &Case<'_>, crd: &Crd, version: &Version) -> Vec<Problem> {
     problems
 }
 
-fn already_dropped(case: &Case<'_>, crd: &Crd, applied: &Json<'_>) -> Vec<Problem> {
+fn already_dropped(context: &Context<'_>, crd: &Crd, applied: &Json<'_>) -> Vec<Problem> {
     let gvk = Gvk::of(applied);
     let Some(Version { schema, .. }) = crd.version(gvk.version) else { return Vec::new() };
-    let kept = dropped_fields(case.subject.object);
+    let kept = dropped_fields(context.subject.object);
     let is_lost =
-        |path: &Path<'_>, value| case.subject.object.at(path).is_none() && kept.get(&path.verbatim()) != Some(value);
+        |path: &Path<'_>, value| context.subject.object.at(path).is_none() && kept.get(&path.verbatim()) != Some(value);
     let describer = Describer::new(applied, Origin::Stored, gvk, schema, Some(crd));
     unknown_fields_where(schema, applied, is_lost)
         .iter()

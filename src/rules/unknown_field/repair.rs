@@ -3,15 +3,15 @@
 use super::write::{Found, SeenIn};
 use super::{DROPPED_FIELDS, dropped_fields};
 use crate::json::{Json, patch};
-use crate::rules::{Case, Gravity, Repair, cel};
+use crate::rules::{Context, Repair, Severity, cel};
 use crate::schema::{Crd, Unknown, Version};
 
 /// The API server's limit on an object's annotations, keys and values together.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 /// Gives each problem its repair, if it needs and has one.
-pub fn plan(found: &mut [Found<'_>], case: &Case<'_>, crd: &Crd, version: &Version) {
-    let object = case.subject.object;
+pub fn plan(found: &mut [Found<'_>], context: &Context<'_>, crd: &Crd, version: &Version) {
+    let object = context.subject.object;
     let annotations = object["metadata"]["annotations"].members();
     let mut annotation_bytes =
         DROPPED_FIELDS.len() + annotations.iter().map(|it| it.key.len() + it.value.text().len()).sum::<usize>();
@@ -19,7 +19,7 @@ pub fn plan(found: &mut [Found<'_>], case: &Case<'_>, crd: &Crd, version: &Versi
 
     for Found { field, problem, seen_in } in found {
         // An earlier manifest may be older than the stored value.
-        if *seen_in == SeenIn::EarlierManifest || field.value.is_null() || problem.gravity == Gravity::Undecided {
+        if *seen_in == SeenIn::EarlierManifest || field.value.is_null() || problem.severity == Severity::Undecided {
             continue;
         }
         // The API server discards what any write but a status write does to `status`.
@@ -38,7 +38,7 @@ pub fn plan(found: &mut [Found<'_>], case: &Case<'_>, crd: &Crd, version: &Versi
                 problem.repair = Some(Repair {
                     summary: "It was written through to the storage version.",
                     stores_field: true,
-                    changes_hidden_field: !is_stored_already(case, (crd, version), field),
+                    changes_hidden_field: !is_stored_already(context, (crd, version), field),
                     operations: vec![patch::add(&field.path, value)],
                     ..Repair::default()
                 });
@@ -54,8 +54,8 @@ pub fn plan(found: &mut [Found<'_>], case: &Case<'_>, crd: &Crd, version: &Versi
             }
             _ => {
                 problem.message.push_str(" It is too large to keep in an annotation.");
-                if problem.gravity == Gravity::Deniable {
-                    problem.gravity = Gravity::Irreparable;
+                if problem.severity == Severity::Deniable {
+                    problem.severity = Severity::Irreparable;
                 }
             }
         }
@@ -63,7 +63,7 @@ pub fn plan(found: &mut [Found<'_>], case: &Case<'_>, crd: &Crd, version: &Versi
 }
 
 /// Whether the object that this write replaces is known to have the field with this very value.
-fn is_stored_already(case: &Case<'_>, through: (&Crd, &Version), field: &Unknown<'_>) -> bool {
-    let Some(old) = case.subject.old() else { return false };
-    matches!(case.with_stored(through, old, |stored| stored.at(&field.path) == Some(field.value)), Ok(Some(true)))
+fn is_stored_already(context: &Context<'_>, through: (&Crd, &Version), field: &Unknown<'_>) -> bool {
+    let Some(old) = context.subject.old() else { return false };
+    matches!(context.with_stored(through, old, |stored| stored.at(&field.path) == Some(field.value)), Ok(Some(true)))
 }

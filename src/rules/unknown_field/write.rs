@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::describe::Describer;
 use super::{dropped_fields, repair};
 use crate::json::{Json, Path};
-use crate::rules::{Applied, Basis, Case, Gravity, Mode, Problem, Pruning, Unavailable};
+use crate::rules::{Applied, Confidence, Context, Mode, Problem, Pruning, Severity, Unavailable};
 use crate::schema::{Crd, Gvk, Unknown, Version, unknown_fields, unknown_fields_where};
 
 /// An unknown field, and where it was seen.
@@ -27,27 +27,27 @@ pub enum SeenIn {
 
 /// Finds the unknown fields of a custom resource, in the object and in its annotation. In `patch` mode it also
 /// plans their repairs.
-pub fn judge<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version) -> Vec<Problem> {
-    let write = InWrite { case, crd, version };
-    let mut found = match case.pruning() {
+pub fn judge<'a>(context: &'a Context<'a>, crd: &'a Crd, version: &'a Version) -> Vec<Problem> {
+    let write = InWrite { context, crd, version };
+    let mut found = match context.pruning() {
         Pruning::Done => write.added_by_another_webhook(),
         Pruning::Intercepted => write.intercepted(),
         Pruning::NotDone => write.posted_by_hand(),
     };
     // Even under interception, which does not reach into `metadata`, and may be just starting or ending.
-    if let Some(applied) = &case.subject.applied {
+    if let Some(applied) = &context.subject.applied {
         found.extend(write.pruned(applied));
     }
     found.sort_by(|a, b| a.field.path.cmp(&b.field.path));
     found.dedup_by(|a, b| a.field.path == b.field.path);
-    if case.mode == Mode::Patch && !case.subject.is_status_write() {
-        repair::plan(&mut found, case, crd, version);
+    if context.mode == Mode::Patch && !context.subject.is_status_write() {
+        repair::plan(&mut found, context, crd, version);
     }
     found.into_iter().map(|found| found.problem).collect()
 }
 
 struct InWrite<'a> {
-    case: &'a Case<'a>,
+    context: &'a Context<'a>,
     crd: &'a Crd,
     version: &'a Version,
 }
@@ -55,7 +55,7 @@ struct InWrite<'a> {
 impl<'a> InWrite<'a> {
     /// The fields of the applied manifest that did not reach the object.
     fn pruned(&self, applied: &'a Applied<'a>) -> Vec<Found<'a>> {
-        let subject = self.case.subject;
+        let subject = self.context.subject;
         // A manifest of another version says nothing about what this write loses.
         if Gvk::of(&applied.manifest) != subject.gvk || subject.is_status_write() {
             return Vec::new();
@@ -77,27 +77,27 @@ impl<'a> InWrite<'a> {
         for (field, is_old) in fields.into_iter().zip(are_old) {
             // A value that did not arrive is proof. One that did may be in a newer CRD.
             let has_arrived = subject.object.at(&field.path) == Some(field.value);
-            let basis = if has_arrived { Basis::CurrentSchema } else { Basis::Observed };
-            let problem = describer.describe_applied(&field, subject, is_old).resting_on(basis);
+            let confidence = if has_arrived { Confidence::CurrentSchema } else { Confidence::Observed };
+            let problem = describer.describe_applied(&field, subject, is_old).with_confidence(confidence);
             found.push(Found { field, problem, seen_in });
         }
         found
     }
 
     fn is_lost(&self, path: &Path<'_>, value: &Json<'_>, applied: &Applied<'_>) -> bool {
-        let Some(present) = self.case.subject.object.at(path) else { return true };
+        let Some(present) = self.context.subject.object.at(path) else { return true };
         if !applied.is_sent() {
             return false;
         }
         // The applied value can come through an open CRD, or through this rule's own repair.
         // Anything else is the stored value, which version-loss has put back.
-        let can_come_through = self.case.pruning() == Pruning::Intercepted || self.case.mode == Mode::Patch;
+        let can_come_through = self.context.pruning() == Pruning::Intercepted || self.context.mode == Mode::Patch;
         !can_come_through || present != value
     }
 
     /// Which of the fields the previous manifest had too.
     fn were_applied_before(&self, fields: &[Unknown<'_>]) -> Vec<bool> {
-        let old_manifest = self.case.subject.old_applied().unwrap_or_default();
+        let old_manifest = self.context.subject.old_applied().unwrap_or_default();
         let Some(old_version) = self.crd.versions().find(|version| version.name == Gvk::of(&old_manifest).version)
         else {
             return vec![false; fields.len()];
@@ -110,20 +110,20 @@ impl<'a> InWrite<'a> {
     fn added_by_another_webhook(&self) -> Vec<Found<'a>> {
         let mut fields = self.new_in_object();
         fields.retain(|field| !self.crd.stores(&field.path));
-        self.in_object(fields, "would be dropped", |_| Gravity::Advisory)
+        self.in_object(fields, "would be dropped", |_| Severity::Advisory)
     }
 
     fn posted_by_hand(&self) -> Vec<Found<'a>> {
         let mut fields = self.new_in_object();
-        if self.case.mode == Mode::Patch {
+        if self.context.mode == Mode::Patch {
             // These may be what `/mutate` has written through.
             fields.retain(|field| !self.crd.stores(&field.path));
         }
-        self.in_object(fields, "would be dropped", |_| Gravity::Deniable)
+        self.in_object(fields, "would be dropped", |_| Severity::Deniable)
     }
 
     fn intercepted(&self) -> Vec<Found<'a>> {
-        let subject = self.case.subject;
+        let subject = self.context.subject;
         let mut fields = self.new_in_object();
         // If the API server is in fact pruning, a stored field is missing from the old object, and
         // looks new once version-loss has put it back.
@@ -132,7 +132,9 @@ impl<'a> InWrite<'a> {
             && self.version.erases
             && fields.iter().any(|field| self.crd.stores(&field.path))
         {
-            match self.case.with_stored((self.crd, self.version), old, |stored| self.drop_those_in(stored, &mut fields))
+            match self
+                .context
+                .with_stored((self.crd, self.version), old, |stored| self.drop_those_in(stored, &mut fields))
             {
                 Ok(Some(())) | Err(Unavailable::NoCluster | Unavailable::Lasting(_)) => {}
                 Ok(None) => fields.retain(|field| !self.crd.stores(&field.path)),
@@ -141,21 +143,21 @@ impl<'a> InWrite<'a> {
         }
         self.in_object(fields, "would have no effect", |field| {
             if subject.sent_manifest().is_some_and(|manifest| manifest.at(&field.path).is_some()) {
-                Gravity::Deniable
+                Severity::Deniable
             } else if subject.is_status_or_empty(field) {
-                Gravity::Advisory
+                Severity::Advisory
             } else if may_be_restored && self.crd.stores(&field.path) {
-                Gravity::Undecided
+                Severity::Undecided
             } else {
-                Gravity::Deniable
+                Severity::Deniable
             }
         })
     }
 
     /// The object's unknown fields, less those that this write leaves unchanged.
     fn new_in_object(&self) -> Vec<Unknown<'a>> {
-        let mut fields = unknown_fields(&self.version.schema, self.case.subject.object);
-        if let Some(old) = self.case.subject.old()
+        let mut fields = unknown_fields(&self.version.schema, self.context.subject.object);
+        if let Some(old) = self.context.subject.old()
             && !fields.is_empty()
         {
             self.drop_those_in(old, &mut fields);
@@ -174,16 +176,16 @@ impl<'a> InWrite<'a> {
         &self,
         fields: Vec<Unknown<'a>>,
         fate: &str,
-        gravity_of: impl Fn(&Unknown<'a>) -> Gravity,
+        severity_of: impl Fn(&Unknown<'a>) -> Severity,
     ) -> Vec<Found<'a>> {
-        let subject = self.case.subject;
+        let subject = self.context.subject;
         let describer =
             Describer::new(subject.object, subject.origin, subject.gvk, &self.version.schema, Some(self.crd));
         let mut found = Vec::new();
         for field in fields {
-            let mut problem = describer.describe(&field, fate).resting_on(Basis::Schema);
-            if problem.gravity != Gravity::Advisory {
-                problem.gravity = gravity_of(&field);
+            let mut problem = describer.describe(&field, fate).with_confidence(Confidence::Schema);
+            if problem.severity != Severity::Advisory {
+                problem.severity = severity_of(&field);
             }
             found.push(Found { field, problem, seen_in: SeenIn::Object });
         }

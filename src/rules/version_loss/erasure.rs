@@ -7,19 +7,19 @@ use super::align::{Aligner, Place};
 use super::{remedy, unread};
 use crate::json::{Json, Path, Step, patch};
 use crate::rules::accept::ACCEPT;
-use crate::rules::{Case, Delivery, Gravity, Mode, Problem, Repair, is_left_by_typed_client, managed_fields};
+use crate::rules::{Context, Delivery, Mode, Problem, Repair, Severity, is_left_by_typed_client, managed_fields};
 use crate::schema::intercept::Openness;
 use crate::schema::{Crd, Unknown, Version, dropped_by, may_be_cut_short, only_in};
 
 /// Finds the stored fields that the update would erase, each with its repair if it can be put back.
-pub fn judge<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version, old: &'a Json<'a>) -> Vec<Problem> {
-    let update = Update { case, crd, version, old };
+pub fn judge<'a>(context: &'a Context<'a>, crd: &'a Crd, version: &'a Version, old: &'a Json<'a>) -> Vec<Problem> {
+    let update = Update { context, crd, version, old };
     let mut erasable = dropped_by(&crd.storage().schema, &version.schema);
     erasable.retain(|path| has_any(old, path.parent()));
     if erasable.is_empty() {
         return Vec::new();
     }
-    match case.with_stored((crd, version), old, |stored| update.against(stored)) {
+    match context.with_stored((crd, version), old, |stored| update.against(stored)) {
         Ok(problems) => problems.unwrap_or_default(),
         Err(reason) => {
             // Under an open CRD, the old object shows stored fields by itself.
@@ -32,23 +32,28 @@ pub fn judge<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version, old: &'
 
 /// Finds the stored fields that a write to `scale` would erase. It rewrites the whole object as its version shows it,
 /// and takes no patch but to the Scale.
-pub fn judge_scale<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version, old: &'a Json<'a>) -> Vec<Problem> {
+pub fn judge_scale<'a>(
+    context: &'a Context<'a>,
+    crd: &'a Crd,
+    version: &'a Version,
+    old: &'a Json<'a>,
+) -> Vec<Problem> {
     if crd.openness == Openness::Open {
         return Vec::new();
     }
-    let (update, storage) = (Update { case, crd, version, old }, &crd.storage().schema);
+    let (update, storage) = (Update { context, crd, version, old }, &crd.storage().schema);
     let erased_of = |stored: &Json<'_>| {
         let mut problems = Vec::new();
         for field in only_in(storage, &version.schema, stored) {
             let problem = update.unrestorable(&field.path, "a scale write can change nothing else");
             let acceptance = stored["metadata"]["annotations"][ACCEPT].as_str().map(String::from);
             let is_being_deleted = !stored["metadata"]["deletionTimestamp"].is_null();
-            let is_harmless = is_being_deleted || is_left_by_typed_client(stored, &field.path, case.deployers);
+            let is_harmless = is_being_deleted || is_left_by_typed_client(stored, &field.path, context.deployers);
             problems.push(Problem { acceptance, ..problem }.advisory_if(is_harmless));
         }
         problems
     };
-    match case.with_stored((crd, version), old, erased_of) {
+    match context.with_stored((crd, version), old, erased_of) {
         Ok(problems) => problems.unwrap_or_default(),
         Err(reason) => unread::judge_scale(&update, &dropped_by(storage, &version.schema), &reason),
     }
@@ -56,7 +61,7 @@ pub fn judge_scale<'a>(case: &'a Case<'a>, crd: &'a Crd, version: &'a Version, o
 
 /// An update through `version`, which lacks some of the storage version's fields.
 pub struct Update<'a> {
-    pub case: &'a Case<'a>,
+    pub context: &'a Context<'a>,
     pub crd: &'a Crd,
     pub version: &'a Version,
     pub old: &'a Json<'a>,
@@ -65,7 +70,7 @@ pub struct Update<'a> {
 impl Update<'_> {
     /// Finds what the update erases of this stored object.
     fn against(&self, stored: &Json<'_>) -> Vec<Problem> {
-        let subject = self.case.subject;
+        let subject = self.context.subject;
         let storage = &self.crd.storage().schema;
         let old_manifest = subject.old_applied().unwrap_or_default();
         let mut aligner = Aligner::new(&self.version.schema, storage, stored, subject.object);
@@ -78,7 +83,7 @@ impl Update<'_> {
             LazyCell::new(|| only_in(storage, &self.version.schema, subject.object).iter().map(in_any_item).collect());
         let (mut problems, mut given_up) = (Vec::new(), None);
         for field in fields {
-            let is_harmless = || is_left_by_typed_client(stored, &field.path, self.case.deployers);
+            let is_harmless = || is_left_by_typed_client(stored, &field.path, self.context.deployers);
             match aligner.place(&field.path) {
                 Place::Removed => {}
                 Place::At(path) if subject.object.at(&path).is_some() => {}
@@ -105,7 +110,7 @@ impl Update<'_> {
     /// Whether a server-side apply removes the field on purpose: its manager had applied it, and
     /// now nobody owns it.
     fn is_given_up_by_its_owner(&self, path: &Path<'_>, stored: &Json<'_>) -> bool {
-        let subject = self.case.subject;
+        let subject = self.context.subject;
         let manager = subject.write().map_or("", |write| write.field_manager);
         let mut entries_now = managed_fields::entries(subject.object).peekable();
         managed_fields::entries(self.old).any(|entry| entry.is_apply_by(manager) && entry.owns(path, stored))
@@ -116,14 +121,14 @@ impl Update<'_> {
     /// The problem of `managedFields` entries for the old version, after an apply has removed a field through
     /// it. Unless they are moved, the owner can never apply the field again.
     fn owner_moved_to_old_version(&self, removed: &Path<'_>) -> Option<Problem> {
-        if self.case.mode != Mode::Patch {
+        if self.context.mode != Mode::Patch {
             return None;
         }
         let repair = Repair {
             summary: "The entries were moved to a version that has it.",
             is_quiet: true,
             changes_hidden_field: true,
-            operations: vec![managed_fields::move_to_complete_version(self.case.subject.object, self.crd)?],
+            operations: vec![managed_fields::move_to_complete_version(self.context.subject.object, self.crd)?],
             ..Repair::default()
         };
         let message = format!(
@@ -136,14 +141,14 @@ impl Update<'_> {
 
     /// Whether a client-side apply removes the field on purpose.
     fn is_taken_out_of_manifest(&self, path: &Path<'_>, old_manifest: &Json<'_>) -> bool {
-        let Some(applied) = &self.case.subject.applied else { return false };
+        let Some(applied) = &self.context.subject.applied else { return false };
         applied.delivery == Delivery::New && old_manifest.at(path).is_some() && applied.manifest.at(path).is_none()
     }
 
     /// Why no patch can set this field. The API server discards a patch to the half of the object
     /// that the request does not write.
     fn obstacle(&self, path: &Path<'_>) -> Option<&'static str> {
-        match (self.case.subject.is_status_write(), path.is_under("status")) {
+        match (self.context.subject.is_status_write(), path.is_under("status")) {
             (true, false) => Some("a status write can change nothing else"),
             (false, true) if self.version.has_status => Some("only a status write can change it"),
             _ => None,
@@ -177,8 +182,8 @@ impl Update<'_> {
     pub fn unrestorable(&self, path: &Path<'_>, reason: &str) -> Problem {
         let erased = self.erased(path);
         let message = format!("{} It cannot be restored, because {reason}.", erased.message);
-        let gravity = if path.is_under("status") { Gravity::Deniable } else { Gravity::Irreparable };
-        Problem { message, gravity, ..erased }
+        let severity = if path.is_under("status") { Severity::Deniable } else { Severity::Irreparable };
+        Problem { message, severity, ..erased }
     }
 }
 

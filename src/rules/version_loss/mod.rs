@@ -12,7 +12,7 @@ mod unread;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Applied, Basis, Case, Descriptor, Gravity, Installed, Interest, Mode, Problem, Rule, Write};
+use super::{Applied, Confidence, Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Severity, Write};
 use crate::json::Json;
 use crate::schema::{Crd, Gvk, Version, only_in};
 
@@ -28,38 +28,38 @@ pub const RULE: Descriptor = Descriptor::new::<VersionLoss>(
 struct VersionLoss {}
 
 impl Rule for VersionLoss {
-    fn on_manifest(&self, case: &Case<'_>) -> Vec<Problem> {
-        let Some((crd, version)) = requested_version(case) else { return Vec::new() };
-        overflow(case, crd, version, case.subject.object, None, "would be dropped")
+    fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
+        let Some((crd, version)) = requested_version(context) else { return Vec::new() };
+        overflow(context, crd, version, context.subject.object, None, "would be dropped")
     }
 
-    fn on_write(&self, case: &Case<'_>, write: &Write<'_>) -> Vec<Problem> {
-        let Some((crd, version)) = requested_version(case) else { return Vec::new() };
-        let mut problems = overflow(case, crd, version, case.subject.object, write.old, "would be dropped");
+    fn on_write(&self, context: &Context<'_>, write: &Write<'_>) -> Vec<Problem> {
+        let Some((crd, version)) = requested_version(context) else { return Vec::new() };
+        let mut problems = overflow(context, crd, version, context.subject.object, write.old, "would be dropped");
         if version.erases
             && let Some(old) = write.old
         {
-            problems.extend(erasure::judge(case, crd, version, old));
+            problems.extend(erasure::judge(context, crd, version, old));
         }
         problems
     }
 
-    fn on_stored(&self, case: &Case<'_>) -> Vec<Problem> {
-        let (subject, mut problems) = (case.subject, Vec::new());
-        let Some((crd, _)) = requested_version(case) else { return problems };
+    fn on_stored(&self, context: &Context<'_>) -> Vec<Problem> {
+        let (subject, mut problems) = (context.subject, Vec::new());
+        let Some((crd, _)) = requested_version(context) else { return problems };
         if let Some(Applied { manifest, .. }) = &subject.applied
             && let Some(applied_version) = crd.version(Gvk::of(manifest).version)
         {
-            problems = overflow(case, crd, applied_version, manifest, Some(subject.object), "was dropped");
+            problems = overflow(context, crd, applied_version, manifest, Some(subject.object), "was dropped");
         }
         problems.extend(stored::erased(crd, subject));
         problems.extend(stored::at_risk(crd, subject.object));
         problems
     }
 
-    fn on_scale_write(&self, case: &Case<'_>) -> Vec<Problem> {
-        match (requested_version(case), case.subject.old()) {
-            (Some((crd, version)), Some(old)) if version.erases => erasure::judge_scale(case, crd, version, old),
+    fn on_scale_write(&self, context: &Context<'_>) -> Vec<Problem> {
+        match (requested_version(context), context.subject.old()) {
+            (Some((crd, version)), Some(old)) if version.erases => erasure::judge_scale(context, crd, version, old),
             _ => Vec::new(),
         }
     }
@@ -77,13 +77,13 @@ impl Rule for VersionLoss {
     }
 }
 
-fn requested_version<'a>(case: &Case<'a>) -> Option<(&'a Crd, &'a Version)> {
-    case.crd.and_then(|crd| Some((crd, crd.version(case.subject.gvk.version)?)))
+fn requested_version<'a>(context: &Context<'a>) -> Option<(&'a Crd, &'a Version)> {
+    context.crd.and_then(|crd| Some((crd, crd.version(context.subject.gvk.version)?)))
 }
 
 /// The written fields that this version has and the storage version drops, unless the `stored` object has them.
 fn overflow(
-    case: &Case<'_>,
+    context: &Context<'_>,
     crd: &Crd,
     version: &Version,
     written: &Json<'_>,
@@ -93,7 +93,7 @@ fn overflow(
     if !version.overflows {
         return Vec::new();
     }
-    let (subject, storage) = (case.subject, crd.storage());
+    let (subject, storage) = (context.subject, crd.storage());
     let old_applied = subject.old_applied().unwrap_or_default();
     let mut problems = Vec::new();
     for field in only_in(&version.schema, &storage.schema, written) {
@@ -111,7 +111,7 @@ fn overflow(
         if subject.is_status_or_empty(&field) || old_applied.at(&field.path).is_some() {
             problems.push(problem.advisory());
         } else {
-            problems.push(Problem { gravity: Gravity::Irreparable, basis: Basis::Schema, ..problem });
+            problems.push(Problem { severity: Severity::Irreparable, confidence: Confidence::Schema, ..problem });
         }
     }
     problems

@@ -6,7 +6,7 @@ use super::erasure::has_any;
 use super::remedy;
 use super::unread::listed_fields;
 use crate::json::{Json, Path, Step};
-use crate::rules::{Gravity, LAST_APPLIED, Problem, Subject, helm, managed_fields};
+use crate::rules::{LAST_APPLIED, Problem, Severity, Subject, helm, managed_fields};
 use crate::schema::{Crd, Gvk, Version, missing_fields, only_in};
 
 /// The fields that somebody has set, that an old version lacks, and that are gone.
@@ -75,7 +75,8 @@ fn problem(crd: &Crd, version: &Version, path: &Path<'_>, witness: &str) -> Prob
     let old = crd.api_version(version);
     let message = format!("{path} was set, as {witness} shows, and is gone. An update through {old} erases it.");
     let hint = format!("Set it again. {}", remedy(crd, version));
-    Problem { gravity: Gravity::Irreparable, ..Problem::new(path, message, hint) }.advisory_if(path.is_under("status"))
+    Problem { severity: Severity::Irreparable, ..Problem::new(path, message, hint) }
+        .advisory_if(path.is_under("status"))
 }
 
 /// The stored fields that one update through an old version would erase.

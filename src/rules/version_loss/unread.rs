@@ -6,13 +6,13 @@ use std::collections::BTreeSet;
 use super::erasure::{Update, has_any};
 use super::remedy;
 use crate::json::{Json, Path, Step};
-use crate::rules::{Gravity, Mode, Problem, Pruning, Unavailable, managed_fields};
+use crate::rules::{Mode, Problem, Pruning, Severity, Unavailable, managed_fields};
 use crate::schema::{Crd, Node, Version};
 
 /// Judges the update without the stored object. `erasable` has the fields of the schema that this object may
 /// have stored.
 pub fn judge(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavailable) -> Vec<Problem> {
-    if matches!(reason, Unavailable::Passing(_)) && update.case.mode >= Mode::Patch {
+    if matches!(reason, Unavailable::Passing(_)) && update.context.mode >= Mode::Patch {
         let postponing = postponing(update, erasable, reason);
         if !postponing.is_empty() {
             return postponing;
@@ -27,7 +27,7 @@ pub fn judge_scale(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavaila
     let Some(path) = erasable.iter().min_by_key(|path| path.is_under("status")) else { return Vec::new() };
     let can_wait = matches!(reason, Unavailable::Passing(_)) && is_worth_a_retry(update, path);
     vec![Problem {
-        gravity: if can_wait { Gravity::Undecided } else { Gravity::Advisory },
+        severity: if can_wait { Severity::Undecided } else { Severity::Advisory },
         ..not_known(update, path, reason)
     }]
 }
@@ -35,22 +35,22 @@ pub fn judge_scale(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavaila
 fn postponing(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavailable) -> Vec<Problem> {
     erasable
         .iter()
-        .filter(|path| has_any(update.case.subject.object, path.parent()))
+        .filter(|path| has_any(update.context.subject.object, path.parent()))
         .filter(|path| is_worth_a_retry(update, path))
-        .map(|path| Problem { gravity: Gravity::Undecided, ..not_known(update, path, reason) })
+        .map(|path| Problem { severity: Severity::Undecided, ..not_known(update, path, reason) })
         .collect()
 }
 
 /// Whether a later try could restore the field, or refuse the write for it.
 fn is_worth_a_retry(update: &Update<'_>, path: &Path<'_>) -> bool {
-    update.case.mode == Mode::Deny
+    update.context.mode == Mode::Deny
         || !path.is_under("status")
-        || update.case.subject.is_status_write()
+        || update.context.subject.is_status_write()
         || !update.version.has_status
 }
 
 fn guessed_from_managed_fields(update: &Update<'_>, erasable: &[Path<'_>], reason: &Unavailable) -> Vec<Problem> {
-    let (object, storage) = (update.case.subject.object, &update.crd.storage().schema);
+    let (object, storage) = (update.context.subject.object, &update.crd.storage().schema);
     let sets: Vec<_> = managed_fields::entries(update.old).map(managed_fields::Entry::field_set).collect();
     let mut listed = listed_fields(&sets, update.crd, update.version);
     listed.retain(|path| has_any(object, path.parent()) && !has_any(object, path) && !has_any(update.old, path));
@@ -59,7 +59,7 @@ fn guessed_from_managed_fields(update: &Update<'_>, erasable: &[Path<'_>], reaso
     if update.crd.openness.has_open_nodes() {
         return listed.iter().map(|path| not_known(update, path, reason)).collect();
     }
-    if listed.is_empty() && update.case.pruning() == Pruning::Done {
+    if listed.is_empty() && update.context.pruning() == Pruning::Done {
         let unlisted = erasable.iter().find(|path| sets.is_empty() || is_in_list_without_keys(path, storage));
         return unlisted.map(|path| not_known(update, path, reason)).into_iter().collect();
     }

@@ -42,7 +42,7 @@ pub struct Advisor<'a> {
     schema: &'a Node,
     crd: Option<&'a Crd>,
     /// For each served version, a field of this manifest that switching to it would lose.
-    casualties: OnceCell<Vec<Option<Path<'a>>>>,
+    lost_fields: OnceCell<Vec<Option<Path<'a>>>>,
     /// The name of every field anywhere in the schema.
     names: OnceCell<HashSet<&'a str>>,
     far_searches: Cell<usize>,
@@ -50,7 +50,7 @@ pub struct Advisor<'a> {
 
 impl<'a> Advisor<'a> {
     pub fn new(manifest: &'a Json<'a>, schema: &'a Node, crd: Option<&'a Crd>) -> Self {
-        Self { manifest, schema, crd, casualties: OnceCell::new(), names: OnceCell::new(), far_searches: Cell::new(0) }
+        Self { manifest, schema, crd, lost_fields: OnceCell::new(), names: OnceCell::new(), far_searches: Cell::new(0) }
     }
 
     pub fn hint(&self, unknown: &Unknown<'a>) -> Option<Hint> {
@@ -107,12 +107,13 @@ impl<'a> Advisor<'a> {
         // A version that is merely free-form there would take any typo.
         let mut candidates = crd.served().enumerate().filter(|(_, it)| it.schema.declares(field.path)).peekable();
         candidates.peek()?;
-        let casualties = self.casualties.get_or_init(|| crd.served().map(|version| self.casualty(version)).collect());
-        let (version, casualty) = candidates
-            .filter_map(|(index, version)| Some((version, casualties.get(index)?)))
-            .min_by_key(|(_, casualty)| casualty.is_some())?;
+        let lost_fields =
+            self.lost_fields.get_or_init(|| crd.served().map(|version| self.lost_field(version)).collect());
+        let (version, lost_field) = candidates
+            .filter_map(|(index, version)| Some((version, lost_fields.get(index)?)))
+            .min_by_key(|(_, lost_field)| lost_field.is_some())?;
         let (name, api_version) = (&version.name, crd.api_version(version));
-        Some(match casualty {
+        Some(match lost_field {
             None => Hint {
                 text: format!("It exists in {name}: set apiVersion to {api_version}."),
                 patch: vec![patch::replace(&Path::of(&["apiVersion"]), api_version)],
@@ -124,7 +125,7 @@ impl<'a> Advisor<'a> {
         })
     }
 
-    fn casualty(&self, version: &Version) -> Option<Path<'a>> {
+    fn lost_field(&self, version: &Version) -> Option<Path<'a>> {
         let lost = unknown_fields_where(&version.schema, self.manifest, |path, _| self.schema.at(path).is_some());
         lost.into_iter().next().map(|field| field.path)
     }

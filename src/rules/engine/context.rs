@@ -8,7 +8,7 @@ use crate::schema::intercept::Openness;
 use crate::schema::{Crd, Gvk, Node, Version, View, builtin, show_same_object, unknown_fields};
 
 /// What one rule is given to judge one subject.
-pub struct Case<'a> {
+pub struct Context<'a> {
     pub subject: &'a Subject<'a>,
 
     /// The subject's own CRD.
@@ -37,7 +37,7 @@ pub struct BuiltinSchema {
     pub doubt: Option<Unavailable>,
 }
 
-impl Case<'_> {
+impl Context<'_> {
     pub fn pruning(&self) -> Pruning {
         match self.subject.write() {
             Some(_) if self.crd.is_some_and(|crd| crd.openness.has_open_nodes()) => Pruning::Intercepted,
