@@ -9,14 +9,18 @@ use axum::body::Bytes;
 use axum::routing::{Router, post};
 use tokio_util::sync::CancellationToken;
 
-use crate::admission::{self, Access, Call, Phase, Request, Setting, helm};
+use crate::bundle::{Bundle, Pipeline, Placement};
+use crate::compare::{differences, missing_fields};
 use crate::config::Config;
+use crate::engine::Origin;
 use crate::manifest;
-use crate::rules::{Bundle, Origin, Pipeline, Placement};
-use crate::schema::{Detail, Gvk, Node, builtin, differences, missing_fields};
-use crate::server::{Limits, Listener, json_response};
-use crate::state::State;
-use crate::tls::{Lifetimes, Material};
+use crate::object::Gvk;
+use crate::release;
+use crate::schema::{Detail, Node, builtin};
+use crate::webhook::admission::{self, Access, Call, Phase, Request, Setting};
+use crate::webhook::server::{Limits, Listener, json_response};
+use crate::webhook::state::State;
+use crate::webhook::tls::{Lifetimes, Material};
 
 static CONFIGS: LazyLock<Vec<Config>> = LazyLock::new(|| {
     let texts = ["", "{rules: {unknown-field: {mode: patch}}, intercept: {groups: [services.cloud.sap.com]}}"];
@@ -42,7 +46,7 @@ pub fn review(body: &[u8]) -> anyhow::Result<()> {
 
 /// Answers the review of a pending release Secret with this `data.release`.
 pub fn release(data: &str) -> anyhow::Result<()> {
-    let secret = serde_json::json!({"type": helm::SECRET_TYPE, "metadata": {"labels": {"status": "pending-install"}}, "data": {"release": data}});
+    let secret = serde_json::json!({"type": release::SECRET_TYPE, "metadata": {"labels": {"status": "pending-install"}}, "data": {"release": data}});
     let request = serde_json::json!({"uid": "1", "operation": "CREATE", "kind": {"kind": "Secret"}, "object": secret});
     review(
         serde_json::json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
@@ -58,7 +62,7 @@ pub fn fix(text: &str) -> bool {
         |text: &str| manifest::split(text.as_bytes()).any(|it| it.and_then(|it| it.parse().map(drop)).is_err());
     CONFIGS.iter().all(|Config { policy, .. }| {
         let pipeline = Pipeline { policy, lookup: &*EXAMPLES, origin: Origin::File, placement: Placement::within("") };
-        !unreadable(&crate::fix::fix(text, &pipeline, &[]).text) || unreadable(text)
+        !unreadable(&crate::check::fix::fix(text, &pipeline, &[]).text) || unreadable(text)
     })
 }
 

@@ -2,27 +2,28 @@
 //! this library has no stable interface.
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
-mod admission;
 mod audit;
+mod bundle;
+mod check;
 mod cli;
 mod cluster;
+mod compare;
 mod config;
-mod explain;
-mod fix;
+mod engine;
+mod globs;
 #[doc(hidden)]
 pub mod harness;
+mod inputs;
 mod json;
-mod keys;
 mod manifest;
-mod metrics;
+mod object;
+mod release;
 mod report;
-mod repository;
 mod rules;
+mod scan;
 mod schema;
-mod server;
-mod state;
-mod tasks;
 mod text;
-mod tls;
+mod webhook;
+mod why;
 
 pub use cli::main;

@@ -1,11 +1,5 @@
-//! The audit log: one JSON line for each request with findings.
+//! `prunesafe audit`: reads audit logs, and sums them up.
 
-mod file;
 pub mod reader;
-mod record;
-mod sink;
 pub mod summary;
-
-pub use file::RotatingFile;
-pub use record::Record;
-pub use sink::{Sink, Totals};
+pub mod text;

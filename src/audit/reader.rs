@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::record::FORMAT_VERSION;
-use crate::rules::{Action, DeployedBy};
+use crate::engine::Action;
+use crate::object::DeployedBy;
+use crate::webhook::audit_log::FORMAT_VERSION;
 
 /// A hundred findings of the greatest size take a tenth of this.
 const MAX_LINE_BYTES: u64 = 8 << 20;

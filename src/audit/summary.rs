@@ -6,8 +6,9 @@ use std::hash::{BuildHasher, Hash};
 use serde::Serialize;
 
 use super::reader::{Entry, Skipped};
+use crate::engine::Action;
 use crate::json::is_zero;
-use crate::rules::{Action, DeployedBy};
+use crate::object::DeployedBy;
 
 /// Beyond this many distinct causes or writes, new ones are no longer told apart.
 const MAX_DISTINCT: usize = 100_000;

@@ -2,8 +2,6 @@
 
 mod audit;
 mod check;
-mod crd_files;
-mod documents;
 mod restore_crds;
 mod scan;
 mod serve;
@@ -16,8 +14,8 @@ use std::process::ExitCode;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 use crate::cluster::{Api, Connection};
+use crate::engine::Action;
 use crate::report::{Format, Report};
-use crate::rules::Action;
 use crate::text::{printable, without_credentials};
 
 const FOUND_SOMETHING: u8 = 1;

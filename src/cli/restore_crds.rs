@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::Args;
 
 use crate::cluster::Connection;
-use crate::cluster::interception::{grants, restore_all};
+use crate::webhook::attached::interception::{grants, restore_all};
 
 #[derive(Args)]
 pub struct RestoreCrds {

@@ -6,12 +6,14 @@ use std::process::ExitCode;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Reporting, connected, crd_files};
+use super::{Reporting, connected};
+use crate::bundle::Bundle;
 use crate::cluster::Connection;
-use crate::cluster::scan::{Observer, Scanner};
 use crate::config::Config;
+use crate::engine::{Finding, Policy, Subject};
+use crate::inputs::crd_files;
 use crate::report::{InputError, Report};
-use crate::rules::{Bundle, Finding, Policy, Subject};
+use crate::scan::{Observer, Scanner};
 use crate::schema::Detail;
 
 #[derive(Args)]

@@ -3,7 +3,7 @@
 use kube::api::ListParams;
 
 use super::api::{Api, Error, NAMESPACES, SERVICE_ACCOUNTS, View};
-use crate::rules::Bundle;
+use crate::bundle::Bundle;
 
 const PAGE_SIZE: u32 = 4000;
 /// With one page of namespaces, a release costs five reads at most.

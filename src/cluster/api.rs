@@ -20,8 +20,8 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::{Connection, tunnel};
+pub use crate::engine::View;
 use crate::json::Json;
-pub use crate::rules::View;
 use crate::schema::intercept::FIELD_MANAGER;
 use crate::schema::{Crd, Version};
 use crate::text::without_credentials;

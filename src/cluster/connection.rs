@@ -36,7 +36,7 @@ impl Connection {
 
     /// Finds the cluster: from `--kubeconfig`, else `KUBECONFIG`, else the home directory, else the pod's own
     /// token. It comes with the proxy to use, if any.
-    pub(super) async fn config(&self) -> anyhow::Result<(kube::Config, Option<Proxy>)> {
+    pub async fn config(&self) -> anyhow::Result<(kube::Config, Option<Proxy>)> {
         let files = self.kubeconfig.clone().map_or_else(default_files, |file| vec![file]);
         let (mut config, proxy_url) = if files.is_empty() && self.context.is_none() {
             let in_pod = kube::Config::incluster().ok();

@@ -1,7 +1,7 @@
 //! The kinds that a cluster serves, and the names by which kubectl knows them.
 
 use super::api::{Api, Collection, Error};
-use crate::schema::Gvk;
+use crate::object::Gvk;
 use crate::schema::hint::closest;
 
 /// Every kind that a cluster serves, in the API server's order of preference.
@@ -75,7 +75,7 @@ impl Served {
     }
 
     /// The kind's objects in a namespace. The namespace is passed over for a kind that has none.
-    pub(super) fn within<'a>(&'a self, namespace: &'a str) -> Collection<'a> {
+    pub fn within<'a>(&'a self, namespace: &'a str) -> Collection<'a> {
         Collection::new(&self.group, &self.version, &self.plural).within(if self.namespaced { namespace } else { "" })
     }
 }

@@ -1,62 +1,15 @@
-//! Everything that talks to the API server.
+//! The client for the API server, and the reads that several commands need.
 
-mod accounts;
-mod api;
-mod argo_cd;
-mod attached;
-pub mod certificate;
+pub mod accounts;
+pub mod api;
+pub mod argo_cd;
 mod connection;
 pub mod discovery;
-mod events;
-pub mod inspection;
-pub mod interception;
-mod lease;
-mod lookup;
 mod proxy;
-pub mod read_role;
-pub mod registration;
-mod releases;
-mod retry;
-mod rights;
-pub mod scan;
+pub mod releases;
 pub mod schemas;
-mod shared_reads;
+pub mod shared_reads;
 mod tunnel;
 
-use anyhow::Context;
-use k8s_openapi::Resource;
-use k8s_openapi::api::rbac::v1::ClusterRole;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-
 pub use api::{Api, Error};
-pub use attached::Cluster;
 pub use connection::Connection;
-
-/// Where the chart put us. The Service, the Lease and the ClusterRole all have this name.
-#[derive(Debug, Clone)]
-pub struct Installation {
-    pub name: String,
-    pub namespace: String,
-    /// Tells this process from other replicas, and from an earlier run of the same pod.
-    pub replica: String,
-}
-
-impl Installation {
-    /// Whatever we create is owned by the chart's ClusterRole, and is collected when that goes.
-    async fn owner_references(&self, api: &Api) -> anyhow::Result<Vec<OwnerReference>> {
-        owned_by_role(api, &self.name).await
-    }
-}
-
-/// The owner references of an object that is to go with the ClusterRole of this name.
-async fn owned_by_role(api: &Api, name: &str) -> anyhow::Result<Vec<OwnerReference>> {
-    let role: Option<ClusterRole> = api.get(&api::CLUSTER_ROLES.named(name)).await?;
-    let role = role.with_context(|| format!("the ClusterRole {name} does not exist"))?;
-    Ok(vec![OwnerReference {
-        api_version: ClusterRole::API_VERSION.into(),
-        kind: ClusterRole::KIND.into(),
-        name: name.into(),
-        uid: role.metadata.uid.unwrap_or_default(),
-        ..OwnerReference::default()
-    }])
-}

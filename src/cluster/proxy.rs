@@ -11,7 +11,7 @@ use ipnet::IpNet;
 use percent_encoding::percent_decode_str;
 
 /// It has no `Debug`, which would show the password.
-pub(super) struct Proxy {
+pub struct Proxy {
     /// With a port, and without the credentials.
     pub url: Uri,
     /// The user's name and the password, decoded.

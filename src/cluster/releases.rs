@@ -3,15 +3,15 @@
 use kube::api::ListParams;
 
 use super::api::{Api, Collection, Error, View};
-use crate::admission::helm::SECRET_TYPE;
 use crate::json::Json;
+use crate::release::SECRET_TYPE;
 
-pub(super) const SECRETS: Collection<'_> = Collection::new("", "v1", "secrets");
+pub const SECRETS: Collection<'_> = Collection::new("", "v1", "secrets");
 /// Each may be a megabyte.
 const PAGE_SIZE: u32 = 10;
 
 /// Visits the Secret of each deployed release that this label selector also matches. It may be empty.
-pub(super) async fn each_deployed(
+pub async fn each_deployed(
     api: &Api,
     namespace: &str,
     selector: &str,

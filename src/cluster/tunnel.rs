@@ -14,7 +14,7 @@ use tower::{BoxError, Service, ServiceBuilder};
 
 use super::proxy::Proxy;
 
-pub(super) fn client(config: &kube::Config, proxy: &Proxy) -> anyhow::Result<kube::Client> {
+pub fn client(config: &kube::Config, proxy: &Proxy) -> anyhow::Result<kube::Client> {
     // kube does this only for a client of its own.
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let mut tcp = HttpConnector::new();

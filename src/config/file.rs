@@ -7,7 +7,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::rules::{Exemption, Mode, RULES};
+use crate::engine::{Exemption, Mode};
+use crate::rules::RULES;
 
 /// prunesafe's configuration. Every key is optional.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -120,7 +121,7 @@ impl FailurePolicy {
 }
 
 fn rules_schema(generator: &mut SchemaGenerator) -> Schema {
-    let rule_schema = |rule: &crate::rules::Descriptor| {
+    let rule_schema = |rule: &crate::engine::Descriptor| {
         let names = Mode::NAMES.into_iter().rev().filter(|(_, mode)| rule.repairs || *mode != Mode::Patch);
         let modes: Vec<_> = names.map(|(name, _)| json!(name)).chain([json!(false)]).collect();
         let mut schema = (rule.options_schema)(generator);

@@ -14,9 +14,12 @@ use serde_path_to_error::Segment;
 
 pub use file::{FailurePolicy, Registration};
 
+use crate::engine::{ActiveRule, Descriptor, Mode, Policy};
+use crate::globs::Globs;
 use crate::json::{Json, Path, drop_nulls};
 use crate::manifest::{self, Unreadable};
-use crate::rules::{ActiveRule, Descriptor, Globs, Mode, Policy, RESERVED_LABEL, RULES, Writers};
+use crate::object::Writers;
+use crate::rules::{RESERVED_LABEL, RULES};
 use crate::schema::hint::{Advisor, closest};
 use crate::schema::intercept::{Interception, Openness};
 use crate::schema::{Crd, Node, builtin, compile_json_schema, unknown_fields};
@@ -114,6 +117,7 @@ impl Config {
             judges_helm_releases: file.helm.enabled && !rules.is_empty(),
             policy: Policy {
                 rules,
+                rule_ids: RULES.iter().map(|rule| rule.id).collect(),
                 exempt_namespaces,
                 exemptions: file.exemptions,
                 deployers,

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::{Report, place, place_of};
-use crate::rules::Action;
+use crate::engine::Action;
 use crate::text::printable;
 
 pub fn write(report: &Report, threshold: Action, out: &mut impl Write) -> io::Result<()> {

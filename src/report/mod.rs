@@ -10,9 +10,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use crate::engine::{Action, Finding};
 use crate::json::is_zero;
 use crate::manifest::{Position, Spot, Unreadable};
-use crate::rules::{Action, Finding};
 use crate::text::{counted, printable, printable_json};
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]

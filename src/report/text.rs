@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use super::{Located, Report, Summary, place, place_of};
+use crate::engine::Action;
 use crate::manifest::Spot;
-use crate::rules::Action;
 use crate::text::{printable, shortened};
 
 const MAX_KEY_BYTES: usize = 100;

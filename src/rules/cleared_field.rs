@@ -4,9 +4,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::reserved_label::was_removed_by_us;
-use super::{Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Subject, Write};
+use crate::compare::{Difference, missing_fields};
+use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Subject};
 use crate::json::{Json, Path, Step};
-use crate::schema::{Difference, Node, builtin, missing_fields};
+use crate::object::Write;
+use crate::schema::{Node, builtin};
 
 pub const RULE: Descriptor = Descriptor::new::<ClearedField>(
     "cleared-field",

@@ -8,9 +8,10 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Write};
+use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject};
 use crate::json::{Json, Path, Step};
 use crate::manifest::duplicate_keys;
+use crate::object::Write;
 use crate::schema::Node;
 use crate::text::HIDDEN_KEY;
 

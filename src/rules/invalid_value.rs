@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Context, Descriptor, Form, Mode, Origin, Problem, Rule, Subject};
+use crate::engine::{Context, Descriptor, Form, Mode, Origin, Problem, Rule, Subject};
 use crate::json::Json;
 use crate::schema::builtin;
 use crate::schema::values::{Demand, Violation};

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule};
+use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule};
 use crate::json::Path;
 
 pub const RULE: Descriptor = Descriptor::new::<KindCollision>(

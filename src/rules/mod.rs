@@ -1,10 +1,9 @@
-//! The rules, one to a file, and the engine that runs them. Nothing here does I/O: what a rule
-//! needs to know about the cluster comes through [`Lookup`].
+//! The rules, one to a file or folder. What a rule needs to know about the cluster comes through
+//! [`Lookup`](crate::engine::Lookup).
 
 mod cleared_field;
 mod crd_drops_field;
 mod duplicate_key;
-mod engine;
 pub mod field_fight;
 mod inline_secret;
 mod invalid_value;
@@ -12,20 +11,24 @@ mod kind_collision;
 mod rbac_subject;
 mod reserved_label;
 mod terraform;
+#[cfg(test)]
+pub mod testing;
 mod unknown_field;
 mod version_loss;
 
 pub use crd_drops_field::{CrdUpgrade, problem_of_leaving_chart, problems_of_update};
-pub use engine::*;
 pub use inline_secret::has_credential;
 pub use terraform::replaced_by_terraform;
 pub use unknown_field::Describer;
+pub use version_loss::move_to_complete_version;
+
+use crate::engine::Descriptor;
 
 pub const UNKNOWN_FIELD: &str = unknown_field::RULE.id;
 pub const CLEARED_FIELD: &str = cleared_field::RULE.id;
 pub const CRD_DROPS_FIELD: &str = crd_drops_field::RULE.id;
 pub const FIELD_FIGHT: &str = field_fight::RULE.id;
-const INVALID_VALUE: &str = invalid_value::RULE.id;
+pub const INVALID_VALUE: &str = invalid_value::RULE.id;
 pub const RESERVED_LABEL: &str = reserved_label::RULE.id;
 pub const VERSION_LOSS: &str = version_loss::RULE.id;
 pub const DUPLICATE_KEY: &str = duplicate_key::RULE.id;

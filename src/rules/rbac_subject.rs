@@ -6,10 +6,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{
-    Context, Descriptor, Form, Installed, Interest, Mode, Operations, Origin, Problem, Rule, Subject, managed_fields,
-};
+use crate::engine::{Context, Descriptor, Form, Installed, Interest, Mode, Operations, Origin, Problem, Rule, Subject};
 use crate::json::{Json, Path, patch};
+use crate::object::managed_fields;
 use crate::text::{is_dns_label, shortened};
 
 pub const RULE: Descriptor = Descriptor::new::<RbacSubject>(

@@ -1,7 +1,9 @@
 //! The one harm of interception that can be seen beforehand. It is no rule, since only `scan` looks for it.
 
-use super::{Action, Finding, Problem, Subject, UNKNOWN_FIELD, managed_fields};
+use super::UNKNOWN_FIELD;
+use crate::engine::{Action, Finding, Problem, Subject};
 use crate::json::Path;
+use crate::object::managed_fields;
 
 /// A warning if interception would make Terraform destroy the object. A CRD is opened for every
 /// namespace, so no mode or exemption hides it.

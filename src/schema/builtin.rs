@@ -7,10 +7,11 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration;
 use k8s_openapi::{NamespaceResourceScope, Resource, api};
 
+use super::Node;
 use super::compile::{compile_rust_type, json_schema};
 use super::values::{Source, ValueRules};
-use super::{Gvk, Node};
 use crate::json::Json;
+use crate::object::Gvk;
 
 /// The groups that the API server serves without a CRD.
 pub const GROUPS: [&str; 25] = [

@@ -7,8 +7,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 
-use super::{Gvk, Node, Shape, builtin, intercept};
+use super::{Node, Shape, builtin, intercept};
 use crate::json::Json;
+use crate::object::Gvk;
 
 const JOINT_RULES: [&str; 6] = ["x-kubernetes-validations", "allOf", "anyOf", "oneOf", "not", "maxProperties"];
 

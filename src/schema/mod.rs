@@ -7,14 +7,11 @@ mod compile;
 mod constraints;
 mod crd;
 mod diff;
-mod differences;
 pub mod hint;
 pub mod intercept;
-mod partners;
 mod prune;
 pub mod values;
 pub mod versions;
-mod views;
 
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
@@ -23,41 +20,9 @@ pub use catalog::Catalog;
 pub use compile::{Kinds, compile_json_schema, compile_openapi};
 pub use crd::{Crd, Detail, InvalidCrd, Version};
 pub use diff::dropped_by;
-pub use differences::{Change, Difference, differences, missing_fields};
 pub use prune::{Unknown, may_be_cut_short, only_in, pruned, unknown_fields, unknown_fields_where};
-pub use views::{View, show_same_object};
 
 use crate::json::{Json, Path, Step};
-
-/// What an object is. The empty group is the core group.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Gvk<'a> {
-    pub group: &'a str,
-    pub version: &'a str,
-    pub kind: &'a str,
-}
-
-impl<'a> Gvk<'a> {
-    pub const CRD: Self = Self { group: "apiextensions.k8s.io", version: "v1", kind: "CustomResourceDefinition" };
-
-    pub fn of(object: &'a Json<'_>) -> Self {
-        let api_version = object["apiVersion"].text();
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        Self { group, version, kind: object["kind"].text() }
-    }
-
-    pub fn is(&self, group: &str, kind: &str) -> bool {
-        self.group == group && self.kind == kind
-    }
-
-    pub fn is_crd(&self) -> bool {
-        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
-    }
-
-    pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.to_owned() } else { [self.group, self.version].join("/") }
-    }
-}
 
 /// One node of a schema, with only what pruning and hints need.
 #[derive(Debug, Default, Clone, PartialEq, Eq, Hash)]

@@ -1,6 +1,6 @@
 //! What has become of the alpha and beta versions of built-in kinds.
 
-use super::Gvk;
+use crate::object::Gvk;
 
 /// What has become of a version.
 pub enum Fate {

@@ -113,7 +113,7 @@ fn the_first_releases_chart_upgrades_in_place_with_no_failed_write_and_keeps_wha
 #[test]
 #[ignore = "needs a control plane and the Git history: run scripts/test"]
 fn a_rolling_upgrade_from_the_previous_release_loses_no_field_under_steady_writers() {
-    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let cluster = Cluster::with_crds(&[BINDING_CRD, WIDGET_CRD]);
     let mut node = Node::new(&cluster);
     node.release = Some(previous_release());
     // That release repairs only in these groups.
@@ -124,18 +124,16 @@ fn a_rolling_upgrade_from_the_previous_release_loses_no_field_under_steady_write
 
     node.release = None;
     Writers::survive(&cluster, 10, |writers| {
-        let mut roll = |flag, values: Value| {
-            node.upgrade_with("helm3", &[flag], &values);
-            for pod in &mut pods {
-                let [new] = node.start_replicas();
-                writers.progress(30);
-                node.terminate(&mut std::mem::replace(pod, new));
-            }
-        };
-        roll("--reuse-values", json!({}));
+        node.upgrade_with("helm3", &["--reuse-values"], &json!({}));
+        for pod in &mut pods {
+            let [new] = node.start_replicas();
+            writers.progress(30);
+            node.terminate(&mut std::mem::replace(pod, new));
+        }
         eventually("the key is in the paths", || cluster.registration("validating").body.to_string().contains("-gate"));
         writers.progress(30);
-        roll("--reset-values", json!({}));
+        node.upgrade_with("helm3", &["--reset-values"], &json!({}));
+        eventually("it has granted itself the right", || node.may("get widgets"));
         writers.progress(30);
     });
     let plain =

@@ -66,9 +66,7 @@ spec:
             - --log-format={{ .Values.logging.format }}
             - --log-level={{ .Values.logging.level }}
             - --shutdown-delay={{ .Values.shutdownDelay }}
-            {{- if not .Values.rbac.readGroups }}
             - --read-role={{ include "prunesafe.name" . }}-read
-            {{- end }}
             {{- if $tlsSecret }}
             - --tls-cert=/etc/prunesafe/tls/tls.crt
             - --tls-key=/etc/prunesafe/tls/tls.key

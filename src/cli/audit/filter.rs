@@ -4,7 +4,8 @@ use anyhow::Context;
 
 use super::Audit;
 use crate::audit::reader::Entry;
-use crate::rules::{DeployedBy, Globs};
+use crate::globs::Globs;
+use crate::object::DeployedBy;
 
 /// The flags that choose records. One that is not given passes every record.
 pub struct Filter<'a> {

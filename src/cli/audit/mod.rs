@@ -1,22 +1,22 @@
 //! `prunesafe audit`.
 
 mod filter;
-mod text;
 
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use crate::audit::reader::{self, Skipped};
+use crate::audit::summary::Tally;
+use crate::audit::text;
+use crate::engine::Action;
+use crate::rules::RULES;
+use crate::text::printable_json;
 use anyhow::{Context, ensure};
 use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 use filter::Filter;
 use jiff::{Span, Timestamp, civil, tz::TimeZone};
-
-use crate::audit::reader::{self, Skipped};
-use crate::audit::summary::Tally;
-use crate::rules::{Action, RULES};
-use crate::text::printable_json;
 
 #[derive(Args)]
 pub struct Audit {

@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::url::UrlParser;
+use crate::cluster::Connection;
 use axum::http::Uri;
 use clap::{ArgGroup, Args, ValueEnum};
-
-use crate::cluster::Connection;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("setting").required(true).args(["crds", "register_url", "namespace"]))]
@@ -38,7 +37,7 @@ pub struct Serve {
     /// The name of the webhook configurations and, in a cluster, of the Service, Lease and ClusterRole
     #[arg(long, default_value = "prunesafe", help_heading = "Cluster")]
     pub name: String,
-    /// In a cluster, keep this ClusterRole able to read the objects of every CRD
+    /// In a cluster, keep this ClusterRole able to read the objects of every CRD, while that is allowed
     #[arg(long, value_name = "NAME", requires = "namespace", help_heading = "Cluster")]
     pub read_role: Option<String>,
     /// The port of the Service

@@ -20,18 +20,19 @@ use tokio_util::sync::CancellationToken;
 
 pub use flags::Serve;
 
-use super::crd_files;
-use crate::admission::Setting;
-use crate::audit::{RotatingFile, Sink, Totals};
-use crate::cluster::certificate::SharedCertificate;
-use crate::cluster::registration::{Endpoint, Registration};
-use crate::cluster::{Api, Cluster, Installation, read_role};
+use crate::bundle::Bundle;
+use crate::cluster::Api;
 use crate::config::Config;
+use crate::inputs::crd_files;
 use crate::manifest::files::read_small;
-use crate::rules::Bundle;
-use crate::server::{Limits, Listener, Webhook, admin};
-use crate::state::State;
-use crate::tls::{self, Identity, Lifetimes, Material};
+use crate::webhook::admission::Setting;
+use crate::webhook::attached::certificate::SharedCertificate;
+use crate::webhook::attached::registration::{Endpoint, Registration};
+use crate::webhook::attached::{Cluster, Installation, read_role};
+use crate::webhook::audit_log::{RotatingFile, Sink, Totals};
+use crate::webhook::server::{Limits, Listener, Webhook, admin};
+use crate::webhook::state::State;
+use crate::webhook::tls::{self, Identity, Lifetimes, Material};
 
 /// With the shutdown delay and the request timeout, these fit in a pod's 30 s of grace.
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(8);
@@ -69,7 +70,7 @@ impl Serve {
             let api = Api::new(&self.connection).await?;
             self.share_certificate(&endpoint, &api, &state);
             let cluster = tokio::select! {
-                cluster = Cluster::connect(api, state.clone(), self.read_role.is_some()) => cluster,
+                cluster = Cluster::connect(api, state.clone(), self.read_role.clone()) => cluster,
                 outcome = until_stopped(&signalled, &state) => return outcome,
             };
             if let (Endpoint::Service { installation, .. }, Some(name)) = (&endpoint, &self.read_role) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 
 use crate::manifest::files::read_small;
-use crate::state::State;
+use crate::webhook::state::State;
 
 const INTERVAL: Duration = Duration::from_millis(500);
 

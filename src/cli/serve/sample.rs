@@ -6,7 +6,7 @@ use std::path::Path as FilePath;
 use serde_json::json;
 
 use crate::json::Step;
-use crate::rules::LAST_APPLIED;
+use crate::object::LAST_APPLIED;
 use crate::schema::{Catalog, Crd, Version, dropped_by};
 use crate::text::printable;
 

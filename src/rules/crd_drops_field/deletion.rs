@@ -1,9 +1,9 @@
 //! The objects that would go with their CRD.
 
 use super::usage::{Usage, visit_stored};
+use crate::engine::{Lookup, Problem, Severity, View};
 use crate::json::Path;
-use crate::rules::helm::{RESOURCE_POLICY, ReleaseId, is_kept};
-use crate::rules::{Lookup, Problem, Severity, View};
+use crate::object::helm::{RESOURCE_POLICY, ReleaseId, is_kept};
 use crate::schema::Crd;
 
 /// The problem of deleting the CRD. Objects of its own Helm release do not count: an uninstall deletes the CRD before

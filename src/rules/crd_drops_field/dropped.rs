@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::usage::{self, Shortfall, Usage, visit_stored};
+use crate::engine::{Lookup, Problem, Severity, View};
 use crate::json::{Json, Path};
-use crate::rules::helm::{self, ReleaseId};
-use crate::rules::{Lookup, Problem, Severity, View, Writers, is_left_by_typed_client, managed_fields};
+use crate::object::helm::{self, ReleaseId};
+use crate::object::{Writers, is_left_by_typed_client, managed_fields};
 use crate::schema::{Crd, Node, dropped_by, only_in};
 
 const HINT: &str =

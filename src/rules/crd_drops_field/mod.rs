@@ -11,9 +11,10 @@ mod usage;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::accept::ACCEPT;
-use super::helm::{self, ReleaseId};
-use super::{Context, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule, Write};
+use crate::engine::accept::ACCEPT;
+use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule};
+use crate::object::Write;
+use crate::object::helm::{self, ReleaseId};
 use crate::schema::{Crd, Detail};
 use deletion::problem_of_deletion;
 pub use deletion::problem_of_leaving_chart;
@@ -74,7 +75,7 @@ impl Rule for CrdDropsField {
 mod tests {
     use serde_json::{Value, json};
 
-    use crate::rules::helm;
+    use crate::object::helm;
     use crate::rules::testing::{World, widget, widget_crd};
 
     fn without(fields: &[&str]) -> Value {

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::dropped::DroppedFields;
 use super::usage::{self, Shortfall, Usage};
+use crate::engine::{Problem, Subject};
 use crate::json::Path;
-use crate::rules::{
-    CRD_DROPS_FIELD, INVALID_VALUE, Problem, Subject, Writers, invalid_value, is_left_by_typed_client, managed_fields,
-};
-use crate::schema::{Crd, Gvk};
+use crate::object::{Gvk, Writers, is_left_by_typed_client, managed_fields};
+use crate::rules::{CRD_DROPS_FIELD, INVALID_VALUE, invalid_value};
+use crate::schema::Crd;
 
 /// One CRD's upgrade. Have it consider the stored objects, and then ask for its problems.
 pub struct CrdUpgrade<'a> {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use crate::engine::{Lookup, Severity, Unavailable, View};
 use crate::json::Json;
-use crate::rules::{Lookup, Severity, Unavailable, View};
 use crate::schema::Crd;
 use crate::text::counted;
 

@@ -1,8 +1,8 @@
 //! Fights with Kubernetes' own controllers, which a manifest alone shows.
 
 use super::how_to_ignore;
+use crate::engine::{Context, Problem};
 use crate::json::{Json, Path};
-use crate::rules::{Context, Problem};
 
 pub fn judge(context: &Context<'_>, manifest: &Json<'_>) -> Vec<Problem> {
     [autoscaled_replicas(context, manifest), aggregated_rules(context, manifest)].into_iter().flatten().collect()

@@ -8,8 +8,9 @@ mod write;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Context, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Write};
+use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject};
 use crate::json::Path;
+use crate::object::Write;
 
 pub const RULE: Descriptor =
     Descriptor::new::<FieldFight>("field-fight", Mode::Warn, "A controller that undoes what the manifest declares")

@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 
 use super::{remedy, remedy_for_empty};
+use crate::compare::{Change, Difference, differences};
+use crate::engine::{Context, Problem, Repair, Subject};
 use crate::json::{Json, Path, Step, patch};
-use crate::rules::managed_fields::{self, set_contains};
+use crate::object::managed_fields::{self, set_contains};
+use crate::object::{Applied, Delivery, LAST_APPLIED, Write, Writer, Writers};
 use crate::rules::reserved_label::was_removed_by_us;
-use crate::rules::{Applied, Context, Delivery, LAST_APPLIED, Problem, Repair, Subject, Write, Writer, Writers};
-use crate::schema::{Change, Difference, Node, differences};
+use crate::schema::Node;
 
 const DEFAULTED_HINT: &str = "Its value is empty or false, which a typed client leaves out, and the CRD's default then takes \
                               its place. Only an operator that keeps the field can mend that: upgrade it, or tell its authors.";

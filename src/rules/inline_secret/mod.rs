@@ -3,14 +3,13 @@
 
 mod credential;
 
-use credential::is_credential;
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use super::{Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Severity};
+use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Severity};
 use crate::json::{Json, Path, Step};
 use crate::manifest;
 use crate::schema::{Node, Shape, builtin};
+use credential::is_credential;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 pub const RULE: Descriptor =
     Descriptor::new::<InlineSecret>("inline-secret", Mode::Warn, "A credential typed into free-form parameters");

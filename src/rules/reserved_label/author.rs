@@ -1,9 +1,10 @@
 //! Works out who put a label on an object.
 
 use super::protection::is_protected;
+use crate::engine::Subject;
 use crate::json::Path;
-use crate::rules::managed_fields::{self, Entry};
-use crate::rules::{Subject, Write, Writer};
+use crate::object::managed_fields::{self, Entry};
+use crate::object::{Write, Writer};
 
 /// Who put the label on the subject. `None` if it is from somebody whom we cannot see.
 pub fn author_of<'a>(subject: &Subject<'a>, label: &str) -> Option<Writer<'a>> {

@@ -11,11 +11,10 @@ mod tests;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    ArgoCd, Context, Descriptor, INSTANCE_LABEL, Installed, Interest, Mode, Origin, Problem, Repair, Rule, Subject,
-    Writer, Writers, known_writers,
-};
+use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Origin, Problem, Repair, Rule, Subject};
 use crate::json::{Json, Path, Step, patch};
+use crate::object::argo_cd::{ArgoCd, INSTANCE_LABEL};
+use crate::object::{Writer, Writers, known_writers};
 use crate::schema::builtin;
 use author::{author_of, is_unchanged};
 use kinds::Kind;
@@ -88,7 +87,7 @@ impl Rule for ReservedLabel {
     fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
         let mut interests =
             Vec::from(selection::prunable(&self.all_labels(installed.argo_cd), self.operators.is_empty()));
-        let has_label = selection::has_any_label(&Vec::from_iter(self.labels.iter().map(String::as_str)));
+        let has_label = selection::has_any_label(&self.labels.iter().map(String::as_str).collect::<Vec<_>>());
         for (group, kind) in self.repaired_kinds() {
             if let Some(builtin) = builtin::find_kind(group, kind) {
                 interests.push(Interest::new(group, builtin.plural).when(&has_label));

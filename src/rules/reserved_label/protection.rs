@@ -1,7 +1,8 @@
 //! The annotations that keep Argo CD off an object which has its tracking label.
 
+use crate::engine::{Problem, Repair, cel};
 use crate::json::{Json, Path, patch};
-use crate::rules::{Problem, Repair, argo_cd, cel};
+use crate::object::argo_cd;
 
 /// `Prune=false` holds in a sync, and only `Delete=false` when the Application is deleted.
 const ARGO_PROTECTION: [(&str, &[&str]); 2] =

@@ -1,8 +1,9 @@
 //! The writes of objects that may need protection, in the terms in which the API server selects them.
 
 use super::protection::is_protected_in_cel;
-use crate::rules::{Interest, cel, known_writers};
-use crate::schema::{Gvk, builtin};
+use crate::engine::{Interest, cel};
+use crate::object::{Gvk, known_writers};
+use crate::schema::builtin;
 
 /// Written too often for a webhook. Argo CD does not prune Endpoints, and a slice has an owner.
 const BUSY: [&str; 2] = ["endpoints", "endpointslices"];
@@ -32,7 +33,7 @@ pub fn prunable(labels: &[&str], trust_deployers: bool) -> [Interest; 2] {
             is_by_deployer()
         );
     }
-    let (groups, resources) = (cel(builtin::GROUPS), cel(Vec::from_iter(left_out().chain(["secrets"]))));
+    let (groups, resources) = (cel(builtin::GROUPS), cel(left_out().chain(["secrets"]).collect::<Vec<_>>()));
     let others =
         format!("{condition} && !(request.resource.group in {groups} && request.resource.resource in {resources})");
     // Secrets by their name, for a registration without wildcards.

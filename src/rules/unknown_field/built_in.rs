@@ -5,11 +5,12 @@
 
 use super::describe::Describer;
 use super::write::are_among;
+use crate::engine::{BuiltinSchema, Context, Problem, Pruning, Severity, Unavailable};
 use crate::json::Json;
 use crate::manifest::ends_in_directive;
+use crate::object::Gvk;
 use crate::rules::cleared_field::cleared;
-use crate::rules::{BuiltinSchema, Context, Problem, Pruning, Severity, Unavailable};
-use crate::schema::{Gvk, unknown_fields, unknown_fields_where};
+use crate::schema::{unknown_fields, unknown_fields_where};
 
 /// Finds the unknown fields in the manifest that a write brings.
 pub fn judge_write(context: &Context<'_>) -> Vec<Problem> {

@@ -1,9 +1,10 @@
 //! Puts unknown fields into words, without showing a value that a typo has put into a key.
 
+use crate::engine::{Confidence, Origin, Problem, Severity, Subject};
 use crate::json::{Json, Member, Path, Step};
-use crate::rules::{Confidence, Origin, Problem, Severity, Subject};
+use crate::object::Gvk;
 use crate::schema::hint::{Advisor, Hint, closest, is_same_word};
-use crate::schema::{Crd, Gvk, Node, Unknown, builtin, object_meta};
+use crate::schema::{Crd, Node, Unknown, builtin, object_meta};
 use crate::text::{HIDDEN_KEY, split_fused, without_fused_value};
 
 /// Describes the unknown fields of one manifest.

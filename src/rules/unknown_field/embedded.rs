@@ -6,9 +6,10 @@
 use std::sync::Arc;
 
 use super::describe::Describer;
+use crate::engine::{Context, Problem};
 use crate::json::{Json, Path, Step};
-use crate::rules::{Context, Problem};
-use crate::schema::{Crd, Gvk, Node, builtin, unknown_fields_where};
+use crate::object::Gvk;
+use crate::schema::{Crd, Node, builtin, unknown_fields_where};
 
 const MAX_PROBLEMS: usize = 1000;
 

@@ -5,11 +5,12 @@
 
 use std::collections::BTreeSet;
 
+use crate::engine::{Context, Problem};
 use crate::json::{Path, patch};
-use crate::rules::{Context, Problem};
+use crate::object::Gvk;
 use crate::schema::hint::closest;
 use crate::schema::versions::{self, Fate};
-use crate::schema::{Catalog, Crd, Gvk, builtin, unknown_fields};
+use crate::schema::{Catalog, Crd, builtin, unknown_fields};
 
 /// Finds the mistake in the `apiVersion` or `kind` of an object that has no CRD we know.
 pub fn impossible(context: &Context<'_>) -> Option<Problem> {

@@ -14,10 +14,11 @@ mod write;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Confidence, Context, Descriptor, Form, Installed, Interest, Mode, Origin, Problem, Rule, Subject, Write};
+use crate::engine::{Confidence, Context, Descriptor, Form, Installed, Interest, Mode, Origin, Problem, Rule, Subject};
 use crate::json::{Json, Path, patch};
+use crate::object::{Gvk, Write};
 use crate::schema::hint::make_compatible;
-use crate::schema::{Crd, Gvk, Version, builtin, unknown_fields, unknown_fields_where};
+use crate::schema::{Crd, Version, builtin, unknown_fields, unknown_fields_where};
 pub use describe::Describer;
 
 pub const RULE: Descriptor =
@@ -201,7 +202,7 @@ mod tests {
             "[]".into(),
         ] {
             let mut object = widget("v1", json!({}));
-            object["metadata"]["annotations"] = json!({crate::rules::LAST_APPLIED: text});
+            object["metadata"]["annotations"] = json!({crate::object::LAST_APPLIED: text});
             assert_eq!(World::new("").create(&object), [""; 0], "{text}");
         }
     }

@@ -2,8 +2,8 @@
 
 use super::write::{Found, SeenIn};
 use super::{DROPPED_FIELDS, dropped_fields};
+use crate::engine::{Context, Repair, Severity, cel};
 use crate::json::{Json, patch};
-use crate::rules::{Context, Repair, Severity, cel};
 use crate::schema::{Crd, Unknown, Version};
 
 /// The API server's limit on an object's annotations, keys and values together.

@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use super::describe::Describer;
 use super::{dropped_fields, repair};
+use crate::engine::{Confidence, Context, Mode, Problem, Pruning, Severity, Unavailable};
 use crate::json::{Json, Path};
-use crate::rules::{Applied, Confidence, Context, Mode, Problem, Pruning, Severity, Unavailable};
-use crate::schema::{Crd, Gvk, Unknown, Version, unknown_fields, unknown_fields_where};
+use crate::object::{Applied, Gvk};
+use crate::schema::{Crd, Unknown, Version, unknown_fields, unknown_fields_where};
 
 /// An unknown field, and where it was seen.
 pub struct Found<'a> {

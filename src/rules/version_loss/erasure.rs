@@ -3,11 +3,12 @@
 use std::cell::LazyCell;
 use std::collections::HashSet;
 
-use super::align::{Aligner, Place};
-use super::{remedy, unread};
+use super::{move_to_complete_version, remedy, unread};
+use crate::compare::align::{Aligner, Place};
+use crate::engine::accept::ACCEPT;
+use crate::engine::{Context, Mode, Problem, Repair, Severity};
 use crate::json::{Json, Path, Step, patch};
-use crate::rules::accept::ACCEPT;
-use crate::rules::{Context, Delivery, Mode, Problem, Repair, Severity, is_left_by_typed_client, managed_fields};
+use crate::object::{Delivery, is_left_by_typed_client, managed_fields};
 use crate::schema::intercept::Openness;
 use crate::schema::{Crd, Unknown, Version, dropped_by, may_be_cut_short, only_in};
 
@@ -128,7 +129,7 @@ impl Update<'_> {
             summary: "The entries were moved to a version that has it.",
             is_quiet: true,
             changes_hidden_field: true,
-            operations: vec![managed_fields::move_to_complete_version(self.context.subject.object, self.crd)?],
+            operations: vec![move_to_complete_version(self.context.subject.object, self.crd)?],
             ..Repair::default()
         };
         let message = format!(

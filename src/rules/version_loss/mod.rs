@@ -3,8 +3,8 @@
 //! It happens in both directions: an update through a version that lacks a stored field *erases*
 //! it, and a field that only the requested version has *overflows* on the way to etcd.
 
-mod align;
 mod erasure;
+mod owners;
 mod selection;
 mod stored;
 mod unread;
@@ -12,9 +12,12 @@ mod unread;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Applied, Confidence, Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Severity, Write};
+use crate::engine::{Confidence, Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Severity};
 use crate::json::Json;
-use crate::schema::{Crd, Gvk, Version, only_in};
+use crate::object::{Applied, Gvk, Write};
+use crate::schema::{Crd, Version, only_in};
+
+pub use owners::move_to_complete_version;
 
 pub const RULE: Descriptor = Descriptor::new::<VersionLoss>(
     "version-loss",

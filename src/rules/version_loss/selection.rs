@@ -1,6 +1,6 @@
 //! The writes that can lose a field between two versions, in the terms in which the API server selects them.
 
-use crate::rules::{Interest, Operations, cel};
+use crate::engine::{Interest, Operations, cel};
 use crate::schema::{Catalog, Crd, Version, builtin, dropped_by};
 
 const HAS_RECORD: &str = "has(oldObject.metadata.managedFields)";

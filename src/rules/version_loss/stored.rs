@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 use super::erasure::has_any;
 use super::remedy;
 use super::unread::listed_fields;
+use crate::compare::missing_fields;
+use crate::engine::{Problem, Severity, Subject};
 use crate::json::{Json, Path, Step};
-use crate::rules::{LAST_APPLIED, Problem, Severity, Subject, helm, managed_fields};
-use crate::schema::{Crd, Gvk, Version, missing_fields, only_in};
+use crate::object::{Gvk, LAST_APPLIED, helm, managed_fields};
+use crate::schema::{Crd, Version, only_in};
 
 /// The fields that somebody has set, that an old version lacks, and that are gone.
 pub fn erased(crd: &Crd, stored: &Subject<'_>) -> Vec<Problem> {

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 
 use super::erasure::{Update, has_any};
 use super::remedy;
+use crate::engine::{Mode, Problem, Pruning, Severity, Unavailable};
 use crate::json::{Json, Path, Step};
-use crate::rules::{Mode, Problem, Pruning, Severity, Unavailable, managed_fields};
+use crate::object::managed_fields;
 use crate::schema::{Crd, Node, Version};
 
 /// Judges the update without the stored object. `erasable` has the fields of the schema that this object may

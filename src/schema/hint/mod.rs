@@ -12,10 +12,11 @@ use std::collections::HashSet;
 
 use json_patch::PatchOperation;
 
-use super::{Crd, Gvk, Node, Shape, Unknown, Version, object_meta, unknown_fields_where};
+use super::{Crd, Node, Shape, Unknown, Version, object_meta, unknown_fields_where};
 use crate::json::{Json, Path, Step, patch};
-
+use crate::object::Gvk;
 use level::Reach;
+
 pub use patches::make_compatible;
 pub use spelling::{closest, is_same_word, words};
 

@@ -51,7 +51,7 @@ fn hint_in(version: &str, manifest: &str) -> Option<(String, bool)> {
         json_patch::patch(&mut fixed, &hint.patch).unwrap();
         let fixed = fixed.to_string();
         let fixed = Json::parse(&fixed).unwrap();
-        let schema = &crd.version(crate::schema::Gvk::of(&fixed).version).unwrap().schema;
+        let schema = &crd.version(crate::object::Gvk::of(&fixed).version).unwrap().schema;
         assert!(unknown_fields(schema, &fixed).is_empty(), "{fixed}");
     }
     Some((hint.text, !hint.patch.is_empty()))

@@ -71,7 +71,7 @@ fn soak() {
             node.terminate(&mut std::mem::replace(&mut pods[round % 2], new));
             writers.progress(100);
 
-            pods.iter_mut().for_each(|pod| node.kill(pod));
+            node.kill(&mut pods);
             writers.meet_outage();
             pods = node.start_replicas();
             writers.progress(100);

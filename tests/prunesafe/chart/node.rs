@@ -154,10 +154,12 @@ impl<'a> Node<'a> {
         assert!(pod.process.wait().success());
     }
 
-    /// As when its node fails.
-    pub fn kill(&self, pod: &mut Pod) {
-        pod.process.kill();
-        self.endpoints.lock().unwrap().retain(|endpoint| *endpoint != pod.webhook);
+    /// As when their nodes fail.
+    pub fn kill(&self, pods: &mut [Pod]) {
+        for pod in pods {
+            pod.process.kill();
+            self.endpoints.lock().unwrap().retain(|endpoint| *endpoint != pod.webhook);
+        }
     }
 
     /// Waits for the Job, runs its pod until that succeeds, and reports it complete.

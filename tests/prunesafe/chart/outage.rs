@@ -19,7 +19,7 @@ fn only_the_writes_that_could_erase_a_field_fail_and_the_switch_ends_that() {
     let stored = cluster.create(&binding("v1", "b")).accepted();
     let leaving = merged(binding("v1", "leaving"), &json!({"metadata": {"finalizers": ["example.com/cleanup"]}}));
     cluster.create(&leaving).accepted();
-    pods.iter_mut().for_each(|pod| node.kill(pod));
+    node.kill(&mut pods);
 
     let refused = label(&cluster, "v1alpha1", "b");
     refused.failed_closed();
@@ -47,7 +47,7 @@ fn a_failure_policy_that_is_set_decides() {
     let mut pods = node.start_replicas::<1>();
     wait_until_it_calls(&cluster, &pods);
     cluster.create(&binding("v1", "b")).accepted();
-    node.kill(&mut pods[0]);
+    node.kill(&mut pods);
     label(&cluster, "v1alpha1", "b").unjudged();
     assert_eq!(cluster.fetch(&binding("v1", "b"))["spec"][FIELD], Value::Null);
 }
@@ -60,14 +60,16 @@ fn neither_a_hung_replica_nor_a_restart_of_both_erases_a_field() {
     Writers::survive(&cluster, 10, |writers| {
         writers.progress(20);
         // The API server keeps its connections, so either may be the one that it calls.
-        pods.iter().for_each(|pod| pod.process.signal("STOP"));
+        for pod in &pods {
+            pod.process.signal("STOP");
+        }
         writers.meet_outage();
         for index in [0, 1] {
             pods[index].process.signal("CONT");
             pods[1 - index].process.signal("STOP");
             writers.attempt(10);
         }
-        pods.iter_mut().for_each(|pod| node.kill(pod));
+        node.kill(&mut pods);
         writers.meet_outage();
         pods = node.start_replicas();
         writers.progress(50);
@@ -78,7 +80,7 @@ fn neither_a_hung_replica_nor_a_restart_of_both_erases_a_field() {
 #[ignore = "needs a control plane: run scripts/test"]
 fn the_first_call_that_fails_open_raises_an_alert() {
     let cluster = Cluster::with_crds(&[BINDING_CRD]);
-    let (node, [mut pod]) = Node::with_defaults(&cluster);
+    let (node, mut pods) = Node::with_defaults::<1>(&cluster);
     let api_server = json!({"job_name": "apiserver", "scheme": "https", "authorization": {"credentials": ADMIN},
         "tls_config": {"insecure_skip_verify": true}, "static_configs": [{"targets": [cluster.address()]}],
         "metric_relabel_configs": [{"source_labels": ["__name__"], "regex": "apiserver_admission_webhook_.*", "action": "keep"}]});
@@ -86,7 +88,7 @@ fn the_first_call_that_fails_open_raises_an_alert() {
     prometheus.wait_until("it has the API server's metrics", "query?query=up", |answer| answer.contains(r#","1"]"#));
     assert!(!prometheus.ask("alerts").contains("PrunesafeFailingOpen"));
 
-    node.kill(&mut pod);
+    node.kill(&mut pods);
     cluster.create(&applied(binding("v1alpha1", "b"))).unjudged();
     prometheus
         .wait_until("the alert fires", "alerts", |answer| answer.contains("validate.prunesafe.dev did not answer"));

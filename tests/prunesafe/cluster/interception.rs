@@ -91,7 +91,7 @@ fn leaves_unchanged_fields_alone_and_fails_closed() {
     server.process.kill();
     assert_contains(
         cluster.create(&widget("v1", "unjudged", json!({}))).message(),
-        &["failed calling webhook", "intercepted.prunesafe.dev"],
+        &["failed calling webhook", "intercepted-gate.prunesafe.dev"],
     );
     cluster.create_as(OPERATOR, &labelled_secret("other-groups-fail-open")).accepted();
     let restored = run(prunesafe().args(["restore-crds", "--kubeconfig"]).arg(cluster.kubeconfig())).succeeded();

@@ -57,7 +57,9 @@ fn strips_an_operators_label_without_a_loop_and_leaves_a_deployers() {
     );
     assert_contains(
         records[0]["findings"][0]["message"].as_str().unwrap(),
-        &[r#"the operator "strimzi-user-operator", so the application "shop" would prune"#],
+        &[
+            r#"the operator "strimzi-user-operator". If Argo CD tracks by that label, an Application named "shop" would prune"#,
+        ],
     );
     assert_eq!((&records[0]["repeat"], &records[2]["repeat"]), (&Value::Null, &json!(2)));
     assert!(!read(server.audit_file()).contains(secret["data"]["password"].as_str().unwrap()));

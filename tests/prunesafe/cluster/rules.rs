@@ -79,7 +79,8 @@ fn never_takes_a_custom_kind_for_the_built_in_one_of_its_name() {
     let look_alikes =
         [labelled_secret("s"), release, role_binding("RoleBinding", "b", "a", "$(NS)")].map(|mut object| {
             object["apiVersion"] = "example.org/v1".into();
-            object
+            // Without an owner any kind is protected, and with one only the core Secret loses its label.
+            with_owner(object, "example.com/v1")
         });
 
     let calls = server.metric(&["requests_total"]);

@@ -107,7 +107,7 @@ fn says_what_new_crds_would_break() {
     assert_eq!(messages(BINDING_CRD), [""; 0]);
     assert_eq!(
         messages(&file("new-drops-field")),
-        ["warn this update removes spec.region, which is set in 2 stored objects (default/w, shop/plain)."]
+        ["deny this update removes spec.region, which is set in 2 stored objects (default/w, shop/plain)."]
     );
     assert_eq!(
         messages(&file("new-tightens")),

@@ -1,0 +1,173 @@
+//! The CRDs, namespaces, ServiceAccounts and autoscalers that a set of manifests defines.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+
+use json_patch::jsonptr::Pointer;
+
+use super::{Placement, Transformation};
+use crate::engine::{Lookup, Unavailable};
+use crate::json::Json;
+use crate::manifest::{self, Budget, Document, Unreadable};
+use crate::object::Gvk;
+use crate::object::argo_cd::ArgoCd;
+use crate::schema::{Catalog, Crd, Detail, InvalidCrd, Kinds, Node};
+
+/// What the objects define, and so what each of them may count on.
+#[derive(Debug, Default)]
+pub struct Bundle {
+    pub catalog: Catalog,
+    pub argo_cd: Arc<ArgoCd>,
+    detail: Detail,
+    /// Hashes of the CRDs' specs by their names, and the names that have had more than one.
+    crd_fingerprints: BTreeMap<String, u64>,
+    pub conflicting_crds: BTreeSet<String>,
+    /// A cluster's built-in kinds by `apiVersion`, as far as they have been asked for.
+    pub builtins: BTreeMap<String, Result<Kinds, Unavailable>>,
+    pub namespaces: BTreeSet<String>,
+    /// Whether `namespaces` is all there are, as in a cluster, or just some, as in files.
+    pub has_all_namespaces: bool,
+    /// Namespaces by ServiceAccount name. An empty one is decided at apply time.
+    service_accounts: BTreeMap<String, BTreeSet<String>>,
+    /// Autoscalers as `Kind "name"`, by the group, kind, namespace and name of their target.
+    autoscalers: BTreeMap<[String; 4], String>,
+}
+
+impl Bundle {
+    pub fn new(detail: Detail) -> Self {
+        Self { detail, ..Self::default() }
+    }
+
+    /// Learns what the document defines, and gives the CRDs in it that cannot be used. A document
+    /// that cannot be parsed is left for the pipeline to report.
+    pub fn learn_from(&mut self, document: &Document, placement: Placement<'_>) -> Vec<Unreadable> {
+        self.learn_within(document, placement, &Budget::default())
+    }
+
+    /// As [`Self::learn_from`], with the caller's limits on parsing.
+    pub fn learn_within(&mut self, document: &Document, placement: Placement<'_>, budget: &Budget) -> Vec<Unreadable> {
+        let mut unusable = Vec::new();
+        if placement.kustomized.is_patch || !Self::might_learn_from(&document.text) {
+            return unusable;
+        }
+        for object in document.parse_within(budget).iter().flatten().flat_map(manifest::objects) {
+            // A CRD in a removed version is a finding instead.
+            if let Err(reason @ InvalidCrd::Missing(_)) = self.learn(object, placement)
+                && !Crd::is_patch(object)
+            {
+                let position = document.spot(object, Pointer::root()).position;
+                unusable.push(Unreadable { position, reason: format!("this CRD cannot be used, because {reason}") });
+            }
+        }
+        unusable
+    }
+
+    /// Whether the text may have a kind that we learn from. This spares parsing most documents twice.
+    fn might_learn_from(text: &str) -> bool {
+        const KINDS: [&str; 5] =
+            ["CustomResourceDefinition", "ServiceAccount", "Namespace", "HorizontalPodAutoscaler", "ScaledObject"];
+        // A binding names ServiceAccounts, and defines none.
+        !text.contains("\nkind: RoleBinding\n")
+            && memchr::memmem::find_iter(text.as_bytes(), "kind").any(|at| {
+                let value = text[at + "kind".len()..].trim_start_matches(['"', '\'', ':', ' ', '\t', '\r', '\n']);
+                KINDS.iter().any(|kind| value.starts_with(kind))
+            })
+    }
+
+    fn learn(&mut self, object: &Json<'_>, placement: Placement<'_>) -> Result<(), InvalidCrd> {
+        let (gvk, name) = (Gvk::of(object), object["metadata"]["name"].text());
+        if gvk.is_crd() {
+            self.add_crd(object)?;
+        } else if gvk.is("", "Namespace") {
+            self.namespaces.insert(name.to_owned());
+        } else if gvk.is("", "ServiceAccount") {
+            self.add_kustomized_account(object, placement);
+        } else if gvk.is("autoscaling", "HorizontalPodAutoscaler") || gvk.is("keda.sh", "ScaledObject") {
+            self.add_autoscaler(gvk.kind, object, placement.namespace_of(object));
+        }
+        Ok(())
+    }
+
+    /// Compiles a CRD into the catalog. Of two CRDs for one kind the later wins.
+    pub fn add_crd(&mut self, object: &Json<'_>) -> Result<(), InvalidCrd> {
+        let crd = Crd::compile(object, self.detail)?;
+        if self.detail == Detail::Values {
+            let fingerprint = BuildHasherDefault::<DefaultHasher>::new().hash_one(object["spec"].to_string());
+            if self.crd_fingerprints.insert(crd.name(), fingerprint).is_some_and(|earlier| earlier != fingerprint) {
+                self.conflicting_crds.insert(crd.name());
+            }
+        }
+        self.catalog.insert(Arc::new(crd));
+        Ok(())
+    }
+
+    /// Adds a ServiceAccount under each name and namespace that kustomize gives it. It also counts as it is
+    /// written, since kustomize rewrites a subject that names it so.
+    fn add_kustomized_account(&mut self, account: &Json<'_>, placement: Placement<'_>) {
+        let (name, written) = (account["metadata"]["name"].text(), account["metadata"]["namespace"].text());
+        let namespace = placement.namespace_of(account);
+        self.add_service_account(name, namespace);
+        if !written.is_empty() {
+            self.add_service_account(name, written);
+        }
+        for Transformation { namespace: given, prefix, suffix } in &placement.kustomized.transformations {
+            for name in [name, &format!("{prefix}{name}{suffix}")] {
+                self.add_service_account(name, given.as_deref().unwrap_or(namespace));
+            }
+        }
+    }
+
+    pub fn add_autoscaler(&mut self, kind: &str, autoscaler: &Json<'_>, namespace: &str) {
+        let (metadata, target) = (&autoscaler["metadata"], &autoscaler["spec"]["scaleTargetRef"]);
+        // KEDA lets a reference to a Deployment leave out its apiVersion and its kind.
+        let group = if target["apiVersion"].is_null() { "apps" } else { Gvk::of(target).group };
+        let key = [group, target["kind"].as_str().unwrap_or("Deployment"), namespace, target["name"].text()];
+        self.autoscalers.insert(key.map(String::from), format!("{kind} \"{}\"", metadata["name"].text()));
+    }
+
+    pub fn add_service_account(&mut self, name: &str, namespace: &str) {
+        self.service_accounts.entry(name.to_owned()).or_default().insert(namespace.to_owned());
+    }
+}
+
+impl Lookup for Bundle {
+    fn crd(&self, group: &str, kind: &str) -> Option<Arc<Crd>> {
+        self.catalog.get(group, kind).cloned()
+    }
+
+    fn catalog(&self) -> Option<&Catalog> {
+        Some(&self.catalog)
+    }
+
+    fn builtin_schema(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Node>>, Unavailable> {
+        let kinds = self.builtins.get(&gvk.api_version()).ok_or(Unavailable::NoCluster)?;
+        Ok(kinds.as_ref().map_err(Clone::clone)?.get(gvk.kind).cloned())
+    }
+
+    fn argo_cd(&self) -> Arc<ArgoCd> {
+        self.argo_cd.clone()
+    }
+
+    fn autoscaler_of(&self, gvk: Gvk<'_>, namespace: &str, name: &str) -> Option<String> {
+        self.autoscalers.get(&[gvk.group, gvk.kind, namespace, name].map(String::from)).cloned()
+    }
+
+    fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {
+        match self.namespaces.contains(name) {
+            false if !self.has_all_namespaces => Err(Unavailable::NoCluster),
+            known => Ok(known),
+        }
+    }
+
+    fn service_account_homes(&self, name: &str, expected: &str) -> Result<Vec<String>, Unavailable> {
+        let Some(homes) = self.service_accounts.get(name) else { return Ok(Vec::new()) };
+        if !expected.is_empty() && homes.contains(expected) {
+            return Ok(vec![expected.to_owned()]);
+        }
+        if homes.contains("") {
+            return Err(Unavailable::Lasting("its namespace is decided when it is applied".into()));
+        }
+        Ok(homes.iter().cloned().collect())
+    }
+}

@@ -1,0 +1,59 @@
+//! Takes out the findings that would mislead: those that only follow from another, and those about
+//! text that a tool takes away before the manifest is applied.
+
+use std::collections::HashSet;
+
+use json_patch::jsonptr::Pointer;
+
+use crate::engine::{Finding, Origin, Subject};
+use crate::json::patch::ancestors;
+use crate::manifest::{is_directive, is_sops_file};
+use crate::rules::{DUPLICATE_KEY, INVALID_VALUE, UNKNOWN_FIELD};
+use crate::text::is_encrypted;
+
+/// Takes out those of one manifest's findings that would mislead.
+pub(super) fn drop_misleading(findings: &mut Vec<Finding>, subject: &Subject<'_>) {
+    if findings.is_empty() {
+        return;
+    }
+    // What else is found in a blend of two manifests only follows from the missing `---`.
+    if !subject.overwritten.is_empty() && findings.iter().any(|finding| finding.rule == DUPLICATE_KEY) {
+        findings.retain(|finding| finding.rule == DUPLICATE_KEY);
+    }
+    if matches!(subject.origin, Origin::File) {
+        findings.retain(|finding| !is_for_a_tool(finding, subject));
+        drop_consequences(findings);
+    }
+}
+
+/// Whether it is about SOPS's own key, an encrypted value, or a directive of a strategic merge.
+fn is_for_a_tool(finding: &Finding, subject: &Subject<'_>) -> bool {
+    let pointer = &finding.pointer;
+    let is_sops_key = pointer.as_str() == "/sops" && is_sops_file(subject.object);
+    // The key of an encrypted value is in the clear, and may be mistyped.
+    let is_about_key = [UNKNOWN_FIELD, DUPLICATE_KEY].contains(&finding.rule);
+    is_sops_key
+        || pointer.last().is_some_and(|key| is_directive(&key.decoded()))
+        || !is_about_key && subject.object.pointed_at(pointer).is_some_and(|value| is_encrypted(value.text()))
+}
+
+/// Drops the findings that follow from another. The keys of a map that stands for a list are no unknown fields,
+/// and a misspelt field is not missing as well.
+fn drop_consequences(findings: &mut Vec<Finding>) {
+    let mut mistyped = HashSet::new();
+    for finding in findings.iter().filter(|finding| finding.explains_fields_below) {
+        mistyped.insert(finding.pointer.clone());
+    }
+    findings.retain(|finding| !ancestors(&finding.pointer).any(|ancestor| mistyped.contains(ancestor)));
+
+    let mut filled_by_fixes = HashSet::new();
+    for finding in findings.iter().filter(|finding| finding.rule == UNKNOWN_FIELD) {
+        for operation in &finding.patch {
+            filled_by_fixes.insert(operation.path().to_buf());
+            filled_by_fixes.extend(ancestors(operation.path()).map(Pointer::to_buf));
+        }
+    }
+    findings.retain(|finding| {
+        finding.rule != INVALID_VALUE || finding.explains_fields_below || !filled_by_fixes.contains(&finding.pointer)
+    });
+}

@@ -1,0 +1,10 @@
+//! Manifests that arrive together, as the inputs of `check` or a Helm release, and their way through the rules.
+
+mod definitions;
+mod kustomized;
+mod misleading;
+mod pipeline;
+
+pub use definitions::Bundle;
+pub use kustomized::{ANY_KIND, Kustomized, Placement, Transformation};
+pub use pipeline::{Outcome, Pipeline};

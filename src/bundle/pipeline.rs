@@ -1,0 +1,124 @@
+//! Takes a document of manifests to findings, for `check` and for Helm releases alike.
+//!
+//! Both read their documents twice: first into a [`super::Bundle`], for what the manifests define,
+//! and then through a [`Pipeline`]. So order does not matter, and no document has to stay in memory.
+
+use json_patch::jsonptr::Pointer;
+
+use super::{Placement, misleading};
+use crate::engine::{Finding, Form, Lookup, Origin, Policy, Subject};
+use crate::json::Json;
+use crate::manifest::{self, Document, Position, Spot, Unreadable};
+use crate::object::Gvk;
+use crate::schema::{Crd, builtin};
+use crate::text::is_placeholder;
+
+/// Judges the documents of one file or one Helm release.
+pub struct Pipeline<'a> {
+    pub policy: &'a Policy,
+    pub lookup: &'a dyn Lookup,
+    pub origin: Origin<'a>,
+    pub placement: Placement<'a>,
+}
+
+/// What became of one object in a document.
+pub enum Outcome {
+    /// It is some other kind of YAML, such as a chart's values.
+    NoManifest,
+    /// It is a manifest with a mistake that would hide its findings.
+    Malformed(Unreadable),
+    InExemptNamespace,
+    Judged {
+        /// In the order of the document.
+        findings: Vec<(Finding, Spot)>,
+        /// `apiVersion Kind` and its place, if there is no schema to find unknown fields by.
+        without_schema: Option<(String, Position)>,
+    },
+}
+
+impl Pipeline<'_> {
+    pub fn judge(&self, document: &Document) -> Result<Vec<Outcome>, Unreadable> {
+        let mut outcomes = Vec::new();
+        for tree in &document.parse()? {
+            if manifest::is_list(tree) && tree.member("items").is_some_and(|items| items.duplicate) {
+                let reason = "items is given more than once, and only this last list would count";
+                outcomes.push(malformed(document, tree, "/items", reason));
+            }
+            outcomes.extend(manifest::objects(tree).into_iter().map(|object| self.judge_object(document, object)));
+        }
+        Ok(outcomes)
+    }
+
+    pub fn judge_object(&self, document: &Document, object: &Json<'_>) -> Outcome {
+        let mut subject = Subject::new(object, self.origin);
+        if matches!(self.origin, Origin::File) {
+            let is_patch = manifest::has_directive(object);
+            subject.form = if is_patch { Form::Patch } else { self.placement.kustomized.form_of(subject.gvk.kind) };
+            subject.is_kustomized = !self.placement.kustomized.transformations.is_empty();
+        }
+        if let Some(outcome) = why_not_to_judge(document, &subject) {
+            return outcome;
+        }
+        let Gvk { group, kind, .. } = subject.gvk;
+        let crd = self.lookup.crd(group, kind);
+        let namespace = self.placement.namespace_of(object);
+        if namespace != subject.namespace && !is_cluster_scoped(subject.gvk, crd.as_deref()) {
+            subject.namespace = namespace;
+        }
+        if self.policy.exempts_namespace(subject.namespace) {
+            return Outcome::InExemptNamespace;
+        }
+
+        subject.overwritten = document.overwritten_objects(object);
+        let mut found = self.policy.judge(&subject, self.lookup);
+        misleading::drop_misleading(&mut found, &subject);
+        let mut findings = Vec::new();
+        for finding in found {
+            let spot = document.spot(object, &finding.pointer);
+            findings.push((finding, spot));
+        }
+        findings.sort_by_key(|(_, spot)| spot.position);
+        let has_schema = crd.is_some() || builtin::find(subject.gvk).is_some();
+        let cannot_exist = findings.iter().any(|(finding, _)| matches!(&*finding.path, "apiVersion" | "kind"));
+        let mut without_schema = None;
+        if !has_schema && !cannot_exist {
+            let place = document.spot(object, Pointer::from_static("/kind")).position;
+            without_schema = Some((format!("{} {kind}", subject.gvk.api_version()), place));
+        }
+        Outcome::Judged { findings, without_schema }
+    }
+}
+
+/// Whether the kind is known to have no namespace.
+fn is_cluster_scoped(gvk: Gvk<'_>, crd: Option<&Crd>) -> bool {
+    match builtin::find_kind(gvk.group, gvk.kind) {
+        Some(builtin) => !builtin.namespaced,
+        None => crd.is_some_and(|crd| !crd.namespaced),
+    }
+}
+
+/// The outcome for an object that is no manifest, or too malformed to judge. `None` for any other.
+fn why_not_to_judge(document: &Document, subject: &Subject<'_>) -> Option<Outcome> {
+    let Subject { object, gvk, name, namespace, .. } = subject;
+    let (pointer, reason) = match (gvk.version, gvk.kind) {
+        // kustomize's own settings, and a manifest whose very kind is encrypted or still to be substituted.
+        _ if gvk.group == "kustomize.config.k8s.io" || gvk.version == "builtin" => return Some(Outcome::NoManifest),
+        _ if [gvk.group, gvk.version, gvk.kind].into_iter().any(is_placeholder) => return Some(Outcome::NoManifest),
+        ("", _) | (_, "") if subject.form == Form::Patch => return Some(Outcome::NoManifest),
+        ("", "" | "Kustomization") => return Some(Outcome::NoManifest),
+        ("", _) | (_, "") if name.is_empty() => return Some(Outcome::NoManifest),
+        ("", _) => ("", "this manifest has no apiVersion"),
+        (_, "") => ("", "this manifest has no kind"),
+        _ if gvk.is("", "List") => ("/items", "the items of a List must be a list: is a dash missing?"),
+        // In the middle of a scalar, a template action is valid YAML.
+        _ if name.contains("{{") => ("/metadata/name", manifest::UNRENDERED),
+        _ if namespace.contains("{{") => ("/metadata/namespace", manifest::UNRENDERED),
+        _ => return None,
+    };
+    Some(malformed(document, object, pointer, reason))
+}
+
+fn malformed(document: &Document, object: &Json<'_>, pointer: &'static str, reason: &str) -> Outcome {
+    let position = document.spot(object, Pointer::from_static(pointer)).position;
+    Outcome::Malformed(Unreadable { position, reason: reason.into() })
+}

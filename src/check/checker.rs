@@ -1,0 +1,149 @@
+//! Takes every document of a repository through the pipeline, and records what comes out.
+
+use rayon::prelude::*;
+
+use super::repository::{Repository, Templates};
+use crate::bundle::{Bundle, Outcome, Pipeline, Placement};
+use crate::engine::{Finding, Origin, Policy};
+use crate::inputs::crd_files;
+use crate::inputs::documents::documents;
+use crate::manifest::files::Input;
+use crate::manifest::{Document, Spot};
+use crate::report::{InputError, Report, Summary};
+
+/// Documents are judged in parallel, this much text at a time, while the next are read.
+const BATCH_BYTES: usize = 1 << 20;
+
+/// The first pass, which learns what the manifests define. What cannot be read is left for the second to report.
+pub fn learn(repository: &Repository, default_namespace: &str, bundle: &mut Bundle) -> Vec<InputError> {
+    let mut errors = Vec::new();
+    for input in &repository.inputs {
+        let placement = Placement { default_namespace, kustomized: repository.kustomized(input) };
+        for document in documents(std::slice::from_ref(input)).filter_map(|(_, document)| document.ok()) {
+            let unusable = bundle.learn_from(&document, placement);
+            errors.extend(unusable.into_iter().map(|it| InputError::unreadable(&input.name, it)));
+        }
+    }
+    errors
+}
+
+/// The second pass, which judges the manifests.
+pub struct Checker<'a> {
+    pub repository: &'a Repository,
+    policy: &'a Policy,
+    bundle: &'a Bundle,
+    default_namespace: &'a str,
+    require_schemas: bool,
+    templates: Templates,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(
+        repository: &'a Repository,
+        policy: &'a Policy,
+        bundle: &'a Bundle,
+        default_namespace: &'a str,
+        require_schemas: bool,
+    ) -> Self {
+        Self { repository, policy, bundle, default_namespace, require_schemas, templates: Templates::default() }
+    }
+
+    pub fn pipeline(&self, input: &Input) -> Pipeline<'a> {
+        let placement =
+            Placement { default_namespace: self.default_namespace, kustomized: self.repository.kustomized(input) };
+        Pipeline { policy: self.policy, lookup: self.bundle, origin: Origin::File, placement }
+    }
+
+    pub fn check_all(&self) -> Report {
+        let mut report = Report::default();
+        let mut documents = documents(&self.repository.inputs);
+        let mut batch = next_batch(&mut documents);
+        while !batch.is_empty() {
+            let judge =
+                || batch.into_par_iter().map(|(input, document)| self.check(input, document)).collect::<Vec<_>>();
+            let (next, parts) = rayon::join(|| next_batch(&mut documents), judge);
+            for part in parts {
+                report.append(part);
+            }
+            batch = next;
+        }
+        self.tell_of_schemas(&mut report.summary);
+        report
+    }
+
+    fn check(&self, input: &Input, document: Result<Document, InputError>) -> Report {
+        let mut report = Report::default();
+        let document = match document {
+            Ok(document) => document,
+            Err(error) => {
+                report.summary.errors.push(error);
+                return report;
+            }
+        };
+        // A chart's values, or a tsconfig.json with comments in it, is none of our business.
+        let may_be_something_else = input.discovered || input.name.ends_with("json");
+        let outcomes = match self.pipeline(input).judge(&document) {
+            Ok(outcomes) => outcomes,
+            Err(_) if may_be_something_else && !document.text.contains("apiVersion") => vec![Outcome::NoManifest],
+            Err(error) => vec![Outcome::Malformed(error)],
+        };
+        for outcome in outcomes {
+            self.record(input, &document, outcome, &mut report);
+        }
+        report
+    }
+
+    fn record(&self, input: &Input, document: &Document, outcome: Outcome, report: &mut Report) {
+        let summary = &mut report.summary;
+        match outcome {
+            Outcome::NoManifest => summary.skipped += 1,
+            Outcome::Malformed(mistake) => summary.errors.push(InputError::unreadable(&input.name, mistake)),
+            Outcome::InExemptNamespace => summary.exempt += 1,
+            Outcome::Judged { findings, without_schema } => {
+                summary.objects += 1;
+                if let Some((kind, position)) = without_schema {
+                    if self.require_schemas {
+                        let message = format!("there is no schema for {kind}: give its CRD with --crds or --cluster");
+                        summary.errors.push(InputError::new(&input.name, Some(position), message));
+                    }
+                    *summary.without_schema.entry(kind).or_default() += 1;
+                }
+                for (finding, spot) in findings {
+                    self.record_finding(input, document, finding, spot, report);
+                }
+            }
+        }
+    }
+
+    fn record_finding(&self, input: &Input, document: &Document, finding: Finding, spot: Spot, report: &mut Report) {
+        match self.templates.trace(input, document, &spot) {
+            Some((template, _)) if self.repository.excluded.matches(template.as_ref()) => {}
+            Some((template, spot)) => report.add_at(finding, &template, spot),
+            None if input.is_rendered => report.add(Finding { file: Some(input.name.clone()), ..finding }, None),
+            None => report.add_at(finding, &input.name, spot),
+        }
+    }
+
+    fn tell_of_schemas(&self, summary: &mut Summary) {
+        let conflicts = self.bundle.conflicting_crds.iter();
+        summary
+            .notices
+            .extend(conflicts.map(|name| format!("The inputs have different CRDs named {name}: the last was used.")));
+        summary.errors.extend(crd_files::refusals(self.bundle));
+        let versions = self.bundle.catalog.iter().flat_map(|crd| crd.versions());
+        summary.unevaluated = versions.filter_map(|version| Some(version.values.as_ref()?.unevaluated())).sum();
+    }
+}
+
+type Read<'a> = (&'a Input, Result<Document, InputError>);
+
+fn next_batch<'a>(documents: &mut impl Iterator<Item = Read<'a>>) -> Vec<Read<'a>> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while bytes < BATCH_BYTES
+        && let Some((input, document)) = documents.next()
+    {
+        bytes += size_of::<Report>() + document.as_ref().map_or(0, |document| document.text.len());
+        batch.push((input, document));
+    }
+    batch
+}

@@ -1,0 +1,142 @@
+//! Tells whether a fix could change more in a kustomization's output than the field that it corrects.
+//!
+//! It errs towards yes, since such a fix is still suggested.
+
+use json_patch::PatchOperation;
+use json_patch::jsonptr::Pointer;
+
+use crate::check::repository::{Reference, Touch, from_working_folder};
+use crate::engine::Lookup;
+use crate::json::{Json, Step};
+use crate::object::Gvk;
+use crate::schema::builtin;
+
+/// Why the object must not be patched so, in words that follow "because".
+pub(super) fn conflict(
+    object: &Json<'_>,
+    patch: &[PatchOperation],
+    references: &[Reference],
+    lookup: &dyn Lookup,
+) -> Option<String> {
+    let fix = Fix::new(object, patch);
+    let name = object["metadata"]["name"].text();
+    // A patch's own name need not be its object's, and one patch may rename an object for the next.
+    let has = |touch: Touch| references.iter().any(|reference| reference.touches.contains(&touch));
+    let is_any_kind = has(Touch::field(&["kind"]));
+    let is_any_name = has(Touch::Patch) || has(Touch::field(&["metadata", "name"]));
+    let culprit = references.iter().find(|Reference { selector, touches, .. }| {
+        let [before, after] = [fix.before, fix.after].map(|gvk| selector.takes_type(gvk));
+        let is_disturbed = || touches.iter().any(|touch| fix.disturbs(touch) || fix.strands(touch, lookup));
+        (is_any_name || selector.may_take_name(name))
+            && (before != after || (before || is_any_kind) && is_disturbed() || is_any_kind && fix.before != fix.after)
+    })?;
+    Some(format!("the fix could change what {} does: edit both by hand", from_working_folder(&culprit.source)))
+}
+
+/// What a patch does to an object.
+struct Fix<'a> {
+    before: Gvk<'a>,
+    after: Gvk<'a>,
+    /// The fields that go, or get another value.
+    taken: Vec<Vec<String>>,
+    /// Each scalar or empty value that has moved, with its place before and after.
+    moved: Vec<Leaf<'a>>,
+}
+
+struct Leaf<'a> {
+    from: Vec<String>,
+    to: Vec<String>,
+    value: &'a Json<'a>,
+}
+
+impl<'a> Fix<'a> {
+    fn new(object: &'a Json<'a>, patch: &'a [PatchOperation]) -> Self {
+        let gvk = Gvk::of(object);
+        let mut fix = Self { before: gvk, after: gvk, taken: Vec::new(), moved: Vec::new() };
+        for operation in patch {
+            match operation {
+                PatchOperation::Add(_) => {}
+                PatchOperation::Move(step) => {
+                    fix.taken.push(steps(&step.from));
+                    let value = object.pointed_at(&step.from).unwrap_or(&Json::Null);
+                    fix.add_leaves(steps(&step.from), steps(&step.path), value);
+                }
+                PatchOperation::Replace(replace) if replace.path == "/apiVersion" => {
+                    let api_version = replace.value.as_str().unwrap_or_default();
+                    (fix.after.group, fix.after.version) = api_version.split_once('/').unwrap_or(("", api_version));
+                    fix.taken.push(steps(&replace.path));
+                }
+                other => fix.taken.push(steps(other.path())),
+            }
+        }
+        fix
+    }
+
+    fn add_leaves(&mut self, from: Vec<String>, to: Vec<String>, value: &'a Json<'a>) {
+        if value.members().is_empty() && value.items().is_empty() {
+            return self.moved.push(Leaf { from, to, value });
+        }
+        let members = value.members().iter().map(|member| (&*member.key, &member.value));
+        for (step, child) in members.chain(value.items().iter().map(|item| ("*", item))) {
+            let [from, to] = [&from, &to].map(|path| [&path[..], &[step.into()]].concat());
+            self.add_leaves(from, to, child);
+        }
+    }
+
+    fn disturbs(&self, touch: &Touch) -> bool {
+        // kustomize knows how a built-in kind's lists merge and where its selectors are, but only in the right version.
+        if self.before != self.after && builtin::find(self.after).is_some() {
+            return true;
+        }
+        let mut leaves = self.moved.iter();
+        let is_taken = |path| self.taken.iter().any(|taken| overlap(taken, path));
+        match touch {
+            Touch::Field(path) => {
+                is_taken(path) || leaves.any(|leaf| overlap(&leaf.to, path) || shares_list(&leaf.to, path))
+            }
+            Touch::InBase(path) => self.taken.iter().any(|taken| path.len() >= taken.len() && overlap(taken, path)),
+            Touch::Key(key) => leaves.any(|leaf| leaf.from.contains(key) || leaf.to.contains(key)),
+            Touch::Text(text) => leaves.any(|leaf| leaf.value.text() == text),
+            Touch::Part(part) => leaves.any(|leaf| leaf.value.text().contains(part)),
+            Touch::ObjectNames => leaves.any(|leaf| may_name_object(&leaf.from) || may_name_object(&leaf.to)),
+            // A patch finds its object by the version, and a null in it deletes a field.
+            Touch::Patch => self.before != self.after || leaves.any(|leaf| leaf.value.is_null()),
+        }
+    }
+
+    /// Whether it is a field that the new version would drop.
+    fn strands(&self, touch: &Touch, lookup: &dyn Lookup) -> bool {
+        let Touch::Field(path) = touch else { return false };
+        let path: Vec<_> =
+            path.iter().map(|step| if matches!(&**step, "*" | "-") { Step::Each } else { Step::Key(step) }).collect();
+        let has_it =
+            |gvk: Gvk<'_>| Some(lookup.crd(gvk.group, gvk.kind)?.version(gvk.version)?.schema.at(&path).is_some());
+        self.before != self.after && has_it(self.before) != Some(false) && has_it(self.after) == Some(false)
+    }
+}
+
+fn steps(pointer: &Pointer) -> Vec<String> {
+    pointer.tokens().map(|token| token.decoded().into_owned()).collect()
+}
+
+/// Whether one field is the other, or lies inside it.
+fn overlap(a: &[String], b: &[String]) -> bool {
+    a.iter().zip(b).all(|(a, b)| a == b || a == "*" || b == "*")
+}
+
+/// Whether the leaf is in a list that has moved whole, and the field is in that list too. A patch may replace such a
+/// list, where it has only added one so far.
+fn shares_list(leaf: &[String], field: &[String]) -> bool {
+    leaf.iter().position(|step| step == "*").is_some_and(|list| overlap(&leaf[..list], field))
+}
+
+/// The `name` of a list's item is mostly its own, as a container's or a variable's is.
+fn may_name_object(path: &[String]) -> bool {
+    match path {
+        [.., list, item, key] if key == "name" && (item == "*" || item.parse::<usize>().is_ok()) => {
+            list.ends_with("ecrets") || list.ends_with("Refs") || list == "subjects"
+        }
+        [.., key] => key == "name" || key.ends_with("Name") || path.iter().any(|step| step == "resourceNames"),
+        [] => false,
+    }
+}

@@ -1,0 +1,7 @@
+//! `prunesafe check`: judges the manifests of a repository, and fixes them.
+
+pub mod checker;
+pub mod fix;
+pub mod fixing;
+pub mod repository;
+mod rewrite;

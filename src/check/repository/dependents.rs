@@ -1,0 +1,220 @@
+//! Finds every kustomization that includes a file, wherever in its repository that may be.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{anyhow, ensure};
+
+use super::chart::ChartFile;
+use super::excluded::Excluded;
+use super::kustomization::{FILE_NAMES, Kustomization, file_in};
+use super::reference::{Reader, Reference, Selector, Touch};
+use super::{each_setting, from_working_folder, identity};
+use crate::json::Json;
+use crate::manifest::{self, files};
+use crate::object::Gvk;
+
+const FLUX: &str = "kustomize.toolkit.fluxcd.io";
+const ARGO_CD: &str = "argoproj.io";
+const MAX_SEARCHED_ENTRIES: usize = 1_000_000;
+/// Outside Git, how far above a kustomization its overlays are looked for: `base/apps/web` has them in `overlays/`.
+const LEVELS_WITHOUT_GIT: usize = 3;
+
+/// Searches each repository once, when the first of its files is asked about.
+pub struct Dependents<'a> {
+    excluded: &'a Excluded,
+    by_root: HashMap<PathBuf, Result<Vec<Layer>, String>>,
+}
+
+/// A kustomization, or a Flux Kustomization or an Argo CD Application that acts as one.
+struct Layer {
+    /// What includes it names this: its folder, or nothing for the other two.
+    path: PathBuf,
+    file: Arc<PathBuf>,
+    parts: Kustomization,
+    /// Folders without a kustomization, whose files are all included.
+    plain_folders: Vec<PathBuf>,
+    /// The layers that it includes, by their places among all.
+    inner: Vec<usize>,
+    references: Vec<Reference>,
+    /// Those that also reach whatever is included beside it.
+    handed_up: Vec<Reference>,
+}
+
+impl<'a> Dependents<'a> {
+    pub fn new(excluded: &'a Excluded) -> Self {
+        Self { excluded, by_root: HashMap::new() }
+    }
+
+    /// The references that may reach the file's objects. The error says why they are not known.
+    pub fn of(&mut self, file: &Path) -> anyhow::Result<Vec<Reference>> {
+        let file = identity(file);
+        let root = search_root(&file);
+        let layers = self.by_root.entry(root.clone());
+        let layers = layers.or_insert_with(|| search(&root, self.excluded).map_err(|error| format!("{error:#}")));
+        Ok(references_to(&file, layers.as_ref().map_err(|reason| anyhow!("{reason}"))?))
+    }
+}
+
+/// The root of the file's Git repository. Outside one, the working folder if it holds the file, or a few levels above
+/// the file's kustomization if that is further out. Neither may be a folder as wide as the home folder or `/tmp`.
+fn search_root(file: &Path) -> PathBuf {
+    let folders: Vec<_> = file.ancestors().skip(1).collect();
+    let mut repositories = folders.iter().filter(|folder| folder.join(".git").exists());
+    if let Some(own) = repositories.next() {
+        // A submodule often holds the bases, and the repository around it their overlays.
+        return repositories.take_while(|outer| outer.join(".gitmodules").exists()).last().unwrap_or(own).to_path_buf();
+    }
+    let wide = [std::env::home_dir().unwrap_or_default(), std::env::temp_dir()].map(|folder| identity(&folder));
+    let is_narrow = |folder: &&&Path| folder.components().count() > 2 && !wide.iter().any(|it| it.starts_with(folder));
+    let near: Vec<_> = folders.iter().take_while(is_narrow).collect();
+    let working = identity(Path::new("."));
+    let by_kustomization = near.iter().rposition(|it| file_in(it).is_some()).map(|level| level + LEVELS_WITHOUT_GIT);
+    let level = by_kustomization.max(near.iter().position(|folder| ***folder == working)).unwrap_or(1);
+    // A file that lies right in a wide folder has only that folder's own kustomization.
+    near.get(level).or(near.last()).map_or_else(|| file.to_owned(), |folder| folder.to_path_buf())
+}
+
+/// Reads every layer below the root. Ignore files say what to check, and not what is deployed, so they do not count.
+fn search(root: &Path, excluded: &Excluded) -> anyhow::Result<Vec<Layer>> {
+    let mut walk = ignore::WalkBuilder::new(root);
+    walk.standard_filters(false).sort_by_file_name(Ord::cmp);
+    walk.filter_entry(|entry| entry.file_name() != ".git" && entry.file_name() != "node_modules");
+    let beside = root.parent().filter(|_| root.is_file()).and_then(file_in);
+    let mut layers = Vec::new();
+    for (count, file) in walk.build().flatten().map(ignore::DirEntry::into_path).chain(beside).enumerate() {
+        ensure!(count < MAX_SEARCHED_ENTRIES, "{} has too many files to search for overlays", root.display());
+        if FILE_NAMES.iter().any(|name| file.ends_with(name)) && !file.is_dir() {
+            let folder = file.parent().unwrap_or(root);
+            let read = each_setting(&file, |tree| layers.push(Layer::new(tree, folder, &file, folder)));
+            let may_be_passed_over =
+                || excluded.matches(&file) || ChartFile::of(&file).is_some_and(|it| it.is_template);
+            ensure!(
+                read.is_ok() || may_be_passed_over(),
+                "{} cannot be read, and may patch it: mend that, or give it to --exclude",
+                from_working_folder(&file)
+            );
+        }
+        if files::may_hold_manifests(&file) && file.is_file() {
+            layers.extend(deployers_in(&file, root));
+        }
+    }
+    for outer in 0..layers.len() {
+        layers[outer].inner = (0..layers.len()).filter(|&inner| layers[outer].includes(&layers[inner].path)).collect();
+    }
+    Ok(layers)
+}
+
+/// The Flux Kustomizations and Argo CD Applications in a file. Their paths are taken to be in this repository.
+fn deployers_in(file: &Path, root: &Path) -> Vec<Layer> {
+    let mut layers = Vec::new();
+    // What cannot be read or parsed is not deployed as it stands.
+    for document in File::open(file).into_iter().flat_map(manifest::split).flatten() {
+        if ![FLUX, ARGO_CD].iter().any(|group| document.text.contains(group)) {
+            continue;
+        }
+        for object in document.parse().iter().flatten().flat_map(manifest::objects) {
+            let sources = sources_of(object).into_iter();
+            layers.extend(sources.map(|(source, settings)| Layer::deployer(source, settings, file, root)));
+        }
+    }
+    layers
+}
+
+/// The parts of a deployer that have a `path`, each with its kustomize settings.
+fn sources_of<'a>(object: &'a Json<'a>) -> Vec<(&'a Json<'a>, &'a Json<'a>)> {
+    let (gvk, spec) = (Gvk::of(object), &object["spec"]);
+    if gvk.is(FLUX, "Kustomization") {
+        return vec![(spec, spec)];
+    }
+    if gvk.group != ARGO_CD {
+        return Vec::new();
+    }
+    let spec = spec["template"].get("spec").unwrap_or(spec);
+    let sources = spec["sources"].items().iter().chain(spec.get("source"));
+    sources.filter_map(|source| Some((source, source.get("kustomize")?))).collect()
+}
+
+impl Layer {
+    fn new(tree: &Json<'_>, path: &Path, file: &Path, folder: &Path) -> Self {
+        let (mut parts, file) = (Kustomization::default(), Arc::new(file.to_owned()));
+        parts.take_in(tree, folder);
+        let mut reader = Reader { folder, source: file.clone(), references: Vec::new() };
+        reader.kustomization(tree);
+        let references = std::mem::take(&mut reader.references);
+        reader.handed_up(tree);
+        Self {
+            path: path.to_owned(),
+            file,
+            parts,
+            plain_folders: Vec::new(),
+            inner: Vec::new(),
+            references,
+            handed_up: reader.references,
+        }
+    }
+
+    fn deployer(source: &Json<'_>, settings: &Json<'_>, file: &Path, root: &Path) -> Self {
+        // An ApplicationSet's path may end in a variable.
+        let path = source["path"].text();
+        let fixed_part = path.split_once("{{").map(|(before, _)| before.rsplit_once('/').unwrap_or_default().0);
+        let folder = identity(&root.join(fixed_part.unwrap_or(path).trim_start_matches('/')));
+        let mut layer = Self::new(settings, Path::new(""), file, &folder);
+        if file_in(&folder).is_some() && fixed_part.is_none() {
+            layer.parts.resources.push(folder);
+        } else {
+            layer.plain_folders.push(folder);
+        }
+        layer
+    }
+
+    fn includes(&self, path: &Path) -> bool {
+        let Kustomization { resources, components, patches, .. } = &self.parts;
+        resources.iter().chain(components).chain(patches).any(|part| part == path)
+            || self.plain_folders.iter().any(|folder| path.starts_with(folder))
+    }
+}
+
+fn references_to(file: &Path, layers: &[Layer]) -> Vec<Reference> {
+    let is_patch_in = |layer: &&Layer| layer.parts.patches.iter().any(|patch| patch == file);
+    let patched = layers.iter().find(is_patch_in);
+    let direct = (0..layers.len()).filter(|&index| layers[index].includes(file));
+    let above =
+        closure(direct.collect(), |inner| (0..layers.len()).filter(move |&it| layers[it].inner.contains(&inner)));
+    // A component changes all that the kustomization which names it includes. A patch also depends on its bases.
+    let all = closure(above, |outer| {
+        let Layer { inner, parts, .. } = &layers[outer];
+        inner.iter().copied().filter(|&it| patched.is_some() || parts.components.contains(&layers[it].path))
+    });
+    let with_siblings = closure(all.clone(), |outer| layers[outer].inner.iter().copied());
+
+    let whole = |layer: &Layer, touch| Reference {
+        source: layer.file.clone(),
+        selector: Selector::default(),
+        touches: vec![touch],
+    };
+    let mut references: Vec<_> = patched.map(|layer| whole(layer, Touch::Patch)).into_iter().collect();
+    let as_data = layers.iter().filter(|layer| layer.parts.data.iter().any(|data| data == file));
+    references.extend(as_data.map(|layer| whole(layer, Touch::EVERYTHING)));
+    for layer in all.into_iter().map(|index| &layers[index]) {
+        references.extend(layer.references.iter().filter(|reference| *reference.source != file).cloned());
+        if patched.is_some() {
+            let mut reader = Reader { folder: &layer.path, source: layer.file.clone(), references: Vec::new() };
+            layer.parts.resources.iter().for_each(|base| reader.base(base));
+            references.extend(reader.references);
+        }
+    }
+    references.extend(with_siblings.into_iter().flat_map(|index| &layers[index].handed_up).cloned());
+    references
+}
+
+/// These layers, and all that a chain of steps leads to.
+fn closure<I: Iterator<Item = usize>>(mut found: BTreeSet<usize>, step: impl Fn(usize) -> I) -> BTreeSet<usize> {
+    let mut pending: Vec<_> = found.iter().copied().collect();
+    while let Some(from) = pending.pop() {
+        pending.extend(step(from).filter(|&to| found.insert(to)));
+    }
+    found
+}

@@ -1,0 +1,325 @@
+//! What a kustomization reads or writes in the objects that it includes, and so what a fix must leave as it is.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use json_patch::jsonptr::Pointer;
+use regex::Regex;
+
+use super::{each_tree_in, identity};
+use crate::json::Json;
+use crate::manifest::{self, is_directive, parse_embedded};
+use crate::object::Gvk;
+
+/// One patch, replacement or other setting.
+#[derive(Clone)]
+pub struct Reference {
+    /// The file that it is written in.
+    pub source: Arc<PathBuf>,
+    pub selector: Selector,
+    pub touches: Vec<Touch>,
+}
+
+/// Regular expressions. An empty one matches everything.
+#[derive(Clone, Default)]
+pub struct Selector {
+    kind: String,
+    name: String,
+    group: String,
+    version: String,
+}
+
+/// Fields of the selected objects.
+#[derive(Clone, PartialEq)]
+pub enum Touch {
+    /// This one and all inside it. `*` is any item of a list.
+    Field(Vec<String>),
+    /// A base has this field, and a patch of it must go on spelling it so.
+    InBase(Vec<String>),
+    /// Each with this key, at any depth.
+    Key(String),
+    /// Each that holds this text.
+    Text(String),
+    /// Each whose text has this in it.
+    Part(String),
+    /// Each that may name another object.
+    ObjectNames,
+    /// The file is itself a patch.
+    Patch,
+}
+
+impl Touch {
+    pub const EVERYTHING: Self = Self::Field(Vec::new());
+
+    pub fn field(path: &[&str]) -> Self {
+        Self::Field(path.iter().map(|&step| step.into()).collect())
+    }
+}
+
+impl Selector {
+    /// From a patch's `target`, a replacement's `select` or `source`, a var's `objref`, or a field spec.
+    fn from_target(target: &Json<'_>) -> Self {
+        let (gvk, text) = (Gvk::of(target), |key| target[key].text());
+        let [group, version] =
+            if gvk.version.is_empty() { [text("group"), text("version")] } else { [gvk.group, gvk.version] };
+        Self { kind: gvk.kind.into(), name: text("name").into(), group: group.into(), version: version.into() }
+    }
+
+    fn from_object(object: &Json<'_>) -> Self {
+        Self { name: object["metadata"]["name"].text().into(), ..Self::from_target(object) }
+    }
+
+    pub fn takes_type(&self, gvk: Gvk<'_>) -> bool {
+        matches(&self.kind, gvk.kind) && matches(&self.group, gvk.group) && matches(&self.version, gvk.version)
+    }
+
+    /// Whether it may take this name, once other kustomizations have given that a prefix or a suffix.
+    pub fn may_take_name(&self, name: &str) -> bool {
+        self.name.contains(name) || self.name.contains(|c| !is_literal(c)) || matches(&self.name, name)
+    }
+}
+
+fn is_literal(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '-' | '.' | ':')
+}
+
+fn matches(pattern: &str, text: &str) -> bool {
+    pattern.is_empty()
+        || pattern == text
+        || !pattern.chars().all(is_literal)
+            && Regex::new(&format!("^(?:{pattern})$")).ok().is_none_or(|it| it.is_match(text))
+}
+
+/// Collects the references of one kustomization.
+pub(super) struct Reader<'a> {
+    pub folder: &'a Path,
+    pub source: Arc<PathBuf>,
+    pub references: Vec<Reference>,
+}
+
+impl Reader<'_> {
+    /// Reads a kustomization, or the like settings of Flux or Argo CD.
+    pub fn kustomization(&mut self, tree: &Json<'_>) {
+        let items = |keys: &'static [&str]| keys.iter().flat_map(|key| tree[key].items());
+        for patch in items(&["patches", "patchesJson6902", "patchesStrategicMerge"]) {
+            self.patch(patch.get("path").or_else(|| patch.get("patch")).unwrap_or(patch), patch);
+        }
+        items(&["replacements"]).for_each(|replacement| self.replacement(replacement));
+        for var in items(&["vars"]) {
+            let path = var["fieldref"]["fieldpath"].as_str().or(var["fieldref"]["fieldPath"].as_str());
+            self.select(&var["objref"], vec![dotted(path.unwrap_or("metadata.name"))]);
+        }
+        for transformer in items(&["transformers"]) {
+            self.each_tree(transformer, Self::transformer);
+        }
+        self.field_specs(&tree["labels"]);
+        self.add(Selector::default(), built_in_touches(tree));
+    }
+
+    /// Reads the settings that kustomize hands up to whatever includes the kustomization. They reach its siblings too.
+    pub fn handed_up(&mut self, tree: &Json<'_>) {
+        let items = |keys: &'static [&str]| keys.iter().flat_map(|key| tree[key].items());
+        for field_specs in items(&["configurations"]) {
+            self.each_tree(field_specs, Self::field_specs);
+        }
+        // These say by version how lists merge and which fields are names.
+        if tree["openapi"].get("path").is_some() || !tree["crds"].is_empty() {
+            self.add(Selector::default(), vec![Touch::field(&["apiVersion"]), Touch::ObjectNames]);
+        }
+        // A generated or renamed object gets its new name in the fields that refer to it.
+        for generator in items(&["generators"]) {
+            self.each_tree(generator, |reader, tree| {
+                reader.add(Selector::default(), vec![Touch::Text(tree["metadata"]["name"].text().into())]);
+            });
+        }
+        let generated =
+            items(&["configMapGenerator", "secretGenerator"]).map(|it| Touch::Text(it["name"].text().into()));
+        let variables = items(&["vars"]).map(|var| Touch::Part(format!("$({})", var["name"].text())));
+        let renames = !tree["namePrefix"].is_empty() || !tree["nameSuffix"].is_empty();
+        self.add(
+            Selector::default(),
+            generated.chain(variables).chain(renames.then_some(Touch::ObjectNames)).collect(),
+        );
+    }
+
+    /// Reads a file that the kustomization patches.
+    pub fn base(&mut self, file: &Path) {
+        self.source = Arc::new(file.to_owned());
+        // kustomize cannot build with one that is unreadable either.
+        _ = each_tree_in(file, |tree| {
+            for object in manifest::objects(tree) {
+                self.add(Selector::from_object(object), merged_fields(object).into_iter().map(Touch::InBase).collect());
+            }
+        });
+    }
+
+    fn add(&mut self, selector: Selector, touches: Vec<Touch>) {
+        self.references.push(Reference { source: self.source.clone(), selector, touches });
+    }
+
+    fn select(&mut self, target: &Json<'_>, touches: Vec<Touch>) {
+        self.add(Selector::from_target(target), touches);
+        // A fix to one of these would change which objects are selected.
+        let by = [("namespace", "namespace"), ("labelSelector", "labels"), ("annotationSelector", "annotations")];
+        let used = by.into_iter().filter(|(key, _)| !target[key].is_empty());
+        self.add(Selector::from_target(target), used.map(|(_, field)| Touch::field(&["metadata", field])).collect());
+    }
+
+    /// Reads what is given as a file's name, as text, or in place. What cannot be read may touch anything.
+    fn each_tree(&mut self, given: &Json<'_>, mut read: impl FnMut(&mut Self, &Json<'_>)) {
+        let Some(text) = given.as_str() else { return read(self, given) };
+        let (file, outer) = (self.folder.join(text), self.source.clone());
+        let is_read = if file.is_file() {
+            self.source = Arc::new(identity(&file));
+            each_tree_in(&file, |tree| read(self, tree)).is_ok()
+        } else {
+            let trees = parse_embedded(text);
+            for tree in &trees {
+                read(self, tree);
+            }
+            trees.iter().any(|tree| tree.as_str().is_none())
+        };
+        if !is_read {
+            self.add(Selector::default(), vec![Touch::EVERYTHING]);
+        }
+        self.source = outer;
+    }
+
+    fn patch(&mut self, content: &Json<'_>, settings: &Json<'_>) {
+        let target = settings.get("target");
+        self.each_tree(content, |reader, tree| {
+            if let (Json::Array(operations), Some(target)) = (tree, target) {
+                let pointers = operations.iter().flat_map(|it| [&it["path"], &it["from"]]).filter_map(Json::as_str);
+                return reader.select(target, pointers.map(pointed).collect());
+            }
+            for object in manifest::objects(tree) {
+                let mut touches: Vec<_> = merged_fields(object).into_iter().map(Touch::Field).collect();
+                touches.extend(
+                    settings["options"]["allowNameChange"].is_true().then(|| Touch::field(&["metadata", "name"])),
+                );
+                touches.extend(settings["options"]["allowKindChange"].is_true().then(|| Touch::field(&["kind"])));
+                if let Some(target) = target {
+                    reader.select(target, touches);
+                } else {
+                    touches.push(Touch::field(&["metadata", "namespace"]));
+                    reader.add(Selector::from_object(object), touches);
+                }
+            }
+        });
+    }
+
+    fn replacement(&mut self, given: &Json<'_>) {
+        self.each_tree(given.get("path").unwrap_or(given), |reader, tree| {
+            for replacement in if tree.is_object() { std::slice::from_ref(tree) } else { tree.items() } {
+                if let Some(source) = replacement.get("source") {
+                    reader.select(source, vec![dotted(source["fieldPath"].as_str().unwrap_or("metadata.name"))]);
+                }
+                for target in replacement["targets"].items() {
+                    let paths = target["fieldPaths"].items().iter().map(Json::text);
+                    let default = target["fieldPaths"].is_empty().then_some("metadata.name");
+                    reader.select(&target["select"], paths.chain(default).map(dotted).collect());
+                    target["reject"].items().iter().for_each(|rejected| reader.select(rejected, Vec::new()));
+                }
+            }
+        });
+    }
+
+    fn transformer(&mut self, tree: &Json<'_>) {
+        match (tree["apiVersion"].text(), tree["kind"].text()) {
+            ("builtin", "PatchTransformer" | "PatchJson6902Transformer" | "PatchStrategicMergeTransformer") => {
+                let single = ["path", "patch", "patches", "jsonOp"].into_iter().filter_map(|key| tree.get(key));
+                single.chain(tree["paths"].items()).for_each(|content| self.patch(content, tree));
+            }
+            ("builtin", "ReplacementTransformer") => {
+                tree["replacements"].items().iter().for_each(|replacement| self.replacement(replacement));
+            }
+            ("builtin", "LabelTransformer" | "AnnotationsTransformer" | "ReplicaCountTransformer") => {
+                self.field_specs(tree)
+            }
+            _ => self.add(Selector::default(), vec![Touch::EVERYTHING]),
+        }
+    }
+
+    /// Reads each `{kind, version, path}` at any depth. A name reference has the type that is referred to around them.
+    fn field_specs(&mut self, tree: &Json<'_>) {
+        if let Some(path) = tree["path"].as_str() {
+            let path = path.replace("[]", "").replace(r"\/", "\0");
+            let mut steps = path.split('/').filter(|step| !step.is_empty()).map(|step| step.replace('\0', "/"));
+            // It does not say where its path goes through a list.
+            self.add(Selector::from_target(tree), steps.next_back().into_iter().map(Touch::Key).collect());
+        } else if tree.get("fieldSpecs").is_some() && tree.get("apiVersion").is_none() {
+            self.add(Selector::from_target(tree), Vec::new());
+        }
+        tree.members().iter().map(|member| &member.value).chain(tree.items()).for_each(|it| self.field_specs(it));
+    }
+}
+
+/// What the settings for images, labels and the like may change, in any kind.
+fn built_in_touches(tree: &Json<'_>) -> Vec<Touch> {
+    let is_set = |keys: &[&str]| keys.iter().any(|key| !tree[key].is_empty());
+    let labels = tree["labels"].items();
+    let mut keys = Vec::new();
+    for (settings, key) in [
+        (&["images", "imageTags"][..], "image"),
+        (&["replicas"], "replicas"),
+        (&["namespace", "targetNamespace"], "namespace"),
+    ] {
+        keys.extend(is_set(settings).then_some(key));
+    }
+    if is_set(&["commonLabels"]) || labels.iter().any(|it| it["includeSelectors"].is_true()) {
+        keys.extend(["matchLabels", "selector"]);
+    }
+    let pairs = labels.iter().map(|it| &it["pairs"]).chain([&tree["commonLabels"], &tree["commonAnnotations"]]);
+    keys.extend(pairs.flat_map(Json::members).map(|member| &*member.key));
+    keys.into_iter().map(|key| Touch::Key(key.into())).collect()
+}
+
+/// The fields that a strategic merge patch sets, less those that name its object.
+fn merged_fields(patch: &Json<'_>) -> Vec<Vec<String>> {
+    fn visit(value: &Json<'_>, path: &mut Vec<String>, found: &mut Vec<Vec<String>>) {
+        let members = value.members().iter().map(|member| (&*member.key, &member.value));
+        let children: Vec<_> = members.chain(value.items().iter().map(|item| ("*", item))).collect();
+        if children.is_empty() || children.iter().any(|(key, _)| is_directive(key)) {
+            return found.push(path.clone());
+        }
+        for (step, child) in children {
+            path.push(step.into());
+            visit(child, path, found);
+            path.pop();
+        }
+    }
+    let mut found = Vec::new();
+    visit(patch, &mut Vec::new(), &mut found);
+    let identity: [&[&str]; 4] = [&["apiVersion"], &["kind"], &["metadata", "name"], &["metadata", "namespace"]];
+    found.retain(|path| !identity.iter().any(|field| path == field));
+    found
+}
+
+/// The field of a JSON patch. An earlier patch may have shifted a list's items, so an index means any.
+fn pointed(pointer: &str) -> Touch {
+    let Ok(pointer) = Pointer::parse(pointer) else { return Touch::EVERYTHING };
+    Touch::Field(pointer.tokens().map(|token| any_item(&token.decoded())).collect())
+}
+
+/// The field of a replacement or a var: `spec.containers.[name=app].image`, or `spec.ports[0].port`.
+fn dotted(path: &str) -> Touch {
+    let mut steps = Vec::new();
+    let path = path.replace(r"\.", "\0");
+    for (index, part) in path.split(['[', ']']).enumerate() {
+        if index % 2 == 0 {
+            steps
+                .extend(part.split('.').filter(|step| !step.is_empty()).map(|step| any_item(&step.replace('\0', "."))));
+        } else if part.contains('=') {
+            // The item is found by one of its fields, which counts as much as the one that follows.
+            steps.push("*".into());
+            break;
+        } else {
+            steps.push(any_item(part));
+        }
+    }
+    Touch::Field(steps)
+}
+
+fn any_item(step: &str) -> String {
+    if step.parse::<usize>().is_ok() { "*" } else { step }.into()
+}

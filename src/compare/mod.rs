@@ -1,0 +1,10 @@
+//! Compares a manifest with an object, or two states of one object.
+
+pub mod align;
+mod differences;
+mod partners;
+pub mod spelling;
+mod views;
+
+pub use differences::{Change, Difference, differences, missing_fields};
+pub use views::{View, show_same_object};

@@ -1,0 +1,61 @@
+//! Pairs the items of a list in a manifest with those in an object, which may have been reordered,
+//! edited or added to.
+
+use std::collections::{HashMap, VecDeque};
+
+use crate::json::Json;
+use crate::schema::Node;
+
+/// Matching the items of lists without keys is quadratic, so it stops after this many comparisons.
+const MAX_COMPARISONS: usize = 1_000_000;
+
+/// Pairs list items. One serves a whole object, so that its lists share the limit.
+#[derive(Default)]
+pub struct Matcher {
+    comparisons: usize,
+}
+
+impl Matcher {
+    /// For each written item, the index of the one that it has become. `None` if we cannot tell.
+    pub fn partners(&mut self, list: &Node, written: &[Json<'_>], arrived: &[Json<'_>]) -> Option<Vec<Option<usize>>> {
+        if let Some(identities) = written.iter().map(|item| list.identity_of(item)).collect::<Option<Vec<_>>>() {
+            let mut by_identity = HashMap::<_, Vec<_>>::new();
+            for (index, item) in arrived.iter().enumerate().rev() {
+                by_identity.entry(list.identity_of(item)).or_default().push(index);
+            }
+            return Some(identities.into_iter().map(|identity| by_identity.get_mut(&Some(identity))?.pop()).collect());
+        }
+
+        let mut unclaimed: VecDeque<_> = (0..arrived.len()).collect();
+        let mut partners = Vec::new();
+        for item in written {
+            let position = unclaimed.iter().position(|&it| arrived.get(it).is_some_and(|it| self.agrees(item, it)));
+            partners.push(match position {
+                Some(position) => unclaimed.remove(position),
+                // A set keeps a repeated value once.
+                None if !item.is_object() => arrived.iter().position(|it| self.agrees(item, it)),
+                None => None,
+            });
+            if self.comparisons > MAX_COMPARISONS {
+                return None;
+            }
+        }
+        // What is left has been edited, most likely in its place.
+        let mut unclaimed = unclaimed.into_iter();
+        Some(partners.into_iter().map(|partner| partner.or_else(|| unclaimed.next())).collect())
+    }
+
+    /// Whether the arrived value has all that the written one says.
+    fn agrees(&mut self, written: &Json<'_>, arrived: &Json<'_>) -> bool {
+        self.comparisons += 1;
+        match written {
+            _ if written.is_empty() && arrived.is_null() => true,
+            Json::Object(members) => members.iter().all(|member| self.agrees(&member.value, &arrived[&member.key])),
+            Json::Array(items) => {
+                items.len() <= arrived.items().len()
+                    && items.iter().zip(arrived.items()).all(|(a, b)| self.agrees(a, b))
+            }
+            _ => written == arrived,
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! All that a rule may look at.
+
+use std::sync::Arc;
+
+use super::{Lookup, Mode, Revision, Subject, Unavailable};
+use crate::compare::{View, show_same_object};
+use crate::json::Json;
+use crate::object::{Caller, Gvk, Writers};
+use crate::schema::intercept::Openness;
+use crate::schema::{Crd, Node, Version, builtin, unknown_fields};
+
+/// What one rule is given to judge one subject.
+pub struct Context<'a> {
+    pub subject: &'a Subject<'a>,
+
+    /// The subject's own CRD.
+    pub crd: Option<&'a Crd>,
+    pub lookup: &'a dyn Lookup,
+    pub mode: Mode,
+    /// Those that the configuration names.
+    pub deployers: &'a Writers,
+}
+
+/// What the API server has done to the unknown fields of the object in a write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pruning {
+    /// They are gone. Only the manifest as applied can show them.
+    Done,
+    /// Its CRD is open. While a CRD is being opened or closed, the API server may prune all the same.
+    Intercepted,
+    /// No API server has sent it.
+    NotDone,
+}
+
+/// The best schema that there is for a built-in kind.
+pub struct BuiltinSchema {
+    pub root: Arc<Node>,
+    /// Why it is the one that we carry, although there is a cluster which may be newer or older.
+    pub doubt: Option<Unavailable>,
+}
+
+impl Context<'_> {
+    pub fn pruning(&self) -> Pruning {
+        match self.subject.write() {
+            Some(_) if self.crd.is_some_and(|crd| crd.openness.has_open_nodes()) => Pruning::Intercepted,
+            Some(write) if write.caller == Caller::ApiServer => Pruning::Done,
+            _ => Pruning::NotDone,
+        }
+    }
+
+    /// The subject's schema as far as it is in memory: its CRD's, or the built-in one that we carry.
+    pub fn schema(&self) -> Option<&Node> {
+        match self.crd {
+            Some(crd) => crd.version(self.subject.gvk.version).map(|version| &*version.schema),
+            None => builtin::find(self.subject.gvk).map(|kind| &**kind.schema()),
+        }
+    }
+
+    /// Asks the cluster for a built-in kind's schema.
+    pub fn builtin_schema(&self, gvk: Gvk<'_>) -> Option<BuiltinSchema> {
+        let doubt = match self.lookup.builtin_schema(gvk) {
+            Ok(root) => return Some(BuiltinSchema { root: root?, doubt: None }),
+            Err(Unavailable::NoCluster) => None,
+            Err(reason) => Some(reason),
+        };
+        Some(BuiltinSchema { root: builtin::find(gvk)?.schema().clone(), doubt })
+    }
+
+    /// Calls `inspect` with the object that this update replaces, including the stored fields that
+    /// the request's version hides. `None` if another write has replaced it since: this one is then
+    /// bound to conflict, and comes back with the newer object.
+    ///
+    /// Stored values end up in our patch. So the review must show that its sender has the object already: a
+    /// resourceVersion can be guessed, and the uid cannot.
+    pub fn with_stored<T>(
+        &self,
+        (crd, version): (&Crd, &Version),
+        old: &Json<'_>,
+        inspect: impl FnOnce(&Json<'_>) -> T,
+    ) -> Result<Option<T>, Unavailable> {
+        // Our copy of the CRD and the API server's do not change at the same moment. So only a
+        // field that would have been pruned proves that the request was served with an open schema.
+        if crd.openness == Openness::Open && !unknown_fields(&version.schema, old).is_empty() {
+            return Ok(Some(inspect(old)));
+        }
+        let Some(view) = crd.complete_view() else {
+            return Err(Unavailable::Lasting("no served version shows every stored field".into()));
+        };
+        let Subject { namespace, name, .. } = self.subject;
+        let revision = Revision { namespace, name, resource_version: old["metadata"]["resourceVersion"].text() };
+        let Some(text) = self.lookup.stored(crd, view, revision)? else { return Ok(None) };
+        let stored = Json::parse(&text).map_err(|_| Unavailable::Passing("the stored object is not JSON".into()))?;
+        if stored["metadata"]["uid"] != old["metadata"]["uid"] {
+            return Ok(None);
+        }
+        let views = (View { schema: &version.schema, value: old }, View { schema: &view.schema, value: &stored });
+        // A Scale has nothing else of its object.
+        if !self.subject.is_scale_write() && !show_same_object(views.0, views.1) {
+            return Err(Unavailable::Passing("the object that it replaces is not the stored one".into()));
+        }
+        Ok(Some(inspect(&stored)))
+    }
+}

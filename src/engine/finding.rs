@@ -1,0 +1,247 @@
+//! What rules report, and what users see.
+
+use std::fmt;
+
+use json_patch::PatchOperation;
+use json_patch::jsonptr::PointerBuf;
+use serde::{Deserialize, Serialize};
+
+use super::Subject;
+use crate::json::{Path, Step, is_zero};
+use crate::object::DeployedBy;
+use crate::text::{printable, shortened, split_fused};
+
+/// Keys may be of any length, and a finding repeats them.
+const MAX_TEXT_BYTES: usize = 1024;
+
+/// What a rule found, before the configuration has had its say.
+#[derive(Debug)]
+pub struct Problem {
+    pub path: String,
+    /// The path in full, if `path` hides a part of it. Only exemptions may see it.
+    pub verbatim_path: Option<String>,
+    pub pointer: PointerBuf,
+    /// The cause. Like the hint and the patch, it holds no value of a field.
+    pub message: String,
+    pub hint: String,
+    /// The fix, for the author to apply to the manifest.
+    pub patch: Vec<PatchOperation>,
+    pub repair: Option<Repair>,
+    pub severity: Severity,
+    pub confidence: Confidence,
+    /// What else is found below this path only follows from it, as when a map stands for a list.
+    pub explains_fields_below: bool,
+    /// The object's `prunesafe.dev/accept`, where the subject does not show its annotations.
+    pub acceptance: Option<String>,
+}
+
+/// What a problem rests on, which decides whether the cached CRD is checked against the cluster's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Confidence {
+    /// The request shows it, so it needs no second opinion.
+    Observed,
+    /// Only the schema says so. If the cluster cannot be asked, the cached one decides.
+    Schema,
+    /// Only the schema says so. If the cluster cannot be asked, the problem is advisory.
+    CurrentSchema,
+}
+
+/// How far a problem may be acted on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// Old, or not certain: never denied.
+    Advisory,
+    /// Denied in `deny` mode.
+    Deniable,
+    /// Denied in `patch` mode too, since admitting it would lose data.
+    Irreparable,
+    /// Admitting it may lose data, and a moment later we could tell. The writer is asked to retry.
+    Undecided,
+}
+
+/// What `patch` mode does to the object. It may hold values, so only the API server sees it.
+#[derive(Debug, Default)]
+pub struct Repair {
+    /// The sentence that tells the user what was done.
+    pub summary: &'static str,
+    /// It gives no warning. The writer is a program, in whose log one would only repeat for ever.
+    pub is_quiet: bool,
+    /// It stores a field that the writer's version lacks.
+    pub stores_field: bool,
+    /// The write changes or removes a stored field that the writer's version does not show.
+    pub changes_hidden_field: bool,
+    /// What to tell people if the writer creates the repaired object again and again.
+    pub advice_if_recreated: Option<&'static str>,
+    /// The patch. It may add to `metadata.annotations` whether or not that exists.
+    pub operations: Vec<PatchOperation>,
+    /// A value to keep, as an entry of the JSON object in an annotation: annotation, key, value.
+    pub record: Option<(&'static str, String, serde_json::Value)>,
+}
+
+impl Problem {
+    pub fn new(path: &Path<'_>, message: String, hint: impl Into<String>) -> Self {
+        let may_hide = path.iter().any(|step| matches!(step, Step::Key(key) if split_fused(key).is_some()));
+        Self {
+            path: path.to_string(),
+            verbatim_path: may_hide.then(|| path.verbatim()),
+            pointer: path.pointer(),
+            message,
+            hint: hint.into(),
+            patch: Vec::new(),
+            repair: None,
+            severity: Severity::Deniable,
+            confidence: Confidence::Observed,
+            explains_fields_below: false,
+            acceptance: None,
+        }
+    }
+
+    pub fn with_confidence(self, confidence: Confidence) -> Self {
+        Self { confidence, ..self }
+    }
+
+    pub fn advisory(self) -> Self {
+        self.advisory_if(true)
+    }
+
+    pub fn advisory_if(self, condition: bool) -> Self {
+        Self { severity: if condition { Severity::Advisory } else { self.severity }, ..self }
+    }
+}
+
+/// What was done about a finding, from weakest to strongest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Audit,
+    Warn,
+    Patch,
+    Deny,
+}
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Audit => "audit",
+            Self::Warn => "warn",
+            Self::Patch => "patch",
+            Self::Deny => "deny",
+        }
+    }
+}
+
+/// A problem with its rule, its object and its action. The serialized form is public: it is the same in audit
+/// records and in reports.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
+pub struct Finding {
+    pub rule: &'static str,
+    pub action: Action,
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub path: String,
+    pub message: String,
+    pub hint: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub patch: Vec<PatchOperation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deployed_by: Option<DeployedBy>,
+    /// Which of the causes of a difference `why` has found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<&'static str>,
+    /// Its author has accepted it with `prunesafe.dev/accept`, and so it is only recorded.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub accepted: bool,
+    /// Its author could accept it.
+    #[serde(skip)]
+    pub is_acceptable: bool,
+    #[serde(skip)]
+    pub pointer: PointerBuf,
+    #[serde(skip)]
+    pub repair: Option<Repair>,
+    /// The write is refused only for now.
+    #[serde(skip)]
+    pub asks_to_retry: bool,
+    #[serde(skip)]
+    pub explains_fields_below: bool,
+}
+
+impl Finding {
+    pub fn new(rule: &'static str, action: Action, subject: &Subject<'_>, problem: Problem) -> Self {
+        let bounded =
+            |text: String| if text.len() > MAX_TEXT_BYTES { shortened(&text, MAX_TEXT_BYTES).into() } else { text };
+        let name =
+            if subject.name.is_empty() { subject.object["metadata"]["generateName"].text() } else { subject.name };
+        Self {
+            rule,
+            action,
+            api_version: bounded(subject.gvk.api_version()),
+            kind: shortened(subject.gvk.kind, MAX_TEXT_BYTES).into(),
+            namespace: shortened(subject.namespace, MAX_TEXT_BYTES).into(),
+            name: shortened(name, MAX_TEXT_BYTES).into(),
+            patch: if problem.path.len() > MAX_TEXT_BYTES { Vec::new() } else { problem.patch },
+            path: bounded(problem.path),
+            message: bounded(problem.message),
+            hint: bounded(problem.hint),
+            file: None,
+            line: None,
+            column: None,
+            deployed_by: subject.deployed_by().cloned(),
+            cause: None,
+            accepted: false,
+            is_acceptable: false,
+            pointer: problem.pointer,
+            explains_fields_below: problem.explains_fields_below,
+            repair: if action == Action::Patch { problem.repair } else { None },
+            asks_to_retry: action == Action::Deny && problem.severity == Severity::Undecided,
+        }
+    }
+
+    /// Leaves nothing of it but the record. Without its patch, `check --fix` leaves the field alone too.
+    pub(super) fn accept(&mut self) {
+        self.message = format!("{} Its author has accepted that.", self.message);
+        (self.action, self.accepted, self.asks_to_retry) = (Action::Audit, true, false);
+        (self.patch, self.repair) = (Vec::new(), None);
+    }
+
+    /// Makes a denial a warning.
+    pub fn weaken(&mut self) {
+        if self.action == Action::Deny {
+            (self.action, self.asks_to_retry) = (Action::Warn, false);
+        }
+    }
+
+    /// Whether its repair stores a field that the writer's version lacks.
+    pub fn stores_field(&self) -> bool {
+        self.repair.as_ref().is_some_and(|repair| repair.stores_field)
+    }
+
+    /// Whether the repaired write changes what is stored in a way that the request does not show.
+    pub fn changes_hidden_field(&self) -> bool {
+        self.repair.as_ref().is_some_and(|repair| repair.changes_hidden_field)
+    }
+
+    /// `Kind "name": cause`, safe to print.
+    pub fn headline(&self) -> String {
+        printable(&[&self.kind, " \"", &self.name, "\": ", &self.message].concat()).into_owned()
+    }
+}
+
+/// One line, safe to print. With `{:#}` the hint has a line of its own.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(file) = &self.file {
+            write!(f, "{}: ", printable(file))?;
+        }
+        write!(f, "{}{}{}", self.headline(), if f.alternate() { "\n" } else { " " }, printable(&self.hint))
+    }
+}

@@ -1,0 +1,93 @@
+//! What rules may ask about the world beyond their subject.
+
+use std::sync::Arc;
+
+use crate::json::Json;
+use crate::object::Gvk;
+use crate::object::argo_cd::ArgoCd;
+use crate::object::helm::ReleaseId;
+use crate::schema::{Catalog, Crd, Node, Version};
+
+/// Why a question went unanswered, in words that follow "because".
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Unavailable {
+    #[error("there is no cluster to ask")]
+    NoCluster,
+    /// Asking again would not help, as when a right is missing.
+    #[error("{0}")]
+    Lasting(String),
+    /// It may well be answered a moment later.
+    #[error("{0}")]
+    Passing(String),
+}
+
+/// How much of an object to read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum View {
+    Whole,
+    Metadata,
+}
+
+/// One object at one resourceVersion.
+#[derive(Clone, Copy)]
+pub struct Revision<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub resource_version: &'a str,
+}
+
+/// Answers the rules' questions. Calls may block. The default methods answer as if there were no cluster.
+pub trait Lookup {
+    /// The CRD from memory, which may lag behind the cluster.
+    fn crd(&self, group: &str, kind: &str) -> Option<Arc<Crd>>;
+
+    /// All the CRDs there are, where those do not change meanwhile.
+    fn catalog(&self) -> Option<&Catalog> {
+        None
+    }
+
+    /// The installed CRDs that Helm has marked as this release's, from memory.
+    fn crds_of_release(&self, _: ReleaseId<'_>) -> Vec<Arc<Crd>> {
+        Vec::new()
+    }
+
+    /// The CRD as the cluster has it at this moment.
+    fn current_crd(&self, _: Gvk<'_>) -> Result<Option<Arc<Crd>>, Unavailable> {
+        Err(Unavailable::NoCluster)
+    }
+
+    /// A built-in kind's schema in the cluster, if that serves the kind.
+    fn builtin_schema(&self, _: Gvk<'_>) -> Result<Option<Arc<Node>>, Unavailable> {
+        Err(Unavailable::NoCluster)
+    }
+
+    /// The revision as JSON, read through this version. `None` if it is no longer the stored one.
+    fn stored(&self, _: &Crd, _: &Version, _: Revision<'_>) -> Result<Option<Arc<str>>, Unavailable> {
+        Err(Unavailable::NoCluster)
+    }
+
+    /// Visits every object of the kind. Some may have been visited when this fails.
+    fn each_stored(&self, _: &Crd, _: &Version, _: View, _visit: &mut dyn FnMut(&Json<'_>)) -> Result<(), Unavailable> {
+        Err(Unavailable::NoCluster)
+    }
+
+    /// What is known of the cluster's Argo CDs, from memory.
+    fn argo_cd(&self) -> Arc<ArgoCd> {
+        Arc::default()
+    }
+
+    /// The autoscaler that targets this workload, as `Kind "name"`.
+    fn autoscaler_of(&self, _: Gvk<'_>, _namespace: &str, _name: &str) -> Option<String> {
+        None
+    }
+
+    fn has_namespace(&self, _name: &str) -> Result<bool, Unavailable> {
+        Err(Unavailable::NoCluster)
+    }
+
+    /// The namespaces that have a ServiceAccount of this name. If `expected` is one of them, the
+    /// others may be left out.
+    fn service_account_homes(&self, _name: &str, _expected: &str) -> Result<Vec<String>, Unavailable> {
+        Err(Unavailable::NoCluster)
+    }
+}

@@ -1,0 +1,120 @@
+//! What a rule is, and how its problems become findings. It knows no rule in particular.
+
+pub mod accept;
+mod context;
+mod exemption;
+mod finding;
+mod interest;
+mod lookup;
+mod policy;
+mod subject;
+
+use schemars::{JsonSchema, SchemaGenerator};
+use serde::de::DeserializeOwned;
+
+pub use context::{BuiltinSchema, Context, Pruning};
+pub use exemption::Exemption;
+pub use finding::{Action, Confidence, Finding, Problem, Repair, Severity};
+pub use interest::{Installed, Interest, Operations, cel};
+pub use lookup::{Lookup, Revision, Unavailable, View};
+pub use policy::{ActiveRule, Mode, Policy};
+pub use subject::{Form, Origin, Subject};
+
+use crate::object::Write;
+
+/// A rule. The type that implements this holds the rule's options, and is read from the configuration.
+///
+/// There is one method for each kind of input, and a rule implements those that it cares about.
+pub trait Rule: Send + Sync {
+    /// A manifest as its author wrote it, in a file or in a Helm release.
+    fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
+        self.on_any(context)
+    }
+
+    /// An object that is being created or updated, which the API server may have pruned already.
+    fn on_write(&self, context: &Context<'_>, _: &Write<'_>) -> Vec<Problem> {
+        self.on_any(context)
+    }
+
+    /// An object that was read from the cluster, so what it lacks was lost some time ago.
+    fn on_stored(&self, context: &Context<'_>) -> Vec<Problem> {
+        self.on_any(context)
+    }
+
+    /// Whichever of those three has no method of its own.
+    fn on_any(&self, _: &Context<'_>) -> Vec<Problem> {
+        Vec::new()
+    }
+
+    /// A write to the `scale` subresource, whose object is only a Scale.
+    fn on_scale_write(&self, _: &Context<'_>) -> Vec<Problem> {
+        Vec::new()
+    }
+
+    fn on_deletion(&self, _: &Context<'_>) -> Vec<Problem> {
+        Vec::new()
+    }
+
+    /// The writes that the API server must send for this rule.
+    fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {
+        Vec::new()
+    }
+
+    /// The writes among its interests that it can repair.
+    fn repair_interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
+        self.interests(installed)
+    }
+
+    /// The writes that could destroy stored data, and so must not pass while no replica answers.
+    fn destructive_interests(&self, _: &Installed<'_>) -> Vec<Interest> {
+        Vec::new()
+    }
+
+    /// The mode for this subject, if an option weakens the rule's own.
+    fn mode_for(&self, _: &Subject<'_>, mode: Mode) -> Mode {
+        mode
+    }
+
+    /// The writes that `/validate` would be too late to deny, and that `/mutate` must be sent.
+    fn early_interests(&self) -> Vec<Interest> {
+        Vec::new()
+    }
+
+    /// Whether this is such a write.
+    fn denies_early(&self, _: &Subject<'_>) -> bool {
+        false
+    }
+}
+
+type OptionsError = serde_path_to_error::Error<serde_json::Error>;
+
+/// A rule's entry in the list of rules.
+pub struct Descriptor {
+    pub id: &'static str,
+    pub summary: &'static str,
+    pub default_mode: Mode,
+    /// It has a `patch` mode.
+    pub repairs: bool,
+    pub configure: fn(serde_json::Value) -> Result<Box<dyn Rule>, OptionsError>,
+    pub options_schema: fn(&mut SchemaGenerator) -> schemars::Schema,
+}
+
+impl Descriptor {
+    pub const fn new<R>(id: &'static str, default_mode: Mode, summary: &'static str) -> Self
+    where
+        R: Rule + DeserializeOwned + JsonSchema + 'static,
+    {
+        Self {
+            id,
+            summary,
+            default_mode,
+            repairs: false,
+            configure: |options| Ok(Box::new(serde_path_to_error::deserialize::<_, R>(options)?)),
+            options_schema: R::json_schema,
+        }
+    }
+
+    pub const fn with_repair(self) -> Self {
+        Self { repairs: true, ..self }
+    }
+}

@@ -1,0 +1,286 @@
+//! The configured rules, run over one subject.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer};
+
+use super::{
+    Action, Confidence, Context, Exemption, Finding, Installed, Interest, Lookup, Origin, Problem, Rule, Severity,
+    Subject, Unavailable, accept,
+};
+use crate::compare::missing_fields;
+use crate::globs::Globs;
+use crate::object::Writers;
+use crate::schema::{Crd, builtin};
+
+/// What a rule is to do about its problems, from weakest to strongest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mode {
+    Off,
+    Audit,
+    Warn,
+    Patch,
+    Deny,
+}
+
+impl Mode {
+    pub const NAMES: [(&str, Self); 5] = [
+        ("off", Self::Off),
+        ("audit", Self::Audit),
+        ("warn", Self::Warn),
+        ("patch", Self::Patch),
+        ("deny", Self::Deny),
+    ];
+}
+
+impl<'de> Deserialize<'de> for Mode {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = serde_json::Value::deserialize(deserializer)?;
+        // YAML 1.1, and so Helm, reads an unquoted `off` as false.
+        let name = if value == false { "off" } else { value.as_str().unwrap_or_default() };
+        let mode = Self::NAMES.into_iter().find(|(known, _)| *known == name).map(|(_, mode)| mode);
+        mode.ok_or_else(|| {
+            serde::de::Error::custom(format!("{value} is not a mode: use deny, patch, warn, audit or off"))
+        })
+    }
+}
+
+impl JsonSchema for Mode {
+    fn schema_name() -> Cow<'static, str> {
+        "Mode".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "enum": ["deny", "warn", "audit", "off", false] })
+    }
+}
+
+/// A rule with its configured mode and options.
+pub struct ActiveRule {
+    pub id: &'static str,
+    pub mode: Mode,
+    pub rule: Box<dyn Rule>,
+}
+
+impl ActiveRule {
+    fn mode_for(&self, subject: &Subject<'_>) -> Mode {
+        self.rule.mode_for(subject, self.mode)
+    }
+
+    fn judge(&self, context: &Context<'_>) -> Vec<Problem> {
+        match context.subject.origin {
+            Origin::File | Origin::Release { .. } => self.rule.on_manifest(context),
+            Origin::Write(write) if write.is_deletion => self.rule.on_deletion(context),
+            Origin::Write(_) if context.subject.is_scale_write() => self.rule.on_scale_write(context),
+            Origin::Write(write) => self.rule.on_write(context, write),
+            Origin::Stored => self.rule.on_stored(context),
+        }
+    }
+}
+
+/// The rules and the exemptions of one configuration.
+pub struct Policy {
+    /// The rules that are not off.
+    pub rules: Vec<ActiveRule>,
+    /// Also of those that are.
+    pub rule_ids: Vec<&'static str>,
+    pub exempt_namespaces: Globs,
+    pub exemptions: Vec<Exemption>,
+    /// Besides the well-known ones.
+    pub deployers: Writers,
+    /// Whether authors may accept findings with `prunesafe.dev/accept`.
+    pub honours_acceptance: bool,
+}
+
+impl Policy {
+    /// Runs every rule on the subject.
+    pub fn judge(&self, subject: &Subject<'_>, lookup: &dyn Lookup) -> Vec<Finding> {
+        self.judge_with(subject, lookup, |_| true)
+    }
+
+    /// The findings that come with a repair to apply, or that ask for time to make one.
+    pub fn repairs(&self, subject: &Subject<'_>, lookup: &dyn Lookup) -> Vec<Finding> {
+        let mut findings = self.judge_with(subject, lookup, |active| active.mode_for(subject) == Mode::Patch);
+        findings.retain(|finding| finding.action == Action::Patch || finding.asks_to_retry);
+        findings
+    }
+
+    /// Makes a finding of a problem that was found outside its rule, by that rule's mode and exemptions.
+    /// Nothing is repaired there, so `patch` mode warns.
+    pub fn finding(&self, rule: &'static str, subject: &Subject<'_>, problem: Problem) -> Option<Finding> {
+        let mode = self.rules.iter().find(|active| active.id == rule)?.mode_for(subject);
+        if mode == Mode::Off || self.exempts_namespace(subject.namespace) || self.exempts(rule, subject, &problem) {
+            return None;
+        }
+        Some(self.conclude(rule, mode, subject, problem))
+    }
+
+    /// Makes a finding of a problem by this mode, and by what its author has accepted.
+    fn conclude(&self, rule: &'static str, mode: Mode, subject: &Subject<'_>, mut problem: Problem) -> Finding {
+        let acceptance = problem.acceptance.take();
+        let mut finding = Finding::new(rule, action(&problem, mode, subject), subject, problem);
+        if let Some(annotation) = acceptance {
+            self.accept_by(&annotation, &mut finding);
+        }
+        self.accept(subject, &mut finding);
+        finding
+    }
+
+    /// Only records a denial or a warning that the subject's author has accepted. A repair is made all the same.
+    pub fn accept(&self, subject: &Subject<'_>, finding: &mut Finding) {
+        self.accept_by(subject.object["metadata"]["annotations"][accept::ACCEPT].text(), finding);
+        if let Origin::Release { acceptance, .. } = subject.origin {
+            self.accept_by(acceptance, finding);
+        }
+    }
+
+    fn accept_by(&self, annotation: &str, finding: &mut Finding) {
+        if !matches!(finding.action, Action::Deny | Action::Warn) {
+            return;
+        }
+        if !accept::covers(annotation, finding.rule, &finding.path, &self.rule_ids) {
+            finding.is_acceptable = self.honours_acceptance;
+        } else if self.honours_acceptance {
+            finding.accept();
+        } else {
+            finding.hint = format!("{} prunesafe's configuration forbids {}.", finding.hint, accept::ACCEPT);
+        }
+    }
+
+    fn exempts(&self, rule: &str, subject: &Subject<'_>, problem: &Problem) -> bool {
+        let path = problem.verbatim_path.as_ref().unwrap_or(&problem.path);
+        self.exemptions.iter().any(|exemption| exemption.covers(rule, subject, Some(path)))
+    }
+
+    /// The rule's mode, whatever the subject.
+    pub fn mode_of(&self, rule: &str) -> Mode {
+        self.rules.iter().find(|active| active.id == rule).map_or(Mode::Off, |active| active.mode)
+    }
+
+    pub fn exempts_namespace(&self, namespace: &str) -> bool {
+        !namespace.is_empty() && self.exempt_namespaces.matches(namespace)
+    }
+
+    pub fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
+        self.rules.iter().flat_map(|active| active.rule.interests(installed)).collect()
+    }
+
+    /// The writes that must not pass unjudged. A rule that would refuse none of them has none.
+    pub fn destructive_interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
+        let enforcing = self.rules.iter().filter(|active| active.mode >= Mode::Patch);
+        enforcing.flat_map(|active| active.rule.destructive_interests(installed)).collect()
+    }
+
+    /// The writes that `/mutate` must be sent, to repair them or to deny them early.
+    pub fn mutating_interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
+        let mut interests = Vec::new();
+        for active in &self.rules {
+            match active.mode {
+                Mode::Patch => interests.extend(active.rule.repair_interests(installed)),
+                Mode::Deny => interests.extend(active.rule.early_interests()),
+                Mode::Off | Mode::Audit | Mode::Warn => {}
+            }
+        }
+        interests
+    }
+
+    /// Judges by the cached CRD, and again by the cluster's if the cache might have mattered.
+    pub fn judge_with(
+        &self,
+        subject: &Subject<'_>,
+        lookup: &dyn Lookup,
+        takes_part: impl Fn(&ActiveRule) -> bool + Copy,
+    ) -> Vec<Finding> {
+        if self.exempts_namespace(subject.namespace) {
+            return Vec::new();
+        }
+        let is_custom = !builtin::is_group(subject.gvk.group);
+        let cached = if is_custom { lookup.crd(subject.gvk.group, subject.gvk.kind) } else { None };
+        let mut problems = self.problems(subject, cached.as_deref(), lookup, takes_part);
+
+        let rests_on_schema = problems.iter().any(|(_, problem)| problem.confidence != Confidence::Observed);
+        if is_custom && (rests_on_schema || shows_newer_crd(subject, cached.as_deref())) {
+            match lookup.current_crd(subject.gvk) {
+                Err(Unavailable::NoCluster) => {}
+                Err(reason) => {
+                    for (_, problem) in &mut problems {
+                        doubt(problem, subject, &reason);
+                    }
+                }
+                // An aggregated API serves the kind, or its CRD has just been deleted.
+                Ok(None) => problems.retain(|(_, problem)| problem.confidence == Confidence::Observed),
+                Ok(Some(current)) if cached.as_ref().is_some_and(|cached| Arc::ptr_eq(cached, &current)) => {}
+                Ok(Some(current)) => problems = self.problems(subject, Some(&current), lookup, takes_part),
+            }
+        }
+        let mut findings = Vec::new();
+        for (active, problem) in problems {
+            findings.push(self.conclude(active.id, active.mode_for(subject), subject, problem));
+        }
+        findings
+    }
+
+    /// Runs the rules that take part, and gives their problems that no exemption covers.
+    fn problems(
+        &self,
+        subject: &Subject<'_>,
+        crd: Option<&Crd>,
+        lookup: &dyn Lookup,
+        takes_part: impl Fn(&ActiveRule) -> bool + Copy,
+    ) -> Vec<(&ActiveRule, Problem)> {
+        let mut problems = Vec::new();
+        for active in self.rules.iter().filter(|active| takes_part(active)) {
+            let mode = active.mode_for(subject);
+            if mode == Mode::Off || self.exemptions.iter().any(|it| it.covers(active.id, subject, None)) {
+                continue;
+            }
+            for problem in active.judge(&Context { subject, crd, lookup, mode, deployers: &self.deployers }) {
+                if !self.exempts(active.id, subject, &problem) {
+                    problems.push((active, problem));
+                }
+            }
+        }
+        problems
+    }
+}
+
+/// Weakens a problem as far as it rests on a cached CRD that could not be confirmed.
+fn doubt(problem: &mut Problem, subject: &Subject<'_>, reason: &Unavailable) {
+    if problem.confidence == Confidence::Observed {
+        return;
+    }
+    // A stale schema may not know a good field, which a repair would then remove.
+    problem.repair = None;
+    match (subject.origin, reason) {
+        // A release offers no other evidence, and Helm's own writes will not show the field again.
+        (Origin::Release { .. }, Unavailable::Passing(_)) => {
+            problem.message = format!("{} Its CRD could not be read afresh, because {reason}.", problem.message);
+            problem.severity = Severity::Undecided;
+        }
+        (Origin::Release { .. }, _) => problem.severity = Severity::Advisory,
+        _ if problem.confidence == Confidence::CurrentSchema => problem.severity = Severity::Advisory,
+        _ => {}
+    }
+}
+
+/// What to do about a problem, by the mode and its severity.
+fn action(problem: &Problem, mode: Mode, subject: &Subject<'_>) -> Action {
+    let severity = if subject.is_deleting_or_restored() { Severity::Advisory } else { problem.severity };
+    match (mode, severity) {
+        (Mode::Off | Mode::Audit, _) => Action::Audit,
+        (Mode::Patch, _) if problem.repair.is_some() => Action::Patch,
+        (Mode::Warn, _) | (_, Severity::Advisory) | (Mode::Patch, Severity::Deniable) => Action::Warn,
+        (Mode::Patch | Mode::Deny, _) => Action::Deny,
+    }
+}
+
+/// Whether the subject shows signs of a CRD that the cache has not seen yet.
+fn shows_newer_crd(subject: &Subject<'_>, cached: Option<&Crd>) -> bool {
+    let Some(version) = cached.and_then(|crd| crd.version(subject.gvk.version)) else { return true };
+    let Some(manifest) = subject.sent_manifest() else { return false };
+    // The API server has pruned something that the cached schema keeps.
+    let missing = missing_fields(&version.schema, manifest, subject.object);
+    missing.iter().any(|field| !field.path.is_under("metadata") && !field.path.is_under("status"))
+}

@@ -1,0 +1,165 @@
+//! The object under judgement, and where it comes from.
+
+use std::cell::OnceCell;
+
+use crate::json::Json;
+use crate::object::applied::{self, Applied, Delivery};
+use crate::object::{DeployedBy, Gvk, Write, Writers};
+use crate::schema::Unknown;
+
+/// The object that the rules judge.
+pub struct Subject<'a> {
+    pub object: &'a Json<'a>,
+    pub gvk: Gvk<'a>,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub origin: Origin<'a>,
+    /// The manifest as its author wrote it, before the API server pruned it.
+    pub applied: Option<Applied<'a>>,
+    /// A stored object's manifest in its deployed Helm release, where a scan has read that.
+    pub released: Option<&'a Json<'a>>,
+    /// The manifests before it in its document, which it overwrites because a `---` is missing.
+    pub overwritten: Vec<String>,
+    pub form: Form,
+    /// It is in a file that a kustomization includes.
+    pub is_kustomized: bool,
+    /// Worked out for the first finding, since that parses `managedFields`.
+    deployed_by: OnceCell<Option<DeployedBy>>,
+}
+
+/// How much of the object that will be applied a manifest in a file is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Whole,
+    /// A kustomization patches it, or replaces values in it.
+    Base,
+    /// It is merged into another.
+    Patch,
+}
+
+/// Where a subject comes from.
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    /// An admission request.
+    Write(&'a Write<'a>),
+    /// A manifest inside the Helm release that this request stores.
+    Release {
+        write: &'a Write<'a>,
+        name: &'a str,
+        namespace: &'a str,
+
+        /// What the release's label accepts, as the annotation would say it.
+        acceptance: &'a str,
+    },
+    File,
+    /// Read from the cluster.
+    Stored,
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(object: &'a Json<'a>, origin: Origin<'a>) -> Self {
+        let metadata = &object["metadata"];
+        Self::identified(object, Gvk::of(object), metadata["namespace"].text(), metadata["name"].text(), origin)
+    }
+
+    /// Makes a subject of an object that may lack its own kind or name, as in a review or in a list.
+    pub fn identified(
+        object: &'a Json<'a>,
+        gvk: Gvk<'a>,
+        namespace: &'a str,
+        name: &'a str,
+        origin: Origin<'a>,
+    ) -> Self {
+        let mut subject = Self {
+            object,
+            gvk,
+            namespace,
+            name,
+            origin,
+            applied: None,
+            released: None,
+            overwritten: Vec::new(),
+            form: Form::Whole,
+            is_kustomized: false,
+            deployed_by: OnceCell::new(),
+        };
+        if let Origin::Write(write) = origin {
+            let manifest = applied::manifest_in(object, gvk, namespace, name);
+            subject.applied = manifest.map(|manifest| Applied { manifest, delivery: Delivery::of(object, write) });
+        }
+        subject
+    }
+
+    /// Makes a subject of an object from the cluster. The items of a list do not all say what they are.
+    pub fn stored(object: &'a Json<'a>, gvk: Gvk<'a>, deployers: &Writers) -> Self {
+        let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].text());
+        let manifest = applied::recorded_manifest(object, gvk, deployers);
+        let applied = manifest.map(|manifest| Applied { manifest, delivery: Delivery::Carried });
+        Self { applied, ..Self::identified(object, gvk, namespace, name, Origin::Stored) }
+    }
+
+    pub fn write(&self) -> Option<&'a Write<'a>> {
+        if let Origin::Write(write) = self.origin { Some(write) } else { None }
+    }
+
+    pub fn old(&self) -> Option<&'a Json<'a>> {
+        self.write()?.old
+    }
+
+    /// The manifest that was applied before this write.
+    pub fn old_applied(&self) -> Option<Json<'a>> {
+        applied::manifest_in(self.old()?, self.gvk, self.namespace, self.name)
+    }
+
+    /// The manifest whose fields this write sends, as opposed to one that it merely carries along.
+    pub fn sent_manifest(&self) -> Option<&Json<'a>> {
+        let applied = self.applied.as_ref()?;
+        applied.is_sent().then_some(&applied.manifest)
+    }
+
+    /// The manifest, if this write applies a new or changed one through the request's own version.
+    pub fn new_manifest(&self) -> Option<&Json<'a>> {
+        let applied = self.applied.as_ref()?;
+        (applied.delivery == Delivery::New && Gvk::of(&applied.manifest) == self.gvk).then_some(&applied.manifest)
+    }
+
+    pub fn deployed_by(&self) -> Option<&DeployedBy> {
+        let of_release = || match self.origin {
+            Origin::Release { name, namespace, .. } => DeployedBy::new("Release", namespace, name),
+            _ => None,
+        };
+        self.deployed_by.get_or_init(|| DeployedBy::of(self.object, self.gvk, self.name).or_else(of_release)).as_ref()
+    }
+
+    pub fn has_owner(&self) -> bool {
+        !self.object["metadata"]["ownerReferences"].items().is_empty()
+    }
+
+    pub fn is_status_write(&self) -> bool {
+        self.write().is_some_and(|write| write.subresource == "status")
+    }
+
+    /// Whether the object is only the Scale that stands for the subject.
+    pub fn is_scale_write(&self) -> bool {
+        self.write().is_some_and(|write| write.subresource == "scale")
+    }
+
+    /// Whether the field is empty or belongs to the status. Such a field is not denied: typed clients and
+    /// templates send empty values unasked, and an operator must be able to report its status.
+    pub fn is_status_or_empty(&self, field: &Unknown<'_>) -> bool {
+        field.value.is_empty() || self.is_status_write() || field.path.is_under("status")
+    }
+
+    /// Whether the write is part of a deletion or of a restore. Such a write is never denied, since that would
+    /// block the deletion or a disaster recovery.
+    pub fn is_deleting_or_restored(&self) -> bool {
+        self.write().is_some() && (self.is_restore() || !self.object["metadata"]["deletionTimestamp"].is_null())
+    }
+
+    /// Whether Velero is restoring the object. Its label stays for good, so only the write that
+    /// sets it is the restore.
+    fn is_restore(&self) -> bool {
+        let label = |object: &'a Json<'a>| object["metadata"]["labels"].get("velero.io/restore-name");
+        label(self.object).is_some() && self.old().and_then(label) != label(self.object)
+    }
+}

@@ -1,0 +1,118 @@
+//! The manifest behind an object, as its last-applied annotation has it, and who has applied it.
+
+use super::managed_fields::{self, Entry};
+use super::{Gvk, Write, Writer, Writers, argo_cd};
+use crate::json::{Json, Path};
+
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The manifest in an object's last-applied annotation.
+pub struct Applied<'a> {
+    pub manifest: Json<'a>,
+    pub delivery: Delivery,
+}
+
+/// What the write at hand has to do with the manifest in the annotation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Delivery {
+    /// It applies a new or changed manifest.
+    New,
+    /// It applies the same manifest as before.
+    Repeated,
+    /// It applies nothing: the annotation is left from an earlier write.
+    Carried,
+}
+
+impl Applied<'_> {
+    /// Whether the write at hand sends this manifest's fields.
+    pub fn is_sent(&self) -> bool {
+        self.delivery != Delivery::Carried
+    }
+}
+
+impl Delivery {
+    pub fn of(object: &Json<'_>, write: &Write<'_>) -> Self {
+        if write.old.map(annotation) != Some(annotation(object)) {
+            return Self::New;
+        }
+        // These send the manifest again, even when the annotation stays as it is.
+        let is_applier = write.field_manager == "kubectl-client-side-apply" || argo_cd::is_manager(write.field_manager);
+        // A server-side apply leaves the annotation of an earlier client-side one behind.
+        let is_server_side = || managed_fields::entries(object).any(|entry| entry.is_apply_by(write.field_manager));
+        if is_applier && !is_server_side() { Self::Repeated } else { Self::Carried }
+    }
+}
+
+/// The manifest in the object's annotation, if it is that of this kind and name. The annotation may be any text, and
+/// operators copy it onto their children.
+pub fn manifest_in<'a>(object: &'a Json<'a>, gvk: Gvk<'_>, namespace: &str, name: &str) -> Option<Json<'a>> {
+    Json::parse(annotation(object).as_str()?).ok().filter(|manifest| is_manifest_of(manifest, gvk, namespace, name))
+}
+
+pub fn is_manifest_of(manifest: &Json<'_>, gvk: Gvk<'_>, namespace: &str, name: &str) -> bool {
+    let written = manifest["metadata"]["namespace"].text();
+    Gvk::of(manifest).is(gvk.group, gvk.kind)
+        && manifest["metadata"]["name"].text() == name
+        && (written.is_empty() || namespace.is_empty() || written == namespace)
+}
+
+/// The manifest in a stored object's annotation, unless a server-side apply has outdated it.
+pub fn recorded_manifest<'a>(stored: &'a Json<'a>, gvk: Gvk<'_>, deployers: &Writers) -> Option<Json<'a>> {
+    let metadata = &stored["metadata"];
+    let manifest = manifest_in(stored, gvk, metadata["namespace"].text(), metadata["name"].text())?;
+    // The API server keeps the annotation up to date for kubectl alone.
+    let is_outdated = applier(stored, deployers).is_some_and(|entry| entry.is_apply() && entry.manager() != "kubectl");
+    (!is_outdated).then_some(manifest)
+}
+
+/// The entry of the manager that applies the object's manifest.
+pub fn applier<'a>(object: &'a Json<'a>, deployers: &Writers) -> Option<Entry<'a>> {
+    let is_deployer = |entry: &Entry<'_>| Writer::of_manager(entry.manager()).is_deployer(object, deployers);
+    let annotation = Path::of(&["metadata", "annotations", LAST_APPLIED]);
+    let entries = managed_fields::entries(object).filter(|entry| entry.subresource().is_empty());
+    let applies =
+        entries.clone().filter(|entry| entry.is_apply() && is_deployer(entry) || entry.owns(&annotation, object));
+    if let Some(latest) = applies.max_by_key(|entry| (entry.time(), entry.is_apply())) {
+        return Some(latest);
+    }
+    // Helm 3 and `kubectl create` leave neither sign, but they come before whoever edits the object.
+    let earliest =
+        entries.clone().filter(is_deployer).min_by_key(|entry| (entry.manager().starts_with("kubectl"), entry.time()));
+    earliest.or_else(|| entries.clone().find(|entry| entry.is_apply()))
+}
+
+fn annotation<'a>(object: &'a Json<'a>) -> &'a Json<'a> {
+    &object["metadata"]["annotations"][LAST_APPLIED]
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_later_server_side_apply_by_a_deployer_outdates_the_annotation() {
+        let configured: Writers = serde_json::from_value(json!({"managers": ["our-ci"]})).unwrap();
+        let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}});
+        let client_side = json!({"manager": "kubectl-client-side-apply", "operation": "Update", "time": "2",
+                                 "fieldsV1": {"f:metadata": {"f:annotations": {format!("f:{LAST_APPLIED}"): {}}}}});
+        for (manager, operation, time, is_current) in [
+            ("kustomize-controller", "Apply", "3", false),
+            ("our-ci", "Apply", "3", false),
+            ("kustomize-controller", "Apply", "1", true),
+            ("kustomize-controller", "Update", "3", true),
+            ("kubectl", "Apply", "3", true),
+            ("an-operator", "Apply", "3", true),
+        ] {
+            let mut stored = manifest.clone();
+            stored["metadata"]["annotations"] = json!({LAST_APPLIED: manifest.to_string()});
+            stored["metadata"]["managedFields"] =
+                json!([client_side, {"manager": manager, "operation": operation, "time": time}]);
+            let text = stored.to_string();
+            let stored = Json::parse(&text).unwrap();
+            let recorded = recorded_manifest(&stored, Gvk::of(&stored), &configured);
+            assert_eq!(recorded.is_some(), is_current, "{operation} by {manager} at {time}");
+        }
+    }
+}

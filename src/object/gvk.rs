@@ -1,0 +1,33 @@
+//! The group, version and kind of an object.
+
+use crate::json::Json;
+
+/// What an object is. The empty group is the core group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Gvk<'a> {
+    pub group: &'a str,
+    pub version: &'a str,
+    pub kind: &'a str,
+}
+
+impl<'a> Gvk<'a> {
+    pub const CRD: Self = Self { group: "apiextensions.k8s.io", version: "v1", kind: "CustomResourceDefinition" };
+
+    pub fn of(object: &'a Json<'_>) -> Self {
+        let api_version = object["apiVersion"].text();
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        Self { group, version, kind: object["kind"].text() }
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.group == group && self.kind == kind
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.to_owned() } else { [self.group, self.version].join("/") }
+    }
+}

@@ -1,0 +1,103 @@
+//! The deployers and operators that we know, which `known_writers.yaml` lists with their sources.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::{Gvk, Writer, Writers};
+use crate::globs::Globs;
+use crate::json::Json;
+use crate::manifest::Document;
+
+static KNOWN: LazyLock<Known> = LazyLock::new(|| parse(include_str!("known_writers.yaml")).unwrap_or_default());
+
+/// All deployers as one, which rules out an operator in two matches instead of dozens.
+static ANY_DEPLOYER: LazyLock<Writers> = LazyLock::new(|| {
+    let union = |globs: fn(&Writers) -> &Globs| {
+        let patterns = KNOWN.deployers.iter().flat_map(|deployer| globs(&deployer.writers).patterns());
+        Globs::of(&patterns.map(String::as_str).collect::<Vec<_>>())
+    };
+    Writers { users: union(|it| &it.users), managers: union(|it| &it.managers) }
+});
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Known {
+    deployers: Vec<Deployer>,
+    selecting_operators: Vec<SelectingOperator>,
+    harmless_managed_by: Vec<Harmless>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Deployer {
+    #[serde(flatten)]
+    writers: Writers,
+    /// It is a deployer only of the objects that have this label.
+    only_with_label: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SelectingOperator {
+    owner_groups: Globs,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Harmless {
+    managed_by: Globs,
+}
+
+fn parse(yaml: &str) -> Option<Known> {
+    serde_json::from_value(Document::new(yaml).parse().ok()?.first()?.to_value()?).ok()
+}
+
+/// Whether the writer is one of the listed deployers, for this object.
+pub fn is_deployer(writer: &Writer<'_>, object: &Json<'_>) -> bool {
+    let fits = |deployer: &Deployer| {
+        deployer.writers.include(writer)
+            && deployer.only_with_label.as_ref().is_none_or(|label| object["metadata"]["labels"].get(label).is_some())
+    };
+    ANY_DEPLOYER.include(writer) && KNOWN.deployers.iter().any(fits)
+}
+
+/// The field managers that are deployers of any object, as globs.
+pub fn deployers_managers() -> impl Iterator<Item = &'static String> {
+    KNOWN.deployers.iter().filter(|it| it.only_with_label.is_none()).flat_map(|it| it.writers.managers.patterns())
+}
+
+/// Whether the object's operator may find it by `app.kubernetes.io/instance`: it is known to, or it names itself and
+/// we have not checked it.
+pub fn may_be_selected_by_label(object: &Json<'_>) -> bool {
+    let managed_by = object["metadata"]["labels"]["app.kubernetes.io/managed-by"].text();
+    let is_unchecked =
+        !managed_by.is_empty() && !KNOWN.harmless_managed_by.iter().any(|it| it.managed_by.matches(managed_by));
+    let is_selecting = |owner| KNOWN.selecting_operators.iter().any(|it| it.owner_groups.matches(Gvk::of(owner).group));
+    is_unchecked || object["metadata"]["ownerReferences"].items().iter().any(is_selecting)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::yaml;
+
+    #[test]
+    fn every_entry_is_read_has_a_source_and_only_known_keys() {
+        let file = yaml(include_str!("known_writers.yaml"));
+        let manual = std::fs::read_to_string("docs/reserved-label.md").unwrap();
+        for (list, read, keys) in [
+            ("deployers", KNOWN.deployers.len(), ["users", "managers", "onlyWithLabel"]),
+            ("selectingOperators", KNOWN.selecting_operators.len(), ["ownerGroups", "", ""]),
+            ("harmlessManagedBy", KNOWN.harmless_managed_by.len(), ["managedBy", "", ""]),
+        ] {
+            assert_eq!(file[list].items().len(), read);
+            for entry in file[list].items() {
+                assert!(!entry["name"].text().is_empty() && !entry["source"].text().is_empty(), "{entry}");
+                let is_known = |key: &str| keys.contains(&key) || ["name", "source"].contains(&key);
+                assert!(entry.members().iter().all(|member| is_known(&member.key)), "{entry}");
+                assert!(list == "deployers" || manual.contains(entry["name"].text()), "{entry}");
+            }
+        }
+    }
+}

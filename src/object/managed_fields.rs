@@ -1,0 +1,103 @@
+//! `metadata.managedFields`, in which the API server records who set which field.
+//!
+//! An entry's `fieldsV1` is a tree in which `f:name` is a field and `k:{...}` is the list item that
+//! has those keys.
+
+use std::borrow::Cow;
+
+use crate::json::{Json, Step};
+
+/// The key under which an entry has its tree.
+pub const FIELD_SET: &str = "fieldsV1";
+
+/// The fields of one manager, for one kind of operation.
+#[derive(Clone, Copy)]
+pub struct Entry<'a>(pub &'a Json<'a>);
+
+pub fn entries<'a>(object: &'a Json<'a>) -> impl Iterator<Item = Entry<'a>> + Clone {
+    object["metadata"]["managedFields"].items().iter().map(Entry)
+}
+
+/// The entries that list the field at this path.
+pub fn owners<'a>(object: &'a Json<'a>, path: &[Step<'_>]) -> impl Iterator<Item = Entry<'a>> {
+    entries(object).filter(move |entry| entry.owns(path, object))
+}
+
+impl<'a> Entry<'a> {
+    /// When the manager last changed one of its fields. Such times sort as text.
+    pub fn time(self) -> &'a str {
+        self.0["time"].text()
+    }
+
+    /// The subresource that was written. Empty for a write to the object itself.
+    pub fn subresource(self) -> &'a str {
+        self.0["subresource"].text()
+    }
+
+    /// Its tree of fields. In a review that is parsed anew on each call.
+    pub fn field_set(self) -> Cow<'a, Json<'a>> {
+        self.0[FIELD_SET].expanded()
+    }
+
+    /// Whether it records a server-side apply.
+    pub fn is_apply(self) -> bool {
+        self.0["operation"].text() == "Apply"
+    }
+
+    pub fn manager(self) -> &'a str {
+        self.0["manager"].text()
+    }
+
+    /// Whether it records a server-side apply by this manager.
+    pub fn is_apply_by(self, manager: &str) -> bool {
+        self.manager() == manager && self.is_apply()
+    }
+
+    /// Whether it lists the field at this path, or an atomic list around it. The object supplies the
+    /// keys of list items, and need not have the field itself.
+    pub fn owns(self, path: &[Step<'_>], object: &Json<'_>) -> bool {
+        set_contains(&self.field_set(), path, object)
+    }
+}
+
+/// Whether a tree of fields has the one at this path. The value supplies the keys of list items.
+pub fn set_contains(set: &Json<'_>, path: &[Step<'_>], value: &Json<'_>) -> bool {
+    let Some((step, rest)) = path.split_first() else { return true };
+    if matches!(step, Step::Index(_)) && set.members().is_empty() {
+        return true;
+    }
+    let child = value.at(&[*step]).unwrap_or(&Json::Null);
+    let subset = match step {
+        Step::Key(key) => set.get(&["f:", key].concat()),
+        Step::Index(_) | Step::Each => {
+            set.members().iter().find(|member| key_matches_item(&member.key, child)).map(|member| &member.value)
+        }
+    };
+    subset.is_some_and(|subset| set_contains(subset, rest, child))
+}
+
+/// Whether an element such as `k:{"name":"a"}` means this item.
+fn key_matches_item(element: &str, item: &Json<'_>) -> bool {
+    let Some(Ok(keys)) = element.strip_prefix("k:").map(Json::parse) else { return false };
+    keys.members().iter().all(|key| item[&key.key] == key.value)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::json::Path;
+
+    #[test]
+    fn a_list_item_is_owned_by_its_keys() {
+        let fields = json!({"f:parts": {r#"k:{"name":"b"}"#: {"f:weight": {}}}});
+        let text = json!({"metadata": {"managedFields": [{"fieldsV1": fields}]},
+                          "parts": [{"name": "a", "weight": 1}, {"name": "b", "weight": 2}]})
+        .to_string();
+        let object = Json::parse(&text).unwrap();
+        let owns =
+            |index| entries(&object).any(|it| it.owns(&Path::of(&["parts"]).index(index).key("weight"), &object));
+        assert_eq!([0, 1].map(owns), [false, true]);
+    }
+}

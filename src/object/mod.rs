@@ -1,0 +1,17 @@
+//! What any Kubernetes object says of itself: its kind, its writers, its applied manifest and its deployer.
+
+pub mod applied;
+pub mod argo_cd;
+mod deployed_by;
+mod gvk;
+pub mod helm;
+pub mod known_writers;
+pub mod managed_fields;
+mod write;
+mod writer;
+
+pub use applied::{Applied, Delivery, LAST_APPLIED};
+pub use deployed_by::DeployedBy;
+pub use gvk::Gvk;
+pub use write::{Caller, Write};
+pub use writer::{Writer, Writers, is_left_by_typed_client};

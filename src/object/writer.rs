@@ -1,0 +1,84 @@
+//! Who has written an object, or one field of it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::managed_fields::{self, Entry};
+use super::{Write, known_writers};
+use crate::globs::Globs;
+use crate::json::{Json, Path};
+
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Writers {
+    /// User name globs.
+    pub(super) users: Globs,
+    /// Field manager globs.
+    pub(super) managers: Globs,
+}
+
+impl Writers {
+    pub fn is_empty(&self) -> bool {
+        self.users.is_empty() && self.managers.is_empty()
+    }
+
+    pub fn include(&self, writer: &Writer<'_>) -> bool {
+        writer.user.is_some_and(|user| self.users.matches(user))
+            || writer.managers.iter().any(|name| self.managers.matches(name))
+    }
+}
+
+/// A user and its field managers, as far as they are known.
+#[derive(Clone)]
+pub struct Writer<'a> {
+    /// Known only for the write at hand.
+    pub user: Option<&'a str>,
+    pub managers: Vec<&'a str>,
+}
+
+impl<'a> Writer<'a> {
+    /// The writer as its request names it. Many clients name no manager.
+    pub fn of_request(write: &Write<'a>) -> Self {
+        let managers = if write.field_manager.is_empty() { Vec::new() } else { vec![write.field_manager] };
+        Self { user: Some(write.user), managers }
+    }
+
+    /// A writer that is known only from `managedFields`.
+    pub fn of_manager(manager: &'a str) -> Self {
+        Self { user: None, managers: vec![manager] }
+    }
+
+    /// The field's owners in `managedFields`, if it has any.
+    pub fn of_field(object: &'a Json<'a>, path: &Path<'_>) -> Option<Self> {
+        let managers: Vec<_> = managed_fields::owners(object, path).map(Entry::manager).collect();
+        (!managers.is_empty()).then_some(Self { user: None, managers })
+    }
+
+    /// Whether it is a tool that applies what people wrote: a known one, such as Argo CD, Helm or kubectl, or one that
+    /// the configuration names.
+    pub fn is_deployer(&self, object: &Json<'_>, configured: &Writers) -> bool {
+        configured.include(self) || known_writers::is_deployer(self, object)
+    }
+
+    /// Whether its user is known, and is neither a ServiceAccount nor kube-controller-manager.
+    pub fn is_person(&self) -> bool {
+        self.user
+            .is_some_and(|user| !user.starts_with("system:serviceaccount:") && user != "system:kube-controller-manager")
+    }
+
+    /// What to call it in a message: its field manager, or else its user.
+    pub fn name(&self) -> &'a str {
+        self.managers.first().copied().or(self.user).unwrap_or_default()
+    }
+}
+
+/// Whether the field is only an empty object that no deployer has set. A program written in Go sends one for each
+/// struct that it does not use.
+pub fn is_left_by_typed_client(object: &Json<'_>, path: &Path<'_>, deployers: &Writers) -> bool {
+    object.at(path).is_some_and(is_hollow)
+        && Writer::of_field(object, path).is_some_and(|writer| !writer.is_deployer(object, deployers))
+}
+
+fn is_hollow(value: &Json<'_>) -> bool {
+    value.is_null() || value.is_object() && value.members().iter().all(|member| is_hollow(&member.value))
+}

@@ -1,0 +1,77 @@
+//! What an upgrade would do to the objects of the release's CRDs.
+//!
+//! Helm's own writes to those CRDs are judged too. But by then the upgrade is half done, and Helm 3 keeps quiet
+//! about a deletion that is refused.
+
+use std::collections::HashSet;
+
+use crate::engine::accept::ACCEPT;
+use crate::engine::{Finding, Lookup, Mode, Origin, Policy, Problem, Subject};
+use crate::json::Json;
+use crate::object::helm::ReleaseId;
+use crate::object::{Gvk, Write};
+use crate::rules::{CRD_DROPS_FIELD, problem_of_leaving_chart, problems_of_update};
+use crate::schema::{Catalog, Crd};
+
+/// What the manifests of the new revision have, outside hooks.
+#[derive(Default)]
+pub struct Contents {
+    crd_names: HashSet<String>,
+    /// Groups and kinds.
+    kinds: HashSet<(String, String)>,
+}
+
+impl Contents {
+    pub fn add(&mut self, manifest: &Json<'_>) {
+        let gvk = Gvk::of(manifest);
+        self.kinds.insert((gvk.group.into(), gvk.kind.into()));
+        if gvk.is_crd() {
+            self.crd_names.insert(manifest["metadata"]["name"].text().into());
+        }
+    }
+}
+
+pub struct Upgrade<'a> {
+    pub release: ReleaseId<'a>,
+    pub write: &'a Write<'a>,
+    pub contents: &'a Contents,
+    pub new_crds: &'a Catalog,
+    /// A Job runs first, which may move the objects out of harm's way.
+    pub may_migrate: bool,
+}
+
+impl Upgrade<'_> {
+    pub fn judge(&self, policy: &Policy, cluster: &dyn Lookup) -> Vec<Finding> {
+        if policy.mode_of(CRD_DROPS_FIELD) == Mode::Off {
+            return Vec::new();
+        }
+        // The release's label accepts nothing here, as the writes to the CRD would not carry it.
+        let ReleaseId { namespace, name } = self.release;
+        let origin = Origin::Release { write: self.write, name, namespace, acceptance: "" };
+        let mut findings = Vec::new();
+        for installed in cluster.crds_of_release(self.release) {
+            let (name, new) = (installed.name(), self.new_crds.get(&installed.group, &installed.kind));
+            let subject = Subject::identified(&Json::Null, Gvk::CRD, "", &name, origin);
+            let accepted: Vec<_> =
+                new.into_iter().chain([&installed]).map(|crd| crd.annotations[ACCEPT].text()).collect();
+            for problem in self.problems(&installed, new.map(AsRef::as_ref), policy, cluster) {
+                let problem = Problem { acceptance: Some(accepted.join(",")), ..problem };
+                findings.extend(policy.finding(CRD_DROPS_FIELD, &subject, problem));
+            }
+        }
+        findings
+    }
+
+    fn problems(&self, installed: &Crd, new: Option<&Crd>, policy: &Policy, cluster: &dyn Lookup) -> Vec<Problem> {
+        if !self.contents.crd_names.contains(&installed.name()) {
+            let drops_objects = !self.contents.kinds.contains(&(installed.group.clone(), installed.kind.clone()));
+            return Vec::from_iter(problem_of_leaving_chart(installed, drops_objects, cluster));
+        }
+        match new {
+            Some(new) if !self.may_migrate => {
+                problems_of_update(installed, new, Some(self.release), &policy.deployers, cluster)
+            }
+            _ => Vec::new(),
+        }
+    }
+}

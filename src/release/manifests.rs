@@ -1,0 +1,78 @@
+//! The documents of a release, and how much of them may be parsed.
+
+use super::packed::{Hook, Release};
+use crate::json::Json;
+use crate::manifest::{self, Budget, Document};
+use crate::object::Gvk;
+use crate::object::applied::is_manifest_of;
+use crate::text::shortened;
+
+const MAX_TEMPLATE_NAME_BYTES: usize = 512;
+/// A chart's YAML takes two to six times its size when it is parsed.
+const PARSED_BYTES_PER_BYTE: usize = 16;
+/// Four times what the largest CRDs take.
+const MAX_TREE_BYTES: usize = 24 << 20;
+const MAX_TOTAL_BYTES: usize = 96 << 20;
+
+/// One document of a release.
+pub struct Rendered<'a> {
+    /// The name of the template that it came from.
+    pub template: Option<String>,
+    /// `None` if it cannot be read.
+    pub document: Option<Document>,
+    pub hook: Option<&'a Hook>,
+}
+
+pub fn documents(release: &Release) -> impl Iterator<Item = Rendered<'_>> {
+    let hooks = release.hooks().iter().map(|hook| (Some(hook), &hook.manifest));
+    std::iter::once((None, &release.manifest)).chain(hooks).flat_map(|(hook, text)| {
+        manifest::split(text.as_bytes()).map(move |document| {
+            let document = document.ok();
+            let template = template_of(hook, document.as_ref());
+            Rendered { template, document, hook }
+        })
+    })
+}
+
+/// The name of a document's template. Helm keeps a hook's beside it, and the others' in a comment.
+fn template_of(hook: Option<&Hook>, document: Option<&Document>) -> Option<String> {
+    let name = match hook {
+        Some(hook) => &hook.path,
+        None => document?.helm_source()?.0,
+    };
+    Some(shortened(name, MAX_TEMPLATE_NAME_BYTES).into_owned())
+}
+
+/// The most that one document's tree may take. It grows with the release, so that many small ones fit in memory.
+pub fn tree_bytes(unpacked_bytes: usize) -> usize {
+    (PARSED_BYTES_PER_BYTE * unpacked_bytes).clamp(1 << 20, MAX_TREE_BYTES)
+}
+
+/// The limits for one pass over a release's documents.
+pub fn budget(release: &Release) -> Budget {
+    let total_bytes = (PARSED_BYTES_PER_BYTE * release.unpacked_bytes).clamp(16 << 20, MAX_TOTAL_BYTES);
+    Budget::new(tree_bytes(release.unpacked_bytes), total_bytes)
+}
+
+/// Visits each manifest of the release that the Secret holds, with the release's namespace.
+pub fn each_manifest(secret: &Json<'_>, mut visit: impl FnMut(&Json<'_>, &str)) {
+    let Ok(release) = Release::decode(secret["data"]["release"].text()) else { return };
+    let (budget, namespace) = (budget(&release), release.namespace_or(secret["metadata"]["namespace"].text()));
+    for document in documents(&release).filter_map(|rendered| rendered.document) {
+        for manifest in document.parse_within(&budget).iter().flatten().flat_map(manifest::objects) {
+            visit(manifest, namespace);
+        }
+    }
+}
+
+/// Calls `inspect` with the object's manifest in the release that the Secret holds, if it has one.
+pub fn with_manifest_of<T>(secret: &Json<'_>, object: &Json<'_>, inspect: impl FnOnce(&Json<'_>) -> T) -> Option<T> {
+    let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].text());
+    let (mut inspect, mut outcome) = (Some(inspect), None);
+    each_manifest(secret, |manifest, _| {
+        if let Some(inspect) = inspect.take_if(|_| is_manifest_of(manifest, Gvk::of(object), namespace, name)) {
+            outcome = Some(inspect(manifest));
+        }
+    });
+    outcome
+}

@@ -1,0 +1,174 @@
+//! Takes one release from its Secret to findings, within limits of memory and time.
+
+use super::crds::{Contents, Upgrade};
+use super::lookup::ReleaseLookup;
+use super::manifests::{self, Rendered};
+use super::packed::{Hook, Release, Undecodable};
+use crate::bundle::{Bundle, Outcome, Pipeline, Placement};
+use crate::engine::{Action, Finding, Lookup, Origin, Policy, Problem, Severity, Subject, accept};
+use crate::json::Path;
+use crate::manifest::{self, Budget};
+use crate::object::Write;
+use crate::object::helm::ReleaseId;
+use crate::rules::UNKNOWN_FIELD;
+use crate::schema::builtin;
+
+/// Beyond this many findings only denials are kept, and as many of those.
+const MAX_FINDINGS: usize = 5000;
+
+pub struct Review<'a> {
+    pub secret: &'a Subject<'a>,
+    pub write: &'a Write<'a>,
+    pub policy: &'a Policy,
+    pub cluster: &'a dyn Lookup,
+    /// Whether the caller has gone, or is about to.
+    pub is_over: &'a dyn Fn() -> bool,
+}
+
+/// Why a release was not judged to its end.
+enum Unfinished {
+    Undecodable(Undecodable),
+    OverBudget,
+    OutOfTime,
+}
+
+/// What has been learnt of a release so far.
+#[derive(Default)]
+struct Progress {
+    findings: Vec<Finding>,
+    contents: Contents,
+    has_unreadable_document: bool,
+}
+
+impl Review<'_> {
+    /// For an upgrade, it also judges what Helm would do to the release's installed CRDs.
+    pub fn findings(&self, is_upgrade: bool) -> Vec<Finding> {
+        let mut progress = Progress::default();
+        let (reason, severity) = match self.judge(is_upgrade, &mut progress) {
+            Ok(()) => return progress.findings,
+            Err(Unfinished::OutOfTime) => ("the webhook's time ran out".into(), Severity::Undecided),
+            Err(Unfinished::OverBudget) => ("its YAML takes too much memory to parse".into(), Severity::Deniable),
+            Err(Unfinished::Undecodable(reason @ Undecodable::TooLarge)) => (reason.to_string(), Severity::Deniable),
+            // Helm has not written it, or has a new format.
+            Err(Unfinished::Undecodable(reason)) => (reason.to_string(), Severity::Advisory),
+        };
+        progress
+            .findings
+            .extend(self.unchecked(format!("the Helm release was not checked, because {reason}."), severity));
+        progress.findings
+    }
+
+    fn judge(&self, is_upgrade: bool, progress: &mut Progress) -> Result<(), Unfinished> {
+        self.may_go_on(&Budget::default())?;
+        let release = Release::decode(self.secret.object["data"]["release"].text()).map_err(Unfinished::Undecodable)?;
+        let (namespace, name) = (release.namespace_or(self.secret.namespace), self.label("name"));
+        if self.policy.exempts_namespace(namespace) {
+            return Ok(());
+        }
+        let lookup = ReleaseLookup { bundle: self.learn(&release, namespace)?, cluster: self.cluster };
+        let acceptance = &accept::from_label(self.label(accept::ACCEPT), &self.policy.rule_ids);
+        let origin = Origin::Release { write: self.write, name, namespace, acceptance };
+        let pipeline =
+            Pipeline { policy: self.policy, lookup: &lookup, origin, placement: Placement::within(namespace) };
+
+        // Helm never upgrades the CRDs in `crds/`, so charts have a Job do it. We cannot tell what they will be.
+        let crds_may_change = release.early_jobs().any(|job| job.name.contains("crd") || job.path.contains("crd"));
+        let budget = manifests::budget(&release);
+        for rendered in manifests::documents(&release) {
+            for mut finding in self.judge_document(&rendered, &pipeline, &budget, progress)? {
+                if rendered.hook.is_some_and(Hook::is_test) || crds_may_change && is_about_custom_resource(&finding) {
+                    finding.weaken();
+                }
+                keep(&mut progress.findings, Finding { file: rendered.template.clone(), ..finding });
+            }
+        }
+
+        // A document that we could not read may be the CRD that seems to be gone.
+        if is_upgrade && !progress.has_unreadable_document {
+            let upgrade = Upgrade {
+                release: ReleaseId { namespace, name },
+                write: self.write,
+                contents: &progress.contents,
+                new_crds: &lookup.bundle.catalog,
+                may_migrate: release.early_jobs().next().is_some(),
+            };
+            progress.findings.extend(upgrade.judge(self.policy, self.cluster));
+        }
+        Ok(())
+    }
+
+    /// What the release itself defines.
+    fn learn(&self, release: &Release, namespace: &str) -> Result<Bundle, Unfinished> {
+        let (mut bundle, budget) = (Bundle::default(), manifests::budget(release));
+        for document in manifests::documents(release).filter_map(|rendered| rendered.document) {
+            // The API server will say what is wrong with a CRD that we cannot use.
+            bundle.learn_within(&document, Placement::within(namespace), &budget);
+            self.may_go_on(&budget)?;
+        }
+        Ok(bundle)
+    }
+
+    /// Helm and the API server deal with a malformed manifest themselves, and a place in the rendered text would mean
+    /// nothing to the chart's author.
+    fn judge_document(
+        &self,
+        rendered: &Rendered<'_>,
+        pipeline: &Pipeline<'_>,
+        budget: &Budget,
+        progress: &mut Progress,
+    ) -> Result<Vec<Finding>, Unfinished> {
+        let parsed = rendered.document.as_ref().and_then(|it| Some((it, it.parse_within(budget).ok()?)));
+        self.may_go_on(budget)?;
+        let Some((document, trees)) = parsed else {
+            progress.has_unreadable_document = true;
+            let message = "a manifest in the Helm release was not checked, because it cannot be read.";
+            return Ok(Vec::from_iter(self.unchecked(message.into(), Severity::Advisory)));
+        };
+        let mut all = Vec::new();
+        for object in trees.iter().flat_map(manifest::objects) {
+            self.may_go_on(budget)?;
+            if rendered.hook.is_none() {
+                progress.contents.add(object);
+            }
+            if let Outcome::Judged { findings, .. } = pipeline.judge_object(document, object) {
+                for (finding, _) in findings {
+                    keep(&mut all, finding);
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    fn may_go_on(&self, budget: &Budget) -> Result<(), Unfinished> {
+        if budget.is_exceeded() {
+            Err(Unfinished::OverBudget)
+        } else if (self.is_over)() {
+            Err(Unfinished::OutOfTime)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The finding for a release, or a part of one, that could not be judged.
+    fn unchecked(&self, message: String, severity: Severity) -> Option<Finding> {
+        let hint = "Run `helm template` through `prunesafe check -` instead.";
+        let acceptance = Some(accept::from_label(self.label(accept::ACCEPT), &self.policy.rule_ids));
+        let problem = Problem { severity, acceptance, ..Problem::new(&Path::of(&["data", "release"]), message, hint) };
+        self.policy.finding(UNKNOWN_FIELD, self.secret, problem)
+    }
+
+    fn label(&self, key: &str) -> &str {
+        self.secret.object["metadata"]["labels"][key].text()
+    }
+}
+
+fn keep(findings: &mut Vec<Finding>, finding: Finding) {
+    let room = if finding.action == Action::Deny { 2 * MAX_FINDINGS } else { MAX_FINDINGS };
+    if findings.len() < room {
+        findings.push(finding);
+    }
+}
+
+fn is_about_custom_resource(finding: &Finding) -> bool {
+    finding.api_version.split_once('/').is_some_and(|(group, _)| !builtin::is_group(group))
+}

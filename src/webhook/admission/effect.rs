@@ -1,0 +1,77 @@
+//! Works out whether an admitted update changes anything, which the pacer and the audit log need to know.
+
+use super::{Request, Verdict};
+use crate::engine::Finding;
+use crate::json::Json;
+
+/// The parts of `metadata` that a client can change.
+const WRITABLE_METADATA: [&str; 4] = ["labels", "annotations", "finalizers", "ownerReferences"];
+
+/// What an admitted update does to the stored object.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Effect {
+    /// It replaces no stored revision, or nothing was found and it does not matter.
+    #[default]
+    None,
+    /// The writer changes nothing. But the API server compares the repaired object with an old one
+    /// that lacks the field, and so raises `metadata.generation`.
+    RaisesGenerationOnly,
+    Changes,
+}
+
+impl Effect {
+    /// Works out the effect of an admitted request. `has_status` says whether the request's version has a
+    /// `status` subresource.
+    pub fn of(request: &Request<'_>, verdict: &Verdict, has_status: bool) -> Self {
+        let Some(old) = request.write.old else { return Self::None };
+        if verdict.findings.iter().any(Finding::changes_hidden_field) {
+            return Self::Changes;
+        }
+        let is_status_write = request.write.subresource == "status";
+        let written = match (is_status_write, has_status) {
+            (true, _) => Written::OnlyStatus,
+            (false, true) => Written::AllButStatus,
+            (false, false) => Written::All,
+        };
+        if verdict.findings.iter().any(Finding::stores_field) && !written.differs(old, request.object) {
+            return if is_status_write { Self::None } else { Self::RaisesGenerationOnly };
+        }
+        let changes = if verdict.patch.is_empty() {
+            written.differs(old, request.object)
+        } else {
+            let text = patched(request.object, verdict).unwrap_or_default();
+            Json::parse(&text).is_ok_and(|object| written.differs(old, &object))
+        };
+        if changes { Self::Changes } else { Self::None }
+    }
+}
+
+/// The part of the request's object that the API server stores.
+#[derive(Clone, Copy, PartialEq)]
+enum Written {
+    All,
+    AllButStatus,
+    OnlyStatus,
+}
+
+impl Written {
+    /// Whether the two objects differ in this part.
+    fn differs(self, old: &Json<'_>, new: &Json<'_>) -> bool {
+        if self == Self::OnlyStatus {
+            return old["status"] != new["status"];
+        }
+        let mut keys = old.members().iter().chain(new.members()).map(|member| &*member.key);
+        keys.any(|key| match key {
+            "metadata" => WRITABLE_METADATA.iter().any(|part| old[key][part] != new[key][part]),
+            "status" if self == Self::AllButStatus => false,
+            _ => old[key] != new[key],
+        })
+    }
+}
+
+/// The object as JSON text, with the verdict's patch applied.
+fn patched(object: &Json<'_>, verdict: &Verdict) -> Option<String> {
+    let mut object = object.to_value()?;
+    json_patch::patch(&mut object, &verdict.patch).ok()?;
+    Some(object.to_string())
+}

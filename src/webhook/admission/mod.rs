@@ -1,0 +1,218 @@
+//! An AdmissionReview comes in, a verdict goes out.
+
+mod call;
+mod effect;
+mod pacing;
+#[cfg(test)]
+mod properties;
+mod recent;
+mod repair;
+mod response;
+mod review;
+#[cfg(test)]
+mod testing;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use json_patch::PatchOperation;
+
+pub use call::{Access, Call, Phase};
+pub use effect::Effect;
+pub use pacing::Pacer;
+pub use recent::Recent;
+pub use review::{Malformed, Request, parse};
+
+use crate::bundle::Bundle;
+use crate::config::Config;
+use crate::engine::accept::{self, ACCEPT};
+use crate::engine::{Action, ActiveRule, Finding, Lookup, Mode, Policy, Problem, Subject};
+use crate::json::Path;
+use crate::object::Caller;
+use crate::release;
+use crate::rules::{UNKNOWN_FIELD, move_to_complete_version};
+use crate::schema::{Crd, intercept};
+
+/// In one response and its audit record. The rest are counted, and still repaired.
+const MAX_FINDINGS: usize = 100;
+/// The shortest delay that `retryAfterSeconds` can ask for.
+const RETRY_SOON: Duration = Duration::from_secs(1);
+
+/// What we answer to one request.
+#[derive(Debug, Default)]
+pub struct Verdict {
+    pub findings: Vec<Finding>,
+    /// Findings beyond the limit.
+    pub omitted: usize,
+    pub patch: Vec<PatchOperation>,
+    /// The write is refused only for now, and should be sent again after this long.
+    pub retry_after: Option<Duration>,
+    pub effect: Effect,
+}
+
+impl Verdict {
+    /// Refuses the write for this one reason.
+    fn refused(reason: Finding) -> Self {
+        Self { findings: vec![Finding { action: Action::Deny, repair: None, ..reason }], ..Self::default() }
+    }
+
+    /// Refuses the write for now, for this one reason.
+    fn postponed(reason: Finding, retry_after: Duration) -> Self {
+        Self { retry_after: Some(retry_after), ..Self::refused(reason) }
+    }
+
+    /// All that a gate says: whether the write may go on. The call that has the key does the rest.
+    pub fn at_gate(mut self, request: &Request<'_>) -> Self {
+        if self.decision() == Some(Action::Deny) {
+            self.findings.retain(|finding| finding.action == Action::Deny);
+            return self;
+        }
+        if self.patch.is_empty() {
+            return Self::default();
+        }
+        let message = "this write needs a patch, but the call to /mutate has failed.".into();
+        let problem = Problem::new(&Path::default(), message, "If that lasts, look at prunesafe's pods.");
+        let rule = self.findings.first().map_or(UNKNOWN_FIELD, |finding| finding.rule);
+        Self::postponed(Finding::new(rule, Action::Deny, &request.subject(), problem), RETRY_SOON)
+    }
+
+    /// The sentence that tells how to accept what this verdict refuses, if the writer may.
+    pub fn way_out(&self, request: &Request<'_>) -> Option<String> {
+        let refused = || self.findings.iter().filter(|finding| finding.action == Action::Deny);
+        if refused().next().is_none() || !refused().all(|finding| finding.is_acceptable) {
+            return None;
+        }
+        if request.pending_release().is_some() && refused().all(release::is_settled_by_label) {
+            let label = accept::suggested_label(refused());
+            return Some(format!(
+                "To go ahead all the same, in this and later upgrades, run Helm with --labels {ACCEPT}={label}"
+            ));
+        }
+        let annotation = accept::suggested_annotation(refused());
+        Some(format!("To go ahead all the same, annotate the object with {ACCEPT}={annotation}"))
+    }
+
+    /// The strongest action. `None` for a clean write.
+    pub fn decision(&self) -> Option<Action> {
+        self.findings.iter().map(|finding| finding.action).max()
+    }
+}
+
+/// Where the webhook runs: alone with CRD files, or with a cluster.
+pub trait Setting: Send + Sync {
+    fn caller(&self) -> Caller;
+
+    /// The CRD from memory.
+    fn cached_crd(&self, group: &str, plural: &str) -> Option<Arc<Crd>>;
+
+    /// Judges a request. May block while it asks the cluster.
+    fn admit(&self, call: &Call, request: &Request<'_>, config: &Config) -> Verdict;
+
+    /// Tells the people who watch the object. Never blocks.
+    fn announce(&self, _: &Request<'_>, _: &Verdict, _occurrences: usize) {}
+
+    /// Tells them that the writer keeps creating the object, and what to do about it. Never blocks.
+    fn announce_recreation(&self, _: &Request<'_>, _advice: &str, _occurrences: usize) {}
+}
+
+impl Setting for Bundle {
+    fn caller(&self) -> Caller {
+        Caller::Hand
+    }
+
+    fn cached_crd(&self, group: &str, plural: &str) -> Option<Arc<Crd>> {
+        self.catalog.by_resource(group, plural).cloned()
+    }
+
+    fn admit(&self, call: &Call, request: &Request<'_>, config: &Config) -> Verdict {
+        admit(call, request, config, self)
+    }
+}
+
+/// Judges one request in one phase.
+pub fn admit(call: &Call, request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
+    let mut verdict = match call.phase {
+        Phase::Mutate if request.is_write() => mutate(request, config, lookup),
+        Phase::Validate if request.is_write() || request.write.is_deletion => validate(call, request, config, lookup),
+        _ => return Verdict::default(),
+    };
+    if let Some(index) = verdict.findings.iter().position(|finding| finding.asks_to_retry) {
+        let is_denied_for_good = verdict.findings.iter().any(|it| it.action == Action::Deny && !it.asks_to_retry);
+        if !is_denied_for_good {
+            return Verdict::postponed(verdict.findings.swap_remove(index), RETRY_SOON);
+        }
+        verdict.findings.retain(|finding| !finding.asks_to_retry);
+    }
+    let is_admitted_with_findings = verdict.decision().is_some_and(|decision| decision != Action::Deny);
+    if is_admitted_with_findings && request.write.old.is_some() {
+        let crd = lookup.crd(request.gvk.group, request.gvk.kind);
+        let has_status = crd.is_some_and(|crd| crd.version(request.gvk.version).is_some_and(|it| it.has_status));
+        verdict.effect = Effect::of(request, &verdict, has_status);
+    }
+    if verdict.findings.len() > MAX_FINDINGS {
+        // The pacer must still see a repair that has been missed.
+        verdict.findings.sort_by_key(|finding| std::cmp::Reverse((finding.action, finding.stores_field())));
+        verdict.omitted = verdict.findings.drain(MAX_FINDINGS..).len();
+    }
+    verdict
+}
+
+/// Refuses what cannot wait for `/validate`. Otherwise it patches the object: with repairs, or to open a CRD.
+fn mutate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
+    let subject = request.subject();
+    let crd = lookup.crd(request.gvk.group, request.gvk.kind);
+    if request.write.caller == Caller::ApiServer {
+        let is_intercepted = config.interception(request.gvk.group, crd.as_deref()).needs_guard();
+        let findings = early_denials(&subject, is_intercepted, &config.policy, lookup);
+        if !findings.is_empty() {
+            return Verdict { findings, ..Verdict::default() };
+        }
+    }
+    let mut findings = config.policy.repairs(&subject, lookup);
+    if findings.iter().any(|finding| finding.asks_to_retry) {
+        return Verdict { findings, ..Verdict::default() };
+    }
+    let mut patch = repair::combine(&mut findings, request.object);
+    if findings.iter().any(Finding::stores_field) {
+        patch.extend(crd.and_then(|crd| move_to_complete_version(request.object, &crd)));
+    }
+    if request.gvk.is_crd()
+        && request.write.field_manager != intercept::FIELD_MANAGER
+        && config.intercepts(request.object["spec"]["group"].text())
+    {
+        patch.extend(intercept::open(request.object));
+    }
+    Verdict { findings, patch, ..Verdict::default() }
+}
+
+/// The denials that `/validate` would be too late for.
+fn early_denials(subject: &Subject<'_>, is_intercepted: bool, policy: &Policy, lookup: &dyn Lookup) -> Vec<Finding> {
+    // An operator's own webhook decodes into its types, and so removes unknown fields before
+    // /validate sees them. With strict validation off too, this is the only chance to refuse them.
+    let is_early = |active: &ActiveRule| {
+        active.mode == Mode::Deny && (is_intercepted && active.id == UNKNOWN_FIELD || active.rule.denies_early(subject))
+    };
+    if !policy.rules.iter().any(is_early) {
+        return Vec::new();
+    }
+    let mut findings = policy.judge_with(subject, lookup, is_early);
+    findings.retain(|finding| finding.action == Action::Deny);
+    findings
+}
+
+/// Runs every rule on the object as it would be stored.
+fn validate(call: &Call, request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
+    let subject = request.subject();
+    let mut findings = config.policy.judge(&subject, lookup);
+    if config.judges_helm_releases {
+        findings.extend(release::judge(&subject, &config.policy, lookup, &|| call.is_over(config)));
+    }
+    // A cluster has called /mutate by now, so a repair that is still due did not happen. Without
+    // a cluster nothing has been applied in between, and /mutate alone reports it.
+    findings.retain(|finding| finding.action != Action::Patch || request.write.caller == Caller::ApiServer);
+    for finding in findings.iter_mut().filter(|finding| finding.action == Action::Patch) {
+        finding.action = Action::Warn;
+        config.policy.accept(&subject, finding);
+    }
+    Verdict { findings, ..Verdict::default() }
+}

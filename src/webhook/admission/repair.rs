@@ -1,0 +1,56 @@
+//! Joins the repairs of several findings into one JSON patch.
+
+use std::collections::{BTreeMap, HashSet};
+
+use json_patch::PatchOperation;
+use serde_json::{Map, Value};
+
+use crate::engine::Finding;
+use crate::json::{Json, Path, patch};
+
+/// Joins the findings' repairs into one patch. It also adds to each message what was done, and drops a finding
+/// whose field an earlier repair has settled.
+pub fn combine(findings: &mut Vec<Finding>, object: &Json<'_>) -> Vec<PatchOperation> {
+    if findings.is_empty() {
+        return Vec::new();
+    }
+    if findings.len() > 1 {
+        let mut settled = HashSet::new();
+        findings.retain(|finding| match &finding.repair {
+            Some(repair) => repair.operations.is_empty() || settled.insert(finding.pointer.clone()),
+            None => false,
+        });
+    }
+    let annotations = &object["metadata"]["annotations"];
+    let mut operations = Vec::new();
+    let mut records = BTreeMap::new();
+    for Finding { repair, message, .. } in findings {
+        let Some(repair) = repair else { continue };
+        // Two labels may ask for the same annotations.
+        if !operations.ends_with(&repair.operations) {
+            operations.append(&mut repair.operations);
+        }
+        if let Some((annotation, key, value)) = repair.record.take() {
+            records.entry(annotation).or_insert_with(|| entries_in(&annotations[annotation])).insert(key, value);
+        }
+        *message = [message, repair.summary].join(" ");
+    }
+
+    let parent = Path::of(&["metadata", "annotations"]);
+    for (annotation, entries) in records {
+        let text = serde_json::to_string(&entries).unwrap_or_default();
+        if annotations[annotation].text() != text {
+            operations.push(patch::add(&parent.key(annotation), text));
+        }
+    }
+    let adds_annotation = operations.iter().any(|it| it.path().as_str().starts_with("/metadata/annotations/"));
+    if adds_annotation && !annotations.is_object() {
+        operations.insert(0, patch::add(&parent, Map::new()));
+    }
+    operations
+}
+
+/// The JSON object in one of our annotations. It is empty if the annotation is absent or holds anything else.
+fn entries_in(annotation: &Json<'_>) -> Map<String, Value> {
+    annotation.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+}

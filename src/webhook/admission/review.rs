@@ -1,0 +1,127 @@
+//! The AdmissionReview that the API server sends.
+
+use crate::engine::{Origin, Subject};
+use crate::json::Json;
+use crate::object::{Caller, Gvk, Write, managed_fields};
+use crate::release;
+
+/// Why a body is no AdmissionReview. It never quotes the body.
+#[derive(Debug, thiserror::Error)]
+pub enum Malformed {
+    #[error("the body is not UTF-8")]
+    NotUtf8,
+    #[error("the body is not JSON: {0}")]
+    NotJson(serde_json::Error),
+    #[error("the body is not an AdmissionReview of admission.k8s.io/v1")]
+    NotAReview,
+    #[error("the AdmissionReview has no {0}")]
+    Missing(&'static str),
+}
+
+/// Parses a body into a tree that borrows from it.
+pub fn parse(body: &[u8]) -> Result<Json<'_>, Malformed> {
+    let text = str::from_utf8(body).map_err(|_| Malformed::NotUtf8)?;
+    // The bulk of managedFields is a large part of an object, and few requests need it.
+    Json::parse_deferring(text, managed_fields::FIELD_SET).map_err(Malformed::NotJson)
+}
+
+/// The parts of a review's `request` that we use.
+pub struct Request<'a> {
+    pub uid: &'a str,
+    pub operation: &'a str,
+    pub dry_run: bool,
+    pub groups: &'a [Json<'a>],
+    pub gvk: Gvk<'a>,
+    /// The plural, as in URLs.
+    pub resource: &'a str,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    /// For a deletion, the stored one.
+    pub object: &'a Json<'a>,
+    pub write: Write<'a>,
+}
+
+impl<'a> Request<'a> {
+    pub fn of(review: &'a Json<'a>, caller: Caller) -> Result<Self, Malformed> {
+        if Gvk::of(review) != (Gvk { group: "admission.k8s.io", version: "v1", kind: "AdmissionReview" }) {
+            return Err(Malformed::NotAReview);
+        }
+        let request = &review["request"];
+        if !request.is_object() {
+            return Err(Malformed::Missing("request"));
+        }
+        let is_deletion = request["operation"].text() == "DELETE";
+        let object = &request[if is_deletion { "oldObject" } else { "object" }];
+        let (kind, user) = (&request["kind"], &request["userInfo"]);
+        let mut parsed = Self {
+            uid: required(&request["uid"], "request.uid")?,
+            operation: required(&request["operation"], "request.operation")?,
+            dry_run: request["dryRun"].is_true(),
+            groups: user["groups"].items(),
+            gvk: Gvk {
+                group: kind["group"].text(),
+                version: kind["version"].text(),
+                kind: required(&kind["kind"], "request.kind")?,
+            },
+            resource: request["resource"]["resource"].text(),
+            namespace: identity(request, object, "namespace"),
+            name: identity(request, object, "name"),
+            object,
+            write: Write {
+                caller,
+                old: request.get("oldObject").filter(|old| old.is_object()),
+                user: user["username"].text(),
+                field_manager: request["options"]["fieldManager"].text(),
+                subresource: request["subResource"].text(),
+                is_deletion,
+            },
+        };
+        // What is written is the object behind the Scale. Its kind is not in the review.
+        if parsed.is_scale_write() {
+            parsed.gvk.group = request["resource"]["group"].text();
+            parsed.gvk.version = request["resource"]["version"].text();
+        }
+        if parsed.is_write() && !object.is_object() {
+            return Err(Malformed::Missing("request.object"));
+        }
+        Ok(parsed)
+    }
+
+    pub fn is_write(&self) -> bool {
+        matches!(self.operation, "CREATE" | "UPDATE")
+    }
+
+    pub fn is_scale_write(&self) -> bool {
+        self.write.subresource == "scale"
+    }
+
+    /// The packed Helm release, if the request stores one that is to be judged.
+    pub fn pending_release(&'a self) -> Option<&'a str> {
+        if self.gvk.is("", "Secret") { release::pending_release(&self.subject()) } else { None }
+    }
+
+    /// The resourceVersion that an update replaces. Empty on create.
+    pub fn old_resource_version(&self) -> &'a str {
+        self.write.old.map_or("", |old| old["metadata"]["resourceVersion"].text())
+    }
+
+    pub fn subject(&'a self) -> Subject<'a> {
+        Subject::identified(self.object, self.gvk, self.namespace, self.name, Origin::Write(&self.write))
+    }
+}
+
+/// The text of a field that every review has. `name` is for the error.
+fn required<'a>(field: &'a Json<'a>, name: &'static str) -> Result<&'a str, Malformed> {
+    match field.text() {
+        "" => Err(Malformed::Missing(name)),
+        text => Ok(text),
+    }
+}
+
+/// The `name` or the `namespace`, from the request or else from its object.
+fn identity<'a>(request: &'a Json<'a>, object: &'a Json<'a>, key: &str) -> &'a str {
+    match request[key].text() {
+        "" => object["metadata"][key].text(),
+        text => text,
+    }
+}

@@ -1,0 +1,87 @@
+//! Picks the one replica that writes the registration, so that two with different configurations
+//! do not fight over it.
+
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use k8s_openapi::jiff::Timestamp;
+
+use super::Installation;
+use crate::cluster::api::{Api, Collection, Object};
+
+/// A holder renews about every five seconds.
+const DURATION: Duration = Duration::from_secs(15);
+
+/// This replica's part in the election.
+pub struct Election {
+    installation: Installation,
+    /// A replica takes the lease once when it starts. In a rolling upgrade it has the newer
+    /// settings, and it may not become ready until they are registered.
+    has_held: bool,
+    /// When the lease last changed, by our own clock: those of two nodes may differ.
+    last_seen: Option<(Option<LeaseSpec>, Instant)>,
+}
+
+impl Election {
+    pub fn new(installation: Installation) -> Self {
+        Self { installation, has_held: false, last_seen: None }
+    }
+
+    /// Takes or renews the lease if it may, and says whether this replica holds it. One that `goes_last` takes it only
+    /// when no other has wanted it for as long as it lasts.
+    pub async fn hold(&mut self, api: &Api, goes_last: bool) -> anyhow::Result<bool> {
+        let metadata = match api.get::<Lease>(&self.object()).await? {
+            Some(lease) if !self.may_take(&lease, goes_last) => return Ok(false),
+            Some(lease) => lease.metadata,
+            None => ObjectMeta {
+                name: Some(self.installation.name.clone()),
+                owner_references: Some(self.installation.owner_references(api).await?),
+                ..ObjectMeta::default()
+            },
+        };
+        let is_new = metadata.uid.is_none();
+        let spec = LeaseSpec {
+            holder_identity: Some(self.installation.replica.clone()),
+            lease_duration_seconds: DURATION.as_secs().try_into().ok(),
+            renew_time: Some(MicroTime(Timestamp::now())),
+            ..LeaseSpec::default()
+        };
+        // A PUT creates a Lease. If another replica just did, ours lacks a resourceVersion: 422.
+        match api.put(&self.object(), &Lease { metadata, spec: Some(spec) }).await {
+            Ok(_) => {
+                self.has_held = true;
+                Ok(true)
+            }
+            Err(error) if error.is_conflict() || is_new && error.code() == Some(422) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Gives up the lease if this replica holds it, which spares the next holder the wait.
+    pub async fn release(&self, api: &Api) -> anyhow::Result<()> {
+        if let Some(lease) = api.get::<Lease>(&self.object()).await?
+            && holder(&lease) == self.installation.replica
+        {
+            api.put(&self.object(), &Lease { spec: Some(LeaseSpec::default()), ..lease }).await?;
+        }
+        Ok(())
+    }
+
+    fn may_take(&mut self, lease: &Lease, goes_last: bool) -> bool {
+        self.last_seen.take_if(|(seen, _)| *seen != lease.spec);
+        let (_, since) = self.last_seen.get_or_insert_with(|| (lease.spec.clone(), Instant::now()));
+        let holder = holder(lease);
+        holder == self.installation.replica
+            || since.elapsed() > DURATION
+            || !goes_last && (!self.has_held || holder.is_empty())
+    }
+
+    fn object(&self) -> Object<'_> {
+        Collection::of_type::<Lease>().within(&self.installation.namespace).named(&self.installation.name)
+    }
+}
+
+fn holder(lease: &Lease) -> &str {
+    lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
+}

@@ -1,0 +1,332 @@
+//! Answers the rules' questions from a live cluster, within the time that a review has.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kube::api::ListParams;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use super::Cluster;
+use crate::bundle::Bundle;
+use crate::cluster::api::{Api, CRDS, Collection, Error, NAMESPACES, OPENAPI, SERVICE_ACCOUNTS, View};
+use crate::cluster::shared_reads::SharedReads;
+use crate::cluster::{accounts, schemas};
+use crate::config::Config;
+use crate::engine::{Lookup, Revision, Unavailable};
+use crate::json::Json;
+use crate::object::Gvk;
+use crate::object::argo_cd::ArgoCd;
+use crate::object::helm::{ReleaseId, is_manager as is_helm};
+use crate::schema::{Crd, Kinds, Node, Version};
+use crate::webhook::admission::{Access, Call, Request};
+
+/// Each blocks a thread. This is half of tokio's pool, so threads remain to drive the I/O.
+const MAX_CONCURRENT_LOOKUPS: usize = 256;
+/// For the objects that `/mutate` has read, and that `/validate` or a retry will ask for again.
+const MAX_RETAINED_BYTES: usize = 16 << 20;
+const OBJECT_RETENTION: Duration = Duration::from_secs(10);
+/// Built-in schemas change only when the cluster is upgraded. A new field is refused for this long after.
+const SCHEMA_RETENTION: Duration = Duration::from_mins(1);
+const PAGE_SIZE: u32 = 100;
+
+/// What the look-ups of all requests share.
+pub struct Reads {
+    crds: SharedReads<Option<Arc<Crd>>>,
+    builtins: SharedReads<Arc<Kinds>>,
+    objects: SharedReads<Option<Arc<str>>>,
+    namespaces: SharedReads<bool>,
+    service_accounts: SharedReads<Vec<String>>,
+    all_accounts: SharedReads<Option<Arc<Bundle>>>,
+    threads: Semaphore,
+    retained_bytes: Arc<Semaphore>,
+}
+
+impl Default for Reads {
+    fn default() -> Self {
+        Self {
+            crds: SharedReads::default(),
+            builtins: SharedReads::default(),
+            objects: SharedReads::default(),
+            namespaces: SharedReads::default(),
+            service_accounts: SharedReads::default(),
+            all_accounts: SharedReads::default(),
+            threads: Semaphore::new(MAX_CONCURRENT_LOOKUPS),
+            retained_bytes: Arc::new(Semaphore::new(MAX_RETAINED_BYTES)),
+        }
+    }
+}
+
+/// The answers that one request has had, so that all its rules see the same ones.
+#[derive(Default)]
+struct Memo<T>(RefCell<HashMap<String, Result<T, Unavailable>>>);
+
+impl<T: Clone> Memo<T> {
+    fn get_or(&self, key: String, ask: impl FnOnce(&str) -> Result<T, Unavailable>) -> Result<T, Unavailable> {
+        self.0.borrow_mut().entry(key).or_insert_with_key(|key| ask(key)).clone()
+    }
+}
+
+/// The look-ups of one request.
+pub struct Live<'a> {
+    cluster: &'a Cluster,
+    request: &'a Request<'a>,
+    /// For what a verdict depends on. Time that is spent on advice moves it back.
+    deadline: Cell<Instant>,
+    time_for_advice: Cell<Duration>,
+    access: Access,
+    /// Helm writes this object of a release that has had its advice.
+    is_advised: bool,
+    all_accounts: OnceCell<Result<Arc<Bundle>, Unavailable>>,
+    crds: Memo<Option<Arc<Crd>>>,
+    builtins: Memo<Arc<Kinds>>,
+    objects: Memo<Option<Arc<str>>>,
+    namespaces: Memo<bool>,
+    service_accounts: Memo<Vec<String>>,
+}
+
+impl<'a> Live<'a> {
+    pub fn new(cluster: &'a Cluster, call: &Call, request: &'a Request<'a>, config: &Config) -> Self {
+        Self {
+            cluster,
+            request,
+            deadline: Cell::new(call.arrived + config.registration.patience()),
+            time_for_advice: Cell::new(config.registration.patience_for_advice()),
+            access: call.access,
+            is_advised: config.judges_helm_releases && is_helm(request.write.field_manager),
+            all_accounts: OnceCell::new(),
+            crds: Memo::default(),
+            builtins: Memo::default(),
+            objects: Memo::default(),
+            namespaces: Memo::default(),
+            service_accounts: Memo::default(),
+        }
+    }
+
+    /// Fails at a gate, whose caller may not learn the names of other objects.
+    fn may_name_others(&self) -> Result<(), Unavailable> {
+        match self.access {
+            Access::Full => Ok(()),
+            Access::Gate => Err(Unavailable::Lasting("a gate does not look at other objects".into())),
+        }
+    }
+
+    /// All ServiceAccounts and namespaces, if the request is a Helm release. Any other asks for each by its name.
+    fn accounts_for_release(&self) -> Result<Option<Arc<Bundle>>, Unavailable> {
+        self.may_name_others()?;
+        if self.request.pending_release().is_none() {
+            return if self.is_advised { Err(Unavailable::Lasting("its release was judged".into())) } else { Ok(None) };
+        }
+        let all = self.all_accounts.get_or_init(|| {
+            let read = accounts::read_all(self.cluster.api.clone());
+            let read = async move { Ok(read.await?.map(Arc::new)) };
+            let all = self.ask_for_advice("service-account", SERVICE_ACCOUNTS, || {
+                self.cluster.reads.all_accounts.fresh("", read)
+            });
+            all?.ok_or_else(|| Unavailable::Lasting("the cluster has too many ServiceAccounts to list".into()))
+        });
+        all.clone().map(Some)
+    }
+
+    fn ask<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        topic: &'static str,
+        about: Collection<'_>,
+        question: impl FnOnce() -> F,
+    ) -> Result<T, Unavailable> {
+        self.ask_until(self.deadline.get(), topic, about, question)
+    }
+
+    /// Asks for what only a warning or a hint needs. That has time of its own, so that it never costs a denial.
+    fn ask_for_advice<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        topic: &'static str,
+        about: Collection<'_>,
+        question: impl FnOnce() -> F,
+    ) -> Result<T, Unavailable> {
+        let (started, time) = (Instant::now(), self.time_for_advice.get());
+        if time.is_zero() || started >= self.deadline.get() {
+            return Err(out_of_time());
+        }
+        let answer = self.ask_until(started + time, topic, about, question);
+        let spent = started.elapsed().min(time);
+        self.time_for_advice.set(time.saturating_sub(spent));
+        self.deadline.set(self.deadline.get() + spent);
+        answer
+    }
+
+    /// Asks, waits until the deadline, and counts the outcome under `topic`. Few reviews need the
+    /// cluster, so rules stay plain functions and this thread waits instead.
+    fn ask_until<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        deadline: Instant,
+        topic: &'static str,
+        about: Collection<'_>,
+        question: impl FnOnce() -> F,
+    ) -> Result<T, Unavailable> {
+        let started = Instant::now();
+        let (outcome, answer) = if let Ok(_thread) = self.cluster.reads.threads.try_acquire() {
+            let in_time = tokio::time::timeout_at(deadline.into(), question());
+            // The API server's own words stay out of what users see: they may quote an object.
+            match tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(in_time)) {
+                Ok(Ok(answer)) => ("answered", Ok(answer)),
+                Ok(Err(error)) if error.code() == Some(403) => {
+                    ("forbidden", Err(self.cluster.rights.why_forbidden(about)))
+                }
+                Ok(Err(_)) => ("failed", Err(Unavailable::Passing(format!("the API server failed to return {about}")))),
+                Err(_) => ("timed-out", Err(out_of_time())),
+            }
+        } else {
+            ("failed", Err(Unavailable::Passing("too many look-ups are under way".into())))
+        };
+        let metrics = &self.cluster.state.metrics;
+        metrics.lookups.get_or_create(&[("topic", topic), ("outcome", outcome)]).inc();
+        metrics.lookup_duration.get_or_create(&[("topic", topic)]).observe(started.elapsed().as_secs_f64());
+        answer
+    }
+}
+
+fn out_of_time() -> Unavailable {
+    Unavailable::Passing("the webhook's time ran out".into())
+}
+
+impl Lookup for Live<'_> {
+    fn crd(&self, group: &str, kind: &str) -> Option<Arc<Crd>> {
+        self.cluster.schemas.catalog.load().get(group, kind).cloned()
+    }
+
+    fn crds_of_release(&self, release: ReleaseId<'_>) -> Vec<Arc<Crd>> {
+        let catalog = self.cluster.schemas.catalog.load();
+        catalog.iter().filter(|crd| ReleaseId::in_annotations(&crd.annotations) == Some(release)).cloned().collect()
+    }
+
+    fn current_crd(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Crd>>, Unavailable> {
+        self.crds.get_or([gvk.group, gvk.version, gvk.kind].join("/"), |key| {
+            let cached = self.crd(gvk.group, gvk.kind);
+            let plural = match &cached {
+                Some(cached) => Some(cached.plural.clone()),
+                None if gvk == self.request.gvk && !self.request.resource.is_empty() => {
+                    Some(self.request.resource.to_owned())
+                }
+                None => None,
+            };
+            let owned_gvk = [gvk.group, gvk.version, gvk.kind].map(String::from);
+            let read = read_crd(self.cluster.api.clone(), owned_gvk, plural, cached);
+            self.ask("crd", CRDS, || self.cluster.reads.crds.fresh(key, read))
+        })
+    }
+
+    fn builtin_schema(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Node>>, Unavailable> {
+        let kinds = self.builtins.get_or(gvk.api_version(), |key| {
+            let read = schemas::builtin(&self.cluster.api, gvk.group, gvk.version);
+            let read = async move { read.await.map(Arc::new) };
+            // An unknown version is not kept, so that made-up ones cannot fill the memory.
+            let reserve = |kinds: &Arc<Kinds>| (!kinds.is_empty()).then_some(());
+            let answer = self.cluster.reads.builtins.unchanging(key, SCHEMA_RETENTION, read, reserve);
+            match answer.peek() {
+                Some(Ok(kinds)) => Ok(kinds.clone()),
+                _ => self.ask("openapi", OPENAPI, || answer),
+            }
+        });
+        Ok(kinds?.get(gvk.kind).cloned())
+    }
+
+    fn stored(&self, crd: &Crd, version: &Version, revision: Revision<'_>) -> Result<Option<Arc<str>>, Unavailable> {
+        let Revision { namespace, name, resource_version } = revision;
+        let Cluster { api, reads, rights, .. } = self.cluster;
+        let key = format!("{:?}", (&crd.uid, crd.generation, namespace, name, resource_version));
+        self.objects.get_or(key, |key| {
+            let collection = Collection::of(crd, version).within(namespace);
+            let (read, wanted) = (api.read(&collection.named(name), View::Whole), resource_version.to_owned());
+            let read = async move { Ok(read.await?.filter(|text| has_resource_version(text, &wanted)).map(Arc::from)) };
+            let budget = reads.retained_bytes.clone();
+            let reserve = move |text: &Option<Arc<str>>| {
+                budget.try_acquire_many_owned(text.as_ref()?.len().try_into().ok()?).ok()
+            };
+            let answer =
+                self.ask("object", collection, || reads.objects.unchanging(key, OBJECT_RETENTION, read, reserve));
+            match answer {
+                Err(Unavailable::Passing(_)) if !rights.may_get(collection) => {
+                    return Err(rights.why_forbidden(collection));
+                }
+                Err(Unavailable::Passing(_)) => {}
+                _ => rights.note(collection, answer.is_ok()),
+            }
+            answer
+        })
+    }
+
+    fn each_stored(
+        &self,
+        crd: &Crd,
+        version: &Version,
+        view: View,
+        visit: &mut dyn FnMut(&Json<'_>),
+    ) -> Result<(), Unavailable> {
+        self.may_name_others()?;
+        let (collection, pages) = (Collection::of(crd, version), ListParams::default().limit(PAGE_SIZE));
+        self.ask("list", collection, || self.cluster.api.list(collection, view, pages, visit)).map(drop)
+    }
+
+    fn argo_cd(&self) -> Arc<ArgoCd> {
+        self.cluster.argo_cd.load_full()
+    }
+
+    fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {
+        if let Some(all) = self.accounts_for_release()? {
+            return all.has_namespace(name);
+        }
+        self.namespaces.get_or(name.to_owned(), |key| {
+            let read = self.cluster.api.read(&NAMESPACES.named(name), View::Metadata);
+            let exists = async move { Ok(read.await?.is_some()) };
+            self.ask_for_advice("namespace", NAMESPACES, || self.cluster.reads.namespaces.fresh(key, exists))
+        })
+    }
+
+    fn service_account_homes(&self, name: &str, expected: &str) -> Result<Vec<String>, Unavailable> {
+        if let Some(all) = self.accounts_for_release()? {
+            return all.service_account_homes(name, expected);
+        }
+        self.service_accounts.get_or(format!("{:?}", (name, expected)), |key| {
+            let read = accounts::read_homes(self.cluster.api.clone(), name.to_owned(), expected.to_owned());
+            self.ask_for_advice("service-account", SERVICE_ACCOUNTS, || {
+                self.cluster.reads.service_accounts.fresh(key, read)
+            })
+        })
+    }
+}
+
+fn has_resource_version(object: &str, wanted: &str) -> bool {
+    Json::parse(object).is_ok_and(|object| object["metadata"]["resourceVersion"].text() == wanted)
+}
+
+/// Reads a kind's CRD from the cluster. Without a `plural` it asks discovery, which lags behind a new CRD.
+async fn read_crd(
+    api: Api,
+    [group, version, kind]: [String; 3],
+    plural: Option<String>,
+    cached: Option<Arc<Crd>>,
+) -> Result<Option<Arc<Crd>>, Error> {
+    let plural = match plural {
+        Some(plural) => Some(plural),
+        None => discover_plural(&api, Gvk { group: &group, version: &version, kind: &kind }).await?,
+    };
+    let Some(plural) = plural else { return Ok(None) };
+    schemas::current(&api, &format!("{plural}.{group}"), cached).await
+}
+
+async fn discover_plural(api: &Api, gvk: Gvk<'_>) -> Result<Option<String>, Error> {
+    let discovery: Value = api.get(&Collection::new(gvk.group, "", "").named(gvk.version)).await?.unwrap_or_default();
+    for resource in discovery["resources"].as_array().into_iter().flatten() {
+        // A name with a slash is that of a subresource.
+        if let Some(name) = resource["name"].as_str()
+            && resource["kind"] == gvk.kind
+            && !name.contains('/')
+        {
+            return Ok(Some(name.to_owned()));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,19 @@
+//! What the webhook does when it is attached to a cluster: look-ups for reviews, and work in the background.
+
+mod argo_cd_watch;
+pub mod certificate;
+mod crd_watch;
+mod events;
+mod installation;
+pub mod interception;
+mod lease;
+mod lookup;
+pub mod read_role;
+pub mod registration;
+mod retry;
+mod rights;
+mod setting;
+
+pub use installation::Installation;
+use installation::owned_by_role;
+pub use setting::Cluster;

@@ -1,0 +1,63 @@
+//! The [key](crate::webhook::keys) that the replicas share. It stands in an annotation of the webhook configurations, whose
+//! readers see it in the paths anyway. A new one is announced there first, and goes into the paths only once every
+//! replica has had time to read it.
+
+use std::time::Instant;
+
+use super::SETTLING;
+use super::configuration::{Configuration, Webhook};
+use crate::webhook::admission::{Access, Phase};
+use crate::webhook::keys::{Key, Routes};
+
+pub const KEY_ANNOTATION: &str = "prunesafe.dev/key";
+
+pub struct SharedKey {
+    /// It outlasts the deletion of both configurations.
+    pub current: Key,
+    /// Since when this replica has seen it announced.
+    announced_since: Option<Instant>,
+}
+
+impl SharedKey {
+    pub fn generate() -> anyhow::Result<Self> {
+        Ok(Self { current: Key::generate()?, announced_since: None })
+    }
+
+    /// Adopts the key that is announced. Serves it, and whatever paths are registered.
+    pub fn follow(&mut self, live: &[Option<Configuration>], routes: &Routes, now: Instant) {
+        match live.iter().flatten().find_map(|configuration| Key::parse(configuration.annotation(KEY_ANNOTATION))) {
+            None => self.announced_since = None,
+            Some(key) if key == self.current => _ = self.announced_since.get_or_insert(now),
+            Some(key) => (self.current, self.announced_since) = (key, Some(now)),
+        }
+        routes.serve(registered_segments(live).map(String::from).chain(self.segments()), now);
+    }
+
+    /// Whether the key may go into the paths, without a replica turning the API server away.
+    pub fn may_be_registered(&self, live: &[Option<Configuration>], now: Instant) -> bool {
+        let ours = self.segments();
+        registered_segments(live).all(|segment| ours.iter().any(|it| it == segment))
+            || self.announced_since.is_some_and(|since| now.saturating_duration_since(since) >= SETTLING)
+    }
+
+    fn segments(&self) -> [String; 2] {
+        [Access::Full, Access::Gate].map(|access| self.current.segment(access))
+    }
+}
+
+/// Whether the paths have no key, as when a replica that knows of none has written them.
+pub fn is_registered_without_key(live: &[Option<Configuration>]) -> bool {
+    registered_segments(live).any(str::is_empty)
+}
+
+/// What follows the route in each registered path. It is empty for a plain route.
+fn registered_segments(live: &[Option<Configuration>]) -> impl Iterator<Item = &str> {
+    live.iter().flatten().flat_map(|configuration| &configuration.webhooks).filter_map(segment_of)
+}
+
+fn segment_of(webhook: &Webhook) -> Option<&str> {
+    let address = &webhook.client_config;
+    let path = address.url.as_ref().or_else(|| address.service.as_ref()?.path.as_ref())?;
+    let (_, last) = path.rsplit_once('/').filter(|(_, last)| !last.is_empty())?;
+    Some(if [Phase::Validate, Phase::Mutate].iter().any(|phase| phase.name() == last) { "" } else { last })
+}

@@ -1,0 +1,257 @@
+//! Keeps the two webhook configurations as they should be: reads them, asks [`plan`] what to do,
+//! and does it.
+
+mod configuration;
+mod key;
+mod plan;
+mod selection;
+mod trust;
+mod webhooks;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::bail;
+use futures_util::StreamExt;
+use k8s_openapi::api::admissionregistration::v1::{ServiceReference, WebhookClientConfig};
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::interception::{self, GroupsToOpen};
+use super::lease::Election;
+use super::retry::Failures;
+use super::{Cluster, Installation};
+use crate::config::Config;
+use crate::engine::Installed;
+use crate::webhook::admission::{Access, Phase};
+use crate::webhook::state::State;
+use crate::webhook::tls::Identity;
+use configuration::{Configuration, Webhook};
+use key::SharedKey;
+use plan::{LastWrite, SWITCHED_OFF, Step, Wanted};
+use trust::Trust;
+use webhooks::Addresses;
+
+const INTERVAL: Duration = Duration::from_secs(5);
+const INTERVAL_WHILE_WAITING: Duration = Duration::from_millis(500);
+/// Gathers a burst of changes into one write, and bounds our side of a fight with an editor.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+/// For every API server and every replica to notice a change of the configurations.
+const SETTLING: Duration = Duration::from_secs(3);
+const PHASES: [Phase; 2] = [Phase::Validate, Phase::Mutate];
+
+/// Where the API server finds us.
+pub enum Endpoint {
+    Url(String),
+    Service { installation: Installation, port: u16 },
+}
+
+impl Endpoint {
+    fn installation(&self) -> Option<&Installation> {
+        match self {
+            Self::Url(_) => None,
+            Self::Service { installation, .. } => Some(installation),
+        }
+    }
+
+    fn client_config(&self, phase: Phase, key: &str) -> WebhookClientConfig {
+        let path = format!("/{}/{key}", phase.name());
+        match self {
+            Self::Url(url) => {
+                WebhookClientConfig { url: Some(format!("{}{path}", url.trim_end_matches('/'))), ..Default::default() }
+            }
+            Self::Service { installation, port } => {
+                let Installation { name, namespace, .. } = installation.clone();
+                let service = ServiceReference { name, namespace, path: Some(path), port: Some((*port).into()) };
+                WebhookClientConfig { service: Some(service), ..Default::default() }
+            }
+        }
+    }
+}
+
+/// The task that keeps the webhook configurations, and that says when CRDs may be opened.
+pub struct Registration {
+    name: String,
+    endpoint: Endpoint,
+    cluster: Arc<Cluster>,
+    state: Arc<State>,
+    /// `None` outside a cluster, where there is one server.
+    election: Option<Election>,
+    is_leader: bool,
+    is_off: bool,
+    trust: Trust,
+    key: SharedKey,
+    last_writes: HashMap<Phase, LastWrite>,
+}
+
+impl Registration {
+    pub fn new(name: String, endpoint: Endpoint, cluster: Arc<Cluster>) -> anyhow::Result<Self> {
+        Ok(Self {
+            name,
+            election: endpoint.installation().cloned().map(Election::new),
+            endpoint,
+            state: cluster.state.clone(),
+            cluster,
+            is_leader: false,
+            is_off: false,
+            trust: Trust::default(),
+            key: SharedKey::generate()?,
+            last_writes: HashMap::new(),
+        })
+    }
+
+    /// Runs until `stop`, then hands over to another replica or, outside a cluster, cleans up.
+    pub async fn maintain(mut self, stop: CancellationToken) -> anyhow::Result<()> {
+        let groups_to_open = watch::Sender::new(None);
+        let intercepting = interception::maintain(
+            self.cluster.clone(),
+            self.endpoint.installation().cloned(),
+            groups_to_open.subscribe(),
+        );
+        let intercepting = self.state.tasks.spawn("interception", stop.clone().run_until_cancelled_owned(intercepting));
+        stop.run_until_cancelled(self.keep_reconciling(&groups_to_open)).await;
+        _ = intercepting.await;
+
+        let Some(election) = &self.election else { return self.clean_up().await };
+        // After an uninstall our rights are gone before we are, and the lease expires anyway.
+        _ = election.release(&self.cluster.api).await;
+        Ok(())
+    }
+
+    async fn keep_reconciling(&mut self, groups_to_open: &watch::Sender<GroupsToOpen>) {
+        let changes = PHASES.map(|phase| self.cluster.api.changes(&Configuration::object(phase, &self.name)));
+        let mut changes = futures_util::stream::select_all(changes).ready_chunks(64);
+        let mut failures = Failures::new("registration", &self.state);
+        loop {
+            let config = self.state.config.load_full();
+            let pause = failures.note(self.reconcile(&config).await);
+            groups_to_open.send_replace(if pause.is_none() || !self.is_leader {
+                None
+            } else if self.is_off {
+                Some(Vec::new())
+            } else {
+                Some(config.intercepted_groups.clone())
+            });
+            sleep(SHORTEST_INTERVAL).await;
+            tokio::select! {
+                () = sleep(failures.pause_or(pause.unwrap_or(INTERVAL))) => {}
+                () = self.state.changed.notified() => {}
+                _ = changes.next() => {}
+            }
+        }
+    }
+
+    /// Brings both configurations up to date, and gives the time until the next round.
+    async fn reconcile(&mut self, config: &Config) -> anyhow::Result<Duration> {
+        let Some(identity) = self.state.certificates.newest() else { return Ok(INTERVAL) };
+        let mut live = self.read().await?;
+        self.key.follow(&live, &self.state.routes, Instant::now());
+        // Replicas that know of no key would turn the API server away, so they keep the registration while any of them is
+        // left. Unless that leaves this one unable to serve.
+        let goes_last = key::is_registered_without_key(&live) && trust::is_trusted(&live, &identity);
+        let is_leader = match &mut self.election {
+            Some(election) => election.hold(&self.cluster.api, goes_last).await?,
+            None => true,
+        };
+        self.note_switch(plan::is_switched_off(&live));
+        if is_leader && !self.is_leader && self.election.is_some() {
+            tracing::info!("this replica now writes the registration");
+            live.iter().flatten().for_each(|configuration| self.trust.inherit(configuration));
+        }
+        self.is_leader = is_leader;
+        // Beside a cluster, there is no other replica to wait for.
+        let awaits_others = self.election.is_some() && !self.key.may_be_registered(&live, Instant::now());
+        if is_leader {
+            for (phase, live) in PHASES.into_iter().zip(&mut live) {
+                let webhooks = match live {
+                    _ if self.is_off => Vec::new(),
+                    Some(live) if awaits_others => live.webhooks.clone(),
+                    _ => self.webhooks(phase, config, &identity),
+                };
+                self.execute(phase, webhooks, live).await?;
+            }
+        }
+
+        let certificates = &self.state.certificates;
+        let is_served = self.trust.advance(&live, &identity, certificates) && certificates.is_serving(&identity);
+        if is_served && self.state.registered.reach() {
+            tracing::info!(name = self.name, "registered");
+        }
+        Ok(if is_served && !awaits_others { INTERVAL } else { INTERVAL_WHILE_WAITING })
+    }
+
+    async fn read(&self) -> anyhow::Result<[Option<Configuration>; 2]> {
+        let [first, second] = PHASES.map(|phase| Configuration::read(&self.cluster.api, phase, &self.name));
+        Ok(tokio::try_join!(first, second)?.into())
+    }
+
+    fn note_switch(&mut self, is_off: bool) {
+        if is_off != self.is_off {
+            self.is_off = is_off;
+            self.state.metrics.switched_off.set(is_off.into());
+            tracing::warn!(annotation = SWITCHED_OFF, "prunesafe was switched {}", if is_off { "off" } else { "on" });
+        }
+    }
+
+    fn webhooks(&mut self, phase: Phase, config: &Config, identity: &Identity) -> Vec<Webhook> {
+        let serving = self.state.certificates.serving();
+        let ca_bundle = self.trust.bundle(serving.as_deref().into_iter().chain([identity]), Instant::now());
+        let [keyed, gate] = [Access::Full, Access::Gate].map(|access| WebhookClientConfig {
+            ca_bundle: Some(ca_bundle.clone()),
+            ..self.endpoint.client_config(phase, &self.key.current.segment(access))
+        });
+        let installed = Installed { crds: &self.cluster.schemas.catalog.load(), argo_cd: &self.cluster.argo_cd.load() };
+        webhooks::derive(phase, config, &installed, &Addresses { keyed, gate })
+    }
+
+    /// Carries out the plan for one configuration, and leaves in `live` what is stored afterwards.
+    async fn execute(
+        &mut self,
+        phase: Phase,
+        webhooks: Vec<Webhook>,
+        live: &mut Option<Configuration>,
+    ) -> anyhow::Result<()> {
+        let (api, installation) = (&self.cluster.api, self.endpoint.installation());
+        let key = &self.key.current.segment(Access::Full);
+        let wanted = Wanted { name: &self.name, webhooks: &webhooks, key, is_owned_by_chart: installation.is_some() };
+        match plan::step(&wanted, live.as_ref(), self.last_writes.get(&phase)) {
+            Step::Keep => {}
+            Step::LeaveToChart => {
+                bail!("the webhook configuration {} belongs to an installed chart: uninstall that first", self.name)
+            }
+            Step::Write(mut configuration) => {
+                if let Some(installation) = installation {
+                    configuration.metadata.owner_references = Some(installation.owner_references(api).await?);
+                }
+                let stored = configuration.write(api, phase, &self.name).await?;
+                tracing::debug!(phase = phase.name(), "wrote the registration");
+                self.last_writes.insert(phase, LastWrite { sent: webhooks, stored: stored.webhooks.clone() });
+                *live = Some(stored);
+            }
+        }
+        Ok(())
+    }
+
+    async fn clean_up(&self) -> anyhow::Result<()> {
+        let api = &self.cluster.api;
+        if self.read().await?.iter().flatten().any(Configuration::is_owned_by_chart) {
+            return Ok(());
+        }
+        let mut outcome = Ok(());
+        if !self.state.config.load().intercepted_groups.is_empty()
+            || !interception::due(&self.cluster.schemas.catalog.load(), &[]).is_empty()
+        {
+            outcome = interception::restore_all(api).await.map(drop);
+        }
+        // If they are switched off they are empty, and are what remembers the switch.
+        if !self.is_off {
+            for phase in PHASES {
+                api.delete(&Configuration::object(phase, &self.name)).await?;
+            }
+            tracing::info!("removed the registration");
+        }
+        outcome
+    }
+}

@@ -1,0 +1,79 @@
+//! The webhook's setting when it is attached to a cluster.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+
+use super::argo_cd_watch;
+use super::crd_watch::Schemas;
+use super::events::Events;
+use super::lookup::{Live, Reads};
+use super::rights::Rights;
+use crate::cluster::api::Api;
+use crate::config::Config;
+use crate::object::Caller;
+use crate::object::argo_cd::ArgoCd;
+use crate::schema::Crd;
+use crate::text::printable;
+use crate::webhook::admission::{self, Access, Call, Pacer, Phase, Request, Setting, Verdict};
+use crate::webhook::state::State;
+
+/// A live cluster, with all that the webhook keeps in memory of it.
+pub struct Cluster {
+    pub(super) api: Api,
+    pub(super) state: Arc<State>,
+    pub(super) schemas: Arc<Schemas>,
+    pub(super) rights: Arc<Rights>,
+    pub(super) argo_cd: Arc<ArcSwap<ArgoCd>>,
+    pub(super) reads: Reads,
+    events: Events,
+    pacer: Pacer,
+}
+
+impl Cluster {
+    /// Starts watching CRDs, and returns once all are known.
+    pub async fn connect(api: Api, state: Arc<State>, read_role: Option<String>) -> Arc<Self> {
+        let schemas = Schemas::watch(&api, state.clone()).await;
+        let (rights, argo_cd) =
+            tokio::join!(Rights::learn(&api, &state, read_role), argo_cd_watch::follow(&api, &state));
+        let events = Events::start(api.clone(), &state);
+        Arc::new(Self {
+            api,
+            state,
+            schemas,
+            rights,
+            argo_cd,
+            reads: Reads::default(),
+            events,
+            pacer: Pacer::default(),
+        })
+    }
+}
+
+impl Setting for Cluster {
+    fn caller(&self) -> Caller {
+        Caller::ApiServer
+    }
+
+    fn cached_crd(&self, group: &str, plural: &str) -> Option<Arc<Crd>> {
+        self.schemas.catalog.load().by_resource(group, plural).cloned()
+    }
+
+    fn admit(&self, call: &Call, request: &Request<'_>, config: &Config) -> Verdict {
+        let verdict = admission::admit(call, request, config, &Live::new(self, call, request, config));
+        // A gate admits no repair, so it has no loop to slow.
+        if call.access == Access::Gate && call.phase == Phase::Mutate {
+            return verdict;
+        }
+        self.pacer.review(call.phase, request, verdict, call.arrived)
+    }
+
+    fn announce(&self, request: &Request<'_>, verdict: &Verdict, occurrences: usize) {
+        self.events.announce(request, verdict, occurrences);
+    }
+
+    fn announce_recreation(&self, request: &Request<'_>, advice: &str, occurrences: usize) {
+        let message = format!("The user \"{}\" keeps creating this object. {advice}", printable(request.write.user));
+        self.events.send(request, "Recreated", &message, occurrences);
+    }
+}

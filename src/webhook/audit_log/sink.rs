@@ -1,0 +1,177 @@
+//! Hands records to a writer thread, so that a slow disk or a blocked pipe never delays admission.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use prometheus_client::metrics::counter::Counter;
+
+use super::Record;
+use crate::text::printable_json;
+use crate::webhook::tasks::Tasks;
+
+/// About 10,000 records. Past it they are dropped and counted.
+const MAX_QUEUED_BYTES: usize = 8 << 20;
+/// Under load, records gather this long for one write. It is also the most that `kill -9` loses.
+const BATCH_INTERVAL: Duration = Duration::from_millis(10);
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Where records go.
+pub trait Output: Write + Send + 'static {
+    /// Gets ready for lines, and says how many bytes of them it takes before it must be asked again.
+    fn prepare(&mut self, lines: &[u8]) -> io::Result<usize>;
+}
+
+/// Standard output, or a named pipe.
+impl Output for std::fs::File {
+    /// Takes at most 4 KiB, which a pipe takes whole or not at all. So a record is neither torn by a log line
+    /// nor counted as lost while it sits in a write that has blocked.
+    fn prepare(&mut self, lines: &[u8]) -> io::Result<usize> {
+        Ok(whole_lines(lines, 4096))
+    }
+}
+
+/// Counts the records that were written and those that were lost.
+#[derive(Debug, Clone, Default)]
+pub struct Totals {
+    pub written: Counter,
+    pub lost: Counter,
+}
+
+/// The queue in front of the audit log. Its clones share one writer thread.
+#[derive(Clone)]
+pub struct Sink(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    queue: Mutex<Queue>,
+    changed: Condvar,
+    totals: Totals,
+}
+
+#[derive(Default)]
+struct Queue {
+    lines: Vec<u8>,
+    /// Records that are queued or being written.
+    unsettled: u64,
+    writer_is_asleep: bool,
+    last_complaint: Option<Instant>,
+}
+
+impl Sink {
+    pub fn start(output: impl Output, totals: Totals, tasks: &Tasks) -> io::Result<Self> {
+        let shared = Arc::new(Shared { totals, ..Shared::default() });
+        let writer = Writer { shared: shared.clone(), output, is_mid_line: false };
+        tasks.spawn_thread("audit", || writer.run())?;
+        Ok(Self(shared))
+    }
+
+    pub fn record(&self, record: &Record<'_>) {
+        let mut queue = self.0.lock();
+        let start = queue.lines.len();
+        if start >= MAX_QUEUED_BYTES || serde_json::to_writer(&mut queue.lines, record).is_err() {
+            queue.lines.truncate(start);
+            return self.0.lose(&mut queue, 1, &"its output does not keep up");
+        }
+        if let Cow::Owned(escaped) = printable_json(queue.lines.get(start..).unwrap_or_default()) {
+            queue.lines.splice(start.., escaped);
+        }
+        queue.lines.push(b'\n');
+        queue.unsettled += 1;
+        if std::mem::take(&mut queue.writer_is_asleep) {
+            self.0.changed.notify_all();
+        }
+    }
+
+    /// Waits for the queue to empty, and reports every record that was not written.
+    pub fn flush(&self, patience: Duration) {
+        let waited = self.0.changed.wait_timeout_while(self.0.lock(), patience, |queue| queue.unsettled > 0);
+        let lost = waited.unwrap_or_else(PoisonError::into_inner).0.unsettled + self.0.totals.lost.get();
+        if lost > 0 {
+            tracing::error!(lost, written = self.0.totals.written.get(), "audit records were not written");
+        }
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn lose(&self, queue: &mut Queue, records: u64, reason: &dyn std::fmt::Display) {
+        let lost = self.totals.lost.inc_by(records) + records;
+        if queue.last_complaint.is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL) {
+            queue.last_complaint = Some(Instant::now());
+            tracing::error!(lost, %reason, "audit records are being lost; admission goes on");
+        }
+    }
+}
+
+struct Writer<O> {
+    shared: Arc<Shared>,
+    output: O,
+    /// A write failed partway through a record.
+    is_mid_line: bool,
+}
+
+impl<O: Output> Writer<O> {
+    fn run(mut self) {
+        let mut batch = Vec::new();
+        loop {
+            let mut queue = self.shared.lock();
+            while queue.lines.is_empty() {
+                queue.writer_is_asleep = true;
+                queue = self.shared.changed.wait(queue).unwrap_or_else(PoisonError::into_inner);
+            }
+            batch.clear();
+            std::mem::swap(&mut queue.lines, &mut batch);
+            drop(queue);
+
+            let mut rest = &batch[..];
+            if let Err(error) = self.write(&mut rest) {
+                let (mut queue, records) = (self.shared.lock(), count_lines(rest));
+                queue.unsettled -= records;
+                self.shared.lose(&mut queue, records, &error);
+            }
+            self.shared.changed.notify_all();
+            std::thread::sleep(BATCH_INTERVAL);
+        }
+    }
+
+    /// Leaves in `lines` what was not written.
+    fn write(&mut self, lines: &mut &[u8]) -> io::Result<()> {
+        if self.is_mid_line {
+            self.output.write_all(b"\n")?;
+            self.is_mid_line = false;
+        }
+        let mut room = 0;
+        while !lines.is_empty() {
+            if room == 0 {
+                room = self.output.prepare(lines)?;
+            }
+            let length = match self.output.write(lines.get(..room).unwrap_or(lines)) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                outcome => outcome?,
+            };
+            let written = lines.split_off(..length).unwrap_or_default();
+            room -= length;
+            self.is_mid_line = !written.ends_with(b"\n");
+            let records = count_lines(written);
+            self.shared.totals.written.inc_by(records);
+            self.shared.lock().unsettled -= records;
+        }
+        Ok(())
+    }
+}
+
+fn count_lines(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}
+
+/// The length of the whole lines that fit in `limit` bytes, or of the first line if none does.
+pub(super) fn whole_lines(lines: &[u8], limit: usize) -> usize {
+    let fitting = memchr::memrchr(b'\n', lines.get(..limit).unwrap_or(lines));
+    fitting.or_else(|| memchr::memchr(b'\n', lines)).map_or(lines.len(), |end| end + 1)
+}

@@ -1,0 +1,114 @@
+//! Tells the API server from any other pod that reaches our port, by a key in the registered path.
+//!
+//! When a call fails closed, the API server shows the writer its whole URL. So an entry that has the key always
+//! fails open, and what must fail closed gets a second entry, a *gate*. A gate's path has a digest of the key, and
+//! buys no more than a yes or a no.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwap;
+use aws_lc_rs::{constant_time, digest, rand};
+
+use super::admission::Access;
+use crate::text::is_dns_label;
+
+const KEY_BYTES: usize = 16;
+const GATE_PREFIX: &str = "gate-";
+/// A path is still served this long after it has left the registration, for an API server that lags.
+const RETIREMENT: Duration = Duration::from_secs(8);
+
+/// There is no `Debug`, so that it cannot reach a log.
+#[derive(Clone, PartialEq)]
+pub struct Key(String);
+
+impl Key {
+    pub fn generate() -> anyhow::Result<Self> {
+        let mut bytes = [0; KEY_BYTES];
+        rand::fill(&mut bytes).map_err(|_| anyhow::anyhow!("the system has no random numbers"))?;
+        Ok(Self(hex(&bytes)))
+    }
+
+    /// `None` if the text is too short to be a secret, or cannot stand in a webhook's path.
+    pub fn parse(text: &str) -> Option<Self> {
+        let is_fit = text.len() >= 2 * KEY_BYTES && is_dns_label(text) && !text.starts_with(GATE_PREFIX);
+        is_fit.then(|| Self(text.into()))
+    }
+
+    /// The last segment of a path that gives this access.
+    pub fn segment(&self, access: Access) -> String {
+        match access {
+            Access::Full => self.0.clone(),
+            Access::Gate => {
+                let digest = digest::digest(&digest::SHA256, self.0.as_bytes());
+                format!("{GATE_PREFIX}{}", hex(digest.as_ref().get(..KEY_BYTES).unwrap_or_default()))
+            }
+        }
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::new(), |mut text, byte| {
+        _ = write!(text, "{byte:02x}");
+        text
+    })
+}
+
+/// What may follow `/validate` and `/mutate` in a path. At first, nothing is served.
+#[derive(Default)]
+pub struct Routes(ArcSwap<Vec<Route>>);
+
+#[derive(Clone)]
+struct Route {
+    /// Empty for the plain routes.
+    segment: String,
+    last_wanted: Instant,
+}
+
+impl Routes {
+    /// Serves these segments from now on, and any other for a little longer.
+    pub fn serve(&self, segments: impl IntoIterator<Item = String>, now: Instant) {
+        let mut routes = Vec::clone(&self.0.load());
+        for segment in segments {
+            routes.retain(|route| route.segment != segment);
+            routes.push(Route { segment, last_wanted: now });
+        }
+        routes.retain(|route| now.saturating_duration_since(route.last_wanted) < RETIREMENT);
+        self.0.store(Arc::new(routes));
+    }
+
+    /// What a caller gets who knows this segment. `None` for a stranger.
+    pub fn access(&self, segment: &str) -> Option<Access> {
+        let is_it = |route: &Route| {
+            constant_time::verify_slices_are_equal(route.segment.as_bytes(), segment.as_bytes()).is_ok()
+        };
+        let access = if segment.starts_with(GATE_PREFIX) { Access::Gate } else { Access::Full };
+        self.0.load().iter().any(is_it).then_some(access)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gates_path_gives_neither_the_key_nor_its_access() {
+        let (key, routes) = (Key::generate().unwrap(), Routes::default());
+        let [full, gate] = [Access::Full, Access::Gate].map(|access| key.segment(access));
+        routes.serve([full.clone(), gate.clone()], Instant::now());
+        let tried = [&full, &gate, &gate[GATE_PREFIX.len()..], &full[1..], ""];
+        assert_eq!(tried.map(|it| routes.access(it)), [Some(Access::Full), Some(Access::Gate), None, None, None]);
+        assert!(Key::parse(&full) == Some(key) && Key::parse(&gate).is_none() && Key::parse("short").is_none());
+    }
+
+    #[test]
+    fn a_path_is_served_for_a_moment_after_it_has_left_the_registration() {
+        let (routes, start) = (Routes::default(), Instant::now());
+        routes.serve([String::new()], start);
+        routes.serve(["new".into()], start + RETIREMENT / 2);
+        assert_eq!(routes.access(""), Some(Access::Full));
+        routes.serve(["new".into()], start + RETIREMENT);
+        assert_eq!(["", "new"].map(|it| routes.access(it)), [None, Some(Access::Full)]);
+    }
+}

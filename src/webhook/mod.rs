@@ -1,0 +1,11 @@
+//! `prunesafe serve`: a review comes in, and a verdict goes out.
+
+pub mod admission;
+pub mod attached;
+pub mod audit_log;
+mod keys;
+mod metrics;
+pub mod server;
+pub mod state;
+mod tasks;
+pub mod tls;

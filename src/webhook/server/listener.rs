@@ -1,0 +1,143 @@
+//! Accepts connections, and ends those that stall.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::Router;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::webhook::metrics::Counters;
+
+/// Longer than the 90 s after which the API server drops an idle connection itself. If we closed
+/// first, a review could be on its way.
+const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
+/// These bound what one connection can make us buffer. A client opens more when it needs them.
+const MAX_STREAMS: u32 = 8;
+const STREAM_WINDOW_BYTES: u32 = 32 << 10;
+const MAX_HEADER_BYTES: u32 = 64 << 10;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub connections: usize,
+    /// For the TLS handshake, for the first request's headers, and for each body.
+    pub request_timeout: Duration,
+}
+
+/// A bound port that is not served yet.
+pub struct Listener {
+    socket: TcpListener,
+    pub address: SocketAddr,
+}
+
+struct Connections {
+    router: Router,
+    tls: Option<TlsAcceptor>,
+    limits: Limits,
+    refused: Counters<1>,
+    stop: CancellationToken,
+}
+
+impl Listener {
+    pub async fn bind(address: SocketAddr) -> anyhow::Result<Self> {
+        let socket = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        Ok(Self { address: socket.local_addr()?, socket })
+    }
+
+    /// Returns after `stop`, once the requests under way are answered.
+    pub async fn serve(
+        self,
+        router: Router,
+        tls: Option<rustls::ServerConfig>,
+        limits: Limits,
+        refused: Counters<1>,
+        stop: CancellationToken,
+    ) {
+        let tls = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
+        let connections = Arc::new(Connections { router, tls, limits, refused, stop: stop.clone() });
+        let tasks = TaskTracker::new();
+        while let Some(accepted) = stop.run_until_cancelled(self.socket.accept()).await {
+            match accepted {
+                Ok(_) if tasks.len() >= limits.connections => connections.refuse("too-many-connections"),
+                Ok((stream, _)) => _ = tasks.spawn(connections.clone().handshake(stream)),
+                Err(error) => {
+                    // Most likely out of file descriptors, which takes a moment to pass.
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+        drop(self.socket);
+        tasks.close();
+        tasks.wait().await;
+    }
+}
+
+impl Connections {
+    fn refuse(&self, reason: &'static str) {
+        self.refused.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    async fn handshake(self: Arc<Self>, stream: TcpStream) {
+        _ = stream.set_nodelay(true);
+        let Some(tls) = &self.tls else { return self.converse(stream).await };
+        match timeout(self.limits.request_timeout, tls.accept(stream)).await {
+            Ok(Ok(stream)) => self.converse(stream).await,
+            Ok(Err(error)) => {
+                tracing::debug!(%error, "TLS handshake failed");
+                self.refuse("tls");
+            }
+            Err(_) => self.refuse("too-slow"),
+        }
+    }
+
+    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let had_request = AtomicBool::new(false);
+        let router = TowerToHyperService::new(self.router.clone());
+        let service = service_fn(|request| {
+            had_request.store(true, Ordering::Relaxed);
+            router.call(request)
+        });
+        let mut http = Builder::new(TokioExecutor::new());
+        http.http1().auto_date_header(false).max_buf_size(MAX_HEADER_BYTES as usize);
+        // With a window for every stream, one that waits for memory cannot starve the others.
+        http.http2()
+            .max_concurrent_streams(MAX_STREAMS)
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size((MAX_STREAMS + 2) * STREAM_WINDOW_BYTES);
+        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
+
+        let stalled = async {
+            let mut last_request = None;
+            loop {
+                sleep(self.limits.request_timeout).await;
+                if had_request.swap(false, Ordering::Relaxed) {
+                    last_request = Some(Instant::now());
+                }
+                match last_request {
+                    None => return self.refuse("too-slow"),
+                    Some(time) if time.elapsed() >= IDLE_TIMEOUT => return,
+                    Some(_) => {}
+                }
+            }
+        };
+        tokio::select! {
+            _ = &mut connection => return,
+            () = stalled => return,
+            () = self.stop.cancelled() => connection.as_mut().graceful_shutdown(),
+        }
+        _ = timeout(self.limits.request_timeout, connection).await;
+    }
+}
