@@ -66,20 +66,19 @@ pub fn compare() {
     let mut floor = pinned("0", std::env::current_exe().unwrap());
     let _floor =
         Process::start(floor.args(["floor", &format!("127.0.0.1:{floor_port}")]), &dir.path().join("floor.log"));
-    let bases = [
-        ours.url(""),
-        standalone.url(""),
-        format!("https://127.0.0.1:{opa_port}/v0/data/prunesafe/"),
-        format!("https://127.0.0.1:{floor_port}/"),
-    ];
-
     println!(
         "| workload | review | prunesafe, a second | of standalone | OPA | times OPA | floor | floor, times OPA \
          | look-ups | p99 | OPA's p99 | peak memory | OPA's |\n{}|",
         "| --- ".repeat(13)
     );
     for workload in workloads::all() {
-        let urls = bases.each_ref().map(|base| format!("{base}{}", workload.route));
+        let route = workload.route;
+        let urls = [
+            ours.url(route),
+            standalone.url(route),
+            format!("https://127.0.0.1:{opa_port}/v0/data/prunesafe/{route}"),
+            format!("https://127.0.0.1:{floor_port}/{route}"),
+        ];
         // Rego cannot unpack gzip.
         let has_opa = workload.name != "Helm release";
         let expected = [workload.expected, workload.expected, if has_opa { workload.expected } else { "" }, "allowed"];
@@ -113,7 +112,7 @@ pub fn compare() {
         println!("{}", row.replace("NaN ms", "-").replace("NaN MiB", "-").replace("NaN", "-"));
     }
     let answered = ours.metric(&["requests_total", "deny"]) + ours.metric(&["requests_total", "patch"]);
-    let audited = || ["written", "lost"].map(|fate| ours.metric(&["audit_records", fate]));
+    let audited = || ["written", "lost"].map(|fate| ours.metric(&[&format!("audit_records_{fate}_total")]));
     eventually("the audit queue is empty", || audited().iter().sum::<u64>() >= answered);
     println!("\n{answered} denials and patches answered; audit records written and lost: {:?}", audited());
 }
