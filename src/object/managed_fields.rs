@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use crate::json::{Json, Step};
+use crate::json::{Json, Path, Step};
 
 /// The key under which an entry has its tree.
 pub const FIELD_SET: &str = "fieldsV1";
@@ -76,6 +76,23 @@ pub fn set_contains(set: &Json<'_>, path: &[Step<'_>], value: &Json<'_>) -> bool
     subset.is_some_and(|subset| set_contains(subset, rest, child))
 }
 
+/// The outermost of the wanted fields in a tree of fields. Each path is that in any item of its lists.
+pub fn paths_in<'a>(set: &'a Json<'a>, is_wanted: impl Fn(&Path<'a>) -> bool) -> Vec<Path<'a>> {
+    let (mut found, mut pending) = (Vec::new(), vec![(Path::default(), set)]);
+    while let Some((parent, set)) = pending.pop() {
+        for member in set.members() {
+            let mut path = parent.clone();
+            match member.key.split_once(':') {
+                Some(("f", name)) => path.push(Step::Key(name)),
+                Some(("k", _)) => path.push(Step::Each),
+                _ => continue,
+            }
+            if is_wanted(&path) { found.push(path) } else { pending.push((path, &member.value)) }
+        }
+    }
+    found
+}
+
 /// Whether an element such as `k:{"name":"a"}` means this item.
 fn key_matches_item(element: &str, item: &Json<'_>) -> bool {
     let Some(Ok(keys)) = element.strip_prefix("k:").map(Json::parse) else { return false };
@@ -87,7 +104,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::json::Path;
 
     #[test]
     fn a_list_item_is_owned_by_its_keys() {

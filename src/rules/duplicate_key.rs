@@ -9,10 +9,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject};
-use crate::json::{Json, Path, Step};
+use crate::json::{Json, Path};
 use crate::manifest::duplicate_keys;
 use crate::object::Write;
-use crate::schema::Node;
+use crate::schema::walk;
 use crate::text::HIDDEN_KEY;
 
 pub const RULE: Descriptor =
@@ -31,18 +31,12 @@ impl Rule for DuplicateKey {
             return vec![missing_separator(subject)];
         }
         let mut problems = repeated_keys(subject);
-        if let Some(schema) = context.schema() {
-            repeated_items(schema, subject.object, &mut Path::default(), &mut problems);
-        }
+        problems.extend(repeated_items(context, subject.object));
         problems
     }
 
     fn on_write(&self, context: &Context<'_>, _: &Write<'_>) -> Vec<Problem> {
-        let mut problems = Vec::new();
-        if let (Some(manifest), Some(schema)) = (context.subject.new_manifest(), context.schema()) {
-            repeated_items(schema, manifest, &mut Path::default(), &mut problems);
-        }
-        problems
+        context.subject.new_manifest().map(|manifest| repeated_items(context, manifest)).unwrap_or_default()
     }
 
     /// Asks only for built-in kinds. The API server itself refuses repeated items in a custom resource.
@@ -76,27 +70,25 @@ fn repeated_keys(subject: &Subject<'_>) -> Vec<Problem> {
     problems
 }
 
-fn repeated_items<'a>(schema: &Node, value: &'a Json<'a>, path: &mut Path<'a>, problems: &mut Vec<Problem>) {
-    for member in value.members() {
-        if let Some(child) = schema.child(&member.key).filter(|child| !child.is_free_form()) {
-            path.push(Step::Key(&member.key));
-            repeated_items(child, &member.value, path, problems);
-            path.pop();
+fn repeated_items(context: &Context<'_>, manifest: &Json<'_>) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    let Some(schema) = context.schema() else { return problems };
+    walk(schema, manifest, |path, node, value| {
+        let Some(list) = node.filter(|node| !node.is_free_form()) else { return false };
+        let mut first_indexes = HashMap::new();
+        for (index, item) in value.items().iter().enumerate() {
+            let identity = if value.items().len() > 1 { list.identity_of(item) } else { None };
+            let first = identity.map_or(index, |identity| *first_indexes.entry(identity).or_insert(index));
+            if first != index && problems.len() < MAX_REPEATED_ITEMS {
+                let (later, keys) = (path.index(index), list.list_keys.join(" and "));
+                let message =
+                    format!("{later} has the same {keys} as {}, so a merge takes them for one.", path.index(first));
+                let hint =
+                    "Make them one if you can: a client-side apply that changes or removes either may lose both.";
+                problems.push(Problem::new(&later, message, hint).advisory());
+            }
         }
-    }
-    let mut first_indexes = HashMap::new();
-    for (index, item) in value.items().iter().enumerate() {
-        let identity = if value.items().len() > 1 { schema.identity_of(item) } else { None };
-        let first = identity.map_or(index, |identity| *first_indexes.entry(identity).or_insert(index));
-        if first != index && problems.len() < MAX_REPEATED_ITEMS {
-            let (later, keys) = (path.index(index), schema.list_keys.join(" and "));
-            let message =
-                format!("{later} has the same {keys} as {}, so a merge takes them for one.", path.index(first));
-            let hint = "Make them one if you can: a client-side apply that changes or removes either may lose both.";
-            problems.push(Problem::new(&later, message, hint).advisory());
-        }
-        path.push(Step::Index(index));
-        repeated_items(schema.item(), item, path, problems);
-        path.pop();
-    }
+        true
+    });
+    problems
 }

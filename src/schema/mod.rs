@@ -12,6 +12,7 @@ pub mod intercept;
 mod prune;
 pub mod values;
 pub mod versions;
+mod walk;
 
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
@@ -21,6 +22,7 @@ pub use compile::{Kinds, compile_json_schema, compile_openapi};
 pub use crd::{Crd, Detail, InvalidCrd, Version};
 pub use diff::dropped_by;
 pub use prune::{Unknown, may_be_cut_short, only_in, pruned, unknown_fields, unknown_fields_where};
+pub use walk::walk;
 
 use crate::json::{Json, Path, Step};
 
@@ -112,6 +114,14 @@ impl Node {
     pub fn declares(&self, path: &[Step<'_>]) -> bool {
         let Some((Step::Key(key), parent)) = path.split_last() else { return false };
         self.at(parent).is_some_and(|parent| parent.field(key).is_some())
+    }
+
+    /// Whether the path leads through a list without keys, which is applied and owned as a whole.
+    pub fn is_in_list_without_keys(&self, path: &[Step<'_>]) -> bool {
+        let mut items = path.iter().enumerate().filter(|(_, step)| matches!(step, Step::Index(_) | Step::Each));
+        items.any(|(depth, _)| {
+            path.get(..depth).and_then(|list| self.at(list)).is_some_and(|it| it.list_keys.is_empty())
+        })
     }
 
     /// The path of an unknown field as the API server's strict decoder spells it. On the way to an

@@ -1,6 +1,6 @@
-//! The walk that finds what the API server would prune.
+//! What the API server would prune.
 
-use super::Node;
+use super::{Node, walk};
 use crate::json::{Json, Path, Step};
 
 /// The walk stops here: 3 MiB of input could otherwise name 300,000 fields, each with a path of
@@ -24,11 +24,17 @@ pub fn unknown_fields<'a>(schema: &Node, object: &'a Json<'a>) -> Vec<Unknown<'a
 pub fn unknown_fields_where<'a>(
     schema: &Node,
     object: &'a Json<'a>,
-    wanted: impl FnMut(&Path<'a>, &'a Json<'a>) -> bool,
+    mut wanted: impl FnMut(&Path<'a>, &'a Json<'a>) -> bool,
 ) -> Vec<Unknown<'a>> {
-    let mut walk = Walk { wanted, path: Path::default(), found: Vec::new(), path_bytes: 0 };
-    walk.visit(schema, object);
-    walk.found
+    let (mut found, mut path_bytes) = (Vec::new(), 0);
+    walk(schema, object, |path, node, value| {
+        if node.is_none() && found.len() < MAX_FIELDS && path_bytes < MAX_PATH_BYTES && wanted(path, value) {
+            path_bytes += bytes_of(path);
+            found.push(Unknown { path: path.clone(), value });
+        }
+        node.is_some_and(|node| !node.is_free_form())
+    });
+    found
 }
 
 /// The object's fields that `has` keeps and `lacks` prunes. A default does not count: the API
@@ -60,41 +66,6 @@ pub fn may_be_cut_short(found: &[Unknown<'_>]) -> bool {
 
 fn bytes_of(path: &Path<'_>) -> usize {
     path.iter().map(|step| if let Step::Key(key) = step { key.len() } else { 1 }).sum()
-}
-
-struct Walk<'a, F> {
-    wanted: F,
-    path: Path<'a>,
-    found: Vec<Unknown<'a>>,
-    path_bytes: usize,
-}
-
-impl<'a, F: FnMut(&Path<'a>, &'a Json<'a>) -> bool> Walk<'a, F> {
-    fn visit(&mut self, schema: &Node, value: &'a Json<'a>) {
-        if schema.is_free_form() {
-            return;
-        }
-        for member in value.members() {
-            self.path.push(Step::Key(&member.key));
-            match schema.child(&member.key) {
-                Some(child) => self.visit(child, &member.value),
-                None => self.record(&member.value),
-            }
-            self.path.pop();
-        }
-        for (index, item) in value.items().iter().enumerate() {
-            self.path.push(Step::Index(index));
-            self.visit(schema.item(), item);
-            self.path.pop();
-        }
-    }
-
-    fn record(&mut self, value: &'a Json<'a>) {
-        if self.found.len() < MAX_FIELDS && self.path_bytes < MAX_PATH_BYTES && (self.wanted)(&self.path, value) {
-            self.path_bytes += bytes_of(&self.path);
-            self.found.push(Unknown { path: self.path.clone(), value });
-        }
-    }
 }
 
 #[cfg(test)]

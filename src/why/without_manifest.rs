@@ -2,9 +2,9 @@
 
 use super::attribution::{DEFAULT_HINT, manager_and_time};
 use super::{Cause, Explanation, Resource};
-use crate::json::{Json, Path, Step};
+use crate::json::{Json, Path};
 use crate::object::managed_fields;
-use crate::schema::Node;
+use crate::schema::{Node, walk};
 
 const MAX_SUSPECTS: usize = 100;
 
@@ -14,7 +14,7 @@ pub(super) fn explain(resource: &Resource<'_>) -> Vec<Explanation> {
     let command = format!("argocd app manifests {} | prunesafe why -f -", listing.application.name());
     let mut suspects = Vec::new();
     if resource.manifest.is_none() && resource.compares_without_defaults() {
-        collect_defaults(resource.schema, live, &mut Path::default(), false, &mut suspects);
+        suspects = defaults_in_lists(resource.schema, live);
         suspects.retain(|path| resource.applier().is_some_and(|entry| entry.owns(path, live)));
     }
     if !suspects.is_empty() {
@@ -47,27 +47,15 @@ pub(super) fn explain(resource: &Resource<'_>) -> Vec<Explanation> {
     vec![Explanation::new(Cause::Unexplained, &Path::default(), message, hint)]
 }
 
-/// Collects the fields inside lists without keys whose value is their default.
-fn collect_defaults<'a>(
-    schema: &Node,
-    value: &'a Json<'a>,
-    path: &mut Path<'a>,
-    in_keyless_list: bool,
-    found: &mut Vec<Path<'a>>,
-) {
-    for member in value.members() {
-        let Some(field) = schema.child(&member.key) else { continue };
-        path.push(Step::Key(&member.key));
-        if !in_keyless_list || !field.defaults_to(&member.value) {
-            collect_defaults(field, &member.value, path, in_keyless_list, found);
-        } else if found.len() < MAX_SUSPECTS {
+/// The fields inside lists without keys whose value is their default.
+fn defaults_in_lists<'a>(schema: &Node, live: &'a Json<'a>) -> Vec<Path<'a>> {
+    let mut found = Vec::new();
+    walk(schema, live, |path, node, value| {
+        let is_default = node.is_some_and(|node| node.defaults_to(value)) && schema.is_in_list_without_keys(path);
+        if is_default && found.len() < MAX_SUSPECTS {
             found.push(path.clone());
         }
-        path.pop();
-    }
-    for (index, item) in value.items().iter().enumerate() {
-        path.push(Step::Index(index));
-        collect_defaults(schema.item(), item, path, in_keyless_list || schema.list_keys.is_empty(), found);
-        path.pop();
-    }
+        !is_default
+    });
+    found
 }

@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use super::erasure::{Update, has_any};
 use super::remedy;
 use crate::engine::{Mode, Problem, Pruning, Severity, Unavailable};
-use crate::json::{Json, Path, Step};
+use crate::json::{Json, Path};
 use crate::object::managed_fields;
-use crate::schema::{Crd, Node, Version};
+use crate::schema::{Crd, Version};
 
 /// Judges the update without the stored object. `erasable` has the fields of the schema that this object may
 /// have stored.
@@ -61,7 +61,7 @@ fn guessed_from_managed_fields(update: &Update<'_>, erasable: &[Path<'_>], reaso
         return listed.iter().map(|path| not_known(update, path, reason)).collect();
     }
     if listed.is_empty() && update.context.pruning() == Pruning::Done {
-        let unlisted = erasable.iter().find(|path| sets.is_empty() || is_in_list_without_keys(path, storage));
+        let unlisted = erasable.iter().find(|path| sets.is_empty() || storage.is_in_list_without_keys(path));
         return unlisted.map(|path| not_known(update, path, reason)).into_iter().collect();
     }
     listed.iter().map(|path| update.unrestorable(path, &reason.to_string())).collect()
@@ -73,36 +73,9 @@ fn not_known(update: &Update<'_>, path: &Path<'_>, reason: &Unavailable) -> Prob
     Problem::new(path, message, remedy(update.crd, update.version))
 }
 
-/// Whether the path leads through a list without keys. managedFields says nothing of what is inside such a
-/// list.
-fn is_in_list_without_keys(path: &Path<'_>, schema: &Node) -> bool {
-    let mut lists = path.iter().enumerate().filter(|(_, step)| **step == Step::Each);
-    lists.any(|(depth, _)| path.get(..depth).and_then(|list| schema.at(list)).is_some_and(|it| it.list_keys.is_empty()))
-}
-
 /// The fields in these `fieldsV1` sets that the storage version has and this version lacks.
 pub fn listed_fields<'a>(sets: &'a [Cow<'a, Json<'a>>], crd: &Crd, version: &Version) -> BTreeSet<Path<'a>> {
-    let mut listed = BTreeSet::new();
-    for set in sets {
-        collect_unknown(set, &version.schema, &mut Path::default(), &mut listed);
-    }
-    listed.retain(|path| crd.storage().schema.at(path).is_some());
-    listed
-}
-
-/// Collects the fields of a `fieldsV1` set that the schema lacks.
-fn collect_unknown<'a>(set: &'a Json<'a>, schema: &Node, path: &mut Path<'a>, found: &mut BTreeSet<Path<'a>>) {
-    for member in set.members() {
-        let (step, child) = match member.key.split_once(':') {
-            Some(("f", name)) => (Step::Key(name), schema.child(name)),
-            Some(("k", _)) => (Step::Each, Some(schema.item())),
-            _ => continue,
-        };
-        path.push(step);
-        match child {
-            Some(child) => collect_unknown(&member.value, child, path, found),
-            None => _ = found.insert(path.clone()),
-        }
-        path.pop();
-    }
+    let outermost_unknown =
+        sets.iter().flat_map(|set| managed_fields::paths_in(set, |path| version.schema.at(path).is_none()));
+    outermost_unknown.filter(|path| crd.storage().schema.at(path).is_some()).collect()
 }
