@@ -26,6 +26,8 @@ pub struct Problem {
     pub hint: String,
     /// The fix, for the author to apply to the manifest.
     pub patch: Vec<PatchOperation>,
+    /// The patch may be applied unasked: it deletes no value, and changes nobody's privileges.
+    pub is_patch_safe: bool,
     pub repair: Option<Repair>,
     pub severity: Severity,
     pub confidence: Confidence,
@@ -88,6 +90,7 @@ impl Problem {
             message,
             hint: hint.into(),
             patch: Vec::new(),
+            is_patch_safe: false,
             repair: None,
             severity: Severity::Deniable,
             confidence: Confidence::Observed,
@@ -161,6 +164,8 @@ pub struct Finding {
     /// Its author has accepted it with `prunesafe.dev/accept`, and so it is only recorded.
     #[serde(skip_serializing_if = "is_zero")]
     pub accepted: bool,
+    #[serde(skip)]
+    pub is_patch_safe: bool,
     /// Its author could accept it.
     #[serde(skip)]
     pub is_acceptable: bool,
@@ -199,6 +204,7 @@ impl Finding {
             cause: None,
             accepted: false,
             is_acceptable: false,
+            is_patch_safe: problem.is_patch_safe,
             pointer: problem.pointer,
             explains_fields_below: problem.explains_fields_below,
             repair: if action == Action::Patch { problem.repair } else { None },

@@ -18,7 +18,6 @@ use crate::bundle::{Outcome, Pipeline};
 use crate::engine::Finding;
 use crate::json::Json;
 use crate::manifest::{self, Document};
-use crate::rules::UNKNOWN_FIELD;
 
 /// The most fixes in one document, since each parses it again.
 const MAX_FIXES_IN_DOCUMENT: usize = 1000;
@@ -34,9 +33,9 @@ pub struct Fixed {
     pub obstacle: Option<String>,
 }
 
-/// Whether `--fix` would try its patch. Those of other rules would delete a value or change who holds a privilege.
+/// Whether `--fix` would try its patch.
 pub fn is_fixable(finding: &Finding) -> bool {
-    finding.rule == UNKNOWN_FIELD && !finding.patch.is_empty()
+    finding.is_patch_safe && !finding.patch.is_empty()
 }
 
 /// Applies every safe fix to the text of a file. The references are those of the kustomizations that include it.

@@ -80,6 +80,7 @@ impl<'a> Describer<'a> {
             pointer: field.path.pointer(),
             hint: hint.text,
             patch: hint.patch,
+            is_patch_safe: false,
             repair: None,
             severity: if is_harmless { Severity::Advisory } else { Severity::Deniable },
             confidence: Confidence::Observed,

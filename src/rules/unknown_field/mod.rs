@@ -45,7 +45,7 @@ impl Rule for UnknownField {
             && context.crd.is_none()
             && let Some(problem) = identity::impossible(context)
         {
-            return vec![problem];
+            return vec![Problem { is_patch_safe: true, ..problem }];
         }
         let problems = match context.crd {
             Some(crd) => match crd.version(subject.gvk.version) {
@@ -107,10 +107,13 @@ impl Rule for UnknownField {
     }
 }
 
-/// Makes the problems' patches work together, and adds the problems of embedded manifests.
+/// Makes the problems' patches work together, so that they are safe to apply, and adds the problems of embedded manifests.
 fn completed(context: &Context<'_>, mut problems: Vec<Problem>) -> Vec<Problem> {
     if problems.len() > 1 {
         make_compatible(&mut problems.iter_mut().map(|problem| &mut problem.patch).collect::<Vec<_>>());
+    }
+    for problem in &mut problems {
+        problem.is_patch_safe = true;
     }
     problems.extend(embedded::judge(context));
     problems
