@@ -2,51 +2,48 @@
 
 use std::io::{self, Write};
 
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
 use super::{Report, place, place_of};
-use crate::engine::Action;
+use crate::engine::{Action, Finding};
 use crate::text::printable;
 
 pub fn write(report: &Report, threshold: Action, out: &mut impl Write) -> io::Result<()> {
     let summary = &report.summary;
-    let failures = report.findings().filter(|finding| finding.action >= threshold).count();
-    let (errors, tests) = (summary.errors.len(), report.findings.len() + summary.errors.len() + 1);
-    let counts = format!(r#"name="prunesafe" tests="{tests}" failures="{failures}" errors="{errors}""#);
-    writeln!(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  <testsuite {counts}>")?;
-    let mut case = |class: &str, name: &str, content: String| {
-        writeln!(
-            out,
-            "    <testcase classname=\"{}\" name=\"{}\">\n      {content}\n    </testcase>",
-            escape(class),
-            escape(name)
-        )
-    };
-    for finding in report.findings() {
-        let headline = escape(&finding.headline());
-        let text = format!("{}: {headline}\n{}", escape(&place_of(finding)), escape(&finding.hint));
-        let content = if finding.action >= threshold {
-            format!(r#"<failure type="{}" message="{headline}">{text}</failure>"#, finding.action.name())
-        } else {
-            format!("<system-out>{text}</system-out>")
-        };
-        case(
-            finding.rule,
-            &format!("{}: {} {} {}", place_of(finding), finding.kind, finding.name, finding.path),
-            content,
-        )?;
-    }
+    let mut suite = TestSuite::new("prunesafe");
+    suite.add_test_cases(report.findings().map(|finding| case_of(finding, threshold)));
     for error in &summary.errors {
-        case(
-            "input",
-            &place(&error.file, error.line, error.column),
-            format!(r#"<error type="input" message="{}"/>"#, escape(&error.message)),
-        )?;
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_type("input").set_message(&*printable(&error.message));
+        suite.add_test_case(case("input", &place(&error.file, error.line, error.column), status));
     }
-    let lines: Vec<_> = summary.caveats().iter().chain([&summary.conclusion()]).map(|line| escape(line)).collect();
-    case("summary", "summary", format!("<system-out>{}</system-out>", lines.join("\n")))?;
-    writeln!(out, "  </testsuite>\n</testsuites>")
+    let lines: Vec<_> =
+        summary.caveats().iter().chain([&summary.conclusion()]).map(|it| printable(it).into_owned()).collect();
+    let mut last = case("summary", "summary", TestCaseStatus::success());
+    last.set_system_out(lines.join("\n"));
+    suite.add_test_case(last);
+
+    let mut junit = quick_junit::Report::new("prunesafe");
+    junit.add_test_suite(suite);
+    out.write_all(junit.to_string().map_err(io::Error::other)?.as_bytes())
 }
 
-/// Escapes text for XML. XML cannot hold most control characters at all, so `printable` comes first.
-fn escape(text: &str) -> String {
-    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+fn case_of(finding: &Finding, threshold: Action) -> TestCase {
+    let name = format!("{}: {} {} {}", place_of(finding), finding.kind, finding.name, finding.path);
+    let text = format!("{}: {}\n{}", printable(&place_of(finding)), finding.headline(), printable(&finding.hint));
+    if finding.action < threshold {
+        let mut passed = case(finding.rule, &name, TestCaseStatus::success());
+        passed.set_system_out(text);
+        return passed;
+    }
+    let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+    status.set_type(finding.action.name()).set_message(finding.headline()).set_description(text);
+    case(finding.rule, &name, status)
+}
+
+/// The crate would drop control characters in silence, so all text goes through `printable` first.
+fn case(class: &str, name: &str, status: TestCaseStatus) -> TestCase {
+    let mut case = TestCase::new(&*printable(name), status);
+    case.set_classname(class);
+    case
 }
