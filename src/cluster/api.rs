@@ -35,6 +35,7 @@ pub const CRDS: Collection<'_> = Collection::new("apiextensions.k8s.io", "v1", "
 pub const CLUSTER_ROLES: Collection<'_> = Collection::new("rbac.authorization.k8s.io", "v1", "clusterroles");
 pub const CLUSTER_ROLE_BINDINGS: Collection<'_> =
     Collection::new("rbac.authorization.k8s.io", "v1", "clusterrolebindings");
+pub const LEASES: Collection<'_> = Collection::new("coordination.k8s.io", "v1", "leases");
 pub const NAMESPACES: Collection<'_> = Collection::new("", "v1", "namespaces");
 pub const SERVICE_ACCOUNTS: Collection<'_> = Collection::new("", "v1", "serviceaccounts");
 /// Only a name for messages: see [`Api::openapi`].

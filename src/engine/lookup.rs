@@ -5,7 +5,6 @@ use std::sync::Arc;
 use crate::json::Json;
 use crate::object::Gvk;
 use crate::object::argo_cd::ArgoCd;
-use crate::object::helm::ReleaseId;
 use crate::schema::{Catalog, Crd, Node, Version};
 
 /// Why a question went unanswered, in words that follow "because".
@@ -46,9 +45,17 @@ pub trait Lookup {
         None
     }
 
-    /// The installed CRDs that Helm has marked as this release's, from memory.
-    fn crds_of_release(&self, _: ReleaseId<'_>) -> Vec<Arc<Crd>> {
+    /// The installed CRDs that Helm has marked as part of a release of this name, from memory.
+    fn crds_of_release(&self, _name: &str) -> Vec<Arc<Crd>> {
         Vec::new()
+    }
+
+    /// Notes that Helm is about to delete these CRDs, along with their release's own objects.
+    fn expect_deletions(&self, _: &[Arc<Crd>]) {}
+
+    /// Whether that has been noted, or whether we would not have seen it.
+    fn may_helm_be_deleting(&self, _: &Crd) -> Result<bool, Unavailable> {
+        Ok(true)
     }
 
     /// The CRD as the cluster has it at this moment.

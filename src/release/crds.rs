@@ -6,9 +6,9 @@
 use std::collections::HashSet;
 
 use crate::engine::accept::ACCEPT;
-use crate::engine::{Finding, Lookup, Mode, Origin, Policy, Problem, Subject};
+use crate::engine::{Action, Finding, Lookup, Mode, Origin, Policy, Problem, Subject};
 use crate::json::Json;
-use crate::object::helm::ReleaseId;
+use crate::object::helm::{ReleaseId, is_kept};
 use crate::object::{Gvk, Write};
 use crate::rules::{CRD_DROPS_FIELD, problem_of_leaving_chart, problems_of_update};
 use crate::schema::{Catalog, Crd};
@@ -48,16 +48,22 @@ impl Upgrade<'_> {
         // The release's label accepts nothing here, as the writes to the CRD would not carry it.
         let ReleaseId { namespace, name } = self.release;
         let origin = Origin::Release { write: self.write, name, namespace, acceptance: "" };
+        let mut crds = cluster.crds_of_release(name);
+        crds.retain(|crd| ReleaseId::in_annotations(&crd.annotations) == Some(self.release));
         let mut findings = Vec::new();
-        for installed in cluster.crds_of_release(self.release) {
+        for installed in &crds {
             let (name, new) = (installed.name(), self.new_crds.get(&installed.group, &installed.kind));
             let subject = Subject::identified(&Json::Null, Gvk::CRD, "", &name, origin);
             let accepted: Vec<_> =
-                new.into_iter().chain([&installed]).map(|crd| crd.annotations[ACCEPT].text()).collect();
-            for problem in self.problems(&installed, new.map(AsRef::as_ref), policy, cluster) {
+                new.into_iter().chain([installed]).map(|crd| crd.annotations[ACCEPT].text()).collect();
+            for problem in self.problems(installed, new.map(AsRef::as_ref), policy, cluster) {
                 let problem = Problem { acceptance: Some(accepted.join(",")), ..problem };
                 findings.extend(policy.finding(CRD_DROPS_FIELD, &subject, problem));
             }
+        }
+        if findings.iter().all(|finding| finding.action != Action::Deny) {
+            crds.retain(|crd| !is_kept(&crd.annotations) && !self.contents.crd_names.contains(&crd.name()));
+            cluster.expect_deletions(&crds);
         }
         findings
     }

@@ -11,6 +11,7 @@ pub mod tests;
 
 use crate::engine::{Finding, Interest, Lookup, Operations, Policy, Subject, cel};
 use crate::object::Write;
+use crate::object::helm::is_kept;
 use crate::rules::{DUPLICATE_KEY, UNKNOWN_FIELD};
 pub use manifests::{each_manifest, with_manifest_of};
 use packed::Release;
@@ -20,15 +21,40 @@ pub const SECRET_TYPE: &str = "helm.sh/release.v1";
 /// The states in which a release is judged. `pending-rollback` is not one, since the way back must stay open.
 const JUDGED_STATUSES: [&str; 2] = ["pending-install", UPGRADE];
 const UPGRADE: &str = "pending-upgrade";
+/// The states in which Helm may go on to delete a release's CRDs unjudged.
+const RETREATS: [&str; 2] = ["uninstalling", "pending-rollback"];
 
-/// The writes that the API server must send: creates of a pending release's Secret.
-pub fn interest() -> Interest {
-    Interest::new("", "secrets").on(Operations::Create).when(format!(
+/// The writes that the API server must send: creates of a pending release's Secret, and the start of a retreat.
+pub fn interests() -> [Interest; 2] {
+    let secrets = || Interest::new("", "secrets");
+    [secrets().on(Operations::Create).when(has_status(JUDGED_STATUSES)), secrets().when(is_retreat_in_cel())]
+}
+
+/// CEL that holds for the Secret of a release that is being uninstalled or rolled back. Such a write is only noted.
+pub fn is_retreat_in_cel() -> String {
+    has_status(RETREATS)
+}
+
+fn has_status(statuses: [&str; 2]) -> String {
+    format!(
         "has(object.type) && object.type == {} && has(object.metadata.labels) \
          && 'status' in object.metadata.labels && object.metadata.labels['status'] in {}",
         cel(SECRET_TYPE),
-        cel(JUDGED_STATUSES)
-    ))
+        cel(statuses)
+    )
+}
+
+/// Notes that the release's CRDs may be deleted next, if the Secret says that it is uninstalled or rolled back.
+pub fn note_retreat(secret: &Subject<'_>, cluster: &dyn Lookup) {
+    let labels = &secret.object["metadata"]["labels"];
+    if secret.gvk.is("", "Secret")
+        && secret.object["type"].text() == SECRET_TYPE
+        && RETREATS.contains(&labels["status"].text())
+    {
+        let mut crds = cluster.crds_of_release(labels["name"].text());
+        crds.retain(|crd| !is_kept(&crd.annotations));
+        cluster.expect_deletions(&crds);
+    }
 }
 
 /// The packed release, if the request creates one that is to be judged.

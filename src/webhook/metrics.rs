@@ -79,7 +79,7 @@ impl Default for Metrics {
         for file in ["config", "certificate"] {
             drop(metrics.reload_failures.get_or_create(&[("file", file)]));
         }
-        for topic in ["crd", "openapi", "object", "list", "namespace", "service-account"] {
+        for topic in ["crd", "openapi", "object", "list", "namespace", "service-account", "lease"] {
             drop(metrics.lookup_duration.get_or_create(&[("topic", topic)]));
             for outcome in ["failed", "timed-out"] {
                 drop(metrics.lookups.get_or_create(&[("topic", topic), ("outcome", outcome)]));

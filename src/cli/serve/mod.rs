@@ -70,7 +70,7 @@ impl Serve {
             let api = Api::new(&self.connection).await?;
             self.share_certificate(&endpoint, &api, &state);
             let cluster = tokio::select! {
-                cluster = Cluster::connect(api, state.clone(), self.read_role.clone()) => cluster,
+                cluster = Cluster::connect(api, state.clone(), endpoint.installation().cloned(), self.read_role.clone()) => cluster,
                 outcome = until_stopped(&signalled, &state) => return outcome,
             };
             if let (Endpoint::Service { installation, .. }, Some(name)) = (&endpoint, &self.read_role) {

@@ -1,16 +1,23 @@
 //! The objects that would go with their CRD.
 
 use super::usage::{Usage, visit_stored};
-use crate::engine::{Lookup, Problem, Severity, View};
+use crate::engine::{Lookup, Problem, Severity, Unavailable, View};
 use crate::json::Path;
 use crate::object::helm::{RESOURCE_POLICY, ReleaseId, is_kept};
 use crate::schema::Crd;
 
-/// The problem of deleting the CRD. Objects of its own Helm release do not count: an uninstall deletes the CRD before
-/// them, and a deletion does not say which client has sent it.
+/// The problem of deleting the CRD. If that is Helm's doing, the objects of its own release do not count: an uninstall
+/// deletes the CRD before them.
 pub fn problem_of_deletion(crd: &Crd, lookup: &dyn Lookup) -> Option<Problem> {
-    let hint = "Delete those objects first, or keep the CRD.";
-    judge(crd, ReleaseId::in_annotations(&crd.annotations), lookup, "deleting this CRD", hint)
+    let release = ReleaseId::in_annotations(&crd.annotations);
+    let is_by_helm = if release.is_some() { lookup.may_helm_be_deleting(crd) } else { Ok(false) };
+    let leaving = if matches!(is_by_helm, Ok(true)) { release } else { None };
+    let problem = judge(crd, leaving, lookup, "deleting this CRD", "Delete those objects first, or keep the CRD.")?;
+    Some(if matches!(is_by_helm, Err(Unavailable::Passing(_))) {
+        Problem { severity: Severity::Undecided, ..problem }
+    } else {
+        problem
+    })
 }
 
 /// The problem of a Helm upgrade whose chart no longer has this CRD of its release. `drops_objects` says that the

@@ -205,6 +205,7 @@ fn validate(call: &Call, request: &Request<'_>, config: &Config, lookup: &dyn Lo
     let subject = request.subject();
     let mut findings = config.policy.judge(&subject, lookup);
     if config.judges_helm_releases {
+        release::note_retreat(&subject, lookup);
         findings.extend(release::judge(&subject, &config.policy, lookup, &|| call.is_over(config)));
     }
     // A cluster has called /mutate by now, so a repair that is still due did not happen. Without

@@ -5,7 +5,7 @@ use k8s_openapi::Resource;
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
-use crate::cluster::api::{Api, CLUSTER_ROLES};
+use crate::cluster::api::{Api, CLUSTER_ROLES, LEASES, Object};
 
 /// Where the chart put us. The Service, the Lease and the ClusterRole all have this name.
 #[derive(Debug, Clone)]
@@ -17,6 +17,10 @@ pub struct Installation {
 }
 
 impl Installation {
+    pub fn lease(&self) -> Object<'_> {
+        LEASES.within(&self.namespace).named(&self.name)
+    }
+
     /// Whatever we create is owned by the chart's ClusterRole, and is collected when that goes.
     pub async fn owner_references(&self, api: &Api) -> anyhow::Result<Vec<OwnerReference>> {
         owned_by_role(api, &self.name).await

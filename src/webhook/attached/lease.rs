@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use k8s_openapi::jiff::Timestamp;
 
 use super::Installation;
-use crate::cluster::api::{Api, Collection, Object};
+use crate::cluster::api::Api;
 
 /// A holder renews about every five seconds.
 const DURATION: Duration = Duration::from_secs(15);
@@ -31,7 +31,7 @@ impl Election {
     /// Takes or renews the lease if it may, and says whether this replica holds it. One that `goes_last` takes it only
     /// when no other has wanted it for as long as it lasts.
     pub async fn hold(&mut self, api: &Api, goes_last: bool) -> anyhow::Result<bool> {
-        let metadata = match api.get::<Lease>(&self.object()).await? {
+        let metadata = match api.get::<Lease>(&self.installation.lease()).await? {
             Some(lease) if !self.may_take(&lease, goes_last) => return Ok(false),
             Some(lease) => lease.metadata,
             None => ObjectMeta {
@@ -48,7 +48,7 @@ impl Election {
             ..LeaseSpec::default()
         };
         // A PUT creates a Lease. If another replica just did, ours lacks a resourceVersion: 422.
-        match api.put(&self.object(), &Lease { metadata, spec: Some(spec) }).await {
+        match api.put(&self.installation.lease(), &Lease { metadata, spec: Some(spec) }).await {
             Ok(_) => {
                 self.has_held = true;
                 Ok(true)
@@ -60,10 +60,10 @@ impl Election {
 
     /// Gives up the lease if this replica holds it, which spares the next holder the wait.
     pub async fn release(&self, api: &Api) -> anyhow::Result<()> {
-        if let Some(lease) = api.get::<Lease>(&self.object()).await?
+        if let Some(lease) = api.get::<Lease>(&self.installation.lease()).await?
             && holder(&lease) == self.installation.replica
         {
-            api.put(&self.object(), &Lease { spec: Some(LeaseSpec::default()), ..lease }).await?;
+            api.put(&self.installation.lease(), &Lease { spec: Some(LeaseSpec::default()), ..lease }).await?;
         }
         Ok(())
     }
@@ -75,10 +75,6 @@ impl Election {
         holder == self.installation.replica
             || since.elapsed() > DURATION
             || !goes_last && (!self.has_held || holder.is_empty())
-    }
-
-    fn object(&self) -> Object<'_> {
-        Collection::of_type::<Lease>().within(&self.installation.namespace).named(&self.installation.name)
     }
 }
 

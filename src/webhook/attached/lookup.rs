@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 
 use super::Cluster;
 use crate::bundle::Bundle;
-use crate::cluster::api::{Api, CRDS, Collection, Error, NAMESPACES, OPENAPI, SERVICE_ACCOUNTS, View};
+use crate::cluster::api::{Api, CRDS, Collection, Error, LEASES, NAMESPACES, OPENAPI, SERVICE_ACCOUNTS, View};
 use crate::cluster::shared_reads::SharedReads;
 use crate::cluster::{accounts, schemas};
 use crate::config::Config;
@@ -73,12 +73,11 @@ impl<T: Clone> Memo<T> {
 pub struct Live<'a> {
     cluster: &'a Cluster,
     request: &'a Request<'a>,
+    config: &'a Config,
     /// For what a verdict depends on. Time that is spent on advice moves it back.
     deadline: Cell<Instant>,
     time_for_advice: Cell<Duration>,
     access: Access,
-    /// Helm writes this object of a release that has had its advice.
-    is_advised: bool,
     all_accounts: OnceCell<Result<Arc<Bundle>, Unavailable>>,
     crds: Memo<Option<Arc<Crd>>>,
     builtins: Memo<Arc<Kinds>>,
@@ -88,14 +87,14 @@ pub struct Live<'a> {
 }
 
 impl<'a> Live<'a> {
-    pub fn new(cluster: &'a Cluster, call: &Call, request: &'a Request<'a>, config: &Config) -> Self {
+    pub fn new(cluster: &'a Cluster, call: &Call, request: &'a Request<'a>, config: &'a Config) -> Self {
         Self {
             cluster,
             request,
+            config,
             deadline: Cell::new(call.arrived + config.registration.patience()),
             time_for_advice: Cell::new(config.registration.patience_for_advice()),
             access: call.access,
-            is_advised: config.judges_helm_releases && is_helm(request.write.field_manager),
             all_accounts: OnceCell::new(),
             crds: Memo::default(),
             builtins: Memo::default(),
@@ -117,7 +116,9 @@ impl<'a> Live<'a> {
     fn accounts_for_release(&self) -> Result<Option<Arc<Bundle>>, Unavailable> {
         self.may_name_others()?;
         if self.request.pending_release().is_none() {
-            return if self.is_advised { Err(Unavailable::Lasting("its release was judged".into())) } else { Ok(None) };
+            // An object that Helm writes has had its advice with its release.
+            let is_advised = self.config.judges_helm_releases && is_helm(self.request.write.field_manager);
+            return if is_advised { Err(Unavailable::Lasting("its release was judged".into())) } else { Ok(None) };
         }
         let all = self.all_accounts.get_or_init(|| {
             let read = accounts::read_all(self.cluster.api.clone());
@@ -197,9 +198,30 @@ impl Lookup for Live<'_> {
         self.cluster.schemas.catalog.load().get(group, kind).cloned()
     }
 
-    fn crds_of_release(&self, release: ReleaseId<'_>) -> Vec<Arc<Crd>> {
+    fn crds_of_release(&self, name: &str) -> Vec<Arc<Crd>> {
         let catalog = self.cluster.schemas.catalog.load();
-        catalog.iter().filter(|crd| ReleaseId::in_annotations(&crd.annotations) == Some(release)).cloned().collect()
+        catalog
+            .iter()
+            .filter(|crd| ReleaseId::in_annotations(&crd.annotations).is_some_and(|it| it.name == name))
+            .cloned()
+            .collect()
+    }
+
+    fn expect_deletions(&self, crds: &[Arc<Crd>]) {
+        if self.access == Access::Full && !self.request.dry_run && !crds.is_empty() {
+            // If this fails, the deletion is refused with its reason.
+            _ = self.ask("lease", LEASES, || self.cluster.expected_deletions.add(&self.cluster.api, crds));
+        }
+    }
+
+    fn may_helm_be_deleting(&self, crd: &Crd) -> Result<bool, Unavailable> {
+        let is_exempt = ReleaseId::in_annotations(&crd.annotations)
+            .is_some_and(|it| self.config.policy.exempts_namespace(it.namespace));
+        // Flux may keep the release in a namespace that is exempt.
+        if !self.config.judges_helm_releases || is_exempt || self.request.write.user.ends_with(":helm-controller") {
+            return Ok(true);
+        }
+        self.ask("lease", LEASES, || self.cluster.expected_deletions.include(&self.cluster.api, crd))
     }
 
     fn current_crd(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Crd>>, Unavailable> {

@@ -4,6 +4,7 @@ mod argo_cd_watch;
 pub mod certificate;
 mod crd_watch;
 mod events;
+mod expected_deletions;
 mod installation;
 pub mod interception;
 mod lease;

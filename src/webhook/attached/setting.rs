@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
+use super::Installation;
 use super::argo_cd_watch;
 use super::crd_watch::Schemas;
 use super::events::Events;
+use super::expected_deletions::ExpectedDeletions;
 use super::lookup::{Live, Reads};
 use super::rights::Rights;
 use crate::cluster::api::Api;
@@ -26,13 +28,19 @@ pub struct Cluster {
     pub(super) rights: Arc<Rights>,
     pub(super) argo_cd: Arc<ArcSwap<ArgoCd>>,
     pub(super) reads: Reads,
+    pub(super) expected_deletions: ExpectedDeletions,
     events: Events,
     pacer: Pacer,
 }
 
 impl Cluster {
     /// Starts watching CRDs, and returns once all are known.
-    pub async fn connect(api: Api, state: Arc<State>, read_role: Option<String>) -> Arc<Self> {
+    pub async fn connect(
+        api: Api,
+        state: Arc<State>,
+        installation: Option<Installation>,
+        read_role: Option<String>,
+    ) -> Arc<Self> {
         let schemas = Schemas::watch(&api, state.clone()).await;
         let (rights, argo_cd) =
             tokio::join!(Rights::learn(&api, &state, read_role), argo_cd_watch::follow(&api, &state));
@@ -44,6 +52,7 @@ impl Cluster {
             rights,
             argo_cd,
             reads: Reads::default(),
+            expected_deletions: ExpectedDeletions::new(installation),
             events,
             pacer: Pacer::default(),
         })

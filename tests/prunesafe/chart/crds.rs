@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::installed::{fails_closed, wait_until_it_calls};
 use super::node::Node;
 use crate::cluster::helm::{chart, deploy};
 use crate::support::*;
@@ -72,6 +73,9 @@ fn helm_changes_its_own_crds_freely_and_is_stopped_before_it_harms_the_objects_o
         };
         install();
         uninstall();
+        install();
+        upgrade(&[]).succeeded();
+        uninstall();
 
         install();
         let others = cluster.create(&gadget("others", json!({"colour": "red"}))).accepted();
@@ -111,4 +115,43 @@ fn a_rollback_or_an_uninstall_leaves_a_crd_that_has_the_objects_of_others() {
     assert_eq!(cluster.fetch(&stored), stored);
     cluster.send(ADMIN, "DELETE", &Cluster::path_of(&stored), "").accepted();
     helm(&["uninstall", "shop"]).succeeded();
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn only_helm_may_delete_a_crd_with_its_releases_own_objects_whichever_replica_it_has_told() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let (node, mut pods) = Node::with_defaults::<1>(&cluster);
+    let (crd, own) = (gadgets(&["size"]), gadget("own", json!({"size": "s"})));
+    deploy(&cluster, "shop", &[("templates/crd.yaml", &crd)]).succeeded();
+    cluster.wait_for_crds();
+    deploy(&cluster, "shop", &[("templates/crd.yaml", &crd), ("templates/own.yaml", &own)]).succeeded();
+    let delete =
+        || with_retries(|| cluster.send(ADMIN, "DELETE", &format!("{}?dryRun=All", Cluster::path_of(&crd)), ""));
+    delete().denied(&["would delete 1 stored object (shop/own)"]);
+
+    // As an uninstall begins.
+    cluster.kubectl(&["label", "--overwrite", "secret/sh.helm.release.v1.shop.v2", "status=uninstalling"]).succeeded();
+    node.kill(&mut pods);
+    let [other] = node.start_replicas();
+    eventually("the other replica has judged it", || {
+        delete().accepted();
+        metric_at(&other.admin, &["lookups_total", "list", "answered"]) > 0
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn helms_way_back_stays_open_when_everything_else_fails_closed() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let node = Node::install(&cluster, "helm4", &json!({"config": fails_closed()}));
+    let mut pods = node.start_replicas::<1>();
+    wait_until_it_calls(&cluster, &pods);
+    let upgrade = |name| deploy(&cluster, "shop", &[("templates/d.yaml", &deployment(name, &json!({})))]);
+    upgrade("first").succeeded();
+    upgrade("second").succeeded();
+    node.kill(&mut pods);
+    upgrade("third").failed_with(&["failed calling webhook"]);
+    run(cluster.client("helm3").args(["rollback", "shop", "1"])).succeeded();
+    run(cluster.client("helm3").args(["uninstall", "shop"])).succeeded();
 }

@@ -49,7 +49,7 @@ pub enum Endpoint {
 }
 
 impl Endpoint {
-    fn installation(&self) -> Option<&Installation> {
+    pub fn installation(&self) -> Option<&Installation> {
         match self {
             Self::Url(_) => None,
             Self::Service { installation, .. } => Some(installation),

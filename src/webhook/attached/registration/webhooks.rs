@@ -44,7 +44,7 @@ pub fn derive(phase: Phase, config: &Config, installed: &Installed<'_>, addresse
         Phase::Validate => config.policy.interests(installed),
     };
     if phase == Phase::Validate && config.judges_helm_releases {
-        interests.push(release::interest());
+        interests.extend(release::interests());
     }
     interests.retain(|interest| !intercepted.contains(&interest.group));
     let (conditional, by_kind): (Vec<_>, Vec<_>) =
@@ -137,6 +137,12 @@ impl Entry<'_> {
     fn gate(&self, suffix: &str, interests: &[Interest], mut conditions: Vec<MatchCondition>) -> Option<Webhook> {
         conditions
             .push(condition("not-being-deleted", "object == null || !has(object.metadata.deletionTimestamp)".into()));
+        if interests.iter().any(|interest| interest.resource == "secrets") {
+            conditions.push(condition(
+                "not-helms-way-back",
+                format!("object == null || !({})", release::is_retreat_in_cel()),
+            ));
+        }
         Some(Webhook {
             client_config: self.addresses.gate.clone(),
             failure_policy: Some(FailurePolicy::Fail.name().into()),
