@@ -76,7 +76,7 @@ impl Bundle {
     }
 
     fn learn(&mut self, object: &Json<'_>, placement: Placement<'_>) -> Result<(), InvalidCrd> {
-        let (gvk, name) = (Gvk::of(object), object["metadata"]["name"].text());
+        let (gvk, name) = (Gvk::of(object), object.name());
         if gvk.is_crd() {
             self.add_crd(object)?;
         } else if gvk.is("", "Namespace") {
@@ -105,7 +105,7 @@ impl Bundle {
     /// Adds a ServiceAccount under each name and namespace that kustomize gives it. It also counts as it is
     /// written, since kustomize rewrites a subject that names it so.
     fn add_kustomized_account(&mut self, account: &Json<'_>, placement: Placement<'_>) {
-        let (name, written) = (account["metadata"]["name"].text(), account["metadata"]["namespace"].text());
+        let (name, written) = (account.name(), account.namespace());
         let namespace = placement.namespace_of(account);
         self.add_service_account(name, namespace);
         if !written.is_empty() {

@@ -65,7 +65,7 @@ impl<'a> Placement<'a> {
 
     /// The namespace that a namespaced object gets. Empty if that is not known.
     pub fn namespace_of(self, object: &'a Json<'a>) -> &'a str {
-        let written = object["metadata"]["namespace"].text();
+        let written = object.namespace();
         self.kustomized.namespace().unwrap_or(if written.is_empty() { self.default_namespace } else { written })
     }
 }

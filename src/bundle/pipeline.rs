@@ -52,7 +52,7 @@ impl Pipeline<'_> {
     pub fn judge_object(&self, document: &Document, object: &Json<'_>) -> Outcome {
         let mut subject = Subject::new(object, self.origin);
         if matches!(self.origin, Origin::File) {
-            let is_patch = manifest::has_directive(object);
+            let is_patch = object.contains(&manifest::has_directive);
             subject.form = if is_patch { Form::Patch } else { self.placement.kustomized.form_of(subject.gvk.kind) };
             subject.is_kustomized = !self.placement.kustomized.transformations.is_empty();
         }

@@ -14,10 +14,10 @@ pub async fn read_all(api: Api) -> Result<Option<Bundle>, Error> {
     let (mut all, mut names) = (Bundle::default(), Vec::new());
     let pages = || ListParams::default().limit(PAGE_SIZE);
     let accounts = api.list_some(SERVICE_ACCOUNTS, View::Metadata, pages(), MAX_ACCOUNT_PAGES, |account| {
-        all.add_service_account(account["metadata"]["name"].text(), account["metadata"]["namespace"].text());
+        all.add_service_account(account.name(), account.namespace());
     });
     let namespaces = api.list_some(NAMESPACES, View::Metadata, pages(), 1, |namespace| {
-        names.push(namespace["metadata"]["name"].text().to_owned());
+        names.push(namespace.name().to_owned());
     });
     let (accounts, namespaces) = tokio::try_join!(accounts, namespaces)?;
     all.namespaces.extend(names);
@@ -35,9 +35,6 @@ pub async fn read_homes(api: Api, name: String, expected: String) -> Result<Vec<
     }
     let mut homes = Vec::new();
     let namesakes = ListParams::default().fields(&format!("metadata.name={name}"));
-    api.list(SERVICE_ACCOUNTS, View::Metadata, namesakes, |account| {
-        homes.push(account["metadata"]["namespace"].text().to_owned())
-    })
-    .await?;
+    api.list(SERVICE_ACCOUNTS, View::Metadata, namesakes, |account| homes.push(account.namespace().to_owned())).await?;
     Ok(homes)
 }

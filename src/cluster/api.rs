@@ -251,7 +251,7 @@ impl Api {
             let page = Json::parse(&text).map_err(|_| Error::Garbled)?;
             page["items"].items().iter().for_each(&mut visit);
             match page["metadata"]["continue"].text() {
-                "" => return Ok(Some(page["metadata"]["resourceVersion"].text().to_owned())),
+                "" => return Ok(Some(page.resource_version().to_owned())),
                 token => params.continue_token = Some(token.to_owned()),
             }
         }
@@ -304,7 +304,7 @@ impl Api {
                 WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
             };
             let object = Json::parse(text.get()).map_err(|_| Error::Garbled)?;
-            object["metadata"]["resourceVersion"].text().clone_into(resource_version);
+            object.resource_version().clone_into(resource_version);
             visit(change, &object);
         }
         Ok(())

@@ -87,7 +87,7 @@ impl Context<'_> {
             return Err(Unavailable::Lasting("no served version shows every stored field".into()));
         };
         let Subject { namespace, name, .. } = self.subject;
-        let revision = Revision { namespace, name, resource_version: old["metadata"]["resourceVersion"].text() };
+        let revision = Revision { namespace, name, resource_version: old.resource_version() };
         let Some(text) = self.lookup.stored(crd, view, revision)? else { return Ok(None) };
         let stored = Json::parse(&text).map_err(|_| Unavailable::Passing("the stored object is not JSON".into()))?;
         if stored["metadata"]["uid"] != old["metadata"]["uid"] {

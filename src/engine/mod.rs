@@ -9,7 +9,7 @@ mod lookup;
 mod policy;
 mod subject;
 
-use schemars::{JsonSchema, SchemaGenerator};
+use schemars::{JsonSchema, SchemaGenerator, json_schema};
 use serde::de::DeserializeOwned;
 
 pub use context::{BuiltinSchema, Context, Pruning};
@@ -22,9 +22,7 @@ pub use subject::{Form, Origin, Subject};
 
 use crate::object::Write;
 
-/// A rule. The type that implements this holds the rule's options, and is read from the configuration.
-///
-/// There is one method for each kind of input, and a rule implements those that it cares about.
+/// A rule. There is one method for each kind of input, and a rule implements those that it cares about.
 pub trait Rule: Send + Sync {
     /// A manifest as its author wrote it, in a file or in a Helm release.
     fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
@@ -100,18 +98,21 @@ pub struct Descriptor {
 }
 
 impl Descriptor {
-    pub const fn new<R>(id: &'static str, default_mode: Mode, summary: &'static str) -> Self
-    where
-        R: Rule + DeserializeOwned + JsonSchema + 'static,
-    {
+    pub const fn new<R: Rule + Default + 'static>(id: &'static str, default_mode: Mode, summary: &'static str) -> Self {
         Self {
             id,
             summary,
             default_mode,
             repairs: false,
-            configure: |options| Ok(Box::new(serde_path_to_error::deserialize::<_, R>(options)?)),
-            options_schema: R::json_schema,
+            configure: |_| Ok(Box::new(R::default())),
+            options_schema: |_| json_schema!({"type": "object", "additionalProperties": false}),
         }
+    }
+
+    /// The rule's type holds its options, and is read from the configuration.
+    pub const fn with_options<R: Rule + DeserializeOwned + JsonSchema + 'static>(self) -> Self {
+        let configure = |options| Ok(Box::new(serde_path_to_error::deserialize::<_, R>(options)?) as Box<dyn Rule>);
+        Self { configure, options_schema: R::json_schema, ..self }
     }
 
     pub const fn with_repair(self) -> Self {

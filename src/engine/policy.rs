@@ -130,7 +130,7 @@ impl Policy {
 
     /// Only records a denial or a warning that the subject's author has accepted. A repair is made all the same.
     pub fn accept(&self, subject: &Subject<'_>, finding: &mut Finding) {
-        self.accept_by(subject.object["metadata"]["annotations"][accept::ACCEPT].text(), finding);
+        self.accept_by(subject.object.annotations()[accept::ACCEPT].text(), finding);
         if let Origin::Release { acceptance, .. } = subject.origin {
             self.accept_by(acceptance, finding);
         }

@@ -58,8 +58,7 @@ pub enum Origin<'a> {
 
 impl<'a> Subject<'a> {
     pub fn new(object: &'a Json<'a>, origin: Origin<'a>) -> Self {
-        let metadata = &object["metadata"];
-        Self::identified(object, Gvk::of(object), metadata["namespace"].text(), metadata["name"].text(), origin)
+        Self::identified(object, Gvk::of(object), object.namespace(), object.name(), origin)
     }
 
     /// Makes a subject of an object that may lack its own kind or name, as in a review or in a list.
@@ -92,10 +91,9 @@ impl<'a> Subject<'a> {
 
     /// Makes a subject of an object from the cluster. The items of a list do not all say what they are.
     pub fn stored(object: &'a Json<'a>, gvk: Gvk<'a>, deployers: &Writers) -> Self {
-        let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].text());
         let manifest = applied::recorded_manifest(object, gvk, deployers);
         let applied = manifest.map(|manifest| Applied { manifest, delivery: Delivery::Carried });
-        Self { applied, ..Self::identified(object, gvk, namespace, name, Origin::Stored) }
+        Self { applied, ..Self::identified(object, gvk, object.namespace(), object.name(), Origin::Stored) }
     }
 
     pub fn write(&self) -> Option<&'a Write<'a>> {
@@ -131,10 +129,6 @@ impl<'a> Subject<'a> {
         self.deployed_by.get_or_init(|| DeployedBy::of(self.object, self.gvk, self.name).or_else(of_release)).as_ref()
     }
 
-    pub fn has_owner(&self) -> bool {
-        !self.object["metadata"]["ownerReferences"].items().is_empty()
-    }
-
     pub fn is_status_write(&self) -> bool {
         self.write().is_some_and(|write| write.subresource == "status")
     }
@@ -153,13 +147,13 @@ impl<'a> Subject<'a> {
     /// Whether the write is part of a deletion or of a restore. Such a write is never denied, since that would
     /// block the deletion or a disaster recovery.
     pub fn is_deleting_or_restored(&self) -> bool {
-        self.write().is_some() && (self.is_restore() || !self.object["metadata"]["deletionTimestamp"].is_null())
+        self.write().is_some() && (self.is_restore() || self.object.is_being_deleted())
     }
 
     /// Whether Velero is restoring the object. Its label stays for good, so only the write that
     /// sets it is the restore.
     fn is_restore(&self) -> bool {
-        let label = |object: &'a Json<'a>| object["metadata"]["labels"].get("velero.io/restore-name");
+        let label = |object: &'a Json<'a>| object.labels().get("velero.io/restore-name");
         label(self.object).is_some() && self.old().and_then(label) != label(self.object)
     }
 }

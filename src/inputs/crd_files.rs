@@ -49,7 +49,7 @@ fn read(input: &files::Input, bundle: &mut Bundle) -> anyhow::Result<usize> {
             if input.discovered && Crd::is_patch(object) {
                 continue;
             }
-            let name = object["metadata"]["name"].text();
+            let name = object.name();
             bundle.add_crd(object).with_context(|| format!("the CRD {name} at line {}", document.first_line))?;
             found += 1;
         }

@@ -6,6 +6,7 @@
 mod parse;
 pub mod patch;
 mod path;
+mod walk;
 
 use std::borrow::Cow;
 

@@ -29,11 +29,15 @@ impl<'a> Path<'a> {
     }
 
     pub fn key(&self, key: &'a str) -> Self {
-        self.iter().copied().chain([Step::Key(key)]).collect()
+        self.join(&[Step::Key(key)])
     }
 
     pub fn index(&self, index: usize) -> Self {
-        self.iter().copied().chain([Step::Index(index)]).collect()
+        self.join(&[Step::Index(index)])
+    }
+
+    pub fn join(&self, inner: &[Step<'a>]) -> Self {
+        Self([self, inner].concat())
     }
 
     pub fn parent(&self) -> &[Step<'a>] {
@@ -42,6 +46,11 @@ impl<'a> Path<'a> {
 
     pub fn is_under(&self, top_level_key: &str) -> bool {
         self.first() == Some(&Step::Key(top_level_key))
+    }
+
+    /// Empty if it ends in a list item.
+    pub fn last_key(&self) -> &'a str {
+        if let Some(Step::Key(key)) = self.last() { key } else { "" }
     }
 
     /// The same field in any item of its lists: `spec.endpoints[].port`.

@@ -2,7 +2,7 @@
 
 mod budget;
 mod cause;
-mod directive;
+
 pub mod files;
 mod kubectl;
 mod scalar;
@@ -18,11 +18,11 @@ use std::sync::OnceLock;
 use json_patch::jsonptr::Pointer;
 
 pub use budget::Budget;
-pub use directive::{ends_in_directive, has_directive, is_directive};
+
 pub use split::{decoded, split};
 pub use walk::walk;
 
-use crate::json::{Json, Member, Path, Step};
+use crate::json::{Json, Member, Path};
 use crate::text::{HIDDEN_KEY, split_fused, without_fused_value};
 use budget::{Meter, VALUE_BYTES};
 
@@ -210,6 +210,15 @@ pub fn parse_embedded(text: &str) -> Vec<Json<'_>> {
     yaml::parse(text, &Budget::for_embedded(text), false).unwrap_or_default()
 }
 
+/// Whether it is a key such as `$patch`, which tells a strategic merge what to do and is never stored.
+pub fn is_directive(key: &str) -> bool {
+    matches!(key.split('/').next(), Some("$patch" | "$retainKeys" | "$setElementOrder" | "$deleteFromPrimitiveList"))
+}
+
+pub fn has_directive(map: &Json<'_>) -> bool {
+    map.members().iter().any(|member| is_directive(&member.key))
+}
+
 /// Whether SOPS has encrypted it.
 pub fn is_sops_file(tree: &Json<'_>) -> bool {
     tree["sops"].get("mac").is_some()
@@ -257,20 +266,13 @@ fn name_list_items(list: &mut Json<'_>, meter: &mut Meter<'_>) -> Result<(), Str
 
 /// The keys that a mapping has more than once, each once however many aliases repeat it.
 pub fn duplicate_keys<'a>(object: &'a Json<'a>) -> Vec<Path<'a>> {
-    fn visit<'a>(value: &'a Json<'a>, path: &mut Path<'a>, found: &mut BTreeMap<u32, Path<'a>>) {
-        let members = value.members().iter().map(|member| (Step::Key(&member.key), &member.value, Some(member)));
-        let items = value.items().iter().enumerate().map(|(index, item)| (Step::Index(index), item, None));
-        for (step, child, member) in members.chain(items) {
-            path.push(step);
-            if let Some(member) = member.filter(|member| member.duplicate && found.len() < MAX_DUPLICATES) {
-                found.entry(member.offset).or_insert_with(|| path.clone());
-            }
-            visit(child, path, found);
-            path.pop();
-        }
-    }
     let mut found = BTreeMap::new();
-    visit(object, &mut Path::default(), &mut found);
+    object.walk_with(&object, &mut Path::default(), &mut |path, parent, value| {
+        if let Some(member) = parent.member(path.last_key()).filter(|it| it.duplicate && found.len() < MAX_DUPLICATES) {
+            found.entry(member.offset).or_insert_with(|| path.clone());
+        }
+        Some(value)
+    });
     found.into_values().collect()
 }
 

@@ -50,16 +50,15 @@ pub fn manifest_in<'a>(object: &'a Json<'a>, gvk: Gvk<'_>, namespace: &str, name
 }
 
 pub fn is_manifest_of(manifest: &Json<'_>, gvk: Gvk<'_>, namespace: &str, name: &str) -> bool {
-    let written = manifest["metadata"]["namespace"].text();
+    let written = manifest.namespace();
     Gvk::of(manifest).is(gvk.group, gvk.kind)
-        && manifest["metadata"]["name"].text() == name
+        && manifest.name() == name
         && (written.is_empty() || namespace.is_empty() || written == namespace)
 }
 
 /// The manifest in a stored object's annotation, unless a server-side apply has outdated it.
 pub fn recorded_manifest<'a>(stored: &'a Json<'a>, gvk: Gvk<'_>, deployers: &Writers) -> Option<Json<'a>> {
-    let metadata = &stored["metadata"];
-    let manifest = manifest_in(stored, gvk, metadata["namespace"].text(), metadata["name"].text())?;
+    let manifest = manifest_in(stored, gvk, stored.namespace(), stored.name())?;
     // The API server keeps the annotation up to date for kubectl alone.
     let is_outdated = applier(stored, deployers).is_some_and(|entry| entry.is_apply() && entry.manager() != "kubectl");
     (!is_outdated).then_some(manifest)
@@ -68,7 +67,7 @@ pub fn recorded_manifest<'a>(stored: &'a Json<'a>, gvk: Gvk<'_>, deployers: &Wri
 /// The entry of the manager that applies the object's manifest.
 pub fn applier<'a>(object: &'a Json<'a>, deployers: &Writers) -> Option<Entry<'a>> {
     let is_deployer = |entry: &Entry<'_>| Writer::of_manager(entry.manager()).is_deployer(object, deployers);
-    let annotation = Path::of(&["metadata", "annotations", LAST_APPLIED]);
+    let annotation = Path::annotation(LAST_APPLIED);
     let entries = managed_fields::entries(object).filter(|entry| entry.subresource().is_empty());
     let applies =
         entries.clone().filter(|entry| entry.is_apply() && is_deployer(entry) || entry.owns(&annotation, object));
@@ -82,7 +81,7 @@ pub fn applier<'a>(object: &'a Json<'a>, deployers: &Writers) -> Option<Entry<'a
 }
 
 fn annotation<'a>(object: &'a Json<'a>) -> &'a Json<'a> {
-    &object["metadata"]["annotations"][LAST_APPLIED]
+    &object.annotations()[LAST_APPLIED]
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ pub fn is_manager(manager: &str) -> bool {
 
 /// The options in one of the object's two annotations for them.
 pub fn options<'a>(object: &'a Json<'_>, annotation: &str) -> impl Iterator<Item = &'a str> {
-    object["metadata"]["annotations"][annotation].text().split(',').map(str::trim).filter(|option| !option.is_empty())
+    object.annotations()[annotation].text().split(',').map(str::trim).filter(|option| !option.is_empty())
 }
 
 /// The oldest ones count, which a newcomer cannot push out.

@@ -105,7 +105,7 @@ fn tracking_application<'a>(object: &'a Json<'a>, gvk: Gvk<'_>, own_name: &str) 
     // Charts and operators set these labels too, so they count only if Argo CD has written them.
     for label in TRACKING_LABELS {
         if let Some(application) = metadata["labels"][label].as_str() {
-            let path = Path::of(&["metadata", "labels", label]);
+            let path = Path::label(label);
             if managed_fields::owners(object, &path).any(|entry| argo_cd::is_manager(entry.manager())) {
                 return application;
             }

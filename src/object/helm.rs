@@ -19,7 +19,7 @@ impl<'a> ReleaseId<'a> {
     }
 
     pub fn of(object: &'a Json<'_>) -> Option<Self> {
-        Self::in_annotations(&object["metadata"]["annotations"])
+        Self::in_annotations(object.annotations())
     }
 }
 

@@ -57,7 +57,7 @@ fn parse(yaml: &str) -> Option<Known> {
 pub fn is_deployer(writer: &Writer<'_>, object: &Json<'_>) -> bool {
     let fits = |deployer: &Deployer| {
         deployer.writers.include(writer)
-            && deployer.only_with_label.as_ref().is_none_or(|label| object["metadata"]["labels"].get(label).is_some())
+            && deployer.only_with_label.as_ref().is_none_or(|label| object.labels().get(label).is_some())
     };
     ANY_DEPLOYER.include(writer) && KNOWN.deployers.iter().any(fits)
 }
@@ -70,7 +70,7 @@ pub fn deployers_managers() -> impl Iterator<Item = &'static String> {
 /// Whether the object's operator may find it by `app.kubernetes.io/instance`: it is known to, or it names itself and
 /// we have not checked it.
 pub fn may_be_selected_by_label(object: &Json<'_>) -> bool {
-    let managed_by = object["metadata"]["labels"]["app.kubernetes.io/managed-by"].text();
+    let managed_by = object.labels()["app.kubernetes.io/managed-by"].text();
     let is_unchecked =
         !managed_by.is_empty() && !KNOWN.harmless_managed_by.iter().any(|it| it.managed_by.matches(managed_by));
     let is_selecting = |owner| KNOWN.selecting_operators.iter().any(|it| it.owner_groups.matches(Gvk::of(owner).group));

@@ -7,6 +7,7 @@ mod gvk;
 pub mod helm;
 pub mod known_writers;
 pub mod managed_fields;
+mod metadata;
 mod write;
 mod writer;
 

@@ -75,10 +75,6 @@ impl<'a> Writer<'a> {
 /// Whether the field is only an empty object that no deployer has set. A program written in Go sends one for each
 /// struct that it does not use.
 pub fn is_left_by_typed_client(object: &Json<'_>, path: &Path<'_>, deployers: &Writers) -> bool {
-    object.at(path).is_some_and(is_hollow)
+    object.at(path).is_some_and(|value| !value.contains(&|it| !it.is_null() && !it.is_object()))
         && Writer::of_field(object, path).is_some_and(|writer| !writer.is_deployer(object, deployers))
-}
-
-fn is_hollow(value: &Json<'_>) -> bool {
-    value.is_null() || value.is_object() && value.members().iter().all(|member| is_hollow(&member.value))
 }

@@ -26,7 +26,7 @@ impl Contents {
         let gvk = Gvk::of(manifest);
         self.kinds.insert((gvk.group.into(), gvk.kind.into()));
         if gvk.is_crd() {
-            self.crd_names.insert(manifest["metadata"]["name"].text().into());
+            self.crd_names.insert(manifest.name().into());
         }
     }
 }

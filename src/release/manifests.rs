@@ -57,7 +57,7 @@ pub fn budget(release: &Release) -> Budget {
 /// Visits each manifest of the release that the Secret holds, with the release's namespace.
 pub fn each_manifest(secret: &Json<'_>, mut visit: impl FnMut(&Json<'_>, &str)) {
     let Ok(release) = Release::decode(secret["data"]["release"].text()) else { return };
-    let (budget, namespace) = (budget(&release), release.namespace_or(secret["metadata"]["namespace"].text()));
+    let (budget, namespace) = (budget(&release), release.namespace_or(secret.namespace()));
     for document in documents(&release).filter_map(|rendered| rendered.document) {
         for manifest in document.parse_within(&budget).iter().flatten().flat_map(manifest::objects) {
             visit(manifest, namespace);

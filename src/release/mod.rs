@@ -46,7 +46,7 @@ fn has_status(statuses: [&str; 2]) -> String {
 
 /// Notes that the release's CRDs may be deleted next, if the Secret says that it is uninstalled or rolled back.
 pub fn note_retreat(secret: &Subject<'_>, cluster: &dyn Lookup) {
-    let labels = &secret.object["metadata"]["labels"];
+    let labels = secret.object.labels();
     if secret.gvk.is("", "Secret")
         && secret.object["type"].text() == SECRET_TYPE
         && RETREATS.contains(&labels["status"].text())
@@ -63,7 +63,7 @@ pub fn pending_release<'a>(secret: &Subject<'a>) -> Option<&'a str> {
     let is_pending = secret.gvk.is("", "Secret")
         && secret.old().is_none()
         && object["type"].text() == SECRET_TYPE
-        && JUDGED_STATUSES.contains(&object["metadata"]["labels"]["status"].text());
+        && JUDGED_STATUSES.contains(&object.labels()["status"].text());
     is_pending.then(|| object["data"]["release"].text())
 }
 
@@ -86,7 +86,7 @@ pub fn judge(secret: &Subject<'_>, policy: &Policy, cluster: &dyn Lookup, is_ove
     if secret.is_deleting_or_restored() {
         return Vec::new();
     }
-    let is_upgrade = secret.object["metadata"]["labels"]["status"].text() == UPGRADE;
+    let is_upgrade = secret.object.labels()["status"].text() == UPGRADE;
     Review { secret, write, policy, cluster, is_over }.findings(is_upgrade)
 }
 

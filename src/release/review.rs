@@ -158,7 +158,7 @@ impl Review<'_> {
     }
 
     fn label(&self, key: &str) -> &str {
-        self.secret.object["metadata"]["labels"][key].text()
+        self.secret.object.labels()[key].text()
     }
 }
 

@@ -1,8 +1,5 @@
 //! A field that the schema has and the manifest sets, but that did not survive the write.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 use super::reserved_label::was_removed_by_us;
 use crate::compare::{Difference, missing_fields};
 use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Subject};
@@ -16,9 +13,8 @@ pub const RULE: Descriptor = Descriptor::new::<ClearedField>(
     "A field that the schema has, but that did not survive the write",
 );
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct ClearedField {}
+#[derive(Default)]
+struct ClearedField;
 
 impl Rule for ClearedField {
     fn on_write(&self, context: &Context<'_>, _: &Write<'_>) -> Vec<Problem> {

@@ -5,9 +5,6 @@
 
 use std::collections::HashMap;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject};
 use crate::json::{Json, Path};
 use crate::manifest::duplicate_keys;
@@ -20,9 +17,8 @@ pub const RULE: Descriptor =
 
 const MAX_REPEATED_ITEMS: usize = 1000;
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct DuplicateKey {}
+#[derive(Default)]
+struct DuplicateKey;
 
 impl Rule for DuplicateKey {
     fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {

@@ -1,7 +1,5 @@
 //! A value that the API server would refuse. The webhook leaves that to the API server.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::engine::{Context, Descriptor, Form, Mode, Origin, Problem, Rule, Subject};
@@ -13,9 +11,8 @@ use crate::text::is_placeholder;
 pub const RULE: Descriptor =
     Descriptor::new::<InvalidValue>("invalid-value", Mode::Deny, "A value that the API server would refuse");
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct InvalidValue {}
+#[derive(Default)]
+struct InvalidValue;
 
 impl Rule for InvalidValue {
     fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
@@ -31,7 +28,7 @@ impl Rule for InvalidValue {
         let mut problems: Vec<Problem> = Vec::new();
         let Some(rules) = rules else { return problems };
         rules.judge(subject.object, |violation| {
-            if !has_placeholder(&violation) && !kustomize_may_mend(&violation, subject) {
+            if !has_placeholder(&violation, subject.object) && !kustomize_may_mend(&violation, subject) {
                 problems.push(problem(&violation, subject.object));
             }
         });
@@ -43,7 +40,7 @@ impl Rule for InvalidValue {
 }
 
 /// Whether the violation may be gone once a tool has decrypted or substituted the text.
-fn has_placeholder(violation: &Violation<'_>) -> bool {
+fn has_placeholder(violation: &Violation<'_>, object: &Json<'_>) -> bool {
     if is_placeholder(&violation.path.verbatim()) {
         return true;
     }
@@ -53,7 +50,7 @@ fn has_placeholder(violation: &Violation<'_>) -> bool {
             text.starts_with('$') && is_placeholder(text)
         }
         (Demand::Type(_), value) => value.as_str().is_some_and(is_placeholder),
-        (_, value) => contains_placeholder(value),
+        _ => object.at(&violation.path).is_some_and(|value| value.contains(&|it| is_placeholder(it.text()))),
     }
 }
 
@@ -68,15 +65,6 @@ fn kustomize_may_mend(violation: &Violation<'_>, subject: &Subject<'_>) -> bool 
         }
         // A patch's list is merged with another.
         (Form::Patch, _) => violation.value.is_array(),
-    }
-}
-
-fn contains_placeholder(value: &Value) -> bool {
-    match value {
-        Value::String(text) => is_placeholder(text),
-        Value::Array(items) => items.iter().any(contains_placeholder),
-        Value::Object(members) => members.values().any(contains_placeholder),
-        _ => false,
     }
 }
 

@@ -1,8 +1,5 @@
 //! A custom `Namespace` that kustomize renamed as if it were the core kind.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule};
 use crate::json::Path;
 
@@ -12,9 +9,8 @@ pub const RULE: Descriptor = Descriptor::new::<KindCollision>(
     "A custom Namespace that kustomize renamed as if it were the core kind",
 );
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct KindCollision {}
+#[derive(Default)]
+struct KindCollision;
 
 impl Rule for KindCollision {
     fn on_any(&self, context: &Context<'_>) -> Vec<Problem> {

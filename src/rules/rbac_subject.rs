@@ -3,9 +3,6 @@
 //!
 //! There is no repair: prunesafe never changes who holds a privilege.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 use crate::engine::{Context, Descriptor, Form, Installed, Interest, Mode, Operations, Origin, Problem, Rule, Subject};
 use crate::json::{Json, Path, patch};
 use crate::object::managed_fields;
@@ -25,9 +22,8 @@ const HAS_ACCOUNT: &str =
 const MAX_AFFIXES: usize = 4;
 const MAX_NAMED_HOMES: usize = 3;
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct RbacSubject {}
+#[derive(Default)]
+struct RbacSubject;
 
 impl Rule for RbacSubject {
     fn on_any(&self, context: &Context<'_>) -> Vec<Problem> {

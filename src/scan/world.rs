@@ -21,19 +21,19 @@ pub(super) async fn load(api: &Api, namespaces: &[String], observer: &mut impl O
     tolerate(read, argo_cd::CONFIG_MAPS, observer)?;
 
     let listed = api.list(NAMESPACES, View::Metadata, page(), |namespace| {
-        world.namespaces.insert(namespace["metadata"]["name"].text().to_owned());
+        world.namespaces.insert(namespace.name().to_owned());
     });
     world.has_all_namespaces = tolerate(listed.await, NAMESPACES, observer)?;
 
     let listed = api.list(SERVICE_ACCOUNTS, View::Metadata, page(), |account| {
-        world.add_service_account(account["metadata"]["name"].text(), account["metadata"]["namespace"].text());
+        world.add_service_account(account.name(), account.namespace());
     });
     tolerate(listed.await, SERVICE_ACCOUNTS, observer)?;
 
     let everywhere = [String::new()];
     for namespace in if namespaces.is_empty() { &everywhere } else { namespaces } {
         let listed = api.list(AUTOSCALERS.within(namespace), View::Whole, page(), |autoscaler| {
-            world.add_autoscaler("HorizontalPodAutoscaler", autoscaler, autoscaler["metadata"]["namespace"].text());
+            world.add_autoscaler("HorizontalPodAutoscaler", autoscaler, autoscaler.namespace());
         });
         tolerate(listed.await, AUTOSCALERS, observer)?;
     }

@@ -208,7 +208,7 @@ fn is_established(crd: &Json<'_>) -> bool {
 /// Leaves out the others, as one of them may be a copy of the whole CRD.
 fn kept_annotations(crd: &Json<'_>) -> Json<'static> {
     let mut kept = Vec::new();
-    for member in crd["metadata"]["annotations"].members() {
+    for member in crd.annotations().members() {
         if ["meta.helm.sh/", "helm.sh/", "prunesafe.dev/"].iter().any(|prefix| member.key.starts_with(prefix)) {
             kept.push(Member::new(member.key.to_string().into(), Json::String(member.value.text().to_owned().into())));
         }

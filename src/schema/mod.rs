@@ -12,7 +12,6 @@ pub mod intercept;
 mod prune;
 pub mod values;
 pub mod versions;
-mod walk;
 
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
@@ -21,8 +20,7 @@ pub use catalog::Catalog;
 pub use compile::{Kinds, compile_json_schema, compile_openapi};
 pub use crd::{Crd, Detail, InvalidCrd, Version};
 pub use diff::dropped_by;
-pub use prune::{Unknown, may_be_cut_short, only_in, pruned, unknown_fields, unknown_fields_where};
-pub use walk::walk;
+pub use prune::{Unknown, may_be_cut_short, only_in, pruned, unknown_fields, unknown_fields_where, walk};
 
 use crate::json::{Json, Path, Step};
 

@@ -1,6 +1,6 @@
 //! What the API server would prune.
 
-use super::{Node, walk};
+use super::Node;
 use crate::json::{Json, Path, Step};
 
 /// The walk stops here: 3 MiB of input could otherwise name 300,000 fields, each with a path of
@@ -13,6 +13,19 @@ const MAX_PATH_BYTES: usize = 1 << 20;
 pub struct Unknown<'a> {
     pub path: Path<'a>,
     pub value: &'a Json<'a>,
+}
+
+/// Visits every field and list item below the value, with its schema or `None` if it is pruned. The visitor says whether
+/// to go on below it.
+pub fn walk<'s, 'a>(
+    schema: &'s Node,
+    value: &'a Json<'a>,
+    mut visit: impl FnMut(&Path<'a>, Option<&'s Node>, &'a Json<'a>) -> bool,
+) {
+    value.walk_with(&schema, &mut Path::default(), &mut |path, parent, child| {
+        let node = parent.at(&[*path.last()?]);
+        if visit(path, node, child) { node } else { None }
+    });
 }
 
 /// The object's fields that the schema would prune, in path order.
@@ -80,6 +93,17 @@ mod tests {
         let object = yaml(&object);
         let found = unknown_fields(&schema(&format!("properties: {{spec: {spec_schema}}}")), &object);
         assert_eq!(found.iter().map(|field| field.path.to_string()).collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn the_walk_goes_below_neither_a_pruned_field_nor_one_that_the_visitor_declines() {
+        let schema = schema("properties: {list: {items: {properties: {a: {}}}}, declined: {properties: {b: {}}}}");
+        let (value, mut seen) = (yaml("{list: [{a: 1, x: {y: 2}}], declined: {b: 3}}"), Vec::new());
+        walk(&schema, &value, |path, node, _| {
+            seen.push(format!("{path} {}", node.is_some()));
+            !path.is_under("declined")
+        });
+        assert_eq!(seen, ["declined true", "list true", "list[0] true", "list[0].a true", "list[0].x false"]);
     }
 
     #[test]

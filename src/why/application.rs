@@ -22,11 +22,11 @@ impl<'a> Application<'a> {
     pub const GROUP: &'static str = "argoproj.io";
 
     pub fn name(self) -> &'a str {
-        self.0["metadata"]["name"].text()
+        self.0.name()
     }
 
     pub fn identity(self) -> Option<DeployedBy> {
-        DeployedBy::new(DeployedBy::APPLICATION, self.0["metadata"]["namespace"].text(), self.name())
+        DeployedBy::new(DeployedBy::APPLICATION, self.0.namespace(), self.name())
     }
 
     /// The name or the URL of the cluster that it deploys to, unless that is the one which it is in.

@@ -16,7 +16,7 @@ pub use placeholder::{filled_in, has_placeholder, stands_in};
 
 use crate::engine::{Action, Finding, Origin, Policy, Problem, Subject};
 use crate::json::{Json, Path};
-use crate::manifest::ends_in_directive;
+use crate::manifest::is_directive;
 use crate::object::managed_fields::Entry;
 use crate::object::{Gvk, Writers, applied};
 use crate::rules::{CLEARED_FIELD, Describer, FIELD_FIGHT, RESERVED_LABEL, UNKNOWN_FIELD, VERSION_LOSS};
@@ -176,7 +176,7 @@ impl<'a> Resource<'a> {
     fn unknown_fields(&self, manifest: &Json<'_>) -> Vec<Explanation> {
         // An intercepted CRD stores unknown fields, and a key such as `$patch` is meant for the client.
         let fields = unknown_fields_where(self.schema, manifest, |path, value| {
-            !value.is_null() && !ends_in_directive(path) && self.live.is_none_or(|live| live.at(path).is_none())
+            !value.is_null() && !is_directive(path.last_key()) && self.live.is_none_or(|live| live.at(path).is_none())
         });
         let describer = Describer::new(manifest, Origin::Stored, Gvk::of(manifest), self.schema, self.crd);
         let mut explanations = Vec::new();

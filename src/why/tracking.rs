@@ -16,7 +16,9 @@ pub(super) fn explain(resource: &Resource<'_>, subject: &Subject<'_>) -> Vec<Exp
         Some(listing) => {
             Some(copied_label(live, Some(listing), resource.deployers).unwrap_or_else(|| not_in_git(listing)))
         }
-        None if resource.manifest.is_none() && !subject.has_owner() => copied_label(live, None, resource.deployers),
+        None if resource.manifest.is_none() && !subject.object.has_owner() => {
+            copied_label(live, None, resource.deployers)
+        }
         None => None,
     };
     explanation.into_iter().collect()
@@ -24,8 +26,7 @@ pub(super) fn explain(resource: &Resource<'_>, subject: &Subject<'_>) -> Vec<Exp
 
 /// Whether the path is that of a label or annotation by which Argo CD tracks.
 pub(super) fn is_tracking_mark(path: &Path<'_>) -> bool {
-    TRACKING_LABELS.iter().any(|label| *path == Path::of(&["metadata", "labels", label]))
-        || *path == Path::of(&["metadata", "annotations", TRACKING_ANNOTATION])
+    TRACKING_LABELS.iter().any(|label| *path == Path::label(label)) || *path == Path::annotation(TRACKING_ANNOTATION)
 }
 
 fn shared(resource: &Resource<'_>, subject: &Subject<'_>, first: &Listing<'_>) -> Option<Explanation> {
@@ -41,10 +42,8 @@ fn shared(resource: &Resource<'_>, subject: &Subject<'_>, first: &Listing<'_>) -
     }
     let metadata = &subject.object["metadata"];
     let path = match TRACKING_LABELS.iter().find(|label| metadata["labels"].get(label).is_some()) {
-        Some(label) if metadata["annotations"].get(TRACKING_ANNOTATION).is_none() => {
-            Path::of(&["metadata", "labels", label])
-        }
-        _ => Path::of(&["metadata", "annotations", TRACKING_ANNOTATION]),
+        Some(label) if metadata["annotations"].get(TRACKING_ANNOTATION).is_none() => Path::label(label),
+        _ => Path::annotation(TRACKING_ANNOTATION),
     };
     let message = format!(
         "the Applications \"{}\" and \"{}\" both claim it, and each sync takes {path} from the other.",
@@ -57,13 +56,13 @@ fn shared(resource: &Resource<'_>, subject: &Subject<'_>, first: &Listing<'_>) -
 /// A tracking label that somebody other than a deployer has written.
 fn copied_label(live: &Json<'_>, listing: Option<&Listing<'_>>, deployers: &Writers) -> Option<Explanation> {
     // Users choose their own tracking label, which is then known only by its value.
-    let mut labels: Vec<_> = live["metadata"]["labels"].members().iter().collect();
+    let mut labels: Vec<_> = live.labels().members().iter().collect();
     labels.retain(|label| match listing {
         Some(listing) => label.value.text().rsplit('_').next() == Some(listing.application.name()),
         None => TRACKING_LABELS.contains(&&*label.key),
     });
     let label = labels.into_iter().max_by_key(|label| TRACKING_LABELS.contains(&&*label.key))?;
-    let path = Path::of(&["metadata", "labels", &label.key]);
+    let path = Path::label(&label.key);
     let author = Writer::of_field(live, &path).filter(|author| !author.is_deployer(live, deployers))?;
     let claimant =
         listing.map_or("Argo CD".into(), |listing| format!("the Application \"{}\"", listing.application.name()));

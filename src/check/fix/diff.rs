@@ -30,14 +30,14 @@ pub fn diff(name: &str, before: &str, after: &str) -> String {
 
 fn is_private(text: &str) -> bool {
     let mut documents = manifest::split(text.as_bytes()).flatten();
-    documents.any(|document| document.parse().iter().flatten().any(|tree| has_secret(tree) || has_credential(tree)))
+    documents
+        .any(|document| document.parse().iter().flatten().any(|tree| tree.contains(&is_secret) || has_credential(tree)))
 }
 
-/// Whether the value is a Secret or holds one. A reference to one does not count.
-fn has_secret(value: &Json<'_>) -> bool {
+/// A reference to a Secret does not count.
+fn is_secret(value: &Json<'_>) -> bool {
     let is_reference = value.get("name").is_some() && value.get("data").or(value.get("stringData")).is_none();
     value["kind"].text().eq_ignore_ascii_case("Secret") && !is_reference
-        || value.members().iter().map(|member| &member.value).chain(value.items()).any(has_secret)
 }
 
 /// How to print a byte of a document.

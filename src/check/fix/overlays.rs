@@ -5,7 +5,7 @@
 use json_patch::PatchOperation;
 use json_patch::jsonptr::Pointer;
 
-use crate::check::repository::{Reference, Touch, from_working_folder};
+use crate::check::repository::{Reference, Touch, from_working_folder, leaves};
 use crate::engine::Lookup;
 use crate::json::{Json, Step};
 use crate::object::Gvk;
@@ -19,7 +19,7 @@ pub(super) fn conflict(
     lookup: &dyn Lookup,
 ) -> Option<String> {
     let fix = Fix::new(object, patch);
-    let name = object["metadata"]["name"].text();
+    let name = object.name();
     // A patch's own name need not be its object's, and one patch may rename an object for the next.
     let has = |touch: Touch| references.iter().any(|reference| reference.touches.contains(&touch));
     let is_any_kind = has(Touch::field(&["kind"]));
@@ -59,7 +59,10 @@ impl<'a> Fix<'a> {
                 PatchOperation::Move(step) => {
                     fix.taken.push(steps(&step.from));
                     let value = object.pointed_at(&step.from).unwrap_or(&Json::Null);
-                    fix.add_leaves(steps(&step.from), steps(&step.path), value);
+                    for (inner, value) in leaves(value) {
+                        let [from, to] = [&step.from, &step.path].map(|place| [steps(place), inner.clone()].concat());
+                        fix.moved.push(Leaf { from, to, value });
+                    }
                 }
                 PatchOperation::Replace(replace) if replace.path == "/apiVersion" => {
                     let api_version = replace.value.as_str().unwrap_or_default();
@@ -70,17 +73,6 @@ impl<'a> Fix<'a> {
             }
         }
         fix
-    }
-
-    fn add_leaves(&mut self, from: Vec<String>, to: Vec<String>, value: &'a Json<'a>) {
-        if value.members().is_empty() && value.items().is_empty() {
-            return self.moved.push(Leaf { from, to, value });
-        }
-        let members = value.members().iter().map(|member| (&*member.key, &member.value));
-        for (step, child) in members.chain(value.items().iter().map(|item| ("*", item))) {
-            let [from, to] = [&from, &to].map(|path| [&path[..], &[step.into()]].concat());
-            self.add_leaves(from, to, child);
-        }
     }
 
     fn disturbs(&self, touch: &Touch) -> bool {

@@ -147,7 +147,7 @@ fn manifest() -> impl Strategy<Value = String> {
 fn contents(text: &str) -> (Vec<&str>, Vec<String>) {
     fn scalars(value: &Json<'_>, found: &mut Vec<String>) {
         found.extend(value.as_str().map(str::to_owned));
-        value.members().iter().map(|member| &member.value).chain(value.items()).for_each(|child| scalars(child, found));
+        value.children().for_each(|child| scalars(child, found));
     }
     let mut comments: Vec<_> = text.match_indices("# c").map(|(at, _)| &text[at..at + "# c100".len()]).collect();
     let mut values = Vec::new();

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 pub use chart::Templates;
 pub use dependents::Dependents;
-pub use reference::{Reference, Touch};
+pub use reference::{Reference, Touch, leaves};
 
 use crate::bundle::Kustomized;
 use crate::json::Json;

@@ -7,8 +7,8 @@ use json_patch::jsonptr::Pointer;
 use regex::Regex;
 
 use super::{each_tree_in, identity};
-use crate::json::Json;
-use crate::manifest::{self, is_directive, parse_embedded};
+use crate::json::{Json, Step};
+use crate::manifest::{self, has_directive, parse_embedded};
 use crate::object::Gvk;
 
 /// One patch, replacement or other setting.
@@ -66,7 +66,7 @@ impl Selector {
     }
 
     fn from_object(object: &Json<'_>) -> Self {
-        Self { name: object["metadata"]["name"].text().into(), ..Self::from_target(object) }
+        Self { name: object.name().into(), ..Self::from_target(object) }
     }
 
     pub fn takes_type(&self, gvk: Gvk<'_>) -> bool {
@@ -129,7 +129,7 @@ impl Reader<'_> {
         // A generated or renamed object gets its new name in the fields that refer to it.
         for generator in items(&["generators"]) {
             self.each_tree(generator, |reader, tree| {
-                reader.add(Selector::default(), vec![Touch::Text(tree["metadata"]["name"].text().into())]);
+                reader.add(Selector::default(), vec![Touch::Text(tree.name().into())]);
             });
         }
         let generated =
@@ -250,7 +250,7 @@ impl Reader<'_> {
         } else if tree.get("fieldSpecs").is_some() && tree.get("apiVersion").is_none() {
             self.add(Selector::from_target(tree), Vec::new());
         }
-        tree.members().iter().map(|member| &member.value).chain(tree.items()).for_each(|it| self.field_specs(it));
+        tree.children().for_each(|it| self.field_specs(it));
     }
 }
 
@@ -276,22 +276,24 @@ fn built_in_touches(tree: &Json<'_>) -> Vec<Touch> {
 
 /// The fields that a strategic merge patch sets, less those that name its object.
 fn merged_fields(patch: &Json<'_>) -> Vec<Vec<String>> {
-    fn visit(value: &Json<'_>, path: &mut Vec<String>, found: &mut Vec<Vec<String>>) {
-        let members = value.members().iter().map(|member| (&*member.key, &member.value));
-        let children: Vec<_> = members.chain(value.items().iter().map(|item| ("*", item))).collect();
-        if children.is_empty() || children.iter().any(|(key, _)| is_directive(key)) {
-            return found.push(path.clone());
-        }
-        for (step, child) in children {
-            path.push(step.into());
-            visit(child, path, found);
-            path.pop();
-        }
-    }
-    let mut found = Vec::new();
-    visit(patch, &mut Vec::new(), &mut found);
+    let mut found: Vec<_> = leaves(patch).into_iter().map(|(path, _)| path).collect();
     let identity: [&[&str]; 4] = [&["apiVersion"], &["kind"], &["metadata", "name"], &["metadata", "namespace"]];
     found.retain(|path| !identity.iter().any(|field| path == field));
+    found
+}
+
+/// Each scalar or empty value, and each map that a directive merges as a whole, with its path as in a [`Touch`].
+pub fn leaves<'a>(value: &'a Json<'a>) -> Vec<(Vec<String>, &'a Json<'a>)> {
+    let is_leaf = |value: &Json<'_>| value.children().next().is_none() || has_directive(value);
+    if is_leaf(value) {
+        return vec![(Vec::new(), value)];
+    }
+    let mut found = Vec::new();
+    value.walk(|path, child| {
+        let steps = path.iter().map(|step| if let Step::Key(key) = step { key } else { "*" });
+        found.extend(is_leaf(child).then(|| (steps.map(String::from).collect(), child)));
+        !is_leaf(child)
+    });
     found
 }
 

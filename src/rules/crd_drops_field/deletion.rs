@@ -36,9 +36,8 @@ pub fn problem_of_leaving_chart(crd: &Crd, drops_objects: bool, lookup: &dyn Loo
 fn judge(crd: &Crd, leaving: Option<ReleaseId<'_>>, lookup: &dyn Lookup, cause: &str, hint: &str) -> Option<Problem> {
     let mut lost = Usage::default();
     let shortfall = visit_stored(crd, View::Metadata, lookup, &mut |object| {
-        let leaves_too =
-            leaving.is_some() && ReleaseId::of(object) == leaving && !is_kept(&object["metadata"]["annotations"]);
-        if !leaves_too && object["metadata"]["deletionTimestamp"].is_null() {
+        let leaves_too = leaving.is_some() && ReleaseId::of(object) == leaving && !is_kept(object.annotations());
+        if !leaves_too && !object.is_being_deleted() {
             lost.add(object);
         }
     });

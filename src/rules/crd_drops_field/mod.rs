@@ -8,9 +8,6 @@ mod dropped;
 mod upgrade;
 mod usage;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 use crate::engine::accept::ACCEPT;
 use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule};
 use crate::object::Write;
@@ -30,9 +27,8 @@ pub const RULE: Descriptor = Descriptor::new::<CrdDropsField>(
 const GARBAGE_COLLECTORS: [&str; 2] =
     ["system:serviceaccount:kube-system:generic-garbage-collector", "system:kube-controller-manager"];
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct CrdDropsField {}
+#[derive(Default)]
+struct CrdDropsField;
 
 impl Rule for CrdDropsField {
     fn on_write(&self, context: &Context<'_>, write: &Write<'_>) -> Vec<Problem> {
@@ -61,7 +57,7 @@ impl Rule for CrdDropsField {
         let Ok(crd) = Crd::compile(subject.object, Detail::Fields) else { return Vec::new() };
         // Its owner has been deleted already, and may be waiting with a finalizer.
         let is_collected =
-            subject.has_owner() && subject.write().is_some_and(|write| GARBAGE_COLLECTORS.contains(&write.user));
+            subject.object.has_owner() && subject.write().is_some_and(|write| GARBAGE_COLLECTORS.contains(&write.user));
         Vec::from_iter(problem_of_deletion(&crd, context.lookup).map(|problem| problem.advisory_if(is_collected)))
     }
 

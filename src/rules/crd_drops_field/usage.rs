@@ -23,7 +23,7 @@ impl Usage {
     pub fn add(&mut self, object: &Json<'_>) {
         self.objects += 1;
         if self.examples.len() < MAX_EXAMPLES {
-            let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].text());
+            let [namespace, name] = [object.namespace(), object.name()];
             self.examples.push(if namespace.is_empty() { name.to_owned() } else { format!("{namespace}/{name}") });
         }
     }

@@ -5,9 +5,6 @@ mod foreseen;
 mod tests;
 mod write;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject};
 use crate::json::Path;
 use crate::object::Write;
@@ -16,9 +13,8 @@ pub const RULE: Descriptor =
     Descriptor::new::<FieldFight>("field-fight", Mode::Warn, "A controller that undoes what the manifest declares")
         .with_repair();
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct FieldFight {}
+#[derive(Default)]
+struct FieldFight;
 
 impl Rule for FieldFight {
     fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {

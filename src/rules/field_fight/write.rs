@@ -34,7 +34,7 @@ pub fn judge<'a>(context: &'a Context<'a>, write: &'a Write<'a>, applied: &Appli
     }
     let before = differences(schema, &applied.manifest, old);
     undone.retain(|difference| !before.iter().any(|earlier| is_same_departure(earlier, difference)));
-    let annotation = Path::of(&["metadata", "annotations", LAST_APPLIED]);
+    let annotation = Path::annotation(LAST_APPLIED);
     let deployer = managed_fields::owners(old, &annotation).next();
     let fight = Fight {
         subject,

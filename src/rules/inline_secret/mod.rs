@@ -4,12 +4,10 @@
 mod credential;
 
 use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Severity};
-use crate::json::{Json, Path, Step};
+use crate::json::{Json, Path};
 use crate::manifest;
 use crate::schema::{Node, Shape, builtin};
 use credential::is_credential;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 pub const RULE: Descriptor =
     Descriptor::new::<InlineSecret>("inline-secret", Mode::Warn, "A credential typed into free-form parameters");
@@ -18,9 +16,8 @@ pub const RULE: Descriptor =
 const HOLDERS: [&[&str]; 3] = [&["spec"], &["spec", "forProvider"], &["spec", "initProvider"]];
 const MAX_CREDENTIALS: usize = 100;
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct InlineSecret {}
+#[derive(Default)]
+struct InlineSecret;
 
 impl Rule for InlineSecret {
     fn on_any(&self, context: &Context<'_>) -> Vec<Problem> {
@@ -28,7 +25,7 @@ impl Rule for InlineSecret {
         if !is_service_kind(subject.gvk.kind) || subject.is_status_write() || builtin::is_group(subject.gvk.group) {
             return Vec::new();
         }
-        let schema = context.crd.and_then(|crd| crd.version(subject.gvk.version)).map(|version| &*version.schema);
+        let schema = context.schema();
         let mut problems = find(subject.object, schema);
         if !problems.is_empty()
             && let Some(old) = subject.old()
@@ -57,9 +54,7 @@ fn has_parameters(schema: &Node) -> bool {
 
 /// Whether anything in the value looks like a credential, whatever kind of object it is.
 pub fn has_credential(value: &Json<'_>) -> bool {
-    let mut problems = Vec::new();
-    Search { hint: String::new(), problems: &mut problems }.visit(value, &mut Path::default());
-    !problems.is_empty()
+    !credentials_in(value).is_empty()
 }
 
 fn is_service_kind(kind: &str) -> bool {
@@ -78,14 +73,26 @@ fn is_free_form(field: &Node) -> bool {
 /// Finds the credentials in the object's parameters. Without a schema, any parameters count as free-form.
 fn find(object: &Json<'_>, schema: Option<&Node>) -> Vec<Problem> {
     let mut problems = Vec::new();
-    for keys in HOLDERS {
-        let holder = Path::of(keys);
+    for holder in HOLDERS.map(Path::of) {
         let Some(value) = object.at(&holder) else { continue };
         for member in value.members().iter().filter(|member| is_parameters(&member.key)) {
-            let path = holder.key(&member.key);
-            if schema.is_none_or(|schema| schema.at(&path).is_some_and(is_free_form)) {
-                let hint = hint(&holder, schema.and_then(|schema| schema.at(&holder)));
-                Search { hint, problems: &mut problems }.parameters(&member.value, &path);
+            let parameters = holder.key(&member.key);
+            if schema.is_some_and(|schema| !schema.at(&parameters).is_some_and(is_free_form)) {
+                continue;
+            }
+            // Parameters may be an object, or JSON or YAML in a string.
+            let in_text = member.value.as_str().map(manifest::parse_embedded).unwrap_or_default();
+            for inner in
+                in_text.iter().chain([&member.value]).flat_map(credentials_in).take(MAX_CREDENTIALS - problems.len())
+            {
+                let path = parameters.join(&inner);
+                let message =
+                    format!("{path} looks like a credential, and everyone who can read this object can read it.");
+                problems.push(Problem::new(
+                    &path,
+                    message,
+                    hint(&holder, schema.and_then(|schema| schema.at(&holder))),
+                ));
             }
         }
     }
@@ -105,39 +112,20 @@ fn hint(holder: &Path<'_>, holder_schema: Option<&Node>) -> String {
     "Put it in a Secret, if the operator can read parameters from one. Then change the credential.".into()
 }
 
-struct Search<'p> {
-    hint: String,
-    problems: &'p mut Vec<Problem>,
-}
-
-impl Search<'_> {
-    /// Parameters may be an object, or JSON or YAML in a string.
-    fn parameters(&mut self, value: &Json<'_>, path: &Path<'_>) {
-        match value.as_str() {
-            Some(text) => manifest::parse_embedded(text).iter().for_each(|tree| self.visit(tree, &mut path.clone())),
-            None => self.visit(value, &mut path.clone()),
+fn credentials_in<'a>(parameters: &'a Json<'a>) -> Vec<Path<'a>> {
+    let mut found = Vec::new();
+    parameters.walk_with(&parameters, &mut Path::default(), &mut |path, parent, value| {
+        let key = path.last_key();
+        if !is_key(key) || is_reference(key) || found.len() >= MAX_CREDENTIALS {
+            return None;
         }
-    }
-
-    fn visit<'a>(&mut self, value: &'a Json<'a>, path: &mut Path<'a>) {
-        for member in value.members().iter().filter(|member| is_key(&member.key) && !is_reference(&member.key)) {
-            path.push(Step::Key(&member.key));
-            // In `{name: DB_PASSWORD, value: ...}` the name is the key.
-            let key = if member.key == "value" { value["name"].text() } else { &member.key };
-            if self.problems.len() < MAX_CREDENTIALS && is_credential(key, &member.value) {
-                let message =
-                    format!("{path} looks like a credential, and everyone who can read this object can read it.");
-                self.problems.push(Problem::new(path, message, &self.hint));
-            }
-            self.visit(&member.value, path);
-            path.pop();
+        // In `{name: DB_PASSWORD, value: ...}` the name is the key.
+        if parent.is_object() && is_credential(if key == "value" { parent["name"].text() } else { key }, value) {
+            found.push(path.clone());
         }
-        for (index, item) in value.items().iter().enumerate() {
-            path.push(Step::Index(index));
-            self.visit(item, path);
-            path.pop();
-        }
-    }
+        Some(value)
+    });
+    found
 }
 
 /// Whether it can be a key. Text that merely parses as YAML has "keys" that are pieces of a value.

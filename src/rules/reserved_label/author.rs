@@ -20,7 +20,7 @@ pub fn author_of<'a>(subject: &Subject<'a>, label: &str) -> Option<Writer<'a>> {
 
 /// The label's owners in `managedFields`, if it has any.
 fn recorded_author<'a>(subject: &Subject<'a>, label: &str) -> Option<Writer<'a>> {
-    Writer::of_field(subject.object, &Path::of(&["metadata", "labels", label]))
+    Writer::of_field(subject.object, &Path::label(label))
 }
 
 /// The writer at hand, if it can be the owner of a label that was there before.
@@ -31,7 +31,7 @@ fn author_of_unchanged<'a>(subject: &Subject<'a>, write: &Write<'a>, label: &str
     if write.field_manager.is_empty() {
         // We do not know the writer's manager. It may be the owner if all are, or if an operator keeps the object.
         let every_manager_owns_it = entries.all(|entry| managers.contains(&entry.manager()));
-        can_be_owner = every_manager_owns_it || !managers.is_empty() && subject.has_owner();
+        can_be_owner = every_manager_owns_it || !managers.is_empty() && subject.object.has_owner();
     } else {
         can_be_owner = entries.next().is_none() || managers.contains(&write.field_manager);
         managers.insert(0, write.field_manager);
@@ -41,14 +41,14 @@ fn author_of_unchanged<'a>(subject: &Subject<'a>, write: &Write<'a>, label: &str
 
 /// Whether this update leaves the label as it was.
 pub fn is_unchanged(subject: &Subject<'_>, label: &str) -> bool {
-    subject.old().is_some_and(|old| old["metadata"]["labels"][label] == subject.object["metadata"]["labels"][label])
+    subject.old().is_some_and(|old| old.labels()[label] == subject.object.labels()[label])
 }
 
 /// Whether the update takes away what kept Argo CD off the object: its last owner, or our protection.
 /// Tools that people use name a manager, and a person may lift the protection on purpose.
 fn exposes_to_pruning(subject: &Subject<'_>, write: &Write<'_>) -> bool {
     let Some(old) = write.old else { return false };
-    let loses_owner = !old["metadata"]["ownerReferences"].items().is_empty() && !subject.has_owner();
+    let loses_owner = old.has_owner() && !subject.object.has_owner();
     loses_owner || write.field_manager.is_empty() && is_protected(old) && !is_protected(subject.object)
 }
 
@@ -63,6 +63,6 @@ fn writing_managers<'a>(subject: &Subject<'a>, write: &Write<'a>, label: &str) -
 }
 
 fn owners<'a>(subject: &Subject<'a>, label: &str) -> Vec<&'a str> {
-    let path = Path::of(&["metadata", "labels", label]);
+    let path = Path::label(label);
     managed_fields::owners(subject.object, &path).map(Entry::manager).collect()
 }

@@ -25,6 +25,7 @@ pub const RULE: Descriptor = Descriptor::new::<ReservedLabel>(
     Mode::Patch,
     "A deployer's tracking label on an object that an operator generated",
 )
+.with_options::<ReservedLabel>()
 .with_repair();
 
 /// A JSON object from label to value. It has no timestamp, so that writing the label again
@@ -77,7 +78,7 @@ impl Rule for ReservedLabel {
     }
 
     fn on_any(&self, context: &Context<'_>) -> Vec<Problem> {
-        if context.subject.object["metadata"]["labels"].is_empty() {
+        if context.subject.object.labels().is_empty() {
             return Vec::new();
         }
         let argo_cd = context.lookup.argo_cd();
@@ -119,18 +120,20 @@ impl ReservedLabel {
 
     fn judge_label(&self, context: &Context<'_>, label: &str, argo_cd: &ArgoCd) -> Option<Problem> {
         let subject = context.subject;
-        let value = subject.object["metadata"]["labels"][label].as_str()?;
+        let value = subject.object.labels()[label].as_str()?;
         let gets_repair =
             self.is_configured(label) && self.repaired_kinds().iter().any(|(group, kind)| subject.gvk.is(group, kind));
         // Argo CD does not prune an object that has an owner.
-        if !gets_repair && (subject.has_owner() && label != APPLYSET_LABEL || selection::is_left_out(subject.gvk)) {
+        if !gets_repair
+            && (subject.object.has_owner() && label != APPLYSET_LABEL || selection::is_left_out(subject.gvk))
+        {
             return None;
         }
         let author = author_of(subject, label)?;
         if !self.is_operator(&author, subject) {
             return None;
         }
-        let path = Path::of(&["metadata", "labels", label]);
+        let path = Path::label(label);
         let remedy = if gets_repair { self.remedy(context, label, &author) } else { keeping(subject, label) };
         let mut problem = match remedy {
             Some(Remedy::Remove) => removal(&path, label, value),
@@ -153,7 +156,7 @@ impl ReservedLabel {
         if author.is_deployer(subject.object, &self.deployers) {
             return false;
         }
-        subject.has_owner() || !author.is_person()
+        subject.object.has_owner() || !author.is_person()
     }
 
     /// Chooses among the configured repairs. `None` if the object is best left as it is.
@@ -170,14 +173,14 @@ impl ReservedLabel {
         }
         // Taking the label off an owned object that has it gains nothing, and a running operator may depend on it.
         let has_label_already = matches!(subject.origin, Origin::Stored)
-            || subject.old().is_some_and(|old| old["metadata"]["labels"].get(label).is_some());
-        if subject.has_owner() && has_label_already { None } else { Some(Remedy::Remove) }
+            || subject.old().is_some_and(|old| old.labels().get(label).is_some());
+        if subject.object.has_owner() && has_label_already { None } else { Some(Remedy::Remove) }
     }
 }
 
 /// The repair for an object that is to keep its label. Argo CD's annotations mean nothing to kubectl.
 fn keeping(subject: &Subject<'_>, label: &str) -> Option<Remedy> {
-    (label != APPLYSET_LABEL && !subject.has_owner()).then_some(Remedy::Protect)
+    (label != APPLYSET_LABEL && !subject.object.has_owner()).then_some(Remedy::Protect)
 }
 
 /// Says what the label may do to the object, as far as that is known.
@@ -185,7 +188,7 @@ fn danger(subject: &Subject<'_>, label: &str, value: &str, argo_cd: &ArgoCd) -> 
     if label == APPLYSET_LABEL {
         return format!("kubectl takes the object for part of the ApplySet \"{value}\", and may prune it.");
     }
-    let object = if subject.has_owner() { "the object once it has no owner" } else { "the object" };
+    let object = if subject.object.has_owner() { "the object once it has no owner" } else { "the object" };
     let pruning = format!("an Application named \"{value}\" would prune {object}");
     match argo_cd.tracks_by(label) {
         Some(true) => format!("Argo CD tracks by that label, so {pruning}."),
@@ -196,7 +199,7 @@ fn danger(subject: &Subject<'_>, label: &str, value: &str, argo_cd: &ArgoCd) -> 
 
 /// Whether the path is that of a label which this rule has taken off, or of the map that held it.
 pub(super) fn was_removed_by_us(subject: &Subject<'_>, path: &Path<'_>) -> bool {
-    let removed_labels = subject.object["metadata"]["annotations"][REMOVED_LABELS].text();
+    let removed_labels = subject.object.annotations()[REMOVED_LABELS].text();
     match path[..] {
         [Step::Key("metadata"), Step::Key("labels")] => !removed_labels.is_empty(),
         [Step::Key("metadata"), Step::Key("labels"), Step::Key(label)] => {

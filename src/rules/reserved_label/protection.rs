@@ -33,7 +33,7 @@ pub fn protection(path: &Path<'_>, object: &Json<'_>) -> Option<Problem> {
         let missing: Vec<_> = wanted.iter().copied().filter(|option| !present.contains(option)).collect();
         if !missing.is_empty() {
             let options = [present, missing].concat().join(",");
-            operations.push(patch::add(&Path::of(&["metadata", "annotations", annotation]), options));
+            operations.push(patch::add(&Path::annotation(annotation), options));
         }
     }
     if operations.is_empty() {

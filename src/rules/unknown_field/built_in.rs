@@ -7,7 +7,7 @@ use super::describe::Describer;
 use super::write::are_among;
 use crate::engine::{BuiltinSchema, Context, Problem, Pruning, Severity, Unavailable};
 use crate::json::Json;
-use crate::manifest::ends_in_directive;
+use crate::manifest::is_directive;
 use crate::object::Gvk;
 use crate::rules::cleared_field::cleared;
 use crate::schema::{unknown_fields, unknown_fields_where};
@@ -29,7 +29,7 @@ pub fn judge(context: &Context<'_>, manifest: &Json<'_>) -> Vec<Problem> {
         // A field that has arrived is one that this cluster knows.
         let has_arrived = context.pruning() == Pruning::Done && subject.object.at(path).is_some();
         // In an update, the API server has obeyed a key such as `$retainKeys` as part of the patch.
-        let was_obeyed = subject.old().is_some() && ends_in_directive(path);
+        let was_obeyed = subject.old().is_some() && is_directive(path.last_key());
         !has_arrived && !was_obeyed
     });
     if fields.is_empty() {

@@ -11,7 +11,7 @@ use crate::text::{HIDDEN_KEY, split_fused, without_fused_value};
 pub struct Describer<'a> {
     manifest: &'a Json<'a>,
     origin: Origin<'a>,
-    gvk: Gvk<'a>,
+    pub gvk: Gvk<'a>,
     schema: &'a Node,
     crd: Option<&'a Crd>,
     advisor: Advisor<'a>,

@@ -23,12 +23,13 @@ pub use describe::Describer;
 
 pub const RULE: Descriptor =
     Descriptor::new::<UnknownField>("unknown-field", Mode::Deny, "A field that the requested version's schema lacks")
+        .with_options::<UnknownField>()
         .with_repair();
 
 /// A JSON object from path to value.
 const DROPPED_FIELDS: &str = "prunesafe.dev/dropped-fields";
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct UnknownField {
     /// The strongest mode for built-in kinds.
@@ -168,10 +169,7 @@ fn already_dropped(context: &Context<'_>, crd: &Crd, applied: &Json<'_>) -> Vec<
 }
 
 fn dropped_fields<'a>(object: &'a Json<'a>) -> Json<'a> {
-    object["metadata"]["annotations"][DROPPED_FIELDS]
-        .as_str()
-        .and_then(|text| Json::parse(text).ok())
-        .unwrap_or_default()
+    object.annotations()[DROPPED_FIELDS].as_str().and_then(|text| Json::parse(text).ok()).unwrap_or_default()
 }
 
 #[cfg(test)]

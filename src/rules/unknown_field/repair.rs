@@ -12,7 +12,7 @@ const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 /// Gives each problem its repair, if it needs and has one.
 pub fn plan(found: &mut [Found<'_>], context: &Context<'_>, crd: &Crd, version: &Version) {
     let object = context.subject.object;
-    let annotations = object["metadata"]["annotations"].members();
+    let annotations = object.annotations().members();
     let mut annotation_bytes =
         DROPPED_FIELDS.len() + annotations.iter().map(|it| it.key.len() + it.value.text().len()).sum::<usize>();
     let kept = dropped_fields(object);

@@ -47,8 +47,8 @@ pub fn judge_scale<'a>(
         let mut problems = Vec::new();
         for field in only_in(storage, &version.schema, stored) {
             let problem = update.unrestorable(&field.path, "a scale write can change nothing else");
-            let acceptance = stored["metadata"]["annotations"][ACCEPT].as_str().map(String::from);
-            let is_being_deleted = !stored["metadata"]["deletionTimestamp"].is_null();
+            let acceptance = stored.annotations()[ACCEPT].as_str().map(String::from);
+            let is_being_deleted = stored.is_being_deleted();
             let is_harmless = is_being_deleted || is_left_by_typed_client(stored, &field.path, context.deployers);
             problems.push(Problem { acceptance, ..problem }.advisory_if(is_harmless));
         }

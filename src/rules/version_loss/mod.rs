@@ -9,9 +9,6 @@ mod selection;
 mod stored;
 mod unread;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 use crate::engine::{Confidence, Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Severity};
 use crate::json::Json;
 use crate::object::{Applied, Gvk, Write};
@@ -26,9 +23,8 @@ pub const RULE: Descriptor = Descriptor::new::<VersionLoss>(
 )
 .with_repair();
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct VersionLoss {}
+#[derive(Default)]
+struct VersionLoss;
 
 impl Rule for VersionLoss {
     fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {

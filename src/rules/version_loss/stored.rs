@@ -68,7 +68,7 @@ fn gone_from<'a>(manifest: &'a Json<'a>, object: &'a Json<'a>, crd: &Crd, versio
 /// A write that sees a field and changes it takes it from its owner. An erasure leaves the record as it was, or
 /// empties all of it.
 fn was_removed_on_purpose(object: &Json<'_>, path: &Path<'_>, annotation: &str) -> bool {
-    let annotation = Path::of(&["metadata", "annotations", annotation]);
+    let annotation = Path::annotation(annotation);
     let mut appliers = managed_fields::owners(object, &annotation).peekable();
     appliers.peek().is_some() && !appliers.any(|entry| entry.owns(path, object))
 }

@@ -112,7 +112,7 @@ impl ValueRules {
     }
 
     fn refuse(&self, object: &Json<'_>, reason: String) {
-        let name = object["metadata"]["name"].text();
+        let name = object.name();
         let mut refusals = self.refusals.lock().unwrap_or_else(PoisonError::into_inner);
         let first = refusals.entry(reason).or_insert_with(|| name.into());
         *first = name.min(first).into();

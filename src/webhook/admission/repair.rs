@@ -21,7 +21,7 @@ pub fn combine(findings: &mut Vec<Finding>, object: &Json<'_>) -> Vec<PatchOpera
             None => false,
         });
     }
-    let annotations = &object["metadata"]["annotations"];
+    let annotations = object.annotations();
     let mut operations = Vec::new();
     let mut records = BTreeMap::new();
     for Finding { repair, message, .. } in findings {

@@ -102,7 +102,7 @@ impl<'a> Request<'a> {
 
     /// The resourceVersion that an update replaces. Empty on create.
     pub fn old_resource_version(&self) -> &'a str {
-        self.write.old.map_or("", |old| old["metadata"]["resourceVersion"].text())
+        self.write.old.map_or("", |old| old.resource_version())
     }
 
     pub fn subject(&'a self) -> Subject<'a> {

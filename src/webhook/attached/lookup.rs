@@ -321,7 +321,7 @@ impl Lookup for Live<'_> {
 }
 
 fn has_resource_version(object: &str, wanted: &str) -> bool {
-    Json::parse(object).is_ok_and(|object| object["metadata"]["resourceVersion"].text() == wanted)
+    Json::parse(object).is_ok_and(|object| object.resource_version() == wanted)
 }
 
 /// Reads a kind's CRD from the cluster. Without a `plural` it asks discovery, which lags behind a new CRD.
