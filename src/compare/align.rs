@@ -69,7 +69,7 @@ impl<'a> Aligner<'a> {
 fn align(stored: &[Json<'_>], updated: &[Json<'_>], visible: &Node, keyed: Option<&Node>) -> Vec<Place<usize>> {
     let identity = |item: &Json<'_>| match keyed {
         Some(list) => list.identity_of(item).unwrap_or_default().join(","),
-        None => pruned(visible, item).to_string(),
+        None => pruned(visible, item).map_or_else(|_| item.to_string(), |seen| seen.to_string()),
     };
     let [stored, updated] = [stored.iter().map(identity).collect::<Vec<_>>(), updated.iter().map(identity).collect()];
     if stored == updated {

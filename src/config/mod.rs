@@ -21,7 +21,7 @@ use crate::manifest::{self, Unreadable};
 use crate::object::Writers;
 use crate::rules::{RESERVED_LABEL, RULES};
 use crate::schema::hint::{Advisor, closest};
-use crate::schema::intercept::{Interception, Openness};
+
 use crate::schema::{Crd, Node, builtin, compile_json_schema, unknown_fields};
 use file::File;
 
@@ -132,9 +132,10 @@ impl Config {
         self.intercepted_groups.iter().any(|intercepted| intercepted == group)
     }
 
-    /// The state of interception for a kind of this group, whose CRD may not be known yet.
-    pub fn interception(&self, group: &str, crd: Option<&Crd>) -> Interception {
-        Interception::of(crd.map_or(Openness::Closed, |crd| crd.openness), self.intercepts(group))
+    /// Whether the API server may store whatever it is sent for this kind, so that every write must be judged. The CRD may
+    /// not be known yet, or may still be open from an earlier configuration.
+    pub fn guards(&self, group: &str, crd: Option<&Crd>) -> bool {
+        self.intercepts(group) || crd.is_some_and(|crd| crd.openness.has_open_nodes())
     }
 
     /// Takes away the default exemption of `kube-system`, which keeps a webhook out of a cluster's

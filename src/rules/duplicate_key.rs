@@ -3,19 +3,15 @@
 //! All but the last value of a mapping's key are lost in the client, so only a file or a Helm
 //! release can show it.
 
-use std::collections::HashMap;
-
 use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject};
 use crate::json::{Json, Path};
 use crate::manifest::duplicate_keys;
 use crate::object::Write;
-use crate::schema::walk;
+use crate::schema::{RepeatedItem, repeated_items};
 use crate::text::HIDDEN_KEY;
 
 pub const RULE: Descriptor =
     Descriptor::new::<DuplicateKey>("duplicate-key", Mode::Deny, "A key that a manifest gives more than once");
-
-const MAX_REPEATED_ITEMS: usize = 1000;
 
 #[derive(Default)]
 struct DuplicateKey;
@@ -27,12 +23,12 @@ impl Rule for DuplicateKey {
             return vec![missing_separator(subject)];
         }
         let mut problems = repeated_keys(subject);
-        problems.extend(repeated_items(context, subject.object));
+        problems.extend(in_lists(context, subject.object));
         problems
     }
 
     fn on_write(&self, context: &Context<'_>, _: &Write<'_>) -> Vec<Problem> {
-        context.subject.new_manifest().map(|manifest| repeated_items(context, manifest)).unwrap_or_default()
+        context.subject.new_manifest().map(|manifest| in_lists(context, manifest)).unwrap_or_default()
     }
 
     /// Asks only for built-in kinds. The API server itself refuses repeated items in a custom resource.
@@ -66,25 +62,12 @@ fn repeated_keys(subject: &Subject<'_>) -> Vec<Problem> {
     problems
 }
 
-fn repeated_items(context: &Context<'_>, manifest: &Json<'_>) -> Vec<Problem> {
-    let mut problems = Vec::new();
-    let Some(schema) = context.schema() else { return problems };
-    walk(schema, manifest, |path, node, value| {
-        let Some(list) = node.filter(|node| !node.is_free_form()) else { return false };
-        let mut first_indexes = HashMap::new();
-        for (index, item) in value.items().iter().enumerate() {
-            let identity = if value.items().len() > 1 { list.identity_of(item) } else { None };
-            let first = identity.map_or(index, |identity| *first_indexes.entry(identity).or_insert(index));
-            if first != index && problems.len() < MAX_REPEATED_ITEMS {
-                let (later, keys) = (path.index(index), list.list_keys.join(" and "));
-                let message =
-                    format!("{later} has the same {keys} as {}, so a merge takes them for one.", path.index(first));
-                let hint =
-                    "Make them one if you can: a client-side apply that changes or removes either may lose both.";
-                problems.push(Problem::new(&later, message, hint).advisory());
-            }
-        }
-        true
-    });
-    problems
+fn in_lists(context: &Context<'_>, manifest: &Json<'_>) -> Vec<Problem> {
+    let problem = |RepeatedItem { path, earlier, keys }| {
+        let message =
+            format!("{path} has the same {} as {earlier}, so a merge takes them for one.", keys.join(" and "));
+        let hint = "Make them one if you can: a client-side apply that changes or removes either may lose both.";
+        Problem::new(&path, message, hint).advisory()
+    };
+    context.schema().into_iter().flat_map(|schema| repeated_items(schema, manifest)).map(problem).collect()
 }

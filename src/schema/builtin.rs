@@ -96,8 +96,13 @@ impl Builtin {
     }
 
     pub fn values(&self) -> &ValueRules {
-        self.values
-            .get_or_init(|| ValueRules::new(&Json::parse(&(self.json_schema)()).unwrap_or_default(), Source::BuiltIn))
+        self.values.get_or_init(|| {
+            ValueRules::new(
+                &Json::parse(&(self.json_schema)()).unwrap_or_default(),
+                self.schema().clone(),
+                Source::BuiltIn,
+            )
+        })
     }
 }
 

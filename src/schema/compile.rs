@@ -114,9 +114,10 @@ impl<'a> Compiler<'a> {
             values,
             items: schema.get("items").map(|items| self.node(items, false, keeps_unknown)),
             keeps_unknown,
+            is_nullable: schema["nullable"].is_true(),
             judges_fields_together: is_crd && JOINT_RULES.iter().any(|keyword| schema.get(keyword).is_some()),
             list_keys: schema["x-kubernetes-list-map-keys"].items().iter().map(|key| key.text().into()).collect(),
-            default: schema.get("default").map(|default| default.to_string().into()),
+            default: (!schema["default"].is_null()).then(|| schema["default"].to_string().into()),
         };
         self.share(node)
     }

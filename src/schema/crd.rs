@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::compile::{Compiler, Dialect};
-use super::constraints::Constraints;
+
 use super::values::{Source, ValueRules};
 use super::{Node, dropped_by, intercept};
 use crate::json::{Json, Member, Path};
@@ -48,7 +48,7 @@ pub struct Version {
     /// It has fields that the storage version drops.
     pub overflows: bool,
     /// What the storage version demands of the fields that this version lacks.
-    lacked_fields: Option<Constraints>,
+    lacked_fields: Option<Box<ValueRules>>,
     pub deprecated: bool,
     /// Only with [`Detail::Values`].
     pub values: Option<Box<ValueRules>>,
@@ -84,27 +84,24 @@ impl Crd {
         let mut compiler = Compiler::new(Dialect::Crd);
         let (mut storage, mut others) = (None, Vec::new());
         for version in spec["versions"].items() {
-            let never_pruned = spec["preserveUnknownFields"].is_true();
-            let has_status = version["subresources"]["status"].is_object();
-            let value_rules = || ValueRules::new(&version["schema"]["openAPIV3Schema"], Source::Crd { has_status });
+            let (openapi, has_status) =
+                (&version["schema"]["openAPIV3Schema"], version["subresources"]["status"].is_object());
+            let schema = compiler.resource(if spec["preserveUnknownFields"].is_true() { &Json::Null } else { openapi });
+            let value_rules = || Box::new(ValueRules::new(openapi, schema.clone(), Source::Crd { has_status }));
             let compiled = Version {
                 name: required(&version["name"], "spec.versions[].name")?,
                 served: version["served"].is_true(),
                 has_status,
                 has_scale: version["subresources"]["scale"].is_object(),
-                schema: compiler.resource(if never_pruned {
-                    &Json::Null
-                } else {
-                    &version["schema"]["openAPIV3Schema"]
-                }),
                 erases: false,
                 overflows: false,
                 lacked_fields: None,
                 deprecated: version["deprecated"].is_true(),
-                values: (detail == Detail::Values).then(value_rules).map(Box::new),
+                values: (detail == Detail::Values).then(value_rules),
+                schema,
             };
             if version["storage"].is_true() {
-                storage = Some((compiled, &version["schema"]["openAPIV3Schema"]));
+                storage = Some((compiled, openapi));
             } else {
                 others.push(compiled);
             }
@@ -176,24 +173,24 @@ impl Crd {
         !self.converts && self.storage.schema.at(path).is_some()
     }
 
-    /// Whether the storage version would take this value for a field that `version` lacks.
-    pub fn accepts(&self, version: &Version, path: &Path<'_>, value: &Json<'_>) -> bool {
-        self.storage.schema.at(path).is_some_and(|schema| schema.holds(value))
-            && version.lacked_fields.as_ref().is_some_and(|constraints| constraints.allow(path, value))
-    }
-
     pub fn api_version(&self, version: &Version) -> String {
         [self.group.as_str(), &version.name].join("/")
     }
 }
 
 impl Version {
+    /// Whether the storage version would take this value for a field that this version lacks.
+    pub fn may_write_through(&self, path: &Path<'_>, value: &Json<'_>) -> bool {
+        self.lacked_fields.as_ref().is_some_and(|rules| rules.allow(path, value))
+    }
+
     /// Works out what is lost between this version and the storage version, whose OpenAPI schema is `source`.
     fn compare_with(&mut self, storage: &Self, source: &Json<'_>) {
         self.erases = !dropped_by(&storage.schema, &self.schema).is_empty();
         self.overflows = !dropped_by(&self.schema, &storage.schema).is_empty();
         if self.erases {
-            self.lacked_fields = Some(Constraints::of(source, &storage.schema, &self.schema));
+            self.lacked_fields =
+                Some(ValueRules::of_lacked_fields(source, storage.schema.clone(), &self.schema).into());
         }
     }
 }

@@ -44,30 +44,9 @@ impl Openness {
     pub fn has_open_nodes(self) -> bool {
         matches!(self, Self::Partial | Self::Open)
     }
-}
 
-/// Where a CRD stands between what the configuration asks for and what its schema says.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Interception {
-    Off,
-    Opening,
-    On,
-    Closing,
-}
-
-impl Interception {
-    pub fn of(openness: Openness, is_wanted: bool) -> Self {
-        match (is_wanted, openness) {
-            (true, Openness::Closed | Openness::Partial) => Self::Opening,
-            (true, Openness::Open | Openness::NothingToOpen) => Self::On,
-            (false, Openness::Partial | Openness::Open) => Self::Closing,
-            (false, Openness::Closed | Openness::NothingToOpen) => Self::Off,
-        }
-    }
-
-    /// Whether the API server may store whatever it is sent, so that every write must be judged.
-    pub fn needs_guard(self) -> bool {
-        self != Self::Off
+    pub fn has_closed_nodes(self) -> bool {
+        matches!(self, Self::Partial | Self::Closed)
     }
 }
 

@@ -4,23 +4,24 @@
 pub mod builtin;
 mod catalog;
 mod compile;
-mod constraints;
+
 mod crd;
 mod diff;
 pub mod hint;
 pub mod intercept;
 mod prune;
+mod stored;
 pub mod values;
 pub mod versions;
 
-use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 pub use catalog::Catalog;
 pub use compile::{Kinds, compile_json_schema, compile_openapi};
 pub use crd::{Crd, Detail, InvalidCrd, Version};
 pub use diff::dropped_by;
-pub use prune::{Unknown, may_be_cut_short, only_in, pruned, unknown_fields, unknown_fields_where, walk};
+pub use prune::{Unknown, may_be_cut_short, only_in, unknown_fields, unknown_fields_where, walk};
+pub use stored::{RepeatedItem, pruned, repeated_items};
 
 use crate::json::{Json, Path, Step};
 
@@ -34,6 +35,7 @@ pub struct Node {
     values: Option<Arc<Node>>,
     items: Option<Arc<Node>>,
     pub keeps_unknown: bool,
+    is_nullable: bool,
     /// A CEL rule, or a keyword such as `oneOf`, judges its fields together.
     pub judges_fields_together: bool,
     /// `x-kubernetes-list-map-keys`.
@@ -65,7 +67,7 @@ static KEEPS_NO_KEY: LazyLock<Node> = LazyLock::new(Node::default);
 impl Node {
     /// A schema that prunes nothing.
     pub fn free_form() -> Self {
-        Self { keeps_unknown: true, ..Self::default() }
+        Self { keeps_unknown: true, is_nullable: true, ..Self::default() }
     }
 
     /// Whether nothing at or below this node is ever pruned.
@@ -148,22 +150,6 @@ impl Node {
                 | (Json::Number(_), Shape::Number)
                 | (Json::Bool(_), Shape::Bool)
         )
-    }
-
-    /// Whether the whole value has the right types and would lose nothing here.
-    pub fn holds(&self, value: &Json<'_>) -> bool {
-        self.has_shape_of(value)
-            && value
-                .members()
-                .iter()
-                .all(|member| self.child(&member.key).is_some_and(|child| child.holds(&member.value)))
-            && value.items().iter().all(|item| self.item().holds(item))
-            && self.has_distinct_keys(value.items())
-    }
-
-    fn has_distinct_keys(&self, items: &[Json<'_>]) -> bool {
-        let mut seen = HashSet::new();
-        items.iter().filter_map(|item| self.identity_of(item)).all(|identity| seen.insert(identity))
     }
 
     /// The values of an item's keys in this list, as JSON. `None` if the list or the item has none.

@@ -58,20 +58,6 @@ pub fn only_in<'a>(has: &Node, lacks: &Node, object: &'a Json<'a>) -> Vec<Unknow
     })
 }
 
-/// The value without its unknown fields.
-pub fn pruned<'a>(schema: &Node, value: &Json<'a>) -> Json<'a> {
-    match value {
-        Json::Array(items) => Json::Array(items.iter().map(|item| pruned(schema.item(), item)).collect()),
-        Json::Object(members) => Json::Object(
-            members
-                .iter()
-                .filter_map(|member| Some(member.with_value(pruned(schema.child(&member.key)?, &member.value))))
-                .collect(),
-        ),
-        scalar => scalar.clone(),
-    }
-}
-
 /// Whether the walk that found these fields has met one of its limits.
 pub fn may_be_cut_short(found: &[Unknown<'_>]) -> bool {
     found.len() >= MAX_FIELDS || found.iter().map(|field| bytes_of(&field.path)).sum::<usize>() >= MAX_PATH_BYTES

@@ -32,7 +32,7 @@ pub fn comparable(manifest: &Json<'_>) -> Option<String> {
 
 /// What to apply server-side in a dry run, which would refuse an unknown field, a null or a stale resourceVersion.
 pub fn dry_run_body(manifest: &Json<'_>, schema: &Node) -> Option<Value> {
-    let mut body = pruned(schema, manifest).to_value()?;
+    let mut body = pruned(schema, manifest).ok()?;
     let set_by_server = json!({"resourceVersion": null, "uid": null, "managedFields": null, "namespace": null});
     json_patch::merge(&mut body, &json!({"metadata": set_by_server}));
     drop_nulls(&mut body);

@@ -24,7 +24,7 @@ pub fn plan(found: &mut [Found<'_>], context: &Context<'_>, crd: &Crd, version: 
         }
         // The API server discards what any write but a status write does to `status`.
         let is_discarded = version.has_status && field.path.is_under("status");
-        let is_storable = !is_discarded && crd.accepts(version, &field.path, field.value);
+        let is_storable = !is_discarded && version.may_write_through(&field.path, field.value);
         if is_storable && *seen_in == SeenIn::Object {
             continue;
         }

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use kube::core::cel::{CompiledSchema, ErrorKind, compile_schema, validate_compiled};
 use serde_json::Value;
 
-use super::{Demand, Violation, cost, step_into};
+use super::{Demand, MAX_VIOLATIONS, Violation, cost, step_into};
 use crate::json::Path;
 use crate::text::shortened;
 
@@ -51,7 +51,7 @@ impl Rules {
             unevaluated(KEYWORD);
             return Ok(());
         };
-        for error in outcome.err().into_iter().flatten() {
+        for error in outcome.err().into_iter().flatten().take(MAX_VIOLATIONS) {
             if error.kind == ErrorKind::ValidationFailure {
                 let rule = error.message.strip_prefix("failed rule: ").unwrap_or(&error.message);
                 let (path, value) = resolve(object, &error.field_path);
@@ -70,8 +70,7 @@ impl Rules {
 /// whether any rule is left.
 fn keep_usable_rules(schema: &mut Value, unevaluated: &mut impl FnMut(&str)) -> bool {
     let mut has_rules = false;
-    // The object has its defaults already, and `kube-cel` would fill them in with no limit.
-    schema.as_object_mut().and_then(|schema| schema.remove("default"));
+
     if let Some(Value::Array(rules)) = schema.get_mut(KEYWORD) {
         rules.retain(|rule| {
             let text = rule["rule"].as_str().unwrap_or_default();

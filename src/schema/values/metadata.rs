@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::pattern;
-use super::prepare::KEEPS_UNKNOWN;
 
 const DNS_LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
 const LABEL_NAME: &str = "([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]";
@@ -24,7 +23,7 @@ pub(super) fn schema(judges_name: bool) -> Value {
         name["maxLength"] = 253.into();
     }
     let label_value = matching(&format!("^({LABEL_NAME})?$"), &format!("must be empty, or {LABEL_NAME_IN_WORDS}"));
-    json!({"type": "object", KEEPS_UNKNOWN: true, "properties": {
+    json!({"type": "object",  "properties": {
         "name": name,
         "namespace": {"type": "string"},
         "labels": {"type": "object", "propertyNames": matching(&key, &key_words), "additionalProperties": label_value},

@@ -9,12 +9,11 @@ mod demand;
 mod formats;
 mod metadata;
 mod pattern;
-mod prepare;
+
 #[cfg(test)]
 mod tests;
 mod translate;
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -22,20 +21,22 @@ use jsonschema::{Draft, ValidationError, Validator};
 use serde_json::Value;
 
 pub use demand::Demand;
-pub(super) use translate::PLAIN_KEYWORDS;
+
 pub use translate::Source;
 
-use crate::json::{Json, Path, Step};
-use prepare::Unprepared;
+use super::stored::{Unstorable, defaulted};
+use super::{Node, RepeatedItem, pruned, repeated_items};
+use crate::json::{Json, Member, Path, Step};
 
-/// One object has no more violations reported than this.
+/// One object has no more violations of each kind reported than this.
 const MAX_VIOLATIONS: usize = 1000;
 
 /// The rules for the values of one version of a kind. They are compiled when first needed.
 #[derive(Debug)]
 pub struct ValueRules {
     source: Source,
-    /// As [`translate::schema`] gives it. Text is small, and most kinds are never needed.
+    fields: Arc<Node>,
+    /// As JSON Schema. Text is small, and most kinds are never needed.
     schema: Box<str>,
     compiled: OnceLock<Compiled>,
     unevaluated: Unevaluated,
@@ -69,46 +70,66 @@ pub struct Violation<'a> {
 }
 
 impl ValueRules {
-    pub(super) fn new(schema: &Json<'_>, source: Source) -> Self {
-        let schema = translate::schema(schema, source).to_string().into();
-        Self {
-            source,
-            schema,
-            compiled: OnceLock::new(),
-            unevaluated: Unevaluated::default(),
-            refusals: Mutex::default(),
-        }
+    pub(super) fn new(openapi: &Json<'_>, fields: Arc<Node>, source: Source) -> Self {
+        Self::translated(&translate::schema(openapi, source), fields, source)
+    }
+
+    /// The storage version's rules for only those fields that another version lacks.
+    pub(super) fn of_lacked_fields(openapi: &Json<'_>, storage: Arc<Node>, lacking: &Node) -> Self {
+        Self::translated(&translate::lacked_fields(openapi, &storage, lacking), storage, Source::WrittenThrough)
+    }
+
+    fn translated(schema: &Value, fields: Arc<Node>, source: Source) -> Self {
+        let (compiled, unevaluated, refusals) = Default::default();
+        Self { source, fields, schema: schema.to_string().into(), compiled, unevaluated, refusals }
     }
 
     /// Reports each violation. CEL rules run only on an object that has no other, as in the API server.
     pub fn judge(&self, object: &Json<'_>, mut report: impl FnMut(Violation<'_>)) {
         let Compiled { schema, validator, cel } = self.compiled.get_or_init(|| self.compile());
-        let prepared = match prepare::as_validated(object, schema, self.source) {
-            Ok(prepared) => prepared,
-            Err(Unprepared::TooDeep) => return,
-            Err(error @ Unprepared::TooManyDefaults) => return self.refuse(object, error.to_string()),
+        let is_crd = matches!(self.source, Source::Crd { .. });
+        // Built-in kinds get their defaults from code.
+        let mut stored = match if is_crd { defaulted(&self.fields, object) } else { pruned(&self.fields, object) } {
+            Ok(stored) => stored,
+            Err(Unstorable::TooDeep) => return,
+            Err(error @ Unstorable::TooManyDefaults) => return self.refuse(object, error.to_string()),
         };
-        let count = Cell::new(0);
-        let mut report_some = |violation: Violation<'_>| {
-            count.set(count.get() + 1);
-            if count.get() <= MAX_VIOLATIONS {
-                report(violation);
-            }
-        };
-        if let Some(validator) = validator.as_ref().filter(|validator| !validator.is_valid(&prepared)) {
-            for error in validator.iter_errors(&prepared).filter(|error| !is_overlooked(error, schema, self.source)) {
-                report_some(demand::violation(&error, &prepared));
-            }
+        let discards_status = matches!(self.source, Source::BuiltIn | Source::Crd { has_status: true });
+        if discards_status {
+            stored.as_object_mut().and_then(|members| members.remove("status"));
         }
-        if self.source != Source::BuiltIn {
-            prepare::find_repeated_items(&prepared, schema, &mut Path::default(), &mut report_some);
+        let failing = validator.iter().filter(|validator| !validator.is_valid(&stored));
+        let errors = failing.flat_map(|it| it.iter_errors(&stored)).filter(|it| !(is_crd && is_overlooked(it, schema)));
+        let errors: Vec<_> = errors.take(MAX_VIOLATIONS).collect();
+        for error in &errors {
+            report(demand::violation(error, &stored));
         }
-        if count.get() == 0
+
+        let mut repeated =
+            if self.source == Source::BuiltIn { Vec::new() } else { repeated_items(&self.fields, object) };
+        repeated.retain(|item| !(discards_status && item.path.is_under("status")));
+        let is_valid_so_far = errors.is_empty() && repeated.is_empty();
+        for RepeatedItem { path, keys, .. } in repeated {
+            let demand = Demand::Other(format!("must differ from every other item in {}", keys.join(" or ")));
+            report(Violation { path, value: &Value::Null, demand });
+        }
+        if is_valid_so_far
             && let Some(cel) = cel
-            && let Err(reason) = cel.judge(&prepared, report_some, |rule| self.unevaluated.note(rule))
+            && let Err(reason) = cel.judge(&stored, report, |rule| self.unevaluated.note(rule))
         {
             self.refuse(object, reason);
         }
+    }
+
+    /// Whether the value is certain to be valid at this path, and to lose nothing there.
+    pub(super) fn allow(&self, path: &[Step<'_>], value: &Json<'_>) -> bool {
+        let object = path.iter().rev().fold(value.clone(), |inner, step| match *step {
+            Step::Key(key) => Json::object(vec![Member::new(key.into(), inner)]),
+            Step::Index(_) | Step::Each => Json::Array([inner].into()),
+        });
+        let mut is_valid = pruned(&self.fields, &object).is_ok_and(|kept| Some(kept) == object.to_value());
+        self.judge(&object, |_| is_valid = false);
+        is_valid && self.unevaluated() == 0
     }
 
     fn refuse(&self, object: &Json<'_>, reason: String) {
@@ -155,9 +176,9 @@ impl ValueRules {
 }
 
 /// Whether a list stands where a CRD wants a string with a format, which the API server lets pass.
-fn is_overlooked(error: &ValidationError<'_>, schema: &Value, source: Source) -> bool {
+fn is_overlooked(error: &ValidationError<'_>, schema: &Value) -> bool {
     let Some(field) = error.schema_path().as_str().strip_suffix("/type") else { return false };
-    source != Source::BuiltIn && error.instance().is_array() && schema.pointer(&format!("{field}/format")).is_some()
+    error.instance().is_array() && schema.pointer(&format!("{field}/format")).is_some()
 }
 
 fn take_out(schema: &mut Value, pointer: &str) -> Option<Value> {

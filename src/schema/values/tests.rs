@@ -3,7 +3,7 @@ use crate::manifest::yaml;
 
 fn rules(spec: &str) -> ValueRules {
     let schema = format!("type: object\nproperties:\n  spec: {spec}");
-    ValueRules::new(&yaml(&schema), Source::Crd { has_status: true })
+    ValueRules::new(&yaml(&schema), crate::schema::schema(&schema), Source::Crd { has_status: true })
 }
 
 fn paths(rules: &ValueRules, spec: &str) -> Vec<String> {
@@ -52,5 +52,24 @@ fn formats_are_as_lenient_as_the_api_servers() {
     ] {
         let rules = rules(&format!("{{type: string, format: {format}}}"));
         assert_eq!([good, bad].map(|text| paths(&rules, &format!("'{text}'")).len()), [0, 1], "{format}");
+    }
+}
+
+#[test]
+fn a_field_is_written_through_only_if_every_rule_for_it_can_be_judged() {
+    for (field, value, is_allowed) in [
+        ("{type: integer, format: int32}", "1", true),
+        ("{type: integer, format: int32}", "3000000000", false),
+        ("{type: object, required: [a], properties: {a: {type: string, default: x}}}", "{}", true),
+        ("{type: object, properties: {a: {type: string}}}", "{a: null}", false),
+        ("{type: object}", "{unknown: 1}", false),
+        ("{type: string, format: uri}", "/path", false),
+        ("{type: string, format: ipv4}", "[127.0.0.1]", false),
+        ("{type: string, not: {format: uri}}", "/path", false),
+        (r"{type: string, pattern: '\Qx\E'}", "x", false),
+    ] {
+        let storage = format!("properties: {{new: {field}}}");
+        let rules = ValueRules::of_lacked_fields(&yaml(&storage), crate::schema::schema(&storage), &Node::default());
+        assert_eq!(rules.allow(&Path::of(&["new"]), &yaml(value)), is_allowed, "{value} for {field}");
     }
 }

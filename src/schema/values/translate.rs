@@ -1,10 +1,10 @@
-//! Turns Kubernetes' dialect of OpenAPI into JSON Schema draft 7. Its own keywords stay, for the
-//! steps that need them.
+//! Turns Kubernetes' dialect of OpenAPI into JSON Schema draft 7. The keywords that CEL needs stay.
 
 use serde_json::{Map, Value, json};
 
 use super::{formats, metadata, pattern};
-use crate::json::Json;
+use crate::json::{Json, Step};
+use crate::schema::{Node, dropped_by};
 
 /// Where a schema comes from, which decides how the API server treats an object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,26 +15,19 @@ pub enum Source {
     },
     /// The object is decoded into Go types.
     BuiltIn,
+    /// The API server validates an object only in the requested version, so it never judges a field that we write
+    /// through to the storage version. What we cannot evaluate there, such as a CEL rule, refuses every value.
+    WrittenThrough,
 }
 
-/// The keywords that mean the same in a CRD as in every draft of JSON Schema.
-pub const PLAIN_KEYWORDS: [&str; 11] = [
-    "type",
-    "enum",
-    "minimum",
-    "maximum",
-    "multipleOf",
-    "minLength",
-    "maxLength",
-    "minItems",
-    "maxItems",
-    "minProperties",
-    "maxProperties",
+const CEL_RULES: &str = "x-kubernetes-validations";
+const COMBINATORS: [&str; 4] = ["allOf", "anyOf", "oneOf", "not"];
+/// These keywords mean the same in both dialects, or are for CEL.
+const COPIED: [&[&str]; 3] = [
+    &["type", "enum", "required", "minimum", "maximum", "multipleOf"],
+    &["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"],
+    &[CEL_RULES, "x-kubernetes-preserve-unknown-fields"],
 ];
-/// The other keywords that are copied unchanged, mostly for preparing an object and for CEL.
-const OTHER_KEYWORDS: [&str; 5] =
-    ["required", "default", "nullable", "x-kubernetes-list-map-keys", "x-kubernetes-validations"];
-
 /// Built-in schemas require these, but the API server fills them in or takes them empty.
 const NOT_REALLY_REQUIRED: [&str; 8] =
     ["apiGroup", "limits", "podSelector", "preference", "seconds", "serviceName", "sources", "value"];
@@ -47,13 +40,39 @@ pub(super) fn schema(root: &Json<'_>, source: Source) -> Value {
     schema
 }
 
+/// A schema with all the rules for the fields that `lacking` prunes. Of the other fields it keeps only their parents.
+pub(super) fn lacked_fields(openapi: &Json<'_>, storage: &Node, lacking: &Node) -> Value {
+    if dropped_by(storage, lacking).is_empty() {
+        return json!({});
+    }
+    // These judge an object as a whole, so they may well forbid a field that we add to it.
+    if COMBINATORS.iter().chain(&[CEL_RULES, "enum", "maxProperties"]).any(|keyword| openapi.get(keyword).is_some()) {
+        return json!({"not": {}});
+    }
+    let mut schema = with_children(openapi, |child, step| match (storage.at(&[step]), lacking.at(&[step])) {
+        (Some(storage), Some(lacking)) => lacked_fields(child, storage, lacking),
+        _ => node(child, Source::WrittenThrough),
+    });
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.retain(|_, property| *property != json!({}));
+    }
+    schema.into()
+}
+
 fn node(openapi: &Json<'_>, source: Source) -> Value {
-    let mut schema = Map::new();
-    for keyword in PLAIN_KEYWORDS.into_iter().chain(OTHER_KEYWORDS) {
+    let mut schema = with_children(openapi, |child, _| node(child, source));
+    for &keyword in COPIED.into_iter().flatten() {
         schema.extend(openapi.get(keyword).and_then(Json::to_value).map(|value| (keyword.into(), value)));
     }
     schema.extend(openapi["pattern"].as_str().map(|source| (pattern::KEYWORD.into(), source.into())));
-    translate_children(openapi, source, &mut schema);
+    for keyword in COMBINATORS.into_iter().filter(|_| source != Source::BuiltIn) {
+        let translated = match &openapi[keyword] {
+            branch @ Json::Object(_) => node(branch, source),
+            Json::Array(branches) if !branches.is_empty() => branches.iter().map(|it| node(it, source)).collect(),
+            _ => continue,
+        };
+        schema.insert(keyword.into(), translated);
+    }
     for (flag, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
         if openapi[flag].is_true()
             && let Some(limit) = schema.remove(bound)
@@ -70,13 +89,10 @@ fn node(openapi: &Json<'_>, source: Source) -> Value {
     if openapi["x-kubernetes-list-type"].text() == "set" {
         schema.insert("uniqueItems".into(), true.into());
     }
-    if source == Source::BuiltIn && openapi["description"].text().starts_with("Quantity is") {
-        schema.insert(pattern::KEYWORD.into(), QUANTITY.into());
-        schema.insert("description".into(), "must be a quantity, such as 500m, 2 or 512Mi".into());
-    }
     match source {
         Source::Crd { .. } => translate_for_crd(openapi, &mut schema),
         Source::BuiltIn => translate_for_built_in(openapi, &mut schema),
+        Source::WrittenThrough => translate_for_writing_through(openapi, &mut schema),
     }
     let mut schema = Value::from(schema);
     if openapi["x-kubernetes-embedded-resource"].is_true() {
@@ -87,53 +103,59 @@ fn node(openapi: &Json<'_>, source: Source) -> Value {
     schema
 }
 
-fn translate_children(openapi: &Json<'_>, source: Source, schema: &mut Map<String, Value>) {
+/// A schema with only the properties, items and map values, each converted.
+fn with_children(openapi: &Json<'_>, convert: impl Fn(&Json<'_>, Step<'_>) -> Value) -> Map<String, Value> {
+    let mut schema = Map::new();
     if openapi["properties"].is_object() {
         let properties = openapi["properties"].members().iter();
-        schema
-            .insert("properties".into(), properties.map(|it| (it.key.to_string(), node(&it.value, source))).collect());
+        let converted = properties.map(|it| (it.key.to_string(), convert(&it.value, Step::Key(&it.key))));
+        schema.insert("properties".into(), converted.collect());
     }
-    for keyword in ["items", "additionalProperties", "not"] {
-        match &openapi[keyword] {
-            child @ Json::Object(_) => _ = schema.insert(keyword.into(), node(child, source)),
-            Json::Bool(true) => _ = schema.insert(keyword.into(), json!({})),
-            _ => {}
+    for (keyword, step) in [("items", Step::Each), ("additionalProperties", Step::Key("*"))] {
+        if openapi[keyword].is_object() || openapi[keyword].is_true() {
+            schema.insert(keyword.into(), convert(&openapi[keyword], step));
         }
     }
-    for keyword in ["allOf", "anyOf", "oneOf"] {
-        let branches = openapi[keyword].items();
-        if !branches.is_empty() && source != Source::BuiltIn {
-            schema.insert(keyword.into(), branches.iter().map(|branch| node(branch, source)).collect());
-        }
-    }
+    schema
 }
 
+/// Only from 1.36 on does the API server look at the formats of numbers.
 fn translate_for_crd(openapi: &Json<'_>, schema: &mut Map<String, Value>) {
-    if openapi["x-kubernetes-preserve-unknown-fields"].is_true() {
-        schema.insert(super::prepare::KEEPS_UNKNOWN.into(), true.into());
-    }
-    // Only from 1.36 on does the API server look at the formats of numbers.
-    if let Some(format) = formats::name(openapi["format"].text()) {
-        schema.insert("format".into(), format.into());
-    }
+    schema.extend(formats::name(openapi["format"].text()).map(|format| ("format".into(), format.into())));
     if openapi["nullable"].is_true() {
         allow_null(schema);
     }
 }
 
-fn allow_null(schema: &mut Map<String, Value>) {
-    if let Some(types) = schema.get_mut("type") {
-        let listed = types.as_array().cloned().unwrap_or_else(|| vec![types.take()]);
-        *types = listed.into_iter().chain(["null".into()]).collect();
+fn translate_for_writing_through(openapi: &Json<'_>, schema: &mut Map<String, Value>) {
+    translate_for_crd(openapi, schema);
+    bound_integer(openapi, schema);
+    // A required field that has a default is filled in.
+    if let Some(Value::Array(required)) = schema.get_mut("required") {
+        required.retain(|name| openapi["properties"][name.as_str().unwrap_or_default()].get("default").is_none());
+    }
+    let judged_exactly = ["", "float", "double", "int32", "int64", "password", "date-time", "ipv4", "ipv6"];
+    if schema.remove(CEL_RULES).is_some()
+        || !judged_exactly.contains(&openapi["format"].text())
+        || openapi["x-kubernetes-embedded-resource"].is_true()
+        || COMBINATORS.iter().any(|keyword| openapi[keyword].contains(&|it| it.get("format").is_some()))
+    {
+        schema.insert("not".into(), json!({}));
     }
 }
 
 fn translate_for_built_in(openapi: &Json<'_>, schema: &mut Map<String, Value>) {
+    bound_integer(openapi, schema);
+    if openapi["description"].text().starts_with("Quantity is") {
+        schema.insert(pattern::KEYWORD.into(), QUANTITY.into());
+        schema.insert("description".into(), "must be a quantity, such as 500m, 2 or 512Mi".into());
+    }
+    if openapi["format"].text() == "byte" {
+        schema.insert("format".into(), formats::GO_BYTES.into());
+    }
     // Free-form JSON is declared as an object without fields, whatever it may be.
-    if !schema.contains_key("properties")
-        && !schema.contains_key("additionalProperties")
-        && openapi["type"].text() == "object"
-    {
+    let has_fields = schema.contains_key("properties") || schema.contains_key("additionalProperties");
+    if !has_fields && openapi["type"].text() == "object" {
         schema.remove("type");
     }
     if let Some(Value::Array(required)) = schema.get_mut("required") {
@@ -146,10 +168,22 @@ fn translate_for_built_in(openapi: &Json<'_>, schema: &mut Map<String, Value>) {
     if let Some(Value::Object(item)) = schema.get_mut("items") {
         allow_null(item);
     }
-    match openapi["format"].text() {
-        "int32" => schema.extend([("minimum".into(), i32::MIN.into()), ("maximum".into(), i32::MAX.into())]),
-        "byte" => _ = schema.insert("format".into(), formats::GO_BYTES.into()),
-        _ => {}
+}
+
+fn bound_integer(openapi: &Json<'_>, schema: &mut Map<String, Value>) {
+    let (least, most) = match openapi["format"].text() {
+        "int32" => (i32::MIN.into(), i32::MAX.into()),
+        "int64" => (i64::MIN, i64::MAX),
+        _ => return,
+    };
+    schema.entry("minimum").or_insert(least.into());
+    schema.entry("maximum").or_insert(most.into());
+}
+
+fn allow_null(schema: &mut Map<String, Value>) {
+    if let Some(types) = schema.get_mut("type") {
+        let listed = types.as_array().cloned().unwrap_or_else(|| vec![types.take()]);
+        *types = listed.into_iter().chain(["null".into()]).collect();
     }
 }
 

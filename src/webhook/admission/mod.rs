@@ -162,7 +162,7 @@ fn mutate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdic
     let subject = request.subject();
     let crd = lookup.crd(request.gvk.group, request.gvk.kind);
     if request.write.caller == Caller::ApiServer {
-        let is_intercepted = config.interception(request.gvk.group, crd.as_deref()).needs_guard();
+        let is_intercepted = config.guards(request.gvk.group, crd.as_deref());
         let findings = early_denials(&subject, is_intercepted, &config.policy, lookup);
         if !findings.is_empty() {
             return Verdict { findings, ..Verdict::default() };

@@ -159,7 +159,7 @@ impl Webhook {
         let crd = self.setting.cached_crd(request.gvk.group, request.resource);
         call.access == Access::Gate
             || config.registration.failure_policy == Some(FailurePolicy::Fail)
-            || config.interception(request.gvk.group, crd.as_deref()).needs_guard()
+            || config.guards(request.gvk.group, crd.as_deref())
     }
 
     /// Records a verdict that has findings: in the audit log, in metrics and, the 1st, 10th or 100th time, as an Event.

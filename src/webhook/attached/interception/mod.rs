@@ -16,7 +16,7 @@ use super::{Cluster, Installation};
 use crate::cluster::api::{Api, CRDS, View};
 use crate::cluster::schemas;
 use crate::json::Json;
-use crate::schema::intercept::{self, Interception};
+use crate::schema::intercept;
 use crate::schema::{Catalog, Crd, Detail};
 
 /// For the API server to notice the webhook entries that guard the CRDs opened next.
@@ -68,8 +68,7 @@ pub(super) fn due<'a>(catalog: &'a Catalog, groups: &[String]) -> Vec<(&'a Crd, 
     let mut due = Vec::new();
     for crd in catalog.iter() {
         let open = groups.contains(&crd.group);
-        let is_switching =
-            matches!(Interception::of(crd.openness, open), Interception::Opening | Interception::Closing);
+        let is_switching = if open { crd.openness.has_closed_nodes() } else { crd.openness.has_open_nodes() };
         if is_switching || crd.is_managed_by_us {
             due.push((&**crd, open));
         }

@@ -36,7 +36,7 @@ pub struct Addresses {
 /// The entries of one of the two webhook configurations.
 pub fn derive(phase: Phase, config: &Config, installed: &Installed<'_>, addresses: &Addresses) -> Vec<Webhook> {
     let catalog = installed.crds;
-    let guarded_crds = catalog.iter().filter(|crd| config.interception(&crd.group, Some(crd)).needs_guard());
+    let guarded_crds = catalog.iter().filter(|crd| config.guards(&crd.group, Some(crd)));
     let intercepted: BTreeSet<_> = config.intercepted_groups.iter().chain(guarded_crds.map(|crd| &crd.group)).collect();
 
     let mut interests = match phase {

@@ -1,0 +1,129 @@
+//! What the API server makes of a value before it validates and stores it.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value};
+
+use super::{Node, walk};
+use crate::json::{Json, Path};
+
+/// What defaults may add to one object, each value counting as its text and [`VALUE_BYTES`]. The API server takes no
+/// larger object.
+const MAX_DEFAULT_BYTES: usize = 3 << 20;
+const VALUE_BYTES: usize = 8;
+const MAX_REPEATED_ITEMS: usize = 1000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unstorable {
+    #[error("it is nested too deeply")]
+    TooDeep,
+    /// Each item of a default list gets the defaults of its fields, which may be lists again.
+    #[error("its CRD has defaults that would add more than {} MiB to it", MAX_DEFAULT_BYTES >> 20)]
+    TooManyDefaults,
+}
+
+/// The value without its unknown fields, and without the nulls that the schema does not allow.
+pub fn pruned(schema: &Node, value: &Json<'_>) -> Result<Value, Unstorable> {
+    Decoder { fills_defaults: false, room: 0 }.value(schema, value, false)
+}
+
+/// The value pruned, and with its defaults filled in.
+pub fn defaulted(schema: &Node, value: &Json<'_>) -> Result<Value, Unstorable> {
+    Decoder { fills_defaults: true, room: MAX_DEFAULT_BYTES }.value(schema, value, false)
+}
+
+struct Decoder {
+    fills_defaults: bool,
+    /// How many more bytes defaults may add.
+    room: usize,
+}
+
+impl Decoder {
+    fn value(&mut self, schema: &Node, value: &Json<'_>, is_in_default: bool) -> Result<Value, Unstorable> {
+        if is_in_default {
+            self.spend(VALUE_BYTES + schema.fields.len())?;
+        }
+        match value {
+            Json::Null if !schema.is_nullable => Ok(self.default(schema, "")?.unwrap_or_default()),
+            Json::Array(items) => items.iter().map(|item| self.value(schema.item(), item, is_in_default)).collect(),
+            Json::Object(members) => {
+                let mut kept = Map::new();
+                for member in members {
+                    let Some(field) = schema.child(&member.key) else { continue };
+                    let child = self.value(field, &member.value, is_in_default)?;
+                    kept.extend((field.is_nullable || !child.is_null()).then(|| (member.key.to_string(), child)));
+                }
+                for (name, field) in
+                    schema.fields().filter(|(name, it)| it.default.is_some() && value.get(name).is_none())
+                {
+                    kept.extend(self.default(field, name)?.map(|default| (name.to_owned(), default)));
+                }
+                Ok(kept.into())
+            }
+            scalar => scalar.to_value().ok_or(Unstorable::TooDeep),
+        }
+    }
+
+    /// A field's default, with the defaults of its own fields filled in.
+    fn default(&mut self, field: &Node, name: &str) -> Result<Option<Value>, Unstorable> {
+        let Some(text) = field.default.as_deref().filter(|_| self.fills_defaults) else { return Ok(None) };
+        self.spend(name.len() + text.len())?;
+        self.value(field, &Json::parse(text).map_err(|_| Unstorable::TooDeep)?, true).map(Some)
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<(), Unstorable> {
+        self.room = self.room.checked_sub(bytes).ok_or(Unstorable::TooManyDefaults)?;
+        Ok(())
+    }
+}
+
+/// A list item that has the same keys as an earlier one.
+pub struct RepeatedItem<'s, 'a> {
+    pub path: Path<'a>,
+    pub earlier: Path<'a>,
+    pub keys: &'s [Box<str>],
+}
+
+pub fn repeated_items<'s, 'a>(schema: &'s Node, object: &'a Json<'a>) -> Vec<RepeatedItem<'s, 'a>> {
+    let mut found = Vec::new();
+    walk(schema, object, |path, node, value| {
+        let Some(list) = node.filter(|node| !node.is_free_form()) else { return false };
+        if value.items().len() > 1 && !list.list_keys.is_empty() {
+            let mut first_indexes = HashMap::new();
+            for (index, item) in value.items().iter().enumerate() {
+                let first = list.identity_of(item).map_or(index, |keys| *first_indexes.entry(keys).or_insert(index));
+                if first != index && found.len() < MAX_REPEATED_ITEMS {
+                    found.push(RepeatedItem {
+                        path: path.index(index),
+                        earlier: path.index(first),
+                        keys: &list.list_keys,
+                    });
+                }
+            }
+        }
+        true
+    });
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::yaml;
+    use crate::schema::schema;
+
+    #[test]
+    fn a_null_or_an_absent_field_gets_its_default_and_defaults_cascade() {
+        let schema = schema(
+            "properties: {a: {default: {}, properties: {b: {default: 1}}}, c: {nullable: true}, d: {items: {default: 2}}}",
+        );
+        for (written, without_defaults, stored) in [
+            ("{unknown: 1}", "{}", "{a: {b: 1}}"),
+            ("{a: {b: null}, c: null}", "{a: {}, c: null}", "{a: {b: 1}, c: null}"),
+            ("{a: {b: 3}, d: [null]}", "{a: {b: 3}, d: [null]}", "{a: {b: 3}, d: [2]}"),
+        ] {
+            let results = [pruned, defaulted].map(|decode| decode(&schema, &yaml(written)).ok());
+            assert_eq!(results, [without_defaults, stored].map(|text| yaml(text).to_value()), "{written}");
+        }
+    }
+}
