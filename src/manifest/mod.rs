@@ -6,6 +6,7 @@ mod cause;
 pub mod files;
 mod kubectl;
 mod scalar;
+mod spans;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -16,9 +17,11 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use json_patch::jsonptr::Pointer;
+use ropey::Rope;
 
 pub use budget::Budget;
 
+pub use spans::{Entry, Spans};
 pub use split::{decoded, split};
 pub use walk::walk;
 
@@ -28,11 +31,9 @@ use budget::{Meter, VALUE_BYTES};
 
 pub const UNRENDERED: &str = "this looks like an unrendered template: check the output of `helm template` instead";
 const MAX_DUPLICATES: usize = 1000;
-/// Counting characters from the start of a long line, for each finding in it, would be quadratic.
-const BYTES_PER_CHECKPOINT: usize = 1024;
 
 /// The text between two `---` lines.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Document {
     pub text: String,
     /// Counted from 1.
@@ -41,10 +42,8 @@ pub struct Document {
     is_for_kubectl: bool,
     /// Where the splitter has mended something that kubectl cannot read, and what.
     mended: Option<(usize, &'static str)>,
-    /// Where each line but the first starts. Only a document with findings needs that.
-    line_starts: OnceLock<Vec<usize>>,
-    /// The number of characters before each multiple of [`BYTES_PER_CHECKPOINT`].
-    checkpoints: OnceLock<Vec<usize>>,
+    /// Finds lines and columns, however long a line is. Only a document with findings needs that.
+    lines: OnceLock<Rope>,
     /// Finding these takes a second parse, which the items of a list must not repeat.
     overwritten: OnceLock<Vec<String>>,
 }
@@ -75,15 +74,7 @@ pub struct Spot {
 
 impl Document {
     pub fn new(text: impl Into<String>) -> Self {
-        Self {
-            text: text.into(),
-            first_line: 1,
-            is_for_kubectl: false,
-            mended: None,
-            line_starts: OnceLock::new(),
-            checkpoints: OnceLock::new(),
-            overwritten: OnceLock::new(),
-        }
+        Self { text: text.into(), first_line: 1, ..Self::default() }
     }
 
     /// Makes parsing refuse what kubectl cannot read. That is for manifests which are yet to be applied.
@@ -98,9 +89,20 @@ impl Document {
 
     /// As [`Self::parse`], with the caller's limits.
     pub fn parse_within(&self, budget: &Budget) -> Result<Vec<Json<'_>>, Unreadable> {
+        self.parse_noting(budget, None)
+    }
+
+    /// The document's only tree, and where its members stand.
+    pub fn parse_for_editing(&self) -> Option<(Json<'_>, Spans)> {
+        let mut spans = Spans::default();
+        let [tree] = self.parse_noting(&Budget::default(), Some(&mut spans)).ok()?.try_into().ok()?;
+        Some((tree, spans))
+    }
+
+    fn parse_noting(&self, budget: &Budget, spans: Option<&mut Spans>) -> Result<Vec<Json<'_>>, Unreadable> {
         let trees = match self.mended {
             Some((offset, reason)) if self.is_for_kubectl => Err(kubectl::refusal(offset, reason)),
-            _ => yaml::parse(&self.text, budget, self.is_for_kubectl),
+            _ => yaml::parse(&self.text, budget, self.is_for_kubectl, spans),
         };
         trees.map_err(|error| Unreadable { position: self.position(error.offset), reason: error.reason })
     }
@@ -161,34 +163,14 @@ impl Document {
 
     /// The position of an offset, and the text before it on its line.
     fn locate(&self, offset: usize) -> (Position, &str) {
-        let starts = self.line_starts.get_or_init(|| {
-            let bytes = self.text.as_bytes();
-            // A lone carriage return ends a line too.
-            let ends =
-                memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|&end| bytes.get(end..end + 2) != Some(b"\r\n"));
-            ends.map(|end| end + 1).collect()
-        });
-        let breaks = starts.partition_point(|&start| start <= offset);
-        let start = breaks.checked_sub(1).and_then(|index| starts.get(index)).map_or(0, |start| *start);
-        let before = self.text.get(start..offset).unwrap_or_default();
-        let column = self.characters_before(offset) - self.characters_before(start) + 1;
-        (Position { line: self.first_line + breaks, column }, before)
-    }
-
-    fn characters_before(&self, offset: usize) -> usize {
-        // Every character has one byte that does not continue another.
-        let count = |bytes: &[u8]| bytes.iter().filter(|byte| **byte & 0b1100_0000 != 0b1000_0000).count();
-        let bytes = self.text.as_bytes();
-        let checkpoints = self.checkpoints.get_or_init(|| {
-            let mut totals = vec![0];
-            for chunk in bytes.chunks(BYTES_PER_CHECKPOINT) {
-                totals.push(totals.last().unwrap_or(&0) + count(chunk));
-            }
-            totals
-        });
-        let index = offset.min(bytes.len()) / BYTES_PER_CHECKPOINT;
-        checkpoints.get(index).unwrap_or(&0)
-            + count(bytes.get(index * BYTES_PER_CHECKPOINT..offset).unwrap_or_default())
+        let (lines, offset) =
+            (self.lines.get_or_init(|| Rope::from_str(&self.text)), self.text.floor_char_boundary(offset));
+        let line = lines.byte_to_line(offset);
+        let column = lines.byte_to_char(offset) - lines.line_to_char(line) + 1;
+        (
+            Position { line: self.first_line + line, column },
+            self.text.get(lines.line_to_byte(line)..offset).unwrap_or_default(),
+        )
     }
 }
 
@@ -207,7 +189,7 @@ fn written_key(text: &str) -> &str {
 
 /// The YAML or JSON in a string field, or nothing if it is neither or is too large.
 pub fn parse_embedded(text: &str) -> Vec<Json<'_>> {
-    yaml::parse(text, &Budget::for_embedded(text), false).unwrap_or_default()
+    yaml::parse(text, &Budget::for_embedded(text), false, None).unwrap_or_default()
 }
 
 /// Whether it is a key such as `$patch`, which tells a strategic merge what to do and is never stored.
@@ -278,5 +260,5 @@ pub fn duplicate_keys<'a>(object: &'a Json<'a>) -> Vec<Path<'a>> {
 
 #[cfg(test)]
 pub fn yaml(text: &str) -> Json<'_> {
-    yaml::parse(text, &Budget::default(), false).unwrap().remove(0)
+    yaml::parse(text, &Budget::default(), false, None).unwrap().remove(0)
 }

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use granit_parser::{Event, Parser, ScalarStyle, StrInput};
+use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle};
 use serde_json::value::RawValue;
 
 use super::budget::{Budget, Meter, VALUE_BYTES};
 use super::kubectl::{self, Checker};
-use super::{cause, scalar};
+use super::{Spans, cause, scalar};
 use crate::json::{Json, Member};
 
 /// The deepest CRDs in use nest about 40 levels.
@@ -22,15 +22,20 @@ pub struct Error {
 
 /// Parses the text, and stops as soon as the budget is spent. The parser reads at most 1,024 characters ahead.
 /// With `is_for_kubectl`, it refuses the YAML that kubectl cannot read.
-pub fn parse<'a>(text: &'a str, budget: &Budget, is_for_kubectl: bool) -> Result<Vec<Json<'a>>, Error> {
+pub fn parse<'a>(
+    text: &'a str,
+    budget: &Budget,
+    is_for_kubectl: bool,
+    mut spans: Option<&mut Spans>,
+) -> Result<Vec<Json<'a>>, Error> {
     let (mut trees, mut meter) = (Vec::new(), budget.meter());
     meter.read(text.len()).map_err(at(0))?;
     if is_json_stream(text) {
         for (base, part) in json_values(text).flatten() {
-            Builder::new(part, base, &mut meter).documents(&mut trees)?;
+            Builder::new(part, base, &mut meter, spans.as_deref_mut()).documents(&mut trees)?;
         }
     } else {
-        let mut builder = Builder::new(text, 0, &mut meter);
+        let mut builder = Builder::new(text, 0, &mut meter, spans);
         if is_for_kubectl {
             kubectl::check_separators(text)?;
             builder.kubectl = Some(Checker::new(text));
@@ -47,9 +52,9 @@ pub fn parse<'a>(text: &'a str, budget: &Budget, is_for_kubectl: bool) -> Result
 pub fn written_members(text: &str) -> Result<Vec<Member<'_>>, Error> {
     let budget = Budget::default();
     let mut meter = budget.meter();
-    let mut builder = Builder::new(text, 0, &mut meter);
+    let mut builder = Builder::new(text, 0, &mut meter, None);
     while !matches!(builder.next()?.0, Event::MappingStart { .. }) {}
-    Ok(builder.members(0)?.into_iter().map(|(member, _)| member).collect())
+    Ok(builder.members(0, false)?.into_iter().map(|(member, _)| member).collect())
 }
 
 fn at(offset: usize) -> impl Fn(String) -> Error {
@@ -79,14 +84,15 @@ struct Builder<'a, 'm, 'b> {
     anchors: HashMap<usize, Json<'a>>,
     meter: &'m mut Meter<'b>,
     kubectl: Option<Checker<'a>>,
+    spans: Option<&'m mut Spans>,
     /// Where the last event ended in `text`.
     event_end: usize,
 }
 
 impl<'a, 'm, 'b> Builder<'a, 'm, 'b> {
-    fn new(text: &'a str, base: usize, meter: &'m mut Meter<'b>) -> Self {
+    fn new(text: &'a str, base: usize, meter: &'m mut Meter<'b>, spans: Option<&'m mut Spans>) -> Self {
         let events = Parser::new_from_str_with_options(text, granit_parser::options! { emit_anchor_events: true });
-        Self { events, text, base, anchors: HashMap::new(), meter, kubectl: None, event_end: 0 }
+        Self { events, text, base, anchors: HashMap::new(), meter, kubectl: None, spans, event_end: 0 }
     }
 
     fn documents(&mut self, trees: &mut Vec<Json<'a>>) -> Result<(), Error> {
@@ -110,7 +116,11 @@ impl<'a, 'm, 'b> Builder<'a, 'm, 'b> {
                     return self.next();
                 }
                 self.event_end = span.end.byte_offset().unwrap_or_default();
-                Ok((event, self.offset(&span.start)))
+                let start = self.offset(&span.start);
+                if let Some(spans) = &mut self.spans {
+                    spans.follow(&event, start, self.text.get(start - self.base..self.event_end).unwrap_or_default());
+                }
+                Ok((event, start))
             }
             Some(Err(error)) => Err(Error { offset: self.offset(error.marker()), reason: error.info() }),
             None => Err(Error { offset: self.base + self.text.len(), reason: "the document ends too early".into() }),
@@ -146,7 +156,7 @@ impl<'a, 'm, 'b> Builder<'a, 'm, 'b> {
                 if is_string { Json::String(value) } else { scalar::resolve(&value).unwrap_or(Json::String(value)) }
             }
             Event::SequenceStart { .. } => self.sequence(depth)?,
-            Event::MappingStart { .. } => object(self.members(depth)?),
+            Event::MappingStart { style, .. } => object(self.members(depth, style == StructureStyle::Flow)?),
             Event::Alias { anchor_id, .. } => {
                 let target = self.anchors.get(&anchor_id);
                 let target =
@@ -174,7 +184,7 @@ impl<'a, 'm, 'b> Builder<'a, 'm, 'b> {
     }
 
     /// A mapping's members in their order, each with whether it was written here rather than merged in.
-    fn members(&mut self, depth: usize) -> Result<Vec<(Member<'a>, bool)>, Error> {
+    fn members(&mut self, depth: usize, is_flow: bool) -> Result<Vec<(Member<'a>, bool)>, Error> {
         let mut members = Vec::new();
         loop {
             let (event, offset) = self.next()?;
@@ -188,8 +198,13 @@ impl<'a, 'm, 'b> Builder<'a, 'm, 'b> {
             if let Some(kubectl) = self.kubectl.as_ref().filter(|_| has_colon) {
                 kubectl.key(offset, self.text.len() - rest.len())?;
             }
+            let key_end = self.base + self.event_end;
             let (event, value_offset) = self.next()?;
             let value = self.value(event, value_offset, depth + 1)?;
+            if let Some(spans) = &mut self.spans {
+                let after_colon = if has_colon { self.base + self.text.len() - rest.len() + 1 } else { key_end };
+                spans.add(offset..key_end, after_colon, value_offset, is_flow);
+            }
             if is_merge {
                 // Merges within merges handle the same members again at each level.
                 let merged = merged(value, offset)?;

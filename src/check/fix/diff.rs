@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use similar::TextDiff;
 
-use super::outline::{Content, Entry, Node, outline};
 use crate::json::Json;
-use crate::manifest;
+use crate::manifest::{self, Document, Entry};
 use crate::rules::has_credential;
 use crate::text::{printable, split_fused};
 
@@ -53,11 +52,7 @@ enum Show {
 fn masked(text: &str, is_private: bool) -> String {
     let mut result = String::new();
     for document in manifest::split(text.as_bytes()).flatten() {
-        let root = document.parse().ok().and_then(|_| outline(&document.text));
-        let mut shows = vec![if root.is_some() { Show::Punctuation } else { Show::No }; document.text.len()];
-        if let Some(root) = root {
-            Marker { text: &document.text, is_private, shows: &mut shows }.visit(&root, true);
-        }
+        let shows = shows(&document, is_private);
         let mut is_in_comment = false;
         for (offset, c) in document.text.char_indices() {
             let show = shows.get(offset).copied().unwrap_or(Show::No);
@@ -73,42 +68,30 @@ fn masked(text: &str, is_private: bool) -> String {
     result
 }
 
-/// Marks the scalars of a document.
-struct Marker<'a> {
-    text: &'a str,
-    is_private: bool,
-    shows: &'a mut [Show],
-}
-
-impl Marker<'_> {
-    fn visit(&mut self, node: &Node, is_root: bool) {
-        match &node.content {
-            Content::Scalar => {
-                let written = self.text.get(node.span.clone()).unwrap_or_default();
-                let is_plain = matches!(written, "true" | "false") || written.bytes().all(|byte| byte.is_ascii_digit());
-                // A number in a list is as likely the argument after `--pin`.
-                self.mark(&node.span, is_plain && !self.is_private && self.follows_colon(node));
-            }
-            Content::List(items) => items.iter().for_each(|item| self.visit(item, is_root)),
-            Content::Map { entries, .. } => {
-                for Entry { key, key_span, value } in entries {
-                    // A key without a value may be a value that a typo has made a key.
-                    self.mark(key_span, !value.span.is_empty() && split_fused(key).is_none());
-                    if is_root && key == "apiVersion" && matches!(value.content, Content::Scalar) {
-                        self.mark(&value.span, true);
-                    } else {
-                        self.visit(value, is_root && key == "items");
-                    }
-                }
-            }
+/// How to print each byte. A document that cannot be parsed has none that is shown.
+fn shows(document: &Document, is_private: bool) -> Vec<Show> {
+    let Some((tree, spans)) = document.parse_for_editing() else { return Vec::new() };
+    let mut shows = vec![Show::Punctuation; document.text.len()];
+    let mut mark = |span: &Range<usize>, show| shows.get_mut(span.clone()).unwrap_or_default().fill(show);
+    let written = |span: &Range<usize>| document.text.get(span.clone()).unwrap_or_default();
+    for scalar in &spans.scalars {
+        mark(scalar, Show::No);
+    }
+    // A number in a list stays masked: it is as likely the argument after `--pin`.
+    for Entry { key, value, .. } in spans.entries.values() {
+        // A key without a value may be a value that a typo has made a key.
+        if !value.is_empty() && split_fused(written(key).trim_matches(['"', '\''])).is_none() {
+            mark(key, Show::Yes);
+        }
+        let is_plain =
+            matches!(written(value), "true" | "false") || written(value).bytes().all(|it| it.is_ascii_digit());
+        if is_plain && !is_private {
+            mark(value, Show::Yes);
         }
     }
-
-    fn follows_colon(&self, node: &Node) -> bool {
-        self.text.get(..node.span.start).is_some_and(|before| before.trim_end().ends_with(':'))
+    let api_versions = manifest::objects(&tree).into_iter().chain([&tree]).filter_map(|it| it.member("apiVersion"));
+    for entry in api_versions.filter(|it| it.value.as_str().is_some()).filter_map(|it| spans.of(it)) {
+        mark(&entry.value, Show::Yes);
     }
-
-    fn mark(&mut self, span: &Range<usize>, is_shown: bool) {
-        self.shows.get_mut(span.clone()).unwrap_or_default().fill(if is_shown { Show::Yes } else { Show::No });
-    }
+    shows
 }

@@ -8,7 +8,8 @@ use std::ops::Range;
 use json_patch::PatchOperation;
 use json_patch::jsonptr::Pointer;
 
-use super::outline::{Entry, Node, outline};
+use crate::json::Json;
+use crate::manifest::{Document, Entry, Spans};
 
 const INDENT: usize = 2;
 
@@ -19,20 +20,20 @@ pub(super) fn apply(text: &str, operation: &PatchOperation) -> Option<String> {
         let line_break = if text.contains("\r\n") { "\r\n" } else { "\n" };
         return apply(&[text, line_break].concat(), operation)?.strip_suffix(line_break).map(str::to_owned);
     }
-    let root = outline(text)?;
-    let editor = Editor { text, root: &root };
+    let document = Document::new(text);
+    let editor = Editor::of(&document)?;
     match operation {
         PatchOperation::Replace(replace) => {
-            editor.respell(root.at(&replace.path)?.span.clone(), replace.value.as_str()?)
+            editor.respell(editor.entry(&replace.path)?.value.clone(), replace.value.as_str()?)
         }
         PatchOperation::Add(add) if add.value == serde_json::json!({}) => editor.add_empty_map(&add.path),
         PatchOperation::Remove(remove) => editor.remove(&remove.path),
         PatchOperation::Move(step) if step.from.parent() == step.path.parent() => {
-            editor.respell(editor.entry(&step.from)?.key_span.clone(), &step.path.last()?.decoded())
+            editor.respell(editor.entry(&step.from)?.key.clone(), &step.path.last()?.decoded())
         }
         PatchOperation::Move(step) => {
             let (rest, field) = editor.cut(&step.from, &step.path.last()?.decoded())?;
-            Editor { text: &rest, root: &outline(&rest)? }.paste(step.path.parent()?, &field)
+            Editor::of(&Document::new(rest))?.paste(step.path.parent()?, &field)
         }
         _ => None,
     }
@@ -51,12 +52,25 @@ struct Field {
 
 struct Editor<'a> {
     text: &'a str,
-    root: &'a Node,
+    tree: Json<'a>,
+    spans: Spans,
 }
 
-impl Editor<'_> {
+impl<'a> Editor<'a> {
+    fn of(document: &'a Document) -> Option<Self> {
+        document.parse_for_editing().map(|(tree, spans)| Self { text: &document.text, tree, spans })
+    }
+
     fn entry(&self, pointer: &Pointer) -> Option<&Entry> {
-        self.root.at(pointer.parent()?)?.entry(&pointer.last()?.decoded())
+        self.spans.of(self.tree.pointed_at(pointer.parent()?)?.member(&pointer.last()?.decoded())?)
+    }
+
+    /// The entries of the map at this place, in the order of the text.
+    fn entries(&self, pointer: &Pointer) -> Vec<&Entry> {
+        let members = self.tree.pointed_at(pointer).map_or(&[][..], Json::members);
+        let mut entries: Vec<_> = members.iter().filter_map(|member| self.spans.of(member)).collect();
+        entries.sort_by_key(|entry| entry.key.start);
+        entries
     }
 
     fn splice(&self, range: Range<usize>, new: &str) -> Option<String> {
@@ -89,10 +103,10 @@ impl Editor<'_> {
 
     fn add_empty_map(&self, pointer: &Pointer) -> Option<String> {
         if let Some(null) = self.entry(pointer) {
-            return self.splice(null.after_colon(self.text)?..null.span(self.text)?.end, " {}");
+            return self.splice(null.after_colon..null.value.end, " {}");
         }
         // JSON needs its quotes.
-        let key = self.quoted_like(&self.root.entries().first()?.key_span, &pointer.last()?.decoded());
+        let key = self.quoted_like(&self.entries(Pointer::root()).first()?.key, &pointer.last()?.decoded());
         let rest_of_line = self.line_break().into();
         self.paste(
             pointer.parent()?,
@@ -110,32 +124,31 @@ impl Editor<'_> {
         if !field.rest_of_line.trim().is_empty() {
             comments += &(" ".repeat(field.column) + field.rest_of_line.trim_start());
         }
-        let line = self.line_start(self.entry(pointer)?.key_span.start);
-        let at = Editor { text: &rest, root: self.root }.line_start(common_prefix(self.text, &rest).min(line));
+        let line = self.line_start(self.entry(pointer)?.key.start);
+        let at = self.line_start(common_prefix(self.text, &rest).min(line));
         Some([rest.get(..at)?, &comments, rest.get(at..)?].concat())
     }
 
     /// The text without the field, and the field under a new key.
     fn cut(&self, pointer: &Pointer, new_key: &str) -> Option<(String, Field)> {
-        let parent = self.root.at(pointer.parent()?)?;
-        let key = pointer.last()?;
-        let index = parent.entries().iter().position(|entry| entry.key == key.decoded())?;
-        let entry = parent.entries().get(index)?;
-        let span = entry.span(self.text)?;
+        let (entry, siblings) = (self.entry(pointer)?, self.entries(pointer.parent()?));
+        let previous = siblings.iter().rfind(|other| other.key.start < entry.key.start);
+        let next = siblings.iter().find(|other| other.key.start > entry.key.start);
+        let span = entry.key.start..entry.value.end;
         let line = self.line_start(span.start);
         let mut field = Field {
-            text: self.quoted_like(&entry.key_span, new_key) + self.text.get(entry.key_span.end..span.end)?,
+            text: self.quoted_like(&entry.key, new_key) + self.text.get(entry.key.end..span.end)?,
             comments_above: String::new(),
             rest_of_line: self.line_break().into(),
             column: span.start - line,
         };
-        let next = parent.entries().get(index + 1);
-        if parent.is_flow_map() {
-            let previous = index.checked_sub(1).and_then(|index| parent.entries().get(index));
+        if entry.is_in_flow {
             let taken = match (previous, next) {
-                (_, Some(next)) => span.start..next.key_span.start,
-                (Some(previous), None) => previous.span(self.text)?.end..span.end,
-                (None, None) => parent.span.start + 1..parent.span.end - 1,
+                (_, Some(next)) => span.start..next.key.start,
+                (Some(previous), None) => previous.value.end..span.end,
+                (None, None) => {
+                    self.text.get(..span.start)?.rfind('{')? + 1..span.end + self.text.get(span.end..)?.find('}')?
+                }
             };
             let has_comment = self.text.get(taken.start..span.start)?.contains('#')
                 || self.text.get(span.end..taken.end)?.contains('#');
@@ -147,15 +160,15 @@ impl Editor<'_> {
         if !self.text.get(line..span.start)?.trim().is_empty() {
             // A dash stands before it, which the next key takes over.
             return match next {
-                Some(next) if self.text.get(end..next.key_span.start)?.trim().is_empty() => {
-                    Some((self.splice(span.start..next.key_span.start, "")?, field))
+                Some(next) if self.text.get(end..next.key.start)?.trim().is_empty() => {
+                    Some((self.splice(span.start..next.key.start, "")?, field))
                 }
                 Some(_) => Some((self.splice(span.start..end, self.line_break())?, field)),
                 None => Some((self.splice(span.start..end, &["{}", self.line_break()].concat())?, field)),
             };
         }
-        let earliest = match index.checked_sub(1).and_then(|index| parent.entries().get(index)) {
-            Some(previous) => self.next_line(previous.span(self.text)?.end),
+        let earliest = match previous {
+            Some(previous) => self.next_line(previous.value.end),
             None if pointer.parent()?.is_root() => line,
             None => 0,
         };
@@ -163,8 +176,11 @@ impl Editor<'_> {
         self.text.get(start..line)?.clone_into(&mut field.comments_above);
         let mut rest = self.splice(start..end, "")?;
         // Without its only field, the parent would be null.
-        if parent.entries().len() == 1 {
-            rest.insert_str(self.entry(pointer.parent()?)?.after_colon(self.text).filter(|at| *at <= start)?, " {}");
+        if siblings.len() == 1 {
+            rest.insert_str(
+                self.entry(pointer.parent()?).filter(|parent| parent.after_colon <= start)?.after_colon,
+                " {}",
+            );
         }
         Some((rest, field))
     }
@@ -182,37 +198,33 @@ impl Editor<'_> {
 
     /// Makes the field the last of a map.
     fn paste(&self, pointer: &Pointer, field: &Field) -> Option<String> {
-        let map = self.root.at(pointer)?;
-        if !map.is_flow_map() {
-            let first = map.entries().first()?.key_span.start;
-            let at = self.next_line(map.span.end);
-            return self.splice(at..at, &field.as_lines(&" ".repeat(first - self.line_start(first))));
+        let has_comment = !field.comments_above.is_empty() || !field.rest_of_line.trim().is_empty();
+        let entries = self.entries(pointer);
+        let (Some(first), Some(last)) = (entries.first(), entries.last()) else {
+            let Entry { key, after_colon, value, is_in_flow } = self.entry(pointer)?;
+            if *is_in_flow {
+                return if has_comment { None } else { self.splice(value.start + 1..value.start + 1, &field.text) };
+            }
+            // An empty map in block style opens into lines of its own.
+            let (end, column) = (self.next_line(value.end), key.start - self.line_start(key.start));
+            let lines = field.as_lines(&" ".repeat(column + INDENT));
+            return self.splice(*after_colon..end, &[self.text.get(value.end..end)?, &lines].concat());
+        };
+        if !last.is_in_flow {
+            let (at, column) = (self.next_line(last.value.end), first.key.start - self.line_start(first.key.start));
+            return self.splice(at..at, &field.as_lines(&" ".repeat(column)));
         }
-        // An empty map in block style opens into lines of its own.
-        if map.entries().is_empty()
-            && self.root.at(pointer.parent()?).is_some_and(|outer| !outer.is_flow_map())
-            && let Some(entry) = self.entry(pointer)
-        {
-            let (key, end) = (entry.key_span.start, self.next_line(map.span.end));
-            let lines = field.as_lines(&" ".repeat(key - self.line_start(key) + INDENT));
-            return self
-                .splice(entry.after_colon(self.text)?..end, &[self.text.get(map.span.end..end)?, &lines].concat());
-        }
-        if !field.comments_above.is_empty() || !field.rest_of_line.trim().is_empty() {
+        if has_comment {
             return None;
         }
-        let Some(last) = map.entries().last() else {
-            return self.splice(map.span.start + 1..map.span.start + 1, &field.text);
-        };
         // Entries that have a line each, as in JSON, keep that form.
-        let (span, line) = (last.span(self.text)?, self.line_start(last.key_span.start));
-        let indent = self.text.get(line..span.start)?;
+        let indent = self.text.get(self.line_start(last.key.start)..last.key.start)?;
         let added = if indent.trim().is_empty() {
             [",", self.line_break(), field.as_lines(indent).trim_end()].concat()
         } else {
             [", ", &field.text].concat()
         };
-        self.splice(span.end..span.end, &added)
+        self.splice(last.value.end..last.value.end, &added)
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod diff;
 mod edit;
-mod outline;
+
 mod overlays;
 #[cfg(test)]
 mod tests;
