@@ -5,8 +5,7 @@ use rayon::prelude::*;
 use super::repository::{Repository, Templates};
 use crate::bundle::{Bundle, Outcome, Pipeline, Placement};
 use crate::engine::{Finding, Origin, Policy};
-use crate::inputs::crd_files;
-use crate::inputs::documents::documents;
+use crate::inputs::{crd_files, documents};
 use crate::manifest::files::Input;
 use crate::manifest::{Document, Spot};
 use crate::report::{InputError, Report, Summary};
@@ -118,9 +117,9 @@ impl<'a> Checker<'a> {
     fn record_finding(&self, input: &Input, document: &Document, finding: Finding, spot: Spot, report: &mut Report) {
         match self.templates.trace(input, document, &spot) {
             Some((template, _)) if self.repository.excluded.matches(template.as_ref()) => {}
-            Some((template, spot)) => report.add_at(finding, &template, spot),
-            None if input.is_rendered => report.add(Finding { file: Some(input.name.clone()), ..finding }, None),
-            None => report.add_at(finding, &input.name, spot),
+            Some((template, spot)) => report.add(finding.placed(&template, spot)),
+            None if input.is_rendered => report.add(Finding { file: Some(input.name.clone()), ..finding }),
+            None => report.add(finding.placed(&input.name, spot)),
         }
     }
 

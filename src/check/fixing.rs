@@ -44,7 +44,7 @@ fn each_fixed(
     mut visit: impl FnMut(&Input, &Original, &Fixed, &mut Summary),
 ) {
     let left_alone = |name: &str, reason: &str| format!("Left mistakes in {name} alone, because {reason}.");
-    let fixable = found.findings().filter(|finding| fix::is_fixable(finding));
+    let fixable = found.findings.iter().filter(|finding| fix::is_fixable(finding));
     let mut fixable: BTreeSet<_> = fixable.filter_map(|finding| finding.file.as_deref()).collect();
     let (folders, mut dependents) = (rewrite::folders(named), Dependents::new(&checker.repository.excluded));
     for input in &checker.repository.inputs {

@@ -12,7 +12,7 @@ use crate::cluster::Connection;
 use crate::config::Config;
 use crate::engine::{Finding, Policy, Subject};
 use crate::inputs::crd_files;
-use crate::report::{InputError, Report};
+use crate::report::Report;
 use crate::scan::{Observer, Scanner};
 use crate::schema::Detail;
 
@@ -86,7 +86,7 @@ impl Observer for Progress<'_> {
             summary.objects += 1;
         }
         for finding in findings {
-            self.report.add(finding, None);
+            self.report.add(finding);
         }
     }
 
@@ -95,6 +95,6 @@ impl Observer for Progress<'_> {
     }
 
     fn falls_short(&mut self, reason: &str) {
-        self.report.summary.errors.push(InputError::in_cluster(reason.into()));
+        self.report.falls_short(reason);
     }
 }

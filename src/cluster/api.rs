@@ -116,6 +116,15 @@ impl Error {
         if let Self::Status { code, .. } = self { Some(*code) } else { None }
     }
 
+    /// Describes it by its status alone, since the API server's own words may quote an object.
+    pub fn without_values(&self) -> String {
+        match self.code() {
+            Some(403) => "that is forbidden".into(),
+            Some(code) => format!("the API server answered {code}"),
+            None => self.to_string(),
+        }
+    }
+
     /// Whether somebody else wrote the object first.
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)
@@ -334,6 +343,10 @@ impl Api {
 
 async fn within_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
     Ok(tokio::time::timeout(TIMEOUT, call).await.map_err(|_| Error::TimedOut(TIMEOUT))??)
+}
+
+pub fn pages_of(objects: u32) -> ListParams {
+    ListParams::default().limit(objects)
 }
 
 fn write_params() -> PostParams {

@@ -11,5 +11,5 @@ pub mod schemas;
 pub mod shared_reads;
 mod tunnel;
 
-pub use api::{Api, Error};
+pub use api::Api;
 pub use connection::Connection;

@@ -18,6 +18,23 @@ pub enum Change {
     AddedItem,
     /// An item of a list without keys has a field that the manifest's lacks.
     AddedField,
+    /// The schema lacks the field. Like the next, only a [`Drift`](super::Drift) has it.
+    Unknown,
+    /// An Application tracks the object, which is not in Git.
+    Extraneous,
+}
+
+impl Change {
+    /// The words that follow the path.
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Missing | Self::Unknown => "was removed",
+            Self::Changed => "was changed",
+            Self::Reordered => "was reordered",
+            Self::AddedItem => "was added to",
+            Self::AddedField | Self::Extraneous => "was added",
+        }
+    }
 }
 
 /// One way in which an object departs from its manifest.

@@ -2,9 +2,12 @@
 
 pub mod align;
 mod differences;
+mod drift;
 mod partners;
+pub mod placeholder;
 pub mod spelling;
 mod views;
 
 pub use differences::{Change, Difference, differences, missing_fields};
+pub use drift::{Drift, Unexplained};
 pub use views::{View, show_same_object};

@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use super::placeholder::stands_for;
 use crate::json::Json;
 use crate::schema::Node;
 
@@ -29,33 +30,48 @@ impl Matcher {
         let mut unclaimed: VecDeque<_> = (0..arrived.len()).collect();
         let mut partners = Vec::new();
         for item in written {
-            let position = unclaimed.iter().position(|&it| arrived.get(it).is_some_and(|it| self.agrees(item, it)));
+            let position =
+                unclaimed.iter().position(|&it| arrived.get(it).is_some_and(|it| self.agrees(item, it, |a, b| a == b)));
             partners.push(match position {
                 Some(position) => unclaimed.remove(position),
                 // A set keeps a repeated value once.
-                None if !item.is_object() => arrived.iter().position(|it| self.agrees(item, it)),
+                None if !item.is_object() => arrived.iter().position(|it| self.agrees(item, it, |a, b| a == b)),
                 None => None,
             });
             if self.comparisons > MAX_COMPARISONS {
                 return None;
             }
         }
-        // What is left has been edited, most likely in its place.
+        // What is left may have placeholders, or has been edited: most likely under its name, or else in its place.
+        for by_name in [false, true] {
+            for (item, partner) in written.iter().zip(&mut partners).filter(|(_, partner)| partner.is_none()) {
+                let mut is_like = |other: &Json<'_>| {
+                    let (item, other) = if by_name { (&item["name"], &other["name"]) } else { (item, other) };
+                    !item.is_null()
+                        && self.comparisons <= MAX_COMPARISONS
+                        && self.agrees(item, other, |a, b| a == b || stands_for(a, b))
+                };
+                let position = unclaimed.iter().position(|&it| arrived.get(it).is_some_and(&mut is_like));
+                *partner = position.and_then(|position| unclaimed.remove(position));
+            }
+        }
         let mut unclaimed = unclaimed.into_iter();
         Some(partners.into_iter().map(|partner| partner.or_else(|| unclaimed.next())).collect())
     }
 
     /// Whether the arrived value has all that the written one says.
-    fn agrees(&mut self, written: &Json<'_>, arrived: &Json<'_>) -> bool {
+    fn agrees(&mut self, written: &Json<'_>, arrived: &Json<'_>, is_same: fn(&Json<'_>, &Json<'_>) -> bool) -> bool {
         self.comparisons += 1;
         match written {
             _ if written.is_empty() && arrived.is_null() => true,
-            Json::Object(members) => members.iter().all(|member| self.agrees(&member.value, &arrived[&member.key])),
+            Json::Object(members) => {
+                members.iter().all(|member| self.agrees(&member.value, &arrived[&member.key], is_same))
+            }
             Json::Array(items) => {
                 items.len() <= arrived.items().len()
-                    && items.iter().zip(arrived.items()).all(|(a, b)| self.agrees(a, b))
+                    && items.iter().zip(arrived.items()).all(|(a, b)| self.agrees(a, b, is_same))
             }
-            _ => written == arrived,
+            _ => is_same(written, arrived),
         }
     }
 }

@@ -99,14 +99,16 @@ impl Config {
         }
         check_values(&file)?;
         // They count even while that rule is off. A mistake in them is reported with its other options.
-        let deployers = file.rules.get(RESERVED_LABEL).and_then(|options| options.get("deployers"));
-        let deployers = deployers.and_then(|value| Writers::deserialize(value).ok()).unwrap_or_default();
+        let [deployers, operators] = ["deployers", "operators"].map(|key| {
+            let writers = file.rules.get(RESERVED_LABEL).and_then(|options| options.get(key));
+            writers.and_then(|value| Writers::deserialize(value).ok()).unwrap_or_default()
+        });
         let mut rules = Vec::new();
         for descriptor in RULES {
             let options = file.rules.remove(descriptor.id).unwrap_or_default();
             rules.push(configure(descriptor, options, file.mode.unwrap_or(Mode::Deny))?);
         }
-        rules.retain(|rule| rule.mode != Mode::Off);
+
         let has_default_exemption = file.exempt_namespaces.is_none();
         let exempt_namespaces =
             Globs::try_from(file.exempt_namespaces.unwrap_or_else(|| vec!["kube-system".into()]))
@@ -114,13 +116,14 @@ impl Config {
         Ok(Self {
             cluster_name: file.cluster_name.unwrap_or_default(),
             has_default_exemption,
-            judges_helm_releases: file.helm.enabled && !rules.is_empty(),
+            judges_helm_releases: file.helm.enabled && rules.iter().any(|rule| rule.mode != Mode::Off),
             policy: Policy {
                 rules,
                 rule_ids: RULES.iter().map(|rule| rule.id).collect(),
                 exempt_namespaces,
                 exemptions: file.exemptions,
                 deployers,
+                operators,
                 honours_acceptance: file.accept.enabled,
             },
             intercepted_groups: file.intercept.groups,

@@ -6,7 +6,14 @@ use super::*;
 use crate::rules::testing::{World, widget};
 
 fn modes(text: &str) -> Vec<Mode> {
-    Config::parse(text.as_bytes()).unwrap().policy.rules.iter().map(|rule| rule.mode).collect()
+    Config::parse(text.as_bytes())
+        .unwrap()
+        .policy
+        .rules
+        .iter()
+        .map(|rule| rule.mode)
+        .filter(|mode| *mode != Mode::Off)
+        .collect()
 }
 
 #[test]

@@ -19,6 +19,7 @@ pub struct Context<'a> {
     pub mode: Mode,
     /// Those that the configuration names.
     pub deployers: &'a Writers,
+    pub operators: &'a Writers,
 }
 
 /// What the API server has done to the unknown fields of the object in a write.
@@ -48,10 +49,15 @@ impl Context<'_> {
         }
     }
 
+    /// The subject's version of its CRD, if that is served.
+    pub fn version(&self) -> Option<&Version> {
+        self.crd?.version(self.subject.gvk.version)
+    }
+
     /// The subject's schema as far as it is in memory: its CRD's, or the built-in one that we carry.
     pub fn schema(&self) -> Option<&Node> {
         match self.crd {
-            Some(crd) => crd.version(self.subject.gvk.version).map(|version| &*version.schema),
+            Some(_) => self.version().map(|version| &*version.schema),
             None => builtin::find(self.subject.gvk).map(|kind| &**kind.schema()),
         }
     }

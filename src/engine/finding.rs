@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Subject;
 use crate::json::{Path, Step, is_zero};
+use crate::manifest::{Position, Spot};
 use crate::object::DeployedBy;
 use crate::text::{printable, shortened, split_fused};
 
@@ -15,7 +16,7 @@ use crate::text::{printable, shortened, split_fused};
 const MAX_TEXT_BYTES: usize = 1024;
 
 /// What a rule found, before the configuration has had its say.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Problem {
     pub path: String,
     /// The path in full, if `path` hides a part of it. Only exemptions may see it.
@@ -35,12 +36,15 @@ pub struct Problem {
     pub explains_fields_below: bool,
     /// The object's `prunesafe.dev/accept`, where the subject does not show its annotations.
     pub acceptance: Option<String>,
+    /// The name of the cause, where it explains a difference to `why`.
+    pub cause: Option<&'static str>,
 }
 
 /// What a problem rests on, which decides whether the cached CRD is checked against the cluster's.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub enum Confidence {
     /// The request shows it, so it needs no second opinion.
+    #[default]
     Observed,
     /// Only the schema says so. If the cluster cannot be asked, the cached one decides.
     Schema,
@@ -49,11 +53,12 @@ pub enum Confidence {
 }
 
 /// How far a problem may be acted on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     /// Old, or not certain: never denied.
     Advisory,
     /// Denied in `deny` mode.
+    #[default]
     Deniable,
     /// Denied in `patch` mode too, since admitting it would lose data.
     Irreparable,
@@ -89,14 +94,13 @@ impl Problem {
             pointer: path.pointer(),
             message,
             hint: hint.into(),
-            patch: Vec::new(),
-            is_patch_safe: false,
-            repair: None,
-            severity: Severity::Deniable,
-            confidence: Confidence::Observed,
-            explains_fields_below: false,
-            acceptance: None,
+            ..Self::default()
         }
+    }
+
+    /// Makes it the explanation of a difference, which only warns.
+    pub fn caused_by(self, cause: &'static str) -> Self {
+        Self { cause: Some(cause), ..self.advisory() }
     }
 
     pub fn with_confidence(self, confidence: Confidence) -> Self {
@@ -164,6 +168,9 @@ pub struct Finding {
     /// Its author has accepted it with `prunesafe.dev/accept`, and so it is only recorded.
     #[serde(skip_serializing_if = "is_zero")]
     pub accepted: bool,
+    /// Its key, if that is in a file.
+    #[serde(skip)]
+    pub spot: Option<Box<Spot>>,
     #[serde(skip)]
     pub is_patch_safe: bool,
     /// Its author could accept it.
@@ -201,7 +208,8 @@ impl Finding {
             line: None,
             column: None,
             deployed_by: subject.deployed_by().cloned(),
-            cause: None,
+            cause: problem.cause,
+            spot: None,
             accepted: false,
             is_acceptable: false,
             is_patch_safe: problem.is_patch_safe,
@@ -210,6 +218,11 @@ impl Finding {
             repair: if action == Action::Patch { problem.repair } else { None },
             asks_to_retry: action == Action::Deny && problem.severity == Severity::Undecided,
         }
+    }
+
+    pub fn placed(self, file: &str, spot: Spot) -> Self {
+        let Position { line, column } = spot.position;
+        Self { file: Some(file.into()), line: Some(line), column: Some(column), spot: Some(spot.into()), ..self }
     }
 
     /// Leaves nothing of it but the record. Without its patch, `check --fix` leaves the field alone too.

@@ -20,13 +20,19 @@ pub use lookup::{Lookup, Revision, Unavailable, View};
 pub use policy::{ActiveRule, Mode, Policy};
 pub use subject::{Form, Origin, Subject};
 
+use crate::compare::{Drift, Unexplained};
 use crate::object::Write;
 
 /// A rule. There is one method for each kind of input, and a rule implements those that it cares about.
 pub trait Rule: Send + Sync {
-    /// A manifest as its author wrote it, in a file or in a Helm release.
+    /// A manifest as its author wrote it.
     fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
         self.on_any(context)
+    }
+
+    /// A manifest in a Helm release, which no tool will change any more.
+    fn on_release(&self, context: &Context<'_>) -> Vec<Problem> {
+        self.on_manifest(context)
     }
 
     /// An object that is being created or updated, which the API server may have pruned already.
@@ -39,7 +45,13 @@ pub trait Rule: Send + Sync {
         self.on_any(context)
     }
 
-    /// Whichever of those three has no method of its own.
+    /// A stored object beside its manifest, for `why`. A rule takes the differences that it can explain, and leaves the
+    /// others to the rules after it.
+    fn on_drift<'a>(&self, context: &Context<'_>, drift: &Drift<'a>, _: &mut Unexplained<'a>) -> Vec<Problem> {
+        if drift.exists { self.on_stored(context) } else { Vec::new() }
+    }
+
+    /// Whichever of those has no method of its own.
     fn on_any(&self, _: &Context<'_>) -> Vec<Problem> {
         Vec::new()
     }

@@ -10,7 +10,7 @@ use super::{
     Action, Confidence, Context, Exemption, Finding, Installed, Interest, Lookup, Origin, Problem, Rule, Severity,
     Subject, Unavailable, accept,
 };
-use crate::compare::missing_fields;
+use crate::compare::{Drift, Unexplained, missing_fields};
 use crate::globs::Globs;
 use crate::object::Writers;
 use crate::schema::{Crd, builtin};
@@ -71,7 +71,8 @@ impl ActiveRule {
 
     fn judge(&self, context: &Context<'_>) -> Vec<Problem> {
         match context.subject.origin {
-            Origin::File | Origin::Release { .. } => self.rule.on_manifest(context),
+            Origin::File => self.rule.on_manifest(context),
+            Origin::Release { .. } => self.rule.on_release(context),
             Origin::Write(write) if write.is_deletion => self.rule.on_deletion(context),
             Origin::Write(_) if context.subject.is_scale_write() => self.rule.on_scale_write(context),
             Origin::Write(write) => self.rule.on_write(context, write),
@@ -82,14 +83,15 @@ impl ActiveRule {
 
 /// The rules and the exemptions of one configuration.
 pub struct Policy {
-    /// The rules that are not off.
+    /// Also those that are off.
     pub rules: Vec<ActiveRule>,
-    /// Also of those that are.
     pub rule_ids: Vec<&'static str>,
     pub exempt_namespaces: Globs,
     pub exemptions: Vec<Exemption>,
     /// Besides the well-known ones.
     pub deployers: Writers,
+    /// Those that are operators, whatever they look like.
+    pub operators: Writers,
     /// Whether authors may accept findings with `prunesafe.dev/accept`.
     pub honours_acceptance: bool,
 }
@@ -105,6 +107,32 @@ impl Policy {
         let mut findings = self.judge_with(subject, lookup, |active| active.mode_for(subject) == Mode::Patch);
         findings.retain(|finding| finding.action == Action::Patch || finding.asks_to_retry);
         findings
+    }
+
+    /// Has each rule explain what it can. One that is off takes its differences too, or a later one would be blamed.
+    pub fn explain<'a>(
+        &self,
+        subject: &Subject<'_>,
+        lookup: &dyn Lookup,
+        drift: &Drift<'a>,
+        open: &mut Unexplained<'a>,
+    ) -> Vec<Finding> {
+        let (crd, mut findings) = (lookup.crd(subject.gvk.group, subject.gvk.kind), Vec::new());
+        for ActiveRule { id, mode, rule } in &self.rules {
+            let problems = rule.on_drift(&self.context(subject, crd.as_deref(), lookup, *mode), drift, open);
+            findings.extend(problems.into_iter().filter_map(|problem| self.finding(id, subject, problem)));
+        }
+        findings
+    }
+
+    fn context<'a>(
+        &'a self,
+        subject: &'a Subject<'a>,
+        crd: Option<&'a Crd>,
+        lookup: &'a dyn Lookup,
+        mode: Mode,
+    ) -> Context<'a> {
+        Context { subject, crd, lookup, mode, deployers: &self.deployers, operators: &self.operators }
     }
 
     /// Makes a finding of a problem that was found outside its rule, by that rule's mode and exemptions.
@@ -164,7 +192,8 @@ impl Policy {
     }
 
     pub fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
-        self.rules.iter().flat_map(|active| active.rule.interests(installed)).collect()
+        let judging = self.rules.iter().filter(|active| active.mode != Mode::Off);
+        judging.flat_map(|active| active.rule.interests(installed)).collect()
     }
 
     /// The writes that must not pass unjudged. A rule that would refuse none of them has none.
@@ -236,7 +265,7 @@ impl Policy {
             if mode == Mode::Off || self.exemptions.iter().any(|it| it.covers(active.id, subject, None)) {
                 continue;
             }
-            for problem in active.judge(&Context { subject, crd, lookup, mode, deployers: &self.deployers }) {
+            for problem in active.judge(&self.context(subject, crd, lookup, mode)) {
                 if !self.exempts(active.id, subject, &problem) {
                     problems.push((active, problem));
                 }

@@ -1,4 +1,21 @@
 //! The files that a command is given, with errors that name their places.
 
 pub mod crd_files;
-pub mod documents;
+
+use crate::manifest::files::Input;
+use crate::manifest::{self, Document};
+use crate::report::InputError;
+
+/// Each document with its file, holding one at a time.
+pub fn documents(inputs: &[Input]) -> impl Iterator<Item = (&Input, Result<Document, InputError>)> {
+    inputs.iter().flat_map(|input| {
+        let (file, failure) = match input.open() {
+            Ok(file) => (Some(file), None),
+            Err(reason) => (None, Some(Err(InputError::new(&input.name, None, format!("cannot read this: {reason}"))))),
+        };
+        let read = file.into_iter().flat_map(manifest::split);
+        let read = read
+            .map(|document| document.map(Document::for_kubectl).map_err(|it| InputError::unreadable(&input.name, it)));
+        read.chain(failure).map(move |document| (input, document))
+    })
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::json::Json;
+use crate::json::{Json, Path};
 
 pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 /// The labels that Argo CD commonly tracks by.
@@ -19,6 +19,16 @@ pub fn is_manager(manager: &str) -> bool {
 /// The options in one of the object's two annotations for them.
 pub fn options<'a>(object: &'a Json<'_>, annotation: &str) -> impl Iterator<Item = &'a str> {
     object.annotations()[annotation].text().split(',').map(str::trim).filter(|option| !option.is_empty())
+}
+
+/// Whether Argo CD is told not to mind that the object is not in Git.
+pub fn may_be_extraneous(object: &Json<'_>) -> bool {
+    options(object, COMPARE_OPTIONS).any(|option| option == "IgnoreExtraneous")
+}
+
+/// Whether the path is that of a label or annotation by which Argo CD tracks.
+pub fn is_tracking_mark(path: &Path<'_>) -> bool {
+    TRACKING_LABELS.map(Path::label).contains(path) || *path == Path::annotation(TRACKING_ANNOTATION)
 }
 
 /// The oldest ones count, which a newcomer cannot push out.

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 
+use super::Gvk;
 use crate::json::{Json, Path, Step};
 
 /// The key under which an entry has its tree.
@@ -48,6 +49,11 @@ impl<'a> Entry<'a> {
         self.0["manager"].text()
     }
 
+    /// The API version that its manager wrote through, without the group.
+    pub fn version(self) -> &'a str {
+        Gvk::of(self.0).version
+    }
+
     /// Whether it records a server-side apply by this manager.
     pub fn is_apply_by(self, manager: &str) -> bool {
         self.manager() == manager && self.is_apply()
@@ -57,6 +63,13 @@ impl<'a> Entry<'a> {
     /// keys of list items, and need not have the field itself.
     pub fn owns(self, path: &[Step<'_>], object: &Json<'_>) -> bool {
         set_contains(&self.field_set(), path, object)
+    }
+}
+
+/// `"manager" at TIME`.
+impl std::fmt::Display for Entry<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "\"{}\"{}{}", self.manager(), if self.time().is_empty() { "" } else { " at " }, self.time())
     }
 }
 

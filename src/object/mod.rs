@@ -1,5 +1,6 @@
 //! What any Kubernetes object says of itself: its kind, its writers, its applied manifest and its deployer.
 
+mod application;
 pub mod applied;
 pub mod argo_cd;
 mod deployed_by;
@@ -11,6 +12,7 @@ mod metadata;
 mod write;
 mod writer;
 
+pub use application::{Application, Listing};
 pub use applied::{Applied, Delivery, LAST_APPLIED};
 pub use deployed_by::DeployedBy;
 pub use gvk::Gvk;

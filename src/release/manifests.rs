@@ -3,8 +3,7 @@
 use super::packed::{Hook, Release};
 use crate::json::Json;
 use crate::manifest::{self, Budget, Document};
-use crate::object::Gvk;
-use crate::object::applied::is_manifest_of;
+
 use crate::text::shortened;
 
 const MAX_TEMPLATE_NAME_BYTES: usize = 512;
@@ -63,16 +62,4 @@ pub fn each_manifest(secret: &Json<'_>, mut visit: impl FnMut(&Json<'_>, &str)) 
             visit(manifest, namespace);
         }
     }
-}
-
-/// Calls `inspect` with the object's manifest in the release that the Secret holds, if it has one.
-pub fn with_manifest_of<T>(secret: &Json<'_>, object: &Json<'_>, inspect: impl FnOnce(&Json<'_>) -> T) -> Option<T> {
-    let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].text());
-    let (mut inspect, mut outcome) = (Some(inspect), None);
-    each_manifest(secret, |manifest, _| {
-        if let Some(inspect) = inspect.take_if(|_| is_manifest_of(manifest, Gvk::of(object), namespace, name)) {
-            outcome = Some(inspect(manifest));
-        }
-    });
-    outcome
 }

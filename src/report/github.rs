@@ -7,7 +7,7 @@ use crate::engine::Action;
 use crate::text::printable;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    for finding in report.findings() {
+    for finding in &report.findings {
         let level = match finding.action {
             Action::Deny => "error",
             Action::Patch | Action::Warn => "warning",

@@ -11,7 +11,7 @@ use crate::text::printable;
 pub fn write(report: &Report, threshold: Action, out: &mut impl Write) -> io::Result<()> {
     let summary = &report.summary;
     let mut suite = TestSuite::new("prunesafe");
-    suite.add_test_cases(report.findings().map(|finding| case_of(finding, threshold)));
+    suite.add_test_cases(report.findings.iter().map(|finding| case_of(finding, threshold)));
     for error in &summary.errors {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_type("input").set_message(&*printable(&error.message));

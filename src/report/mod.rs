@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::engine::{Action, Finding};
 use crate::json::is_zero;
-use crate::manifest::{Position, Spot, Unreadable};
+use crate::manifest::{Position, Unreadable};
 use crate::text::{counted, printable, printable_json};
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
@@ -32,17 +32,8 @@ pub enum Format {
 /// The outcome of a run. The serialized form is public.
 #[derive(Default, Serialize)]
 pub struct Report {
-    pub findings: Vec<Located>,
+    pub findings: Vec<Finding>,
     pub summary: Summary,
-}
-
-/// A finding, with its key if that is in a file.
-#[derive(Serialize)]
-#[serde(transparent)]
-pub struct Located {
-    pub finding: Finding,
-    #[serde(skip)]
-    pub spot: Option<Spot>,
 }
 
 #[derive(Default, Serialize)]
@@ -91,20 +82,15 @@ impl InputError {
     pub fn unreadable(file: &str, Unreadable { position, reason }: Unreadable) -> Self {
         Self::new(file, Some(position), reason)
     }
-
-    pub fn in_cluster(message: String) -> Self {
-        Self::new("the cluster", None, message)
-    }
 }
 
 impl Report {
-    /// Adds a finding that is at this spot in this file.
-    pub fn add_at(&mut self, finding: Finding, file: &str, spot: Spot) {
-        let Position { line, column } = spot.position;
-        self.add(Finding { file: Some(file.into()), line: Some(line), column: Some(column), ..finding }, Some(spot));
+    /// Notes that something in the cluster could not be examined, so that the run cannot pass.
+    pub fn falls_short(&mut self, reason: impl Into<String>) {
+        self.summary.errors.push(InputError::new("the cluster", None, reason.into()));
     }
 
-    pub fn add(&mut self, finding: Finding, spot: Option<Spot>) {
+    pub fn add(&mut self, finding: Finding) {
         let summary = &mut self.summary;
         match finding.action {
             Action::Deny => summary.deny += 1,
@@ -112,13 +98,11 @@ impl Report {
             Action::Warn => summary.warn += 1,
             Action::Audit => summary.audit += 1,
         }
-        self.findings.push(Located { finding, spot });
+        self.findings.push(finding);
     }
 
     pub fn append(&mut self, other: Self) {
-        for Located { finding, spot } in other.findings {
-            self.add(finding, spot);
-        }
+        other.findings.into_iter().for_each(|finding| self.add(finding));
         let (summary, other) = (&mut self.summary, other.summary);
         summary.objects += other.objects;
         summary.skipped += other.skipped;
@@ -131,12 +115,8 @@ impl Report {
         }
     }
 
-    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().map(|located| &located.finding)
-    }
-
     pub fn fails(&self, threshold: Action) -> bool {
-        self.findings().any(|finding| finding.action >= threshold)
+        self.findings.iter().any(|finding| finding.action >= threshold)
     }
 
     /// Prints the end of the text report: all but the findings.

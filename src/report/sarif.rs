@@ -17,7 +17,7 @@ pub fn log(report: &Report) -> Value {
         json!({"id": id, "shortDescription": {"text": summary}})
     };
     let rules: Vec<_> =
-        report.findings().map(|finding| finding.rule).collect::<BTreeSet<_>>().into_iter().map(rule).collect();
+        report.findings.iter().map(|finding| finding.rule).collect::<BTreeSet<_>>().into_iter().map(rule).collect();
     let errors = report.summary.errors.iter().map(|error| {
         json!({"level": "error", "message": message(&error.message), "locations": [location(&error.file, error.line, error.column)]})
     });
@@ -33,7 +33,7 @@ pub fn log(report: &Report) -> Value {
                 "toolExecutionNotifications": errors.chain(caveats).collect::<Vec<_>>(),
             }],
             "columnKind": "unicodeCodePoints",
-            "results": report.findings().map(result).collect::<Vec<_>>(),
+            "results": report.findings.iter().map(result).collect::<Vec<_>>(),
         }],
     })
 }

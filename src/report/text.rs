@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::{Located, Report, Summary, place, place_of};
+use super::{Report, Summary, place, place_of};
 use crate::engine::Action;
 use crate::manifest::Spot;
 use crate::text::{printable, shortened};
@@ -15,14 +15,14 @@ const MAX_COLUMN: usize = 200;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let renderer = Renderer::styled();
-    for Located { finding, spot } in &report.findings {
+    for finding in &report.findings {
         let level = match finding.action {
             Action::Deny => Level::ERROR,
             Action::Patch | Action::Warn => Level::WARNING,
             Action::Audit => Level::NOTE,
         };
         let group = Group::with_title(level.primary_title(finding.headline()).id(finding.rule));
-        let group = match (&finding.file, spot) {
+        let group = match (&finding.file, &finding.spot) {
             (Some(file), Some(spot)) if spot.position.column <= MAX_COLUMN => group.element(snippet(file, spot)),
             _ => group.element(Origin::path(place_of(finding))),
         };

@@ -1,7 +1,7 @@
 //! A field that the schema has and the manifest sets, but that did not survive the write.
 
 use super::reserved_label::was_removed_by_us;
-use crate::compare::{Difference, missing_fields};
+use crate::compare::{Difference, Drift, Unexplained, missing_fields};
 use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Subject};
 use crate::json::{Json, Path, Step};
 use crate::object::Write;
@@ -36,6 +36,10 @@ impl Rule for ClearedField {
             problems.push(problem(subject, field).advisory_if(was_cleared_before));
         }
         problems
+    }
+
+    fn on_drift<'a>(&self, _: &Context<'_>, drift: &Drift<'a>, open: &mut Unexplained<'a>) -> Vec<Problem> {
+        open.explain(|difference| explain(drift, difference))
     }
 
     fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {
@@ -77,4 +81,28 @@ fn problem(subject: &Subject<'_>, field: &Difference<'_>) -> Problem {
          removed it. Until that changes, it has no effect."
     };
     Problem::new(&field.path, format!("{} is in the manifest, but not in what would be stored.", field.path), hint)
+}
+
+fn explain(drift: &Drift<'_>, difference: &Difference<'_>) -> Option<Problem> {
+    let Difference { path, place, declared, .. } = difference;
+    if !drift.is_lost(difference) || drift.may_be_new(difference) {
+        return None;
+    }
+    // The list has another item with the first key of the missing one, such as its port number.
+    let is_swallowed = drift.schema.at(path.parent()).and_then(|list| list.list_keys.first()).is_some_and(|key| {
+        drift.object.at(place.parent()).is_some_and(|list| list.items().iter().any(|item| item[key] == declared[key]))
+    });
+    let (fate, hint) = if drift.is_typed() && is_swallowed {
+        (
+            "a client-side apply has merged it with another item",
+            "Apply it server-side: in Argo CD, ServerSideApply=true.",
+        )
+    } else if drift.is_in_dry_run(difference).unwrap_or_else(|| drift.was_sent(difference)) {
+        let hint = "Its feature gate is off, another field rules it out, or a mutating webhook removes it. Change that, \
+                    or take it out of Git.";
+        ("is cleared on the way in", hint)
+    } else {
+        return None;
+    };
+    Some(Problem::new(path, format!("{path} is in the manifest, but {fate}."), hint).caused_by(RULE.id))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::engine::{Context, Descriptor, Form, Mode, Origin, Problem, Rule, Subject};
+use crate::engine::{Context, Descriptor, Form, Mode, Problem, Rule, Subject};
 use crate::json::Json;
 use crate::schema::builtin;
 use crate::schema::values::{Demand, Violation};
@@ -15,14 +15,15 @@ pub const RULE: Descriptor =
 struct InvalidValue;
 
 impl Rule for InvalidValue {
+    /// Helm shows the API server's own refusal.
+    fn on_release(&self, _: &Context<'_>) -> Vec<Problem> {
+        Vec::new()
+    }
+
     fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
         let subject = context.subject;
-        // Helm shows the API server's own refusal.
-        if !matches!(subject.origin, Origin::File) {
-            return Vec::new();
-        }
         let rules = match context.crd {
-            Some(crd) => crd.version(subject.gvk.version).and_then(|version| version.values.as_deref()),
+            Some(_) => context.version().and_then(|version| version.values.as_deref()),
             None => builtin::find(subject.gvk).map(builtin::Builtin::values),
         };
         let mut problems: Vec<Problem> = Vec::new();

@@ -4,7 +4,7 @@
 mod cleared_field;
 mod crd_drops_field;
 mod duplicate_key;
-pub mod field_fight;
+mod field_fight;
 mod inline_secret;
 mod invalid_value;
 mod kind_collision;
@@ -17,23 +17,20 @@ mod unknown_field;
 mod version_loss;
 
 pub use crd_drops_field::{CrdUpgrade, problem_of_leaving_chart, problems_of_update};
+pub use field_fight::how_to_ignore;
 pub use inline_secret::has_credential;
 pub use terraform::replaced_by_terraform;
-pub use unknown_field::Describer;
 pub use version_loss::move_to_complete_version;
 
 use crate::engine::Descriptor;
 
 pub const UNKNOWN_FIELD: &str = unknown_field::RULE.id;
-pub const CLEARED_FIELD: &str = cleared_field::RULE.id;
 pub const CRD_DROPS_FIELD: &str = crd_drops_field::RULE.id;
-pub const FIELD_FIGHT: &str = field_fight::RULE.id;
 pub const INVALID_VALUE: &str = invalid_value::RULE.id;
 pub const RESERVED_LABEL: &str = reserved_label::RULE.id;
-pub const VERSION_LOSS: &str = version_loss::RULE.id;
 pub const DUPLICATE_KEY: &str = duplicate_key::RULE.id;
 
-/// Findings are reported in this order, and of two repairs to one field the earlier wins.
+/// Findings are reported in this order, and of two repairs or explanations for one field the earlier wins.
 pub const RULES: &[Descriptor] = &[
     unknown_field::RULE,
     reserved_label::RULE,

@@ -1,11 +1,13 @@
 //! A controller that undoes what the manifest declares. The deployer puts it back, and so on for ever.
 
+mod drift;
 mod foreseen;
 #[cfg(test)]
 mod tests;
 mod write;
 
-use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Origin, Problem, Rule, Subject};
+use crate::compare::{Drift, Unexplained};
+use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Subject};
 use crate::json::Path;
 use crate::object::Write;
 
@@ -18,11 +20,12 @@ struct FieldFight;
 
 impl Rule for FieldFight {
     fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
-        if matches!(context.subject.origin, Origin::File) {
-            foreseen::judge(context, context.subject.object)
-        } else {
-            Vec::new()
-        }
+        foreseen::judge(context, context.subject.object)
+    }
+
+    /// Helm puts a field back only when somebody runs it.
+    fn on_release(&self, _: &Context<'_>) -> Vec<Problem> {
+        Vec::new()
     }
 
     fn on_write(&self, context: &Context<'_>, write: &Write<'_>) -> Vec<Problem> {
@@ -33,18 +36,23 @@ impl Rule for FieldFight {
         context.subject.applied.as_ref().map(|applied| foreseen::judge(context, &applied.manifest)).unwrap_or_default()
     }
 
+    fn on_drift<'a>(&self, context: &Context<'_>, drift: &Drift<'a>, open: &mut Unexplained<'a>) -> Vec<Problem> {
+        let problems = open.explain(|difference| drift::explain(context.subject, drift, difference));
+        if drift.is_synced() { Vec::new() } else { problems }
+    }
+
     fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {
         vec![Interest::in_applied_custom_resources()]
     }
 }
 
 /// The ways to end a fight over the field at this path.
-pub fn remedy(subject: &Subject<'_>, path: &Path<'_>) -> String {
+fn remedy(subject: &Subject<'_>, path: &Path<'_>) -> String {
     format!("Take it out of Git, or upgrade the operator if it should keep it. Or {}", how_to_ignore(subject, path))
 }
 
 /// The way to end the fight over a `false`, `0`, `""`, `[]` or `{}` that has vanished.
-pub fn remedy_for_empty(subject: &Subject<'_>, path: &Path<'_>) -> String {
+fn remedy_for_empty(subject: &Subject<'_>, path: &Path<'_>) -> String {
     format!(
         "Its value is empty or false, which a typed client leaves out: take it out of Git, where that is the default. Or {}",
         how_to_ignore(subject, path)

@@ -1,13 +1,21 @@
 //! Works out who put a label on an object.
 
 use super::protection::is_protected;
-use crate::engine::Subject;
+use crate::engine::{Context, Subject};
 use crate::json::Path;
 use crate::object::managed_fields::{self, Entry};
 use crate::object::{Write, Writer};
 
-/// Who put the label on the subject. `None` if it is from somebody whom we cannot see.
-pub fn author_of<'a>(subject: &Subject<'a>, label: &str) -> Option<Writer<'a>> {
+/// Who put the label on the subject, if that is an operator.
+pub fn operator_behind<'a>(context: &Context<'a>, label: &str) -> Option<Writer<'a>> {
+    let (object, author) = (context.subject.object, author_of(context.subject, label)?);
+    let looks_like_one =
+        || !author.is_deployer(object, context.deployers) && (object.has_owner() || !author.is_person());
+    (context.operators.include(&author) || looks_like_one()).then_some(author)
+}
+
+/// `None` if it is from somebody whom we cannot see.
+fn author_of<'a>(subject: &Subject<'a>, label: &str) -> Option<Writer<'a>> {
     let Some(write) = subject.write() else { return recorded_author(subject, label) };
     if !is_unchanged(subject, label) {
         return Some(Writer { user: Some(write.user), managers: writing_managers(subject, write, label) });

@@ -11,12 +11,13 @@ mod tests;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::compare::{Change, Drift, Unexplained};
 use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Origin, Problem, Repair, Rule, Subject};
 use crate::json::{Json, Path, Step, patch};
-use crate::object::argo_cd::{ArgoCd, INSTANCE_LABEL};
+use crate::object::argo_cd::{self, ArgoCd, INSTANCE_LABEL, TRACKING_LABELS};
 use crate::object::{Writer, Writers, known_writers};
 use crate::schema::builtin;
-use author::{author_of, is_unchanged};
+use author::{is_unchanged, operator_behind};
 use kinds::Kind;
 use protection::protection;
 
@@ -72,9 +73,20 @@ enum Remedy {
 }
 
 impl Rule for ReservedLabel {
-    fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
-        // An exported manifest names its writers in `managedFields`. What is in a release is Helm's.
-        if matches!(context.subject.origin, Origin::File) { self.on_any(context) } else { Vec::new() }
+    /// What is in a release is Helm's. An exported manifest in a file names its writers in `managedFields`.
+    fn on_release(&self, _: &Context<'_>) -> Vec<Problem> {
+        Vec::new()
+    }
+
+    fn on_drift<'a>(&self, context: &Context<'_>, drift: &Drift<'a>, open: &mut Unexplained<'a>) -> Vec<Problem> {
+        let is_unclaimed = drift.listings.is_empty() && drift.manifest.is_null() && !drift.object.has_owner();
+        if is_unclaimed && !argo_cd::may_be_extraneous(drift.object) {
+            return Vec::from_iter(copied_label(context, None));
+        }
+        let application = drift.listings.first().map(|listing| listing.application.name());
+        open.explain(|difference| {
+            (difference.change == Change::Extraneous).then(|| copied_label(context, application))?
+        })
     }
 
     fn on_any(&self, context: &Context<'_>) -> Vec<Problem> {
@@ -129,10 +141,7 @@ impl ReservedLabel {
         {
             return None;
         }
-        let author = author_of(subject, label)?;
-        if !self.is_operator(&author, subject) {
-            return None;
-        }
+        let author = operator_behind(context, label)?;
         let path = Path::label(label);
         let remedy = if gets_repair { self.remedy(context, label, &author) } else { keeping(subject, label) };
         let mut problem = match remedy {
@@ -147,16 +156,6 @@ impl ReservedLabel {
         let danger = danger(subject, label, value, argo_cd);
         problem.message = format!("{} was set by the operator \"{}\". {danger}", problem.path, author.name());
         Some(problem.advisory_if(is_unchanged(subject, label)))
-    }
-
-    fn is_operator(&self, author: &Writer<'_>, subject: &Subject<'_>) -> bool {
-        if self.operators.include(author) {
-            return true;
-        }
-        if author.is_deployer(subject.object, &self.deployers) {
-            return false;
-        }
-        subject.object.has_owner() || !author.is_person()
     }
 
     /// Chooses among the configured repairs. `None` if the object is best left as it is.
@@ -176,6 +175,23 @@ impl ReservedLabel {
             || subject.old().is_some_and(|old| old.labels().get(label).is_some());
         if subject.object.has_owner() && has_label_already { None } else { Some(Remedy::Remove) }
     }
+}
+
+/// Explains why Argo CD, or this Application, takes an operator's object for its own.
+fn copied_label(context: &Context<'_>, application: Option<&str>) -> Option<Problem> {
+    // Users choose their own tracking label, which is then known only by its value.
+    let labels = context.subject.object.labels().members().iter().filter(|label| match application {
+        Some(_) => label.value.text().rsplit('_').next() == application,
+        None => TRACKING_LABELS.contains(&&*label.key),
+    });
+    let label = labels.max_by_key(|label| TRACKING_LABELS.contains(&&*label.key))?;
+    let (path, author) = (Path::label(&label.key), operator_behind(context, &label.key)?.name());
+    let claimant = application.map_or("Argo CD".into(), |name| format!("the Application \"{name}\""));
+    let message =
+        format!("{path} was set by \"{author}\", so {claimant} takes the object for one of its own that has left Git.");
+    let hint = "Stop that writer from copying the label, or have Argo CD track by annotation. Or annotate the object with \
+                argocd.argoproj.io/compare-options=IgnoreExtraneous and argocd.argoproj.io/sync-options=Prune=false,Delete=false.";
+    Some(Problem::new(&path, message, hint).caused_by("copied-label"))
 }
 
 /// The repair for an object that is to keep its label. Argo CD's annotations mean nothing to kubectl.

@@ -40,7 +40,7 @@ pub fn judge(context: &Context<'_>, manifest: &Json<'_>) -> Vec<Problem> {
     // By its own version's schema: what a change of apiVersion loses is a new mistake.
     let old_schema = if old_manifest.is_null() { None } else { context.builtin_schema(Gvk::of(&old_manifest)) };
     let are_old = are_among(&fields, &old_schema.map(|it| unknown_fields(&it.root, &old_manifest)).unwrap_or_default());
-    let describer = Describer::new(manifest, subject.origin, gvk, &root, None);
+    let describer = Describer::new(manifest, subject, &root, None);
     let mut problems = Vec::new();
     for (field, is_old) in fields.iter().zip(are_old) {
         let mut problem = describer.describe_applied(field, subject, is_old);

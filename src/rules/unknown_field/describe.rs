@@ -1,6 +1,6 @@
 //! Puts unknown fields into words, without showing a value that a typo has put into a key.
 
-use crate::engine::{Confidence, Origin, Problem, Severity, Subject};
+use crate::engine::{Origin, Problem, Subject};
 use crate::json::{Json, Member, Path, Step};
 use crate::object::Gvk;
 use crate::schema::hint::{Advisor, Hint, closest, is_same_word};
@@ -54,14 +54,10 @@ impl Slip<'_> {
 }
 
 impl<'a> Describer<'a> {
-    pub fn new(
-        manifest: &'a Json<'a>,
-        origin: Origin<'a>,
-        gvk: Gvk<'a>,
-        schema: &'a Node,
-        crd: Option<&'a Crd>,
-    ) -> Self {
-        Self { manifest, origin, gvk, schema, crd, advisor: Advisor::new(manifest, schema, crd) }
+    pub fn new(manifest: &'a Json<'a>, subject: &Subject<'a>, schema: &'a Node, crd: Option<&'a Crd>) -> Self {
+        // A review that was made by hand may name the kind only beside its object.
+        let gvk = if std::ptr::eq(manifest, subject.object) { subject.gvk } else { Gvk::of(manifest) };
+        Self { manifest, origin: subject.origin, gvk, schema, crd, advisor: Advisor::new(manifest, schema, crd) }
     }
 
     /// Makes a problem of an unknown field. `fate` completes "... is not in v1 and".
@@ -80,13 +76,9 @@ impl<'a> Describer<'a> {
             pointer: field.path.pointer(),
             hint: hint.text,
             patch: hint.patch,
-            is_patch_safe: false,
-            repair: None,
-            severity: if is_harmless { Severity::Advisory } else { Severity::Deniable },
-            confidence: Confidence::Observed,
-            explains_fields_below: false,
-            acceptance: None,
+            ..Problem::default()
         }
+        .advisory_if(is_harmless)
     }
 
     /// Makes a problem of a field that is lost when its manifest is applied. One that the manifest had

@@ -33,7 +33,7 @@ pub fn judge(context: &Context<'_>) -> Vec<Problem> {
             let outer = schema.and_then(|schema| schema.at(within));
             let is_kept_whole = schema.is_none() || outer.is_some_and(|node| node.keeps_unknown);
             if is_kept_whole && let Some((own, crd)) = schema_of(value, context) {
-                let describer = Describer::new(value, subject.origin, Gvk::of(value), &own, crd.as_deref());
+                let describer = Describer::new(value, subject, &own, crd.as_deref());
                 problems.extend(lost_fields(value, &own, outer).iter().map(|field| problem(path, &describer, field)));
                 return Some((Some(own), path.len()));
             }

@@ -20,11 +20,8 @@ pub fn impossible(context: &Context<'_>) -> Option<Problem> {
     match in_cluster {
         Ok(Some(_)) => return None,
         Ok(None) if is_carried => {
-            let message = format!("this cluster does not serve {} in {}.", gvk.kind, gvk.api_version());
-            return Some(at_api_version(
-                message,
-                "Upgrade the cluster, or use a version that kubectl api-resources lists.",
-            ));
+            let hint = "Upgrade the cluster, or use a version that kubectl api-resources lists.".into();
+            return Some(Problem { hint, ..unserved(gvk, &[]) });
         }
         Err(_) if is_carried => return None,
         _ => {}
@@ -37,6 +34,15 @@ pub fn impossible(context: &Context<'_>) -> Option<Problem> {
             elsewhere(context, &known).or_else(|| misspelt(gvk, &known))
         }
     }
+}
+
+/// The problem of a kind that the cluster serves only in these other versions, if in any.
+pub fn unserved(gvk: Gvk<'_>, served: &[&str]) -> Problem {
+    let hint = match served.first() {
+        Some(version) => format!("Set apiVersion to {}.", Gvk { version, ..gvk }.api_version()),
+        None => "Correct apiVersion or kind, or install its CRD.".into(),
+    };
+    at_api_version(format!("this cluster does not serve {} in {}.", gvk.kind, gvk.api_version()), hint)
 }
 
 /// The problem of a version that its CRD marks as deprecated.

@@ -14,12 +14,13 @@ mod write;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::engine::{Confidence, Context, Descriptor, Form, Installed, Interest, Mode, Origin, Problem, Rule, Subject};
+use crate::compare::{Change, Drift, Unexplained};
+use crate::engine::{Confidence, Context, Descriptor, Form, Installed, Interest, Mode, Problem, Rule, Subject};
 use crate::json::{Json, Path, patch};
 use crate::object::{Gvk, Write};
 use crate::schema::hint::make_compatible;
-use crate::schema::{Crd, Version, builtin, unknown_fields, unknown_fields_where};
-pub use describe::Describer;
+use crate::schema::{Crd, Unknown, Version, builtin, unknown_fields, unknown_fields_where};
+use describe::Describer;
 
 pub const RULE: Descriptor =
     Descriptor::new::<UnknownField>("unknown-field", Mode::Deny, "A field that the requested version's schema lacks")
@@ -38,37 +39,34 @@ struct UnknownField {
 
 impl Rule for UnknownField {
     fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
-        let subject = context.subject;
-        let is_file = matches!(subject.origin, Origin::File);
         // kustomize does not look at the apiVersion of a patch that has a target.
-        if is_file
-            && subject.form != Form::Patch
+        if context.subject.form != Form::Patch
             && context.crd.is_none()
             && let Some(problem) = identity::impossible(context)
         {
             return vec![Problem { is_patch_safe: true, ..problem }];
         }
-        let problems = match context.crd {
-            Some(crd) => match crd.version(subject.gvk.version) {
-                Some(version) => in_manifest(context, crd, version),
-                None => vec![unserved_version(context, crd)],
-            },
-            None if builtin::is_group(subject.gvk.group) => built_in::judge(context, subject.object),
-            // `check` counts such objects instead.
-            None if is_file => Vec::new(),
-            None => vec![without_crd(context)],
-        };
+        let subject = context.subject;
+        // `check` counts an object that has no schema instead.
+        let has_schema = context.crd.is_some() || builtin::is_group(subject.gvk.group);
+        let mut problems = if has_schema { in_manifest(context) } else { Vec::new() };
+        // Fields come first, since their fix may change the version.
+        if problems.is_empty() && context.version().is_some_and(|version| version.deprecated) {
+            problems.extend(context.crd.map(|crd| identity::deprecated(subject.gvk, crd)));
+        }
         completed(context, problems)
     }
 
+    fn on_release(&self, context: &Context<'_>) -> Vec<Problem> {
+        completed(context, in_manifest(context))
+    }
+
     fn on_write(&self, context: &Context<'_>, _: &Write<'_>) -> Vec<Problem> {
-        let problems = match context.crd {
-            Some(crd) => match crd.version(context.subject.gvk.version) {
-                Some(version) => write::judge(context, crd, version),
-                None => vec![unserved_version(context, crd)],
-            },
-            None if builtin::is_group(context.subject.gvk.group) => built_in::judge_write(context),
-            None => vec![without_crd(context)],
+        let problems = match (context.crd, context.version()) {
+            (Some(crd), Some(version)) => write::judge(context, crd, version),
+            (None, _) if builtin::is_group(context.subject.gvk.group) => built_in::judge_write(context),
+            // It was served, so it is our schema that is wrong.
+            _ => vec![without_schema(context).advisory()],
         };
         completed(context, problems)
     }
@@ -82,6 +80,24 @@ impl Rule for UnknownField {
             _ => Vec::new(),
         };
         completed(context, problems)
+    }
+
+    fn on_drift<'a>(&self, context: &Context<'_>, drift: &Drift<'a>, open: &mut Unexplained<'a>) -> Vec<Problem> {
+        let describer = Describer::new(drift.manifest, context.subject, drift.schema, context.crd);
+        open.explain(|difference| {
+            let field = Unknown { path: difference.path.clone(), value: difference.declared };
+            let (problem, is_old_version) = match difference.change {
+                Change::Unknown if drift.is_unserved() => {
+                    (identity::unserved(Gvk::of(drift.manifest), &drift.served), !drift.served.is_empty())
+                }
+                Change::Unknown => (
+                    describer.describe(&field, "is dropped"),
+                    context.crd.is_some_and(|crd| crd.served().any(|version| version.schema.declares(&field.path))),
+                ),
+                _ => return None,
+            };
+            Some(Problem { cause: Some(if is_old_version { "old-version" } else { RULE.id }), ..problem })
+        })
     }
 
     fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
@@ -120,13 +136,14 @@ fn completed(context: &Context<'_>, mut problems: Vec<Problem>) -> Vec<Problem> 
     problems
 }
 
-fn without_crd(context: &Context<'_>) -> Problem {
-    let message = format!("it was not checked, because no schema is loaded for {}.", context.subject.gvk.api_version());
-    let problem = Problem::new(&Path::default(), message, "Make sure that prunesafe can read its CRD.");
-    problem.with_confidence(Confidence::CurrentSchema).advisory()
-}
-
-fn unserved_version(context: &Context<'_>, crd: &Crd) -> Problem {
+/// The problem of a custom resource whose CRD we lack, or whose CRD lacks its version.
+fn without_schema(context: &Context<'_>) -> Problem {
+    let Some(crd) = context.crd else {
+        let message =
+            format!("it was not checked, because no schema is loaded for {}.", context.subject.gvk.api_version());
+        let problem = Problem::new(&Path::default(), message, "Make sure that prunesafe can read its CRD.");
+        return problem.with_confidence(Confidence::CurrentSchema).advisory();
+    };
     let served: Vec<_> = crd.served().map(|version| crd.api_version(version)).collect();
     let path = Path::of(&["apiVersion"]);
     let message = format!("the CRD {} does not serve version {}.", crd.name(), context.subject.gvk.version);
@@ -137,31 +154,27 @@ fn unserved_version(context: &Context<'_>, crd: &Crd) -> Problem {
     };
     let fitting = crd.served().find(|version| unknown_fields(&version.schema, context.subject.object).is_empty());
     let patch = fitting.map(|version| patch::replace(&path, crd.api_version(version))).into_iter().collect();
-    // A write that reaches us was served, so then it is our schema that is wrong.
-    Problem { patch, ..Problem::new(&path, message, hint) }
-        .with_confidence(Confidence::CurrentSchema)
-        .advisory_if(context.subject.write().is_some())
+    Problem { patch, ..Problem::new(&path, message, hint) }.with_confidence(Confidence::CurrentSchema)
 }
 
-fn in_manifest(context: &Context<'_>, crd: &Crd, version: &Version) -> Vec<Problem> {
-    let Subject { object, gvk, origin, .. } = *context.subject;
-    let describer = Describer::new(object, origin, gvk, &version.schema, Some(crd));
+fn in_manifest(context: &Context<'_>) -> Vec<Problem> {
+    let Subject { object, gvk, .. } = *context.subject;
+    let version = match context.version() {
+        Some(version) => version,
+        None if context.crd.is_none() && builtin::is_group(gvk.group) => return built_in::judge(context, object),
+        None => return vec![without_schema(context)],
+    };
+    let describer = Describer::new(object, context.subject, &version.schema, context.crd);
     let describe = |field| describer.describe(field, "would be dropped").with_confidence(Confidence::CurrentSchema);
-    let mut problems: Vec<_> = unknown_fields(&version.schema, object).iter().map(describe).collect();
-    // The API server warns of a deprecated version itself. Fields come first, since their fix may change the version.
-    if version.deprecated && matches!(origin, Origin::File) && problems.is_empty() {
-        problems.push(identity::deprecated(gvk, crd));
-    }
-    problems
+    unknown_fields(&version.schema, object).iter().map(describe).collect()
 }
 
 fn already_dropped(context: &Context<'_>, crd: &Crd, applied: &Json<'_>) -> Vec<Problem> {
-    let gvk = Gvk::of(applied);
-    let Some(Version { schema, .. }) = crd.version(gvk.version) else { return Vec::new() };
+    let Some(Version { schema, .. }) = crd.version(Gvk::of(applied).version) else { return Vec::new() };
     let kept = dropped_fields(context.subject.object);
     let is_lost =
         |path: &Path<'_>, value| context.subject.object.at(path).is_none() && kept.get(&path.verbatim()) != Some(value);
-    let describer = Describer::new(applied, Origin::Stored, gvk, schema, Some(crd));
+    let describer = Describer::new(applied, context.subject, schema, Some(crd));
     unknown_fields_where(schema, applied, is_lost)
         .iter()
         .map(|field| describer.describe(field, "was dropped"))

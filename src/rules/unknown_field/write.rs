@@ -71,8 +71,7 @@ impl<'a> InWrite<'a> {
         }
 
         let are_old = self.were_applied_before(&fields);
-        let describer =
-            Describer::new(&applied.manifest, subject.origin, subject.gvk, &self.version.schema, Some(self.crd));
+        let describer = Describer::new(&applied.manifest, subject, &self.version.schema, Some(self.crd));
         let seen_in = if applied.is_sent() { SeenIn::SentManifest } else { SeenIn::EarlierManifest };
         let mut found = Vec::new();
         for (field, is_old) in fields.into_iter().zip(are_old) {
@@ -180,8 +179,7 @@ impl<'a> InWrite<'a> {
         severity_of: impl Fn(&Unknown<'a>) -> Severity,
     ) -> Vec<Found<'a>> {
         let subject = self.context.subject;
-        let describer =
-            Describer::new(subject.object, subject.origin, subject.gvk, &self.version.schema, Some(self.crd));
+        let describer = Describer::new(subject.object, subject, &self.version.schema, Some(self.crd));
         let mut found = Vec::new();
         for field in fields {
             let mut problem = describer.describe(&field, fate).with_confidence(Confidence::Schema);

@@ -9,6 +9,7 @@ mod selection;
 mod stored;
 mod unread;
 
+use crate::compare::{Drift, Unexplained};
 use crate::engine::{Confidence, Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Severity};
 use crate::json::Json;
 use crate::object::{Applied, Gvk, Write};
@@ -56,6 +57,10 @@ impl Rule for VersionLoss {
         problems
     }
 
+    fn on_drift<'a>(&self, context: &Context<'_>, drift: &Drift<'a>, open: &mut Unexplained<'a>) -> Vec<Problem> {
+        open.explain(|difference| stored::explain(context.crd?, drift, difference))
+    }
+
     fn on_scale_write(&self, context: &Context<'_>) -> Vec<Problem> {
         match (requested_version(context), context.subject.old()) {
             (Some((crd, version)), Some(old)) if version.erases => erasure::judge_scale(context, crd, version, old),
@@ -76,8 +81,8 @@ impl Rule for VersionLoss {
     }
 }
 
-fn requested_version<'a>(context: &Context<'a>) -> Option<(&'a Crd, &'a Version)> {
-    context.crd.and_then(|crd| Some((crd, crd.version(context.subject.gvk.version)?)))
+fn requested_version<'a>(context: &'a Context<'_>) -> Option<(&'a Crd, &'a Version)> {
+    context.crd.zip(context.version())
 }
 
 /// The written fields that this version has and the storage version drops, unless the `stored` object has them.

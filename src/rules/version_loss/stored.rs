@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::erasure::has_any;
 use super::remedy;
 use super::unread::listed_fields;
-use crate::compare::missing_fields;
+use crate::compare::{Difference, Drift, missing_fields};
 use crate::engine::{Problem, Severity, Subject};
 use crate::json::{Json, Path, Step};
 use crate::object::{Gvk, LAST_APPLIED, helm, managed_fields};
@@ -79,6 +79,28 @@ fn problem(crd: &Crd, version: &Version, path: &Path<'_>, witness: &str) -> Prob
     let hint = format!("Set it again. {}", remedy(crd, version));
     Problem { severity: Severity::Irreparable, ..Problem::new(path, message, hint) }
         .advisory_if(path.is_under("status"))
+}
+
+/// Puts a lost field down to a version that lacks it.
+pub fn explain(crd: &Crd, drift: &Drift<'_>, difference: &Difference<'_>) -> Option<Problem> {
+    let (path, storage) = (&difference.path, crd.api_version(crd.storage()));
+    if crd.converts || !drift.is_lost(difference) {
+        return None;
+    }
+    let lacking: Vec<_> = crd.served().filter(|it| it.schema.at(path).is_none()).map(|it| it.name.as_str()).collect();
+    let mut hint = format!("Have that writer use {storage}, or run prunesafe's webhook, which restores the field.");
+    // Such a write may also empty `managedFields`.
+    let has_no_record = drift.exists && drift.applier.is_none();
+    let words = if !crd.stores(path) {
+        hint = format!("Write the object for {storage}.");
+        format!("is not in the storage version {} and is dropped", crd.storage().name)
+    } else if let Some(eraser) = drift.others().find(|entry| lacking.contains(&entry.version())) {
+        format!("was erased by {eraser}, which writes through {}", eraser.version())
+    } else {
+        let version = lacking.first().filter(|_| has_no_record || drift.was_sent(difference))?;
+        format!("was applied, and is gone as it would be after any write through {version}")
+    };
+    Some(Problem::new(path, format!("{path} {words}."), hint).caused_by("old-version"))
 }
 
 /// The stored fields that one update through an old version would erase.

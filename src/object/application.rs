@@ -2,10 +2,10 @@
 
 use json_patch::jsonptr::Pointer;
 
+use super::argo_cd::{self, COMPARE_OPTIONS};
+use super::{DeployedBy, Gvk};
 use crate::globs::Globs;
 use crate::json::Json;
-use crate::object::argo_cd::{self, COMPARE_OPTIONS};
-use crate::object::{DeployedBy, Gvk};
 
 /// An Argo CD Application, as the cluster has it.
 #[derive(Clone, Copy)]

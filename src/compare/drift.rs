@@ -1,0 +1,204 @@
+//! What has become of a manifest in a cluster: the differences that count, and the evidence of their causes.
+//!
+//! The main witness is `managedFields`. A field that the applier's entry lists has been sent, and was lost afterwards
+//! without anybody's write. One that another entry lists is that manager's doing.
+
+use super::placeholder::may_be_nothing;
+use super::spelling::is_same_quantity;
+use super::{Change, Difference, differences};
+use crate::json::{Json, Path};
+use crate::manifest::is_directive;
+use crate::object::managed_fields::{self, Entry};
+use crate::object::{Gvk, Listing, argo_cd};
+use crate::schema::{Node, Shape, Unknown, builtin, unknown_fields_where};
+
+/// All that is known of one object and its manifest.
+pub struct Drift<'a> {
+    pub gvk: Gvk<'a>,
+    /// Null if none is known.
+    pub manifest: &'a Json<'a>,
+    /// Read through the manifest's version if that is served. If it does not `exist`, it is what a dry run would store.
+    pub object: &'a Json<'a>,
+    pub exists: bool,
+    pub schema: &'a Node,
+    /// The versions of its kind that the cluster serves, the preferred one first.
+    pub served: Vec<&'a str>,
+    /// The Applications that list it. One that the user has asked about comes first.
+    pub listings: Vec<Listing<'a>>,
+    pub applier: Option<Entry<'a>>,
+    /// The manifest in the object's annotation, which may be older than the one that we compare.
+    pub recorded: Option<Json<'a>>,
+    /// The differences that applying the manifest now would leave. `None` if there was no dry run.
+    pub after_dry_run: Option<Vec<Difference<'a>>>,
+    /// The manifest was given with text that a tool replaces.
+    pub has_placeholder: bool,
+}
+
+/// The differences that nothing has explained yet.
+pub struct Unexplained<'a>(pub Vec<Difference<'a>>);
+
+impl<'a> Unexplained<'a> {
+    /// Takes out each difference that gets an explanation.
+    pub fn explain<T>(&mut self, mut explain: impl FnMut(&Difference<'a>) -> Option<T>) -> Vec<T> {
+        let mut explanations = Vec::new();
+        self.0.retain(|difference| explain(difference).map(|it| explanations.push(it)).is_none());
+        explanations
+    }
+}
+
+impl<'a> Drift<'a> {
+    pub fn differences(&self) -> Unexplained<'a> {
+        let at = |change, path: Path<'a>, declared| Difference {
+            change,
+            place: path.clone(),
+            path,
+            declared,
+            found: &Json::Null,
+        };
+        let mut all = Vec::new();
+        if self.exists
+            && self.listings.first().is_some_and(Listing::is_extraneous)
+            && !argo_cd::may_be_extraneous(self.object)
+        {
+            all.push(at(Change::Extraneous, Path::default(), &Json::Null));
+        }
+        if self.is_unserved() {
+            all.push(at(Change::Unknown, Path::of(&["apiVersion"]), &Json::Null));
+            return Unexplained(all);
+        }
+        // An intercepted CRD stores unknown fields, and a key such as `$patch` is meant for the client.
+        let unknown = unknown_fields_where(self.schema, self.manifest, |path, value| {
+            !value.is_null() && !is_directive(path.last_key()) && (!self.exists || self.object.at(path).is_none())
+        });
+        all.extend(unknown.into_iter().map(|Unknown { path, value }| at(Change::Unknown, path, value)));
+        if !self.object.is_null() {
+            let compared = differences(self.schema, self.manifest, self.object).into_iter();
+            all.extend(compared.filter(|difference| self.counts(difference) && !self.is_ignored(difference)));
+        }
+        Unexplained(all)
+    }
+
+    /// Whether a deployer would mind the difference.
+    fn counts(&self, difference: &Difference<'_>) -> bool {
+        let Difference { change, path, declared, found, .. } = difference;
+        let (field, is_in_dry_run) = (self.schema.at(path), self.is_in_dry_run(difference));
+        let is_somebodys = || self.other_owner(difference).is_some();
+        match change {
+            Change::Missing if self.has_placeholder && may_be_nothing(declared.text()) => false,
+            // A built-in kind drops most empty values, and Argo CD expects that.
+            Change::Missing => !declared.is_empty() || !self.is_typed() || is_in_dry_run == Some(false),
+            Change::Changed if self.is_typed() => {
+                let is_respelt = field.is_some_and(|it| it.shape == Shape::Any) && is_same_quantity(declared, found);
+                !is_respelt && (self.is_out_of_sync() || !self.asks_for_default(difference))
+            }
+            Change::Reordered | Change::AddedItem => {
+                let is_merged =
+                    field.is_some_and(|it| !it.list_keys.is_empty()) && (self.is_typed() || self.is_server_side());
+                // The API server adds items too, such as a Pod's tolerations.
+                !is_merged && (is_somebodys() || is_in_dry_run == Some(false) || self.is_out_of_sync())
+            }
+            Change::AddedField => {
+                self.compares_without_defaults()
+                    && (self.is_default(difference) || is_somebodys() || is_in_dry_run.is_some())
+            }
+            Change::Changed | Change::Unknown | Change::Extraneous => true,
+        }
+    }
+
+    fn is_ignored(&self, difference: &Difference<'_>) -> bool {
+        let Some(listing) = self.listings.first() else { return false };
+        let is_reported_as_shared_object = self.listings.len() > 1 && argo_cd::is_tracking_mark(&difference.path);
+        is_reported_as_shared_object
+            || listing.ignores(&difference.path.pointer(), self.other_owner(difference).map(Entry::manager))
+    }
+
+    pub fn is_unserved(&self) -> bool {
+        !self.manifest.is_null() && !self.served.contains(&Gvk::of(self.manifest).version)
+    }
+
+    pub fn is_out_of_sync(&self) -> bool {
+        self.listings.first().is_some_and(|listing| listing.status() == "OutOfSync")
+    }
+
+    /// Argo CD's settings can ignore more than we see. Only a lost or unapplied field is then worth telling.
+    pub fn is_synced(&self) -> bool {
+        self.listings.first().is_some_and(|listing| listing.status() == "Synced")
+    }
+
+    /// Whether Argo CD decodes it into Kubernetes' own types, which drops empty values and respells quantities.
+    pub fn is_typed(&self) -> bool {
+        builtin::is_group(self.gvk.group) && !(self.gvk.is_crd() && self.is_out_of_sync())
+    }
+
+    fn is_server_side(&self) -> bool {
+        self.listings.first().is_some_and(|listing| listing.application.applies_server_side())
+            || self.exists && self.applier.is_some_and(Entry::is_apply)
+    }
+
+    /// Whether Argo CD predicts a server-side apply by itself, and so without the CRD's defaults.
+    pub fn compares_without_defaults(&self) -> bool {
+        let argo_cd_diffs_client_side = match self.listings.first() {
+            Some(listing) => !listing.application.diffs_server_side(),
+            None => self.applier.is_some_and(|entry| argo_cd::is_manager(entry.manager())),
+        };
+        argo_cd_diffs_client_side && self.is_server_side() && !builtin::is_group(self.gvk.group)
+    }
+
+    /// The entries of all managers but the applier.
+    pub fn others(&self) -> impl Iterator<Item = Entry<'a>> {
+        let applier = self.applier.map(Entry::manager);
+        managed_fields::entries(self.object).filter(move |entry| Some(entry.manager()) != applier)
+    }
+
+    pub fn other_owner(&self, difference: &Difference<'_>) -> Option<Entry<'a>> {
+        self.others().filter(|entry| entry.owns(&difference.place, self.object)).max_by_key(|entry| entry.time())
+    }
+
+    /// The manager that most likely removed a field. A write that only removes fields leaves no entry, so this is a guess.
+    pub fn last_other_writer(&self) -> Option<Entry<'a>> {
+        self.others().filter(|entry| entry.subresource().is_empty()).max_by_key(|entry| entry.time())
+    }
+
+    /// Whether a dry run ends with the same difference. `None` if there was no dry run.
+    pub fn is_in_dry_run(&self, difference: &Difference<'_>) -> Option<bool> {
+        Some(self.after_dry_run.as_ref()?.iter().any(|it| it.change == difference.change && it.path == difference.path))
+    }
+
+    pub fn was_sent(&self, difference: &Difference<'_>) -> bool {
+        self.applier.is_some_and(|entry| entry.owns(&difference.place, self.object))
+    }
+
+    /// Whether the missing field is new in the manifest, and applying that would store it.
+    pub fn is_new(&self, missing: &Difference<'_>) -> bool {
+        self.is_in_dry_run(missing) == Some(false)
+            && self.recorded.as_ref().is_some_and(|it| it.at(&missing.path).is_none())
+    }
+
+    /// With no annotation, a field that is new in the manifest looks like one that was removed without a trace.
+    pub fn may_be_new(&self, missing: &Difference<'_>) -> bool {
+        let applied_at = self.applier.map_or("", Entry::time);
+        self.recorded.is_none()
+            && self.is_in_dry_run(missing) == Some(false)
+            && !self.was_sent(missing)
+            && self.last_other_writer().is_none_or(|other| other.time() < applied_at)
+    }
+
+    /// Whether it is a missing field that is neither new, nor an empty value that a typed client has left out.
+    pub fn is_lost(&self, difference: &Difference<'_>) -> bool {
+        difference.change == Change::Missing
+            && !self.is_new(difference)
+            && (self.is_typed() || !difference.declared.is_empty())
+    }
+
+    /// An empty value may ask for the default or mean itself, as in `replicas: 0`. A dry run tells which. Without one, a
+    /// number that somebody has changed meant itself.
+    pub fn asks_for_default(&self, changed: &Difference<'_>) -> bool {
+        let is_likely = || changed.declared.as_str().is_some() || self.other_owner(changed).is_none();
+        self.is_typed() && changed.declared.is_empty() && self.is_in_dry_run(changed).unwrap_or_else(is_likely)
+    }
+
+    /// Whether it is a field that the schema's default has added.
+    pub fn is_default(&self, Difference { change, path, found, .. }: &Difference<'_>) -> bool {
+        *change == Change::AddedField && self.schema.at(path).is_some_and(|field| field.defaults_to(found))
+    }
+}
