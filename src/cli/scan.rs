@@ -10,10 +10,10 @@ use super::{Reporting, connected};
 use crate::bundle::Bundle;
 use crate::cluster::Connection;
 use crate::config::Config;
-use crate::engine::{Finding, Policy, Subject};
+
 use crate::inputs::crd_files;
 use crate::report::Report;
-use crate::scan::{Observer, Scanner};
+use crate::scan::Scanner;
 use crate::schema::Detail;
 
 #[derive(Args)]
@@ -47,54 +47,20 @@ impl Scan {
         // It draws on standard error, and only if that is a terminal.
         let bar = ProgressBar::new(0).with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?);
         bar.set_message("reading CRDs");
-        let mut progress = Progress { policy: &config.policy, report: Report::default(), bar };
         let outcome = connected(&self.connection, async |api| {
             let namespaces = if self.all_namespaces { &[] } else { &self.namespace[..] };
             let selector = self.selector.as_deref().unwrap_or_default();
-            let mut scanner = Scanner { api, config, namespaces, selector, observer: &mut progress };
-            if self.crds.is_empty() {
+            let mut scanner = Scanner { api, config, namespaces, selector, progress: &bar, report: Report::default() };
+            let outcome = if self.crds.is_empty() {
                 scanner.scan(self.helm).await
             } else {
                 scanner.scan_upgrade(&new_crds.catalog).await
-            }
+            };
+            outcome.map(|()| scanner.report)
         });
-        progress.bar.finish_and_clear();
-        outcome?;
-        progress.report.summary.errors.extend(crd_files::refusals(&new_crds));
-        self.reporting.conclude(&progress.report)
-    }
-}
-
-struct Progress<'a> {
-    policy: &'a Policy,
-    report: Report,
-    bar: ProgressBar,
-}
-
-impl Observer for Progress<'_> {
-    fn starts(&mut self, resource: &str, done: usize, total: usize) {
-        self.bar.set_length(total as u64);
-        self.bar.set_position(done as u64);
-        self.bar.set_message(resource.to_owned());
-    }
-
-    fn judged(&mut self, subject: &Subject<'_>, findings: Vec<Finding>) {
-        let summary = &mut self.report.summary;
-        if self.policy.exempts_namespace(subject.namespace) {
-            summary.exempt += 1;
-        } else {
-            summary.objects += 1;
-        }
-        for finding in findings {
-            self.report.add(finding);
-        }
-    }
-
-    fn could_not_read(&mut self, resource: &str, reason: String) {
-        self.report.summary.unreadable.insert(resource.to_owned(), reason);
-    }
-
-    fn falls_short(&mut self, reason: &str) {
-        self.report.falls_short(reason);
+        bar.finish_and_clear();
+        let mut report = outcome?;
+        report.summary.errors.extend(crd_files::refusals(&new_crds));
+        self.reporting.conclude(&report)
     }
 }

@@ -2,7 +2,7 @@
 
 use kube::api::ListParams;
 
-use super::api::{Api, Error, NAMESPACES, SERVICE_ACCOUNTS, View};
+use super::api::{Api, Error, NAMESPACES, SERVICE_ACCOUNTS, View, pages_of};
 use crate::bundle::Bundle;
 
 const PAGE_SIZE: u32 = 4000;
@@ -12,11 +12,11 @@ const MAX_ACCOUNT_PAGES: usize = 4;
 /// All ServiceAccounts and namespaces, for a release that may ask about hundreds. `None` if there are too many accounts.
 pub async fn read_all(api: Api) -> Result<Option<Bundle>, Error> {
     let (mut all, mut names) = (Bundle::default(), Vec::new());
-    let pages = || ListParams::default().limit(PAGE_SIZE);
-    let accounts = api.list_some(SERVICE_ACCOUNTS, View::Metadata, pages(), MAX_ACCOUNT_PAGES, |account| {
+
+    let accounts = api.list_some(SERVICE_ACCOUNTS, View::Metadata, pages_of(PAGE_SIZE), MAX_ACCOUNT_PAGES, |account| {
         all.add_service_account(account.name(), account.namespace());
     });
-    let namespaces = api.list_some(NAMESPACES, View::Metadata, pages(), 1, |namespace| {
+    let namespaces = api.list_some(NAMESPACES, View::Metadata, pages_of(PAGE_SIZE), 1, |namespace| {
         names.push(namespace.name().to_owned());
     });
     let (accounts, namespaces) = tokio::try_join!(accounts, namespaces)?;

@@ -2,6 +2,7 @@
 //!
 //! Each read runs as a task of its own, so a request that gives up does not take it from the others.
 
+use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -20,24 +21,25 @@ const GATHERING: Duration = Duration::from_millis(250);
 /// The outcome of a read, which any number of requests may wait for.
 pub type Answer<T> = Shared<BoxFuture<'static, Result<T, Error>>>;
 
-struct Read<T> {
-    answer: Answer<T>,
+/// What is asked for. Answers of different types have keys of their own.
+type Key = (TypeId, String);
+
+struct Read {
+    answer: Box<dyn Any + Send>,
     /// False once it has been sent, if the answer can change: it might predate a later asker's write.
     is_joinable: bool,
 }
 
-/// The reads of one kind of thing, by key.
-pub struct SharedReads<T>(Arc<Mutex<HashMap<String, Read<T>>>>);
+#[derive(Default, Clone)]
+pub struct SharedReads(Arc<Mutex<HashMap<Key, Read>>>);
 
-impl<T> Default for SharedReads<T> {
-    fn default() -> Self {
-        Self(Arc::default())
-    }
-}
-
-impl<T: Clone + Send + Sync + 'static> SharedReads<T> {
+impl SharedReads {
     /// An answer that is no older than this call.
-    pub fn fresh(&self, key: &str, read: impl Future<Output = Result<T, Error>> + Send + 'static) -> Answer<T> {
+    pub fn fresh<T: Clone + Send + Sync + 'static>(
+        &self,
+        key: &str,
+        read: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Answer<T> {
         self.join_or_start(key, async move |entry: Entry<T>, previous: Option<Answer<T>>, reply: Reply<T>| {
             if let Some(previous) = previous {
                 _ = timeout(GATHERING, previous).await;
@@ -49,7 +51,7 @@ impl<T: Clone + Send + Sync + 'static> SharedReads<T> {
 
     /// An answer that does not change, from a read of any age. It is kept for `retention` if
     /// `reserve` finds memory for it.
-    pub fn unchanging<Memory: Send>(
+    pub fn unchanging<T: Clone + Send + Sync + 'static, Memory: Send>(
         &self,
         key: &str,
         retention: Duration,
@@ -66,27 +68,27 @@ impl<T: Clone + Send + Sync + 'static> SharedReads<T> {
         })
     }
 
-    fn join_or_start<F: Future<Output = ()> + Send + 'static>(
+    fn join_or_start<T: Clone + Send + Sync + 'static, F: Future<Output = ()> + Send + 'static>(
         &self,
         key: &str,
         task: impl FnOnce(Entry<T>, Option<Answer<T>>, Reply<T>) -> F,
     ) -> Answer<T> {
-        let mut reads = self.lock();
-        if let Some(read) = reads.get(key).filter(|read| read.is_joinable) {
-            return read.answer.clone();
+        let (key, mut reads) = ((TypeId::of::<T>(), key.to_owned()), self.lock());
+        let previous =
+            reads.get(&key).and_then(|read| Some((read.answer.downcast_ref::<Answer<T>>()?.clone(), read.is_joinable)));
+        if let Some((answer, true)) = previous {
+            return answer;
         }
         let (reply, received) = oneshot::channel();
         let answer = received.map(|answer| answer.unwrap_or(Err(Error::TimedOut(READ_TIMEOUT)))).boxed().shared();
-        let previous = reads.insert(key.to_owned(), Read { answer: answer.clone(), is_joinable: true });
+        reads.insert(key.clone(), Read { answer: Box::new(answer.clone()), is_joinable: true });
         drop(reads);
-        let entry = Entry { reads: Self(self.0.clone()), key: key.to_owned(), answer: answer.clone() };
-        tokio::spawn(task(entry, previous.map(|read| read.answer), reply));
+        let entry = Entry { reads: self.clone(), key, answer: answer.clone() };
+        tokio::spawn(task(entry, previous.map(|(answer, _)| answer), reply));
         answer
     }
-}
 
-impl<T> SharedReads<T> {
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, Read<T>>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<Key, Read>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -98,9 +100,9 @@ async fn within_time<T>(read: impl Future<Output = Result<T, Error>>) -> Result<
 }
 
 /// A task's place in the map, which it gives up when it ends.
-struct Entry<T> {
-    reads: SharedReads<T>,
-    key: String,
+struct Entry<T: 'static> {
+    reads: SharedReads,
+    key: Key,
     answer: Answer<T>,
 }
 
@@ -116,7 +118,7 @@ impl<T> Entry<T> {
 impl<T> Drop for Entry<T> {
     fn drop(&mut self) {
         let mut reads = self.reads.lock();
-        if reads.get(&self.key).is_some_and(|read| read.answer.ptr_eq(&self.answer)) {
+        if reads.get(&self.key).and_then(|read| read.answer.downcast_ref()).is_some_and(|it| self.answer.ptr_eq(it)) {
             reads.remove(&self.key);
         }
     }

@@ -12,6 +12,7 @@ pub struct Gvk<'a> {
 
 impl<'a> Gvk<'a> {
     pub const CRD: Self = Self { group: "apiextensions.k8s.io", version: "v1", kind: "CustomResourceDefinition" };
+    pub const SECRET: Self = Self { group: "", version: "v1", kind: "Secret" };
 
     pub fn of(object: &'a Json<'_>) -> Self {
         let api_version = object["apiVersion"].text();

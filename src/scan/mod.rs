@@ -7,40 +7,32 @@ mod world;
 use std::collections::BTreeSet;
 
 use anyhow::{Context, ensure};
+use indicatif::ProgressBar;
 use kube::api::ListParams;
 
 use crate::bundle::Bundle;
-use crate::cluster::api::{Api, Collection, Error, View};
+use crate::cluster::api::{Api, Collection, Error, View, pages_of};
 use crate::cluster::releases::{self, SECRETS};
 use crate::config::Config;
 use crate::engine::{Finding, Installed, Subject};
 use crate::json::Json;
 use crate::object::Gvk;
 use crate::release;
+use crate::report::Report;
 use crate::rules::replaced_by_terraform;
 use crate::schema::{Crd, builtin};
 use released::Released;
 
-const PAGE_SIZE: u32 = 100;
-
-/// Whatever is told how the scan goes.
-pub trait Observer {
-    fn starts(&mut self, resource: &str, done: usize, total: usize);
-    fn judged(&mut self, subject: &Subject<'_>, findings: Vec<Finding>);
-    fn could_not_read(&mut self, resource: &str, reason: String);
-    /// What was not read leaves too little for the scan to pass.
-    fn falls_short(&mut self, reason: &str);
-}
-
 /// One scan, with what it is to look at.
-pub struct Scanner<'a, O> {
+pub struct Scanner<'a> {
     pub api: &'a Api,
     pub config: &'a Config,
     /// Empty for all namespaces, with the objects that are in none.
     pub namespaces: &'a [String],
     /// A label selector, or empty.
     pub selector: &'a str,
-    pub observer: &'a mut O,
+    pub progress: &'a ProgressBar,
+    pub report: Report,
 }
 
 /// A kind to list.
@@ -51,10 +43,10 @@ struct Listed<'a> {
     namespaced: bool,
 }
 
-impl<O: Observer> Scanner<'_, O> {
+impl Scanner<'_> {
     /// Judges every stored object. Fails if the cluster cannot be reached, does not know us, or has no such namespace.
     pub async fn scan(&mut self, with_helm_releases: bool) -> anyhow::Result<()> {
-        let world = world::load(self.api, self.namespaces, self.observer).await?;
+        let world = self.load_world().await?;
         for name in self.namespaces {
             ensure!(!world.has_all_namespaces || world.namespaces.contains(name), "there is no namespace {name}");
         }
@@ -63,7 +55,7 @@ impl<O: Observer> Scanner<'_, O> {
         let kinds = kinds_to_list(config, &world);
         let mut has_listed_any = false;
         for (done, kind) in kinds.iter().enumerate() {
-            self.observer.starts(&Collection::new(kind.gvk.group, "", kind.plural).to_string(), done, kinds.len());
+            self.starts(&Collection::new(kind.gvk.group, "", kind.plural).to_string(), done, kinds.len());
             // Of built-in kinds other than bindings the rules need only labels and annotations.
             let is_whole = !builtin::is_group(kind.gvk.group) || kind.gvk.kind.ends_with("RoleBinding");
             let judge = |subject: &Subject<'_>| {
@@ -78,10 +70,40 @@ impl<O: Observer> Scanner<'_, O> {
             has_listed_any |= listed > 0 && !kind.gvk.is_crd();
         }
         if !has_listed_any {
-            self.observer.falls_short("no kind of object could be listed");
+            self.report.falls_short("no kind of object could be listed");
         }
 
         Ok(())
+    }
+
+    fn starts(&self, resource: &str, done: usize, total: usize) {
+        self.progress.set_length(total as u64);
+        self.progress.set_position(done as u64);
+        self.progress.set_message(resource.to_owned());
+    }
+
+    fn record(&mut self, subject: &Subject<'_>, findings: Vec<Finding>) {
+        let is_exempt = self.config.policy.exempts_namespace(subject.namespace);
+        self.report.summary.exempt += usize::from(is_exempt);
+        self.report.summary.objects += usize::from(!is_exempt);
+        for finding in findings {
+            self.report.add(finding);
+        }
+    }
+
+    /// Gives whether the list succeeded. A missing right or a broken conversion webhook is only reported, so that
+    /// it spoils one resource and not the scan.
+    fn tolerate<T>(&mut self, outcome: Result<T, Error>, collection: Collection<'_>) -> Result<bool, Error> {
+        let Err(error) = outcome else { return Ok(true) };
+        let reason = match error.code() {
+            None | Some(401) => return Err(error),
+            // A built-in kind that is newer than the cluster.
+            Some(404) if builtin::is_group(collection.group) => return Ok(false),
+            Some(403) => "listing it is forbidden".to_owned(),
+            Some(_) => error.without_values(),
+        };
+        self.report.summary.unreadable.insert(collection.to_string(), reason);
+        Ok(false)
     }
 
     /// The namespaces to list a kind in, where the empty one means all.
@@ -101,40 +123,36 @@ impl<O: Observer> Scanner<'_, O> {
         released: &Released,
         mut judge: impl FnMut(&Subject<'_>) -> Vec<Finding>,
     ) -> anyhow::Result<usize> {
-        let mut listed = 0;
+        let (api, selector, mut listed) = (self.api, self.selector, 0);
         for namespace in self.scopes(namespaced) {
             let collection = Collection::new(gvk.group, gvk.version, plural).within(&namespace);
             let visit = |object: &Json<'_>| {
                 let manifest = released.manifest_of(gvk, object);
                 let mut subject = Subject::stored(object, gvk, &self.config.policy.deployers);
                 subject.released = manifest.as_ref();
-                self.observer.judged(&subject, judge(&subject));
+                self.record(&subject, judge(&subject));
             };
-            let outcome = self.api.list(collection, view, page().labels(self.selector), visit).await;
+            let outcome = api.list(collection, view, page().labels(selector), visit).await;
             if outcome.as_ref().is_err_and(|error| error.code() == Some(400)) && !self.selector.is_empty() {
                 outcome.clone().context("bad --selector")?;
             }
-            listed += usize::from(tolerate(outcome, collection, self.observer)?);
+            listed += usize::from(self.tolerate(outcome, collection)?);
         }
         Ok(listed)
     }
 
     async fn scan_releases(&mut self, world: &Bundle) -> Result<Released, Error> {
-        let mut released = Released::default();
-        self.observer.starts("Helm releases", 0, 1);
+        let (api, selector, policy, mut released) = (self.api, self.selector, &self.config.policy, Released::default());
+        self.starts("Helm releases", 0, 1);
         for namespace in self.scopes(true) {
             let judge = |secret: &Json<'_>| {
                 released.add(secret, &world.catalog);
-                let secret = Subject::stored(
-                    secret,
-                    Gvk { group: "", version: "v1", kind: "Secret" },
-                    &self.config.policy.deployers,
-                );
-                self.observer.judged(&secret, release::judge_deployed(&secret, &self.config.policy, world));
+                let secret = Subject::stored(secret, Gvk::SECRET, &policy.deployers);
+                self.record(&secret, release::judge_deployed(&secret, policy, world));
             };
-            let outcome = releases::each_deployed(self.api, &namespace, self.selector, judge).await;
-            if !tolerate(outcome, SECRETS, self.observer)? {
-                self.observer.falls_short("the Secrets that hold Helm's releases could not be listed");
+            let outcome = releases::each_deployed(api, &namespace, selector, judge).await;
+            if !self.tolerate(outcome, SECRETS)? {
+                self.report.falls_short("the Secrets that hold Helm's releases could not be listed");
             }
         }
         Ok(released)
@@ -164,24 +182,5 @@ impl<'a> Listed<'a> {
 }
 
 fn page() -> ListParams {
-    ListParams::default().limit(PAGE_SIZE)
-}
-
-/// Gives whether the list succeeded. A missing right or a broken conversion webhook is only reported, so that
-/// it spoils one resource and not the scan.
-fn tolerate<T>(
-    outcome: Result<T, Error>,
-    collection: Collection<'_>,
-    observer: &mut impl Observer,
-) -> Result<bool, Error> {
-    let Err(error) = outcome else { return Ok(true) };
-    let reason = match error.code() {
-        None | Some(401) => return Err(error),
-        // A built-in kind that is newer than the cluster.
-        Some(404) if builtin::is_group(collection.group) => return Ok(false),
-        Some(403) => "listing it is forbidden".to_owned(),
-        Some(code) => format!("the API server answered {code}"),
-    };
-    observer.could_not_read(&collection.to_string(), reason);
-    Ok(false)
+    pages_of(100)
 }

@@ -15,20 +15,19 @@ impl Released {
     /// Keeps the manifests of those kinds that have a version which erases fields.
     pub fn add(&mut self, secret: &Json<'_>, catalog: &Catalog) {
         release::each_manifest(secret, |manifest, release_namespace| {
-            let (Gvk { group, kind, .. }, metadata) = (Gvk::of(manifest), &manifest["metadata"]);
+            let Gvk { group, kind, .. } = Gvk::of(manifest);
             let Some(crd) = catalog.get(group, kind).filter(|crd| crd.versions().any(|it| it.erases)) else { return };
-            let namespace = match metadata["namespace"].text() {
+            let namespace = match manifest.namespace() {
                 _ if !crd.namespaced => "",
                 "" => release_namespace,
                 namespace => namespace,
             };
-            self.0.insert([group, kind, namespace, metadata["name"].text()].map(String::from), manifest.to_string());
+            self.0.insert([group, kind, namespace, manifest.name()].map(String::from), manifest.to_string());
         });
     }
 
     pub fn manifest_of(&self, gvk: Gvk<'_>, stored: &Json<'_>) -> Option<Json<'_>> {
-        let metadata = &stored["metadata"];
-        let key = [gvk.group, gvk.kind, metadata["namespace"].text(), metadata["name"].text()].map(String::from);
+        let key = [gvk.group, gvk.kind, stored.namespace(), stored.name()].map(String::from);
         Json::parse(self.0.get(&key)?).ok()
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 
-use super::{Listed, Observer, Released, Scanner};
+use super::{Listed, Released, Scanner};
 use crate::cluster::api::View;
 use crate::cluster::schemas;
 use crate::engine::{Origin, Subject};
@@ -11,12 +11,12 @@ use crate::object::Gvk;
 use crate::rules::CrdUpgrade;
 use crate::schema::Catalog;
 
-impl<O: Observer> Scanner<'_, O> {
+impl Scanner<'_> {
     /// Reports what would break if these CRDs were installed. One that the cluster lacks breaks nothing.
     pub async fn scan_upgrade(&mut self, new_crds: &Catalog) -> anyhow::Result<()> {
         for (done, new) in new_crds.iter().enumerate() {
             let name = new.name();
-            self.observer.starts(&name, done, new_crds.iter().count());
+            self.starts(&name, done, new_crds.iter().count());
             let installed = schemas::current(self.api, &name, None).await;
             let Some(installed) = installed.with_context(|| format!("cannot read the CRD {name}"))? else { continue };
             let mut upgrade = CrdUpgrade::new(&installed, new);
@@ -34,14 +34,14 @@ impl<O: Observer> Scanner<'_, O> {
                 if self.judge_each(kind, View::Whole, &Released::default(), consider).await?
                     < self.scopes(kind.namespaced).len()
                 {
-                    self.observer.falls_short(&format!("{name} could not be listed"));
+                    self.report.falls_short(format!("{name} could not be listed"));
                     caveat = Some("Not all of them could be listed.");
                 }
             }
             let subject = Subject::identified(&Json::Null, Gvk::CRD, "", &name, Origin::Stored);
             let problems = upgrade.problems(caveat).into_iter();
             let findings = problems.filter_map(|(rule, problem)| self.config.policy.finding(rule, &subject, problem));
-            self.observer.judged(&subject, findings.collect());
+            self.record(&subject, findings.collect());
         }
         Ok(())
     }

@@ -24,7 +24,7 @@ use crate::object::helm::ReleaseId;
 use crate::object::{Application, Gvk, Listing};
 use crate::release;
 use crate::report::Report;
-use crate::schema::{Crd, Kinds, Node, builtin};
+use crate::schema::{Crd, Node, builtin};
 
 const CONCURRENT_OBJECTS: usize = 16;
 /// Longer than the command runs.
@@ -60,8 +60,7 @@ pub struct Session<'a> {
     policy: &'a Policy,
     /// By group, kind, namespace and name.
     listings: HashMap<[&'a str; 4], Vec<Listing<'a>>>,
-    crds: SharedReads<Option<Arc<Crd>>>,
-    published: SharedReads<Arc<Kinds>>,
+    schemas: SharedReads,
 }
 
 impl<'a> Session<'a> {
@@ -72,7 +71,7 @@ impl<'a> Session<'a> {
             let identity = [listing.gvk().group, listing.gvk().kind, listing.namespace(), listing.name()];
             listings.entry(identity).or_default().push(listing);
         }
-        Self { api, discovery, policy, listings, crds: SharedReads::default(), published: SharedReads::default() }
+        Self { api, discovery, policy, listings, schemas: SharedReads::default() }
     }
 
     /// Explains the targets, several at a time.
@@ -241,14 +240,14 @@ impl<'a> Session<'a> {
             let key = name.clone();
             // A CRD that we may not read is not asked for again.
             let read = async move { Ok(schemas::current(&api, &name, None).await.unwrap_or_default()) };
-            if let Ok(Some(crd)) = self.crds.unchanging(&key, SCHEMA_RETENTION, read, |_| Some(())).await
+            if let Ok(Some(crd)) = self.schemas.unchanging(&key, SCHEMA_RETENTION, read, |_| Some(())).await
                 && let Some(version) = crd.version(gvk.version)
             {
                 return (version.schema.clone(), Some(crd));
             }
         }
         let read = schemas::builtin(self.api, gvk.group, gvk.version).map_ok(Arc::new);
-        let published = self.published.unchanging(&gvk.api_version(), SCHEMA_RETENTION, read, |_| Some(()));
+        let published = self.schemas.unchanging(&gvk.api_version(), SCHEMA_RETENTION, read, |_| Some(()));
         (published.await.unwrap_or_default().get(gvk.kind).cloned().unwrap_or_else(|| Node::free_form().into()), None)
     }
 }

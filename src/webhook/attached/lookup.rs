@@ -1,18 +1,21 @@
 //! Answers the rules' questions from a live cluster, within the time that a review has.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::any::Any;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kube::api::ListParams;
-use serde_json::Value;
+use futures_util::{FutureExt, TryFutureExt};
+
 use tokio::sync::Semaphore;
 
 use super::Cluster;
 use crate::bundle::Bundle;
-use crate::cluster::api::{Api, CRDS, Collection, Error, LEASES, NAMESPACES, OPENAPI, SERVICE_ACCOUNTS, View};
-use crate::cluster::shared_reads::SharedReads;
+use crate::cluster::api::{
+    Api, CRDS, Collection, Error, LEASES, NAMESPACES, OPENAPI, SERVICE_ACCOUNTS, View, pages_of,
+};
+
 use crate::cluster::{accounts, schemas};
 use crate::config::Config;
 use crate::engine::{Lookup, Revision, Unavailable};
@@ -23,51 +26,16 @@ use crate::object::helm::{ReleaseId, is_manager as is_helm};
 use crate::schema::{Crd, Kinds, Node, Version};
 use crate::webhook::admission::{Access, Call, Request};
 
-/// Each blocks a thread. This is half of tokio's pool, so threads remain to drive the I/O.
-const MAX_CONCURRENT_LOOKUPS: usize = 256;
+/// Each look-up blocks a thread. This is half of tokio's pool, so threads remain to drive the I/O.
+static THREADS: Semaphore = Semaphore::const_new(256);
 /// For the objects that `/mutate` has read, and that `/validate` or a retry will ask for again.
-const MAX_RETAINED_BYTES: usize = 16 << 20;
+static RETAINED_BYTES: Semaphore = Semaphore::const_new(16 << 20);
 const OBJECT_RETENTION: Duration = Duration::from_secs(10);
 /// Built-in schemas change only when the cluster is upgraded. A new field is refused for this long after.
 const SCHEMA_RETENTION: Duration = Duration::from_mins(1);
-const PAGE_SIZE: u32 = 100;
 
-/// What the look-ups of all requests share.
-pub struct Reads {
-    crds: SharedReads<Option<Arc<Crd>>>,
-    builtins: SharedReads<Arc<Kinds>>,
-    objects: SharedReads<Option<Arc<str>>>,
-    namespaces: SharedReads<bool>,
-    service_accounts: SharedReads<Vec<String>>,
-    all_accounts: SharedReads<Option<Arc<Bundle>>>,
-    threads: Semaphore,
-    retained_bytes: Arc<Semaphore>,
-}
-
-impl Default for Reads {
-    fn default() -> Self {
-        Self {
-            crds: SharedReads::default(),
-            builtins: SharedReads::default(),
-            objects: SharedReads::default(),
-            namespaces: SharedReads::default(),
-            service_accounts: SharedReads::default(),
-            all_accounts: SharedReads::default(),
-            threads: Semaphore::new(MAX_CONCURRENT_LOOKUPS),
-            retained_bytes: Arc::new(Semaphore::new(MAX_RETAINED_BYTES)),
-        }
-    }
-}
-
-/// The answers that one request has had, so that all its rules see the same ones.
-#[derive(Default)]
-struct Memo<T>(RefCell<HashMap<String, Result<T, Unavailable>>>);
-
-impl<T: Clone> Memo<T> {
-    fn get_or(&self, key: String, ask: impl FnOnce(&str) -> Result<T, Unavailable>) -> Result<T, Unavailable> {
-        self.0.borrow_mut().entry(key).or_insert_with_key(|key| ask(key)).clone()
-    }
-}
+/// A topic and a key.
+type Question = (&'static str, String);
 
 /// The look-ups of one request.
 pub struct Live<'a> {
@@ -78,12 +46,8 @@ pub struct Live<'a> {
     deadline: Cell<Instant>,
     time_for_advice: Cell<Duration>,
     access: Access,
-    all_accounts: OnceCell<Result<Arc<Bundle>, Unavailable>>,
-    crds: Memo<Option<Arc<Crd>>>,
-    builtins: Memo<Arc<Kinds>>,
-    objects: Memo<Option<Arc<str>>>,
-    namespaces: Memo<bool>,
-    service_accounts: Memo<Vec<String>>,
+    /// What it has been told, so that all its rules see the same.
+    answers: RefCell<HashMap<Question, Box<dyn Any>>>,
 }
 
 impl<'a> Live<'a> {
@@ -95,13 +59,18 @@ impl<'a> Live<'a> {
             deadline: Cell::new(call.arrived + config.registration.patience()),
             time_for_advice: Cell::new(config.registration.patience_for_advice()),
             access: call.access,
-            all_accounts: OnceCell::new(),
-            crds: Memo::default(),
-            builtins: Memo::default(),
-            objects: Memo::default(),
-            namespaces: Memo::default(),
-            service_accounts: Memo::default(),
+            answers: RefCell::default(),
         }
+    }
+
+    fn once<T: Clone + 'static>(&self, topic: &'static str, key: String, ask: impl FnOnce(&str) -> T) -> T {
+        let question = (topic, key);
+        if let Some(answer) = self.answers.borrow().get(&question).and_then(|answer| answer.downcast_ref::<T>()) {
+            return answer.clone();
+        }
+        let answer = ask(&question.1);
+        self.answers.borrow_mut().insert(question, Box::new(answer.clone()));
+        answer
     }
 
     /// Fails at a gate, whose caller may not learn the names of other objects.
@@ -120,15 +89,11 @@ impl<'a> Live<'a> {
             let is_advised = self.config.judges_helm_releases && is_helm(self.request.write.field_manager);
             return if is_advised { Err(Unavailable::Lasting("its release was judged".into())) } else { Ok(None) };
         }
-        let all = self.all_accounts.get_or_init(|| {
-            let read = accounts::read_all(self.cluster.api.clone());
-            let read = async move { Ok(read.await?.map(Arc::new)) };
-            let all = self.ask_for_advice("service-account", SERVICE_ACCOUNTS, || {
-                self.cluster.reads.all_accounts.fresh("", read)
-            });
-            all?.ok_or_else(|| Unavailable::Lasting("the cluster has too many ServiceAccounts to list".into()))
+        let all = self.once("all-accounts", String::new(), |key| {
+            let read = accounts::read_all(self.cluster.api.clone()).map_ok(|all| all.map(Arc::new));
+            self.ask_for_advice("service-account", SERVICE_ACCOUNTS, || self.cluster.reads.fresh(key, read))
         });
-        all.clone().map(Some)
+        all?.ok_or_else(|| Unavailable::Lasting("the cluster has too many ServiceAccounts to list".into())).map(Some)
     }
 
     fn ask<T, F: Future<Output = Result<T, Error>>>(
@@ -168,7 +133,7 @@ impl<'a> Live<'a> {
         question: impl FnOnce() -> F,
     ) -> Result<T, Unavailable> {
         let started = Instant::now();
-        let (outcome, answer) = if let Ok(_thread) = self.cluster.reads.threads.try_acquire() {
+        let (outcome, answer) = if let Ok(_thread) = THREADS.try_acquire() {
             let in_time = tokio::time::timeout_at(deadline.into(), question());
             // The API server's own words stay out of what users see: they may quote an object.
             match tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(in_time)) {
@@ -225,30 +190,25 @@ impl Lookup for Live<'_> {
     }
 
     fn current_crd(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Crd>>, Unavailable> {
-        self.crds.get_or([gvk.group, gvk.version, gvk.kind].join("/"), |key| {
+        self.once("crd", [gvk.group, gvk.version, gvk.kind].join("/"), |key| {
             let cached = self.crd(gvk.group, gvk.kind);
-            let plural = match &cached {
-                Some(cached) => Some(cached.plural.clone()),
-                None if gvk == self.request.gvk && !self.request.resource.is_empty() => {
-                    Some(self.request.resource.to_owned())
-                }
-                None => None,
-            };
+            let of_request =
+                (gvk == self.request.gvk && !self.request.resource.is_empty()).then_some(self.request.resource);
+            let plural = cached.as_ref().map(|cached| &*cached.plural).or(of_request).map(String::from);
             let owned_gvk = [gvk.group, gvk.version, gvk.kind].map(String::from);
             let read = read_crd(self.cluster.api.clone(), owned_gvk, plural, cached);
-            self.ask("crd", CRDS, || self.cluster.reads.crds.fresh(key, read))
+            self.ask("crd", CRDS, || self.cluster.reads.fresh(key, read))
         })
     }
 
     fn builtin_schema(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Node>>, Unavailable> {
-        let kinds = self.builtins.get_or(gvk.api_version(), |key| {
-            let read = schemas::builtin(&self.cluster.api, gvk.group, gvk.version);
-            let read = async move { read.await.map(Arc::new) };
+        let kinds = self.once("openapi", gvk.api_version(), |key| {
+            let read = schemas::builtin(&self.cluster.api, gvk.group, gvk.version).map_ok(Arc::new);
             // An unknown version is not kept, so that made-up ones cannot fill the memory.
             let reserve = |kinds: &Arc<Kinds>| (!kinds.is_empty()).then_some(());
-            let answer = self.cluster.reads.builtins.unchanging(key, SCHEMA_RETENTION, read, reserve);
-            match answer.peek() {
-                Some(Ok(kinds)) => Ok(kinds.clone()),
+            let answer = self.cluster.reads.unchanging(key, SCHEMA_RETENTION, read, reserve);
+            match answer.clone().now_or_never() {
+                Some(Ok(kinds)) => Ok(kinds),
                 _ => self.ask("openapi", OPENAPI, || answer),
             }
         });
@@ -259,16 +219,13 @@ impl Lookup for Live<'_> {
         let Revision { namespace, name, resource_version } = revision;
         let Cluster { api, reads, rights, .. } = self.cluster;
         let key = format!("{:?}", (&crd.uid, crd.generation, namespace, name, resource_version));
-        self.objects.get_or(key, |key| {
+        self.once("object", key, |key| {
             let collection = Collection::of(crd, version).within(namespace);
             let (read, wanted) = (api.read(&collection.named(name), View::Whole), resource_version.to_owned());
             let read = async move { Ok(read.await?.filter(|text| has_resource_version(text, &wanted)).map(Arc::from)) };
-            let budget = reads.retained_bytes.clone();
-            let reserve = move |text: &Option<Arc<str>>| {
-                budget.try_acquire_many_owned(text.as_ref()?.len().try_into().ok()?).ok()
-            };
-            let answer =
-                self.ask("object", collection, || reads.objects.unchanging(key, OBJECT_RETENTION, read, reserve));
+            let reserve =
+                |text: &Option<Arc<str>>| RETAINED_BYTES.try_acquire_many(text.as_ref()?.len().try_into().ok()?).ok();
+            let answer = self.ask("object", collection, || reads.unchanging(key, OBJECT_RETENTION, read, reserve));
             match answer {
                 Err(Unavailable::Passing(_)) if !rights.may_get(collection) => {
                     return Err(rights.why_forbidden(collection));
@@ -288,8 +245,8 @@ impl Lookup for Live<'_> {
         visit: &mut dyn FnMut(&Json<'_>),
     ) -> Result<(), Unavailable> {
         self.may_name_others()?;
-        let (collection, pages) = (Collection::of(crd, version), ListParams::default().limit(PAGE_SIZE));
-        self.ask("list", collection, || self.cluster.api.list(collection, view, pages, visit)).map(drop)
+        let collection = Collection::of(crd, version);
+        self.ask("list", collection, || self.cluster.api.list(collection, view, pages_of(100), visit)).map(drop)
     }
 
     fn argo_cd(&self) -> Arc<ArgoCd> {
@@ -300,10 +257,9 @@ impl Lookup for Live<'_> {
         if let Some(all) = self.accounts_for_release()? {
             return all.has_namespace(name);
         }
-        self.namespaces.get_or(name.to_owned(), |key| {
-            let read = self.cluster.api.read(&NAMESPACES.named(name), View::Metadata);
-            let exists = async move { Ok(read.await?.is_some()) };
-            self.ask_for_advice("namespace", NAMESPACES, || self.cluster.reads.namespaces.fresh(key, exists))
+        self.once("namespace", name.to_owned(), |key| {
+            let exists = self.cluster.api.read(&NAMESPACES.named(name), View::Metadata).map_ok(|it| it.is_some());
+            self.ask_for_advice("namespace", NAMESPACES, || self.cluster.reads.fresh(key, exists))
         })
     }
 
@@ -311,11 +267,9 @@ impl Lookup for Live<'_> {
         if let Some(all) = self.accounts_for_release()? {
             return all.service_account_homes(name, expected);
         }
-        self.service_accounts.get_or(format!("{:?}", (name, expected)), |key| {
+        self.once("service-account", format!("{:?}", (name, expected)), |key| {
             let read = accounts::read_homes(self.cluster.api.clone(), name.to_owned(), expected.to_owned());
-            self.ask_for_advice("service-account", SERVICE_ACCOUNTS, || {
-                self.cluster.reads.service_accounts.fresh(key, read)
-            })
+            self.ask_for_advice("service-account", SERVICE_ACCOUNTS, || self.cluster.reads.fresh(key, read))
         })
     }
 }
@@ -331,24 +285,15 @@ async fn read_crd(
     plural: Option<String>,
     cached: Option<Arc<Crd>>,
 ) -> Result<Option<Arc<Crd>>, Error> {
-    let plural = match plural {
-        Some(plural) => Some(plural),
-        None => discover_plural(&api, Gvk { group: &group, version: &version, kind: &kind }).await?,
-    };
-    let Some(plural) = plural else { return Ok(None) };
-    schemas::current(&api, &format!("{plural}.{group}"), cached).await
-}
-
-async fn discover_plural(api: &Api, gvk: Gvk<'_>) -> Result<Option<String>, Error> {
-    let discovery: Value = api.get(&Collection::new(gvk.group, "", "").named(gvk.version)).await?.unwrap_or_default();
-    for resource in discovery["resources"].as_array().into_iter().flatten() {
+    let discovered = async {
+        let discovery =
+            api.read(&Collection::new(&group, "", "").named(&version), View::Whole).await?.unwrap_or_default();
+        let discovery = Json::parse(&discovery).unwrap_or_default();
+        let names =
+            discovery["resources"].items().iter().filter(|it| it["kind"].text() == kind).map(|it| it["name"].text());
         // A name with a slash is that of a subresource.
-        if let Some(name) = resource["name"].as_str()
-            && resource["kind"] == gvk.kind
-            && !name.contains('/')
-        {
-            return Ok(Some(name.to_owned()));
-        }
-    }
-    Ok(None)
+        Ok::<_, Error>(names.map(String::from).find(|name| !name.contains('/')))
+    };
+    let Some(plural) = (if plural.is_some() { plural } else { discovered.await? }) else { return Ok(None) };
+    schemas::current(&api, &format!("{plural}.{group}"), cached).await
 }

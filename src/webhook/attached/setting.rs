@@ -9,9 +9,10 @@ use super::argo_cd_watch;
 use super::crd_watch::Schemas;
 use super::events::Events;
 use super::expected_deletions::ExpectedDeletions;
-use super::lookup::{Live, Reads};
+use super::lookup::Live;
 use super::rights::Rights;
 use crate::cluster::api::Api;
+use crate::cluster::shared_reads::SharedReads;
 use crate::config::Config;
 use crate::object::Caller;
 use crate::object::argo_cd::ArgoCd;
@@ -27,7 +28,7 @@ pub struct Cluster {
     pub(super) schemas: Arc<Schemas>,
     pub(super) rights: Arc<Rights>,
     pub(super) argo_cd: Arc<ArcSwap<ArgoCd>>,
-    pub(super) reads: Reads,
+    pub(super) reads: SharedReads,
     pub(super) expected_deletions: ExpectedDeletions,
     events: Events,
     pacer: Pacer,
@@ -51,7 +52,7 @@ impl Cluster {
             schemas,
             rights,
             argo_cd,
-            reads: Reads::default(),
+            reads: SharedReads::default(),
             expected_deletions: ExpectedDeletions::new(installation),
             events,
             pacer: Pacer::default(),

@@ -183,8 +183,8 @@ impl Registration {
     }
 
     async fn read(&self) -> anyhow::Result<[Option<Configuration>; 2]> {
-        let [first, second] = PHASES.map(|phase| Configuration::read(&self.cluster.api, phase, &self.name));
-        Ok(tokio::try_join!(first, second)?.into())
+        let [first, second] = PHASES.map(|phase| Configuration::object(phase, &self.name));
+        Ok(tokio::try_join!(self.cluster.api.get(&first), self.cluster.api.get(&second))?.into())
     }
 
     fn note_switch(&mut self, is_off: bool) {
