@@ -49,6 +49,14 @@ impl TryFrom<Vec<String>> for Globs {
     }
 }
 
+impl std::str::FromStr for Globs {
+    type Err = globset::Error;
+
+    fn from_str(pattern: &str) -> Result<Self, Self::Err> {
+        vec![pattern.to_owned()].try_into()
+    }
+}
+
 impl From<Globs> for Vec<String> {
     fn from(globs: Globs) -> Self {
         globs.patterns

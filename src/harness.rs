@@ -13,7 +13,7 @@ use crate::bundle::{Bundle, Pipeline, Placement};
 use crate::compare::{differences, missing_fields};
 use crate::config::Config;
 use crate::engine::Origin;
-use crate::manifest;
+use crate::manifest::{self, Budget};
 use crate::object::Gvk;
 use crate::release;
 use crate::schema::{Detail, Node, builtin};
@@ -30,7 +30,7 @@ static CONFIGS: LazyLock<Vec<Config>> = LazyLock::new(|| {
 static EXAMPLES: LazyLock<Bundle> = LazyLock::new(|| {
     let mut bundle = Bundle::new(Detail::Values);
     let document = manifest::Document::new(include_str!("../examples/crds/servicebindings.yaml"));
-    bundle.learn_from(&document, Placement::within(""));
+    bundle.learn_from(&document, Placement::within(""), &Budget::default());
     bundle
 });
 
@@ -84,7 +84,7 @@ pub fn compare(file: &[u8]) -> bool {
 /// Reads and judges the file as `check` does.
 pub fn manifests(file: &[u8]) {
     for document in manifest::split(file).flatten() {
-        Bundle::default().learn_from(&document, Placement::within(""));
+        Bundle::default().learn_from(&document, Placement::within(""), &Budget::default());
         for Config { policy, .. } in CONFIGS.iter() {
             _ = Pipeline { policy, lookup: &*EXAMPLES, origin: Origin::File, placement: Placement::within("") }
                 .judge(&document);

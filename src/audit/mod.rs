@@ -1,5 +1,49 @@
 //! `prunesafe audit`: reads audit logs, and sums them up.
 
-pub mod reader;
-pub mod summary;
-pub mod text;
+mod reader;
+mod summary;
+mod text;
+
+use std::io::{self, Read, Write};
+
+pub use reader::Entry;
+
+use crate::text::printable_json;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+/// Writes each wanted record as it is read, so that a log of any length fits, and then the summary.
+pub fn write(
+    inputs: Vec<Box<dyn Read>>,
+    is_wanted: impl Fn(&Entry) -> bool,
+    format: Format,
+    with_repeats: bool,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let (mut tally, mut skipped, mut separator) = (summary::Tally::default(), reader::Skipped::default(), "");
+    if format == Format::Json {
+        write!(out, r#"{{"records":["#)?;
+    }
+    for input in inputs {
+        reader::read(input, &mut skipped, |entry, raw| {
+            if !is_wanted(&entry) {
+                return Ok(());
+            }
+            let is_listed = tally.add(&entry) || with_repeats;
+            if format == Format::Json {
+                writeln!(out, "{}", std::mem::replace(&mut separator, ","))?;
+                return out.write_all(&printable_json(raw.get().as_bytes()));
+            }
+            if is_listed { text::write_entry(&entry, out) } else { Ok(()) }
+        })?;
+    }
+    let summary = tally.summary(skipped);
+    if format == Format::Text {
+        return text::write_summary(&summary, out);
+    }
+    out.write_all(&printable_json(format!("\n],\"summary\":{}}}\n", serde_json::to_string(&summary)?).as_bytes()))
+}

@@ -41,12 +41,7 @@ impl Bundle {
 
     /// Learns what the document defines, and gives the CRDs in it that cannot be used. A document
     /// that cannot be parsed is left for the pipeline to report.
-    pub fn learn_from(&mut self, document: &Document, placement: Placement<'_>) -> Vec<Unreadable> {
-        self.learn_within(document, placement, &Budget::default())
-    }
-
-    /// As [`Self::learn_from`], with the caller's limits on parsing.
-    pub fn learn_within(&mut self, document: &Document, placement: Placement<'_>, budget: &Budget) -> Vec<Unreadable> {
+    pub fn learn_from(&mut self, document: &Document, placement: Placement<'_>, budget: &Budget) -> Vec<Unreadable> {
         let mut unusable = Vec::new();
         if placement.kustomized.is_patch || !Self::might_learn_from(&document.text) {
             return unusable;
@@ -56,8 +51,11 @@ impl Bundle {
             if let Err(reason @ InvalidCrd::Missing(_)) = self.learn(object, placement)
                 && !Crd::is_patch(object)
             {
-                let position = document.spot(object, Pointer::root()).position;
-                unusable.push(Unreadable { position, reason: format!("this CRD cannot be used, because {reason}") });
+                unusable.push(document.mistake(
+                    object,
+                    Pointer::root(),
+                    format!("this CRD cannot be used, because {reason}"),
+                ));
             }
         }
         unusable

@@ -30,7 +30,7 @@ pub enum Outcome {
     InExemptNamespace,
     Judged {
         /// In the order of the document.
-        findings: Vec<(Finding, Spot)>,
+        findings: Vec<(Spot, Finding)>,
         /// `apiVersion Kind` and its place, if there is no schema to find unknown fields by.
         without_schema: Option<(String, Position)>,
     },
@@ -42,7 +42,7 @@ impl Pipeline<'_> {
         for tree in &document.parse()? {
             if manifest::is_list(tree) && tree.member("items").is_some_and(|items| items.duplicate) {
                 let reason = "items is given more than once, and only this last list would count";
-                outcomes.push(malformed(document, tree, "/items", reason));
+                outcomes.push(Outcome::Malformed(document.mistake(tree, Pointer::from_static("/items"), reason)));
             }
             outcomes.extend(manifest::objects(tree).into_iter().map(|object| self.judge_object(document, object)));
         }
@@ -72,19 +72,16 @@ impl Pipeline<'_> {
         subject.overwritten = document.overwritten_objects(object);
         let mut found = self.policy.judge(&subject, self.lookup);
         misleading::drop_misleading(&mut found, &subject);
-        let mut findings = Vec::new();
-        for finding in found {
-            let spot = document.spot(object, &finding.pointer);
-            findings.push((finding, spot));
-        }
-        findings.sort_by_key(|(_, spot)| spot.position);
+        let mut findings: Vec<_> = found.into_iter().map(|it| (document.spot(object, &it.pointer), it)).collect();
+        findings.sort_by_key(|(spot, _)| spot.position);
         let has_schema = crd.is_some() || builtin::find(subject.gvk).is_some();
-        let cannot_exist = findings.iter().any(|(finding, _)| matches!(&*finding.path, "apiVersion" | "kind"));
-        let mut without_schema = None;
-        if !has_schema && !cannot_exist {
-            let place = document.spot(object, Pointer::from_static("/kind")).position;
-            without_schema = Some((format!("{} {kind}", subject.gvk.api_version()), place));
-        }
+        let cannot_exist = findings.iter().any(|(_, finding)| matches!(&*finding.path, "apiVersion" | "kind"));
+        let without_schema = (!has_schema && !cannot_exist).then(|| {
+            (
+                format!("{} {kind}", subject.gvk.api_version()),
+                document.spot(object, Pointer::from_static("/kind")).position,
+            )
+        });
         Outcome::Judged { findings, without_schema }
     }
 }
@@ -115,10 +112,5 @@ fn why_not_to_judge(document: &Document, subject: &Subject<'_>) -> Option<Outcom
         _ if namespace.contains("{{") => ("/metadata/namespace", manifest::UNRENDERED),
         _ => return None,
     };
-    Some(malformed(document, object, pointer, reason))
-}
-
-fn malformed(document: &Document, object: &Json<'_>, pointer: &'static str, reason: &str) -> Outcome {
-    let position = document.spot(object, Pointer::from_static(pointer)).position;
-    Outcome::Malformed(Unreadable { position, reason: reason.into() })
+    Some(Outcome::Malformed(document.mistake(object, Pointer::from_static(pointer), reason)))
 }

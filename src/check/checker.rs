@@ -2,24 +2,23 @@
 
 use rayon::prelude::*;
 
-use super::repository::{Repository, Templates};
-use crate::bundle::{Bundle, Outcome, Pipeline, Placement};
+use super::repository::Repository;
+use crate::bundle::{Bundle, Outcome, Pipeline};
 use crate::engine::{Finding, Origin, Policy};
 use crate::inputs::{crd_files, documents};
 use crate::manifest::files::Input;
-use crate::manifest::{Document, Spot};
+use crate::manifest::{Budget, Document, Spot};
 use crate::report::{InputError, Report, Summary};
 
 /// Documents are judged in parallel, this much text at a time, while the next are read.
 const BATCH_BYTES: usize = 1 << 20;
 
 /// The first pass, which learns what the manifests define. What cannot be read is left for the second to report.
-pub fn learn(repository: &Repository, default_namespace: &str, bundle: &mut Bundle) -> Vec<InputError> {
+pub fn learn(repository: &Repository, bundle: &mut Bundle) -> Vec<InputError> {
     let mut errors = Vec::new();
     for input in &repository.inputs {
-        let placement = Placement { default_namespace, kustomized: repository.kustomized(input) };
         for document in documents(std::slice::from_ref(input)).filter_map(|(_, document)| document.ok()) {
-            let unusable = bundle.learn_from(&document, placement);
+            let unusable = bundle.learn_from(&document, repository.placement(input), &Budget::default());
             errors.extend(unusable.into_iter().map(|it| InputError::unreadable(&input.name, it)));
         }
     }
@@ -29,27 +28,14 @@ pub fn learn(repository: &Repository, default_namespace: &str, bundle: &mut Bund
 /// The second pass, which judges the manifests.
 pub struct Checker<'a> {
     pub repository: &'a Repository,
-    policy: &'a Policy,
-    bundle: &'a Bundle,
-    default_namespace: &'a str,
-    require_schemas: bool,
-    templates: Templates,
+    pub policy: &'a Policy,
+    pub bundle: &'a Bundle,
+    pub require_schemas: bool,
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(
-        repository: &'a Repository,
-        policy: &'a Policy,
-        bundle: &'a Bundle,
-        default_namespace: &'a str,
-        require_schemas: bool,
-    ) -> Self {
-        Self { repository, policy, bundle, default_namespace, require_schemas, templates: Templates::default() }
-    }
-
     pub fn pipeline(&self, input: &Input) -> Pipeline<'a> {
-        let placement =
-            Placement { default_namespace: self.default_namespace, kustomized: self.repository.kustomized(input) };
+        let placement = self.repository.placement(input);
         Pipeline { policy: self.policy, lookup: self.bundle, origin: Origin::File, placement }
     }
 
@@ -107,7 +93,7 @@ impl<'a> Checker<'a> {
                     }
                     *summary.without_schema.entry(kind).or_default() += 1;
                 }
-                for (finding, spot) in findings {
+                for (spot, finding) in findings {
                     self.record_finding(input, document, finding, spot, report);
                 }
             }
@@ -115,7 +101,7 @@ impl<'a> Checker<'a> {
     }
 
     fn record_finding(&self, input: &Input, document: &Document, finding: Finding, spot: Spot, report: &mut Report) {
-        match self.templates.trace(input, document, &spot) {
+        match self.repository.templates.trace(input, document, &spot) {
             Some((template, _)) if self.repository.excluded.matches(template.as_ref()) => {}
             Some((template, spot)) => report.add(finding.placed(&template, spot)),
             None if input.is_rendered => report.add(Finding { file: Some(input.name.clone()), ..finding }),
@@ -124,10 +110,9 @@ impl<'a> Checker<'a> {
     }
 
     fn tell_of_schemas(&self, summary: &mut Summary) {
-        let conflicts = self.bundle.conflicting_crds.iter();
-        summary
-            .notices
-            .extend(conflicts.map(|name| format!("The inputs have different CRDs named {name}: the last was used.")));
+        for name in &self.bundle.conflicting_crds {
+            summary.notices.insert(format!("The inputs have different CRDs named {name}: the last was used."));
+        }
         summary.errors.extend(crd_files::refusals(self.bundle));
         let versions = self.bundle.catalog.iter().flat_map(|crd| crd.versions());
         summary.unevaluated = versions.filter_map(|version| Some(version.values.as_ref()?.unevaluated())).sum();

@@ -75,9 +75,10 @@ impl Check {
         let options = Options { excluded: &self.exclude, render: self.render, namespace };
         let mut report = Report::default();
         let repository = Repository::open(&self.paths, &options, &mut report.summary)?;
-        report.summary.errors.extend(checker::learn(&repository, namespace, &mut bundle));
+        report.summary.errors.extend(checker::learn(&repository, &mut bundle));
 
-        let checker = Checker::new(&repository, &config.policy, &bundle, namespace, self.require_schemas);
+        let (policy, require_schemas) = (&config.policy, self.require_schemas);
+        let checker = Checker { repository: &repository, policy, bundle: &bundle, require_schemas };
         let mut found = checker.check_all();
         if self.diff {
             let diffs = fixing::diffs(&checker, &self.paths, &found, &mut report.summary);

@@ -11,7 +11,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::cluster::{Api, Connection};
 use crate::engine::Action;
@@ -73,39 +74,30 @@ struct Reporting {
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
     /// The weakest finding that fails the run
-    #[arg(long, value_name = "ACTION", default_value = "deny")]
-    fail_on: Threshold,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Threshold {
-    Deny,
-    Warn,
+    #[arg(long, value_name = "ACTION", default_value = "deny", value_parser = threshold())]
+    fail_on: Action,
 }
 
 impl Reporting {
     /// Prints the report.
     fn conclude(&self, report: &Report) -> anyhow::Result<ExitCode> {
-        print(|out| report.write(self.output, self.threshold(), out))?;
+        print(|out| report.write(self.output, self.fail_on, out))?;
         Ok(self.exit_code(report))
     }
 
     fn exit_code(&self, report: &Report) -> ExitCode {
         if !report.summary.errors.is_empty() {
             COULD_NOT_DO_THE_JOB.into()
-        } else if report.fails(self.threshold()) {
+        } else if report.fails(self.fail_on) {
             FOUND_SOMETHING.into()
         } else {
             ExitCode::SUCCESS
         }
     }
+}
 
-    fn threshold(&self) -> Action {
-        match self.fail_on {
-            Threshold::Deny => Action::Deny,
-            Threshold::Warn => Action::Warn,
-        }
-    }
+fn threshold() -> impl TypedValueParser<Value = Action> {
+    PossibleValuesParser::new(["deny", "warn"]).map(|name| if name == "deny" { Action::Deny } else { Action::Warn })
 }
 
 /// Writes to standard output. A reader that has seen enough, such as `head`, is no error.

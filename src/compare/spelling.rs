@@ -4,24 +4,6 @@ use jiff::SignedDuration;
 
 use crate::json::Json;
 
-const SUFFIXES: [(&str, f64); 15] = [
-    ("Ki", 1024.0),
-    ("Mi", 1_048_576.0),
-    ("Gi", 1_073_741_824.0),
-    ("Ti", 1_099_511_627_776.0),
-    ("Pi", 1_125_899_906_842_624.0),
-    ("Ei", 1_152_921_504_606_846_976.0),
-    ("n", 1e-9),
-    ("u", 1e-6),
-    ("m", 1e-3),
-    ("k", 1e3),
-    ("M", 1e6),
-    ("G", 1e9),
-    ("T", 1e12),
-    ("P", 1e15),
-    ("E", 1e18),
-];
-
 /// Whether both are the same Kubernetes quantity, such as `1000m` and `1`. Kubernetes rounds those up to a
 /// thousandth.
 pub fn is_same_quantity(a: &Json<'_>, b: &Json<'_>) -> bool {
@@ -45,7 +27,10 @@ pub fn is_quantity(text: &str) -> bool {
 
 fn quantity(value: &Json<'_>) -> Option<f64> {
     let text = unquoted(value);
-    let scaled = SUFFIXES.iter().find_map(|(suffix, factor)| Some((text.strip_suffix(suffix)?, *factor)));
+    let decimal = ["n", "u", "m", "k", "M", "G", "T", "P", "E"].into_iter().zip([-3, -2, -1, 1, 2, 3, 4, 5, 6]);
+    let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip(1..);
+    let mut units = decimal.map(|unit| (1000_f64, unit)).chain(binary.map(|unit| (1024_f64, unit)));
+    let scaled = units.find_map(|(base, (suffix, power))| Some((text.strip_suffix(suffix)?, base.powi(power))));
     let (number, factor) = scaled.unwrap_or((&text, 1.0));
     Some(number.parse::<f64>().ok()? * factor)
 }

@@ -111,15 +111,6 @@ pub enum FailurePolicy {
     Fail,
 }
 
-impl FailurePolicy {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ignore => "Ignore",
-            Self::Fail => "Fail",
-        }
-    }
-}
-
 fn rules_schema(generator: &mut SchemaGenerator) -> Schema {
     let rule_schema = |rule: &crate::engine::Descriptor| {
         let names = Mode::NAMES.into_iter().rev().filter(|(_, mode)| rule.repairs || *mode != Mode::Patch);

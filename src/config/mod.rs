@@ -7,7 +7,7 @@ mod tests;
 use std::path::Path as FilePath;
 
 use anyhow::Context;
-use json_patch::jsonptr::PointerBuf;
+use json_patch::jsonptr::{Pointer, PointerBuf};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_path_to_error::Segment;
@@ -75,28 +75,16 @@ impl Config {
         for document in &documents {
             trees.extend(document.parse()?.into_iter().map(|tree| (document, tree)));
         }
-        let placed = |document: &manifest::Document, tree: &Json<'_>, mistake: Mistake| Unreadable {
-            position: document.spot(tree, &mistake.at).position,
-            reason: mistake.reason,
-        };
-        match &trees[..] {
-            [] => Self::build(File::default())
-                .map_err(|mistake| placed(&manifest::Document::new(""), &Json::Null, mistake)),
-            [(document, tree)] => {
-                deserialize(tree).and_then(Self::build).map_err(|mistake| placed(document, tree, mistake))
-            }
-            [_, (document, tree), ..] => Err(placed(
-                document,
-                tree,
-                Mistake { at: PointerBuf::new(), reason: "a second document: merge it into the first".into() },
-            )),
+
+        if let Some((document, tree)) = trees.get(1) {
+            return Err(document.mistake(tree, Pointer::root(), "a second document: merge it into the first"));
         }
+        let empty = manifest::Document::new("");
+        let (document, tree) = trees.pop().unwrap_or((&empty, Json::object(Vec::new())));
+        deserialize(&tree).and_then(Self::build).map_err(|Mistake { at, reason }| document.mistake(&tree, &at, reason))
     }
 
     fn build(mut file: File) -> Result<Self, Mistake> {
-        if file.mode == Some(Mode::Patch) {
-            return Err(Mistake::new(&Path::of(&["mode"]), "cannot be patch for all rules: set that rule by rule"));
-        }
         check_values(&file)?;
         // They count even while that rule is off. A mistake in them is reported with its other options.
         let [deployers, operators] = ["deployers", "operators"].map(|key| {
@@ -167,13 +155,10 @@ fn deserialize(tree: &Json<'_>) -> Result<File, Mistake> {
     }
     let schema = compile_json_schema::<File>();
     if let Some(unknown) = unknown_fields(&schema, tree).first() {
-        let hint = Advisor::new(tree, &schema, None).hint(unknown).map_or_else(
-            || {
-                let known = schema.at(unknown.path.parent()).into_iter().flat_map(Node::fields);
-                format!("The keys here are: {}.", known.map(|(name, _)| name).collect::<Vec<_>>().join(", "))
-            },
-            |hint| hint.text,
-        );
+        let known: Vec<_> =
+            schema.at(unknown.path.parent()).into_iter().flat_map(Node::fields).map(|it| it.0).collect();
+        let hint = Advisor::new(tree, &schema, None).hint(unknown).map(|hint| hint.text);
+        let hint = hint.unwrap_or_else(|| format!("The keys here are: {}.", known.join(", ")));
         return Err(Mistake::new(&unknown.path, &format!("is not a configuration key. {hint}")));
     }
     let mut value = tree.to_value().unwrap_or_default();
@@ -183,20 +168,19 @@ fn deserialize(tree: &Json<'_>) -> Result<File, Mistake> {
 }
 
 fn check_values(file: &File) -> Result<(), Mistake> {
+    let mistake = |keys: &[&str], complaint: &str| Err(Mistake::new(&Path::of(keys), complaint));
+    if file.mode == Some(Mode::Patch) {
+        return mistake(&["mode"], "cannot be patch for all rules: set that rule by rule");
+    }
     if !(1..=30).contains(&file.registration.timeout_seconds) {
-        return Err(Mistake::new(&Path::of(&["registration", "timeoutSeconds"]), "must be from 1 to 30"));
+        return mistake(&["registration", "timeoutSeconds"], "must be from 1 to 30");
     }
     if file.cluster_name.as_ref().is_some_and(|name| name.len() > MAX_CLUSTER_NAME_BYTES) {
-        return Err(Mistake::new(
-            &Path::of(&["clusterName"]),
-            &format!("is longer than {MAX_CLUSTER_NAME_BYTES} bytes"),
-        ));
+        return mistake(&["clusterName"], &format!("is longer than {MAX_CLUSTER_NAME_BYTES} bytes"));
     }
     if let Some(index) = file.intercept.groups.iter().position(|group| !builtin::is_custom_group(group)) {
-        return Err(Mistake::new(
-            &Path::of(&["intercept", "groups"]).index(index),
-            "must be the exact API group of a CRD, with no version or glob",
-        ));
+        let at = Path::of(&["intercept", "groups"]).index(index);
+        return Err(Mistake::new(&at, "must be the exact API group of a CRD, with no version or glob"));
     }
     let ids = || RULES.iter().map(|rule| rule.id);
     for (index, exemption) in file.exemptions.iter().enumerate() {
@@ -224,10 +208,8 @@ fn configure(
     let mode = match options.remove("mode").map(Mode::deserialize) {
         None => descriptor.default_mode.min(ceiling),
         Some(Ok(Mode::Patch)) if !descriptor.repairs => {
-            return Err(Mistake::new(
-                &at.key("mode"),
-                "cannot be patch, as this rule has no safe repair: use deny, warn, audit or off",
-            ));
+            let complaint = "cannot be patch, as this rule has no safe repair: use deny, warn, audit or off";
+            return Err(Mistake::new(&at.key("mode"), complaint));
         }
         Some(mode) => mode.map_err(|error| Mistake::new(&at.key("mode"), &format!("is invalid: {error}")))?,
     };

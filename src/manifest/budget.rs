@@ -1,6 +1,6 @@
 //! Limits on the size of parsed YAML. A tree can be thirty times as large as its text, and far more with aliases.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::cell::Cell;
 
 use crate::json::{Json, Member};
 
@@ -21,16 +21,19 @@ pub struct Budget {
     tree_bytes: usize,
     copied_bytes: usize,
     total_bytes: usize,
-    spent: AtomicUsize,
-    is_exceeded: AtomicBool,
+    spent: Cell<usize>,
+    /// By the parse at hand.
+    tree: Cell<usize>,
+    copied: Cell<usize>,
+    is_exceeded: Cell<bool>,
 }
 
 impl Budget {
     /// `tree_bytes` limits one document's tree. `total_bytes` limits the work of all parses together: their text
     /// and their trees, also of those that fail.
     pub fn new(tree_bytes: usize, total_bytes: usize) -> Self {
-        let (spent, is_exceeded) = Default::default();
-        Self { tree_bytes, copied_bytes: MAX_COPIED_BYTES, total_bytes, spent, is_exceeded }
+        let (spent, tree, copied, is_exceeded) = Default::default();
+        Self { tree_bytes, copied_bytes: MAX_COPIED_BYTES, total_bytes, spent, tree, copied, is_exceeded }
     }
 
     /// For YAML in a string field. An object may have many, so aliases may copy only a multiple of each one's length.
@@ -40,68 +43,42 @@ impl Budget {
 
     /// Whether any parse has failed for a limit, as opposed to a mistake in its text.
     pub fn is_exceeded(&self) -> bool {
-        self.is_exceeded.load(Ordering::Relaxed)
+        self.is_exceeded.get()
     }
 
-    pub(super) fn meter(&self) -> Meter<'_> {
-        Meter { budget: self, earlier: self.spent.load(Ordering::Relaxed), text: 0, tree: 0, copied: 0 }
+    /// Begins a parse. Like the next two, it fails with the limit that has been passed, in words.
+    pub(super) fn start(&self, text: &str) -> Result<(), String> {
+        self.tree.set(0);
+        self.copied.set(0);
+        self.spent.update(|spent| spent + text.len());
+        self.build(0)
+    }
+
+    /// Counts what an anchor or an alias copies.
+    pub(super) fn copy(&self, bytes: usize) -> Result<(), String> {
+        self.copied.update(|copied| copied + bytes);
+        self.build(bytes)
+    }
+
+    pub(super) fn build(&self, bytes: usize) -> Result<(), String> {
+        self.tree.update(|tree| tree + bytes);
+        self.spent.update(|spent| spent + bytes);
+        let reason = if self.spent.get() > self.total_bytes {
+            format!("the documents together take more than {} MiB when parsed", self.total_bytes >> 20)
+        } else if self.tree.get() > self.tree_bytes {
+            format!("the document has too many values: parsed, it takes over {} MiB", self.tree_bytes >> 20)
+        } else if self.copied.get() > self.copied_bytes {
+            format!("aliases expand to more than {} MiB", self.copied_bytes >> 20)
+        } else {
+            return Ok(());
+        };
+        self.is_exceeded.set(true);
+        Err(reason)
     }
 }
 
 impl Default for Budget {
     fn default() -> Self {
         Self::new(DEFAULT_TREE_BYTES, usize::MAX)
-    }
-}
-
-/// Counts what one parse takes, and adds that to the budget's total when it is dropped. Each method fails with the
-/// limit that has been passed, in words.
-pub(super) struct Meter<'a> {
-    budget: &'a Budget,
-    /// What other parses had spent when this one began.
-    earlier: usize,
-    text: usize,
-    tree: usize,
-    copied: usize,
-}
-
-impl Meter<'_> {
-    pub fn read(&mut self, bytes: usize) -> Result<(), String> {
-        self.text += bytes;
-        self.build(0)
-    }
-
-    pub fn build(&mut self, bytes: usize) -> Result<(), String> {
-        self.tree += bytes;
-        let Budget { tree_bytes, total_bytes, .. } = *self.budget;
-        if self.earlier.saturating_add(self.text + self.tree) > total_bytes {
-            return self.fail(format!("the documents together take more than {} MiB when parsed", total_bytes >> 20));
-        }
-        if self.tree > tree_bytes {
-            return self
-                .fail(format!("the document has too many values: parsed, it takes over {} MiB", tree_bytes >> 20));
-        }
-        Ok(())
-    }
-
-    fn fail(&self, reason: String) -> Result<(), String> {
-        self.budget.is_exceeded.store(true, Ordering::Relaxed);
-        Err(reason)
-    }
-
-    /// Counts what an anchor or an alias copies.
-    pub fn copy(&mut self, bytes: usize) -> Result<(), String> {
-        self.copied += bytes;
-        self.build(bytes)?;
-        if self.copied > self.budget.copied_bytes {
-            return self.fail(format!("aliases expand to more than {} MiB", self.budget.copied_bytes >> 20));
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Meter<'_> {
-    fn drop(&mut self) {
-        self.budget.spent.fetch_add(self.text + self.tree, Ordering::Relaxed);
     }
 }

@@ -27,7 +27,7 @@ pub use walk::walk;
 
 use crate::json::{Json, Member, Path};
 use crate::text::{HIDDEN_KEY, split_fused, without_fused_value};
-use budget::{Meter, VALUE_BYTES};
+use budget::VALUE_BYTES;
 
 pub const UNRENDERED: &str = "this looks like an unrendered template: check the output of `helm template` instead";
 const MAX_DUPLICATES: usize = 1000;
@@ -82,6 +82,11 @@ impl Document {
         Self { is_for_kubectl: true, ..self }
     }
 
+    /// A mistake at this place of a tree.
+    pub fn mistake(&self, tree: &Json<'_>, pointer: &Pointer, reason: impl Into<String>) -> Unreadable {
+        Unreadable { position: self.spot(tree, pointer).position, reason: reason.into() }
+    }
+
     /// One tree for YAML, several for a stream of JSON objects, none if there are only comments.
     pub fn parse(&self) -> Result<Vec<Json<'_>>, Unreadable> {
         self.parse_within(&Budget::default())
@@ -104,7 +109,7 @@ impl Document {
             Some((offset, reason)) if self.is_for_kubectl => Err(kubectl::refusal(offset, reason)),
             _ => yaml::parse(&self.text, budget, self.is_for_kubectl, spans),
         };
-        trees.map_err(|error| Unreadable { position: self.position(error.offset), reason: error.reason })
+        trees.map_err(|error| Unreadable { position: self.locate(error.offset).0, reason: error.reason })
     }
 
     /// The template that Helm has rendered it from, and the line of the comment which says so.
@@ -155,10 +160,6 @@ impl Document {
         };
         let (position, indent) = self.locate(offset);
         Spot { position, key, indent: indent.chars().all(|c| matches!(c, ' ' | '\t' | '-')).then(|| indent.to_owned()) }
-    }
-
-    fn position(&self, offset: usize) -> Position {
-        self.locate(offset).0
     }
 
     /// The position of an offset, and the text before it on its line.
@@ -222,26 +223,20 @@ pub fn objects<'t, 'a>(tree: &'t Json<'a>) -> Vec<&'t Json<'a>> {
 
 /// Gives `apiVersion` and `kind` to the items of a typed list such as a `ConfigMapList`, which need not repeat
 /// them.
-fn name_list_items(list: &mut Json<'_>, meter: &mut Meter<'_>) -> Result<(), String> {
-    let kind = list["kind"].text().strip_suffix("List").filter(|kind| !kind.is_empty()).map(str::to_owned);
-    let api_version = list.member("apiVersion").filter(|member| member.value.as_str().is_some());
-    let (Some(kind), Some(api_version), Some(kind_key)) = (kind, api_version.cloned(), list.member("kind").cloned())
-    else {
-        return Ok(());
-    };
+fn name_list_items(list: &mut Json<'_>, budget: &Budget) -> Result<(), String> {
+    let kind = list.member("kind").filter(|kind| kind.value.text().ends_with("List")).cloned();
+    let (Some(mut kind), Some(api_version)) = (kind, list.member("apiVersion").cloned()) else { return Ok(()) };
+    kind.value = Json::String(kind.value.text().strip_suffix("List").unwrap_or_default().to_owned().into());
     let Json::Object(members) = list else { return Ok(()) };
-    let Some(Json::Array(items)) =
-        members.iter_mut().find(|member| member.key == "items").map(|member| &mut member.value)
-    else {
+    let Some(Member { value: Json::Array(items), .. }) = members.iter_mut().find(|member| member.key == "items") else {
         return Ok(());
     };
-    for item in items
-        .iter_mut()
-        .filter(|item| item.is_object() && item.get("kind").is_none() && item.get("apiVersion").is_none())
+    let is_typed = !kind.value.is_empty() && api_version.value.as_str().is_some();
+    for item in
+        items.iter_mut().filter(|it| is_typed && it.is_object() && it.get("kind").or(it.get("apiVersion")).is_none())
     {
-        meter.build(2 * VALUE_BYTES + api_version.value.text().len() + kind.len())?;
-        let inherited = [api_version.clone(), kind_key.with_value(Json::String(kind.clone().into()))];
-        *item = Json::object([item.members(), &inherited].concat());
+        budget.build(2 * VALUE_BYTES + api_version.value.text().len() + kind.value.text().len())?;
+        *item = Json::object([item.members(), &[api_version.clone(), kind.clone()]].concat());
     }
     Ok(())
 }

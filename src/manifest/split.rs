@@ -116,7 +116,7 @@ fn decode(bytes: Vec<u8>, first_line: usize) -> Result<Document, Unreadable> {
     match bad_offset {
         None => Ok(document),
         Some(offset) => Err(Unreadable {
-            position: document.position(offset),
+            position: document.locate(offset).0,
             reason: "this is neither UTF-8 nor UTF-16 with a byte order mark: save the file as UTF-8".into(),
         }),
     }

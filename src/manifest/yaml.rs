@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle};
 use serde_json::value::RawValue;
 
-use super::budget::{Budget, Meter, VALUE_BYTES};
+use super::budget::{Budget, VALUE_BYTES};
 use super::kubectl::{self, Checker};
 use super::{Spans, cause, scalar};
 use crate::json::{Json, Member};
@@ -28,14 +28,14 @@ pub fn parse<'a>(
     is_for_kubectl: bool,
     mut spans: Option<&mut Spans>,
 ) -> Result<Vec<Json<'a>>, Error> {
-    let (mut trees, mut meter) = (Vec::new(), budget.meter());
-    meter.read(text.len()).map_err(at(0))?;
+    let mut trees = Vec::new();
+    budget.start(text).map_err(at(0))?;
     if is_json_stream(text) {
         for (base, part) in json_values(text).flatten() {
-            Builder::new(part, base, &mut meter, spans.as_deref_mut()).documents(&mut trees)?;
+            Builder::new(part, base, budget, spans.as_deref_mut()).documents(&mut trees)?;
         }
     } else {
-        let mut builder = Builder::new(text, 0, &mut meter, spans);
+        let mut builder = Builder::new(text, 0, budget, spans);
         if is_for_kubectl {
             kubectl::check_separators(text)?;
             builder.kubectl = Some(Checker::new(text));
@@ -43,7 +43,7 @@ pub fn parse<'a>(
         builder.documents(&mut trees).map_err(|error| cause::named(text, error))?;
     }
     trees.retain(|tree| !tree.is_null());
-    trees.iter_mut().try_for_each(|tree| super::name_list_items(tree, &mut meter)).map_err(at(0))?;
+    trees.iter_mut().try_for_each(|tree| super::name_list_items(tree, budget)).map_err(at(0))?;
     Ok(trees)
 }
 
@@ -51,8 +51,7 @@ pub fn parse<'a>(
 /// [`parse`] has taken for the same text.
 pub fn written_members(text: &str) -> Result<Vec<Member<'_>>, Error> {
     let budget = Budget::default();
-    let mut meter = budget.meter();
-    let mut builder = Builder::new(text, 0, &mut meter, None);
+    let mut builder = Builder::new(text, 0, &budget, None);
     while !matches!(builder.next()?.0, Event::MappingStart { .. }) {}
     Ok(builder.members(0, false)?.into_iter().map(|(member, _)| member).collect())
 }
@@ -76,23 +75,23 @@ fn json_values(text: &str) -> impl Iterator<Item = Option<(usize, &str)>> {
     })
 }
 
-struct Builder<'a, 'm, 'b> {
+struct Builder<'a, 'm> {
     events: Parser<'a, StrInput<'a>>,
     text: &'a str,
     /// Where `text` starts in the document.
     base: usize,
     anchors: HashMap<usize, Json<'a>>,
-    meter: &'m mut Meter<'b>,
+    budget: &'m Budget,
     kubectl: Option<Checker<'a>>,
     spans: Option<&'m mut Spans>,
     /// Where the last event ended in `text`.
     event_end: usize,
 }
 
-impl<'a, 'm, 'b> Builder<'a, 'm, 'b> {
-    fn new(text: &'a str, base: usize, meter: &'m mut Meter<'b>, spans: Option<&'m mut Spans>) -> Self {
+impl<'a, 'm> Builder<'a, 'm> {
+    fn new(text: &'a str, base: usize, budget: &'m Budget, spans: Option<&'m mut Spans>) -> Self {
         let events = Parser::new_from_str_with_options(text, granit_parser::options! { emit_anchor_events: true });
-        Self { events, text, base, anchors: HashMap::new(), meter, kubectl: None, spans, event_end: 0 }
+        Self { events, text, base, anchors: HashMap::new(), budget, kubectl: None, spans, event_end: 0 }
     }
 
     fn documents(&mut self, trees: &mut Vec<Json<'a>>) -> Result<(), Error> {
@@ -135,7 +134,7 @@ impl<'a, 'm, 'b> Builder<'a, 'm, 'b> {
 
     /// A node that is no key. A key is counted with its value.
     fn value(&mut self, event: Event<'a>, offset: usize, depth: usize) -> Result<Json<'a>, Error> {
-        self.meter.build(VALUE_BYTES).map_err(at(offset))?;
+        self.budget.build(VALUE_BYTES).map_err(at(offset))?;
         self.node(event, offset, depth)
     }
 
@@ -147,7 +146,7 @@ impl<'a, 'm, 'b> Builder<'a, 'm, 'b> {
         let node = match event {
             Event::Scalar { value, style, tag, .. } => {
                 if let Cow::Owned(copy) = &value {
-                    self.meter.build(copy.len()).map_err(at(offset))?;
+                    self.budget.build(copy.len()).map_err(at(offset))?;
                 }
                 let is_string = match tag {
                     Some(tag) => !matches!(tag.core_suffix(), Some("bool" | "int" | "float" | "null")),
@@ -161,13 +160,13 @@ impl<'a, 'm, 'b> Builder<'a, 'm, 'b> {
                 let target = self.anchors.get(&anchor_id);
                 let target =
                     target.ok_or_else(|| Error { offset, reason: "an alias stands inside its own anchor".into() })?;
-                charge(target, depth, offset, self.meter)?;
+                charge(target, depth, offset, self.budget)?;
                 target.clone()
             }
             _ => return Err(Error { offset, reason: "expected a value".into() }),
         };
         if let Some(anchor) = anchor {
-            charge(&node, depth, offset, self.meter)?;
+            charge(&node, depth, offset, self.budget)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
@@ -208,11 +207,11 @@ impl<'a, 'm, 'b> Builder<'a, 'm, 'b> {
             if is_merge {
                 // Merges within merges handle the same members again at each level.
                 let merged = merged(value, offset)?;
-                self.meter.build(VALUE_BYTES * merged.len()).map_err(at(offset))?;
+                self.budget.build(VALUE_BYTES * merged.len()).map_err(at(offset))?;
                 members.extend(merged.into_iter().map(|member| (member, false)));
             } else {
                 let (offset, bare) = (u32::try_from(offset).unwrap_or_default(), !has_colon && value.is_null());
-                members.push((Member { key, value, offset, duplicate: false, overrides: false, bare }, true));
+                members.push((Member { offset, bare, ..Member::new(key, value) }, true));
             }
         }
     }
@@ -257,16 +256,13 @@ fn object(mut members: Vec<(Member<'_>, bool)>) -> Json<'_> {
 }
 
 /// Accounts for a copy of `node` that will stand at `depth`.
-fn charge(node: &Json<'_>, depth: usize, offset: usize, meter: &mut Meter<'_>) -> Result<(), Error> {
+fn charge(node: &Json<'_>, depth: usize, offset: usize, budget: &Budget) -> Result<(), Error> {
     let key_bytes: usize = node.members().iter().map(|member| member.key.len()).sum();
-    meter.copy(VALUE_BYTES + node.text().len() + key_bytes).map_err(at(offset))?;
+    budget.copy(VALUE_BYTES + node.text().len() + key_bytes).map_err(at(offset))?;
     if depth > MAX_DEPTH {
         return Err(too_deep(offset));
     }
-    for member in node.members() {
-        charge(&member.value, depth + 1, offset, meter)?;
-    }
-    node.items().iter().try_for_each(|item| charge(item, depth + 1, offset, meter))
+    node.children().try_for_each(|child| charge(child, depth + 1, offset, budget))
 }
 
 fn too_deep(offset: usize) -> Error {

@@ -12,33 +12,11 @@ use crate::text::shortened;
 /// No object has a longer name.
 const MAX_NAME_BYTES: usize = 253;
 
-/// The two labels or annotations in which a tool names the object of its own that deploys another.
-struct Marks {
-    kind: &'static str,
-    place: &'static str,
-    namespace_key: &'static str,
-    name_key: &'static str,
-}
-
-const MARKS: [Marks; 3] = [
-    Marks {
-        kind: "HelmRelease",
-        place: "labels",
-        namespace_key: "helm.toolkit.fluxcd.io/namespace",
-        name_key: "helm.toolkit.fluxcd.io/name",
-    },
-    Marks {
-        kind: "Kustomization",
-        place: "labels",
-        namespace_key: "kustomize.toolkit.fluxcd.io/namespace",
-        name_key: "kustomize.toolkit.fluxcd.io/name",
-    },
-    Marks {
-        kind: "Release",
-        place: "annotations",
-        namespace_key: helm::RELEASE_NAMESPACE,
-        name_key: helm::RELEASE_NAME,
-    },
+/// A tool's kind, and where and under which prefix it leaves the `namespace` and the `name` of its own object.
+const MARKS: [(&str, &str, &str); 3] = [
+    ("HelmRelease", "labels", "helm.toolkit.fluxcd.io/"),
+    ("Kustomization", "labels", "kustomize.toolkit.fluxcd.io/"),
+    ("Release", "annotations", helm::RELEASE_PREFIX),
 ];
 
 /// What deploys an object. The serialized form is public.
@@ -63,23 +41,15 @@ impl DeployedBy {
 
     /// Reads the marks that each tool leaves on an object. The outermost tool wins, as Flux runs Helm.
     pub fn of(object: &Json<'_>, gvk: Gvk<'_>, name: &str) -> Option<Self> {
-        if let Some(application) = Self::application(tracking_application(object, gvk, name)) {
-            return Some(application);
-        }
-        for Marks { kind, place, namespace_key, name_key } in MARKS {
-            let marks = &object["metadata"][place];
-            if let Some(deployer) = Self::new(kind, marks[namespace_key].text(), marks[name_key].text()) {
-                return Some(deployer);
-            }
-        }
-        None
-    }
-
-    /// The Application that a tracking mark names. Argo CD writes `NAMESPACE_NAME` for an Application outside
-    /// its own namespace.
-    fn application(instance: &str) -> Option<Self> {
+        // Argo CD writes `NAMESPACE_NAME` for an Application outside its own namespace.
+        let instance = tracking_application(object, gvk, name);
         let (namespace, name) = instance.split_once('_').unwrap_or(("", instance));
-        Self::new(Self::APPLICATION, namespace, name)
+        let marked = |(kind, place, prefix): (_, _, &str)| {
+            let mark =
+                |key| object["metadata"][place].members().iter().find(|it| it.key.strip_prefix(prefix) == Some(key));
+            Self::new(kind, mark("namespace").map_or("", |it| it.value.text()), mark("name")?.value.text())
+        };
+        Self::new(Self::APPLICATION, namespace, name).or_else(|| MARKS.into_iter().find_map(marked))
     }
 }
 
@@ -93,9 +63,8 @@ impl fmt::Display for DeployedBy {
 
 /// The Application that Argo CD's tracking annotation or label names. Empty if there is none.
 fn tracking_application<'a>(object: &'a Json<'a>, gvk: Gvk<'_>, own_name: &str) -> &'a str {
-    let metadata = &object["metadata"];
     // `APPLICATION:GROUP/KIND:NAMESPACE/NAME`. A copy on an operator's child names the parent.
-    let mut id = metadata["annotations"][TRACKING_ANNOTATION].text().splitn(3, ':');
+    let mut id = object.annotations()[TRACKING_ANNOTATION].text().splitn(3, ':');
     if let (Some(application), Some(kind), Some(name)) = (id.next(), id.next(), id.next())
         && kind.split_once('/') == Some((gvk.group, gvk.kind))
         && name.split_once('/').is_some_and(|(_, name)| name == own_name)
@@ -103,13 +72,8 @@ fn tracking_application<'a>(object: &'a Json<'a>, gvk: Gvk<'_>, own_name: &str) 
         return application;
     }
     // Charts and operators set these labels too, so they count only if Argo CD has written them.
-    for label in TRACKING_LABELS {
-        if let Some(application) = metadata["labels"][label].as_str() {
-            let path = Path::label(label);
-            if managed_fields::owners(object, &path).any(|entry| argo_cd::is_manager(entry.manager())) {
-                return application;
-            }
-        }
-    }
-    ""
+    let is_argo_cds =
+        |label: &&str| managed_fields::owners(object, &Path::label(label)).any(|it| argo_cd::is_manager(it.manager()));
+    let mut labels = TRACKING_LABELS.into_iter().filter(|label| object.labels().get(label).is_some());
+    labels.find(is_argo_cds).map_or("", |label| object.labels()[label].text())
 }

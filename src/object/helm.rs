@@ -2,6 +2,7 @@
 
 use crate::json::Json;
 
+pub const RELEASE_PREFIX: &str = "meta.helm.sh/release-";
 pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";

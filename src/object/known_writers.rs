@@ -24,8 +24,8 @@ static ANY_DEPLOYER: LazyLock<Writers> = LazyLock::new(|| {
 #[serde(rename_all = "camelCase")]
 struct Known {
     deployers: Vec<Deployer>,
-    selecting_operators: Vec<SelectingOperator>,
-    harmless_managed_by: Vec<Harmless>,
+    selecting_operators: Vec<Operator>,
+    harmless_managed_by: Vec<Operator>,
 }
 
 #[derive(Default, Deserialize)]
@@ -39,13 +39,8 @@ struct Deployer {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct SelectingOperator {
+struct Operator {
     owner_groups: Globs,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Harmless {
     managed_by: Globs,
 }
 

@@ -73,6 +73,11 @@ impl std::fmt::Display for Entry<'_> {
     }
 }
 
+/// Whether two entries are of one manager's writes of one sort.
+pub fn is_same_manager(a: &serde_json::Value, b: &serde_json::Value) -> bool {
+    ["manager", "operation", "subresource"].iter().all(|key| a[key] == b[key])
+}
+
 /// Whether a tree of fields has the one at this path. The value supplies the keys of list items.
 pub fn set_contains(set: &Json<'_>, path: &[Step<'_>], value: &Json<'_>) -> bool {
     let Some((step, rest)) = path.split_first() else { return true };

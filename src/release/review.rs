@@ -102,7 +102,7 @@ impl Review<'_> {
         let (mut bundle, budget) = (Bundle::default(), manifests::budget(release));
         for document in manifests::documents(release).filter_map(|rendered| rendered.document) {
             // The API server will say what is wrong with a CRD that we cannot use.
-            bundle.learn_within(&document, Placement::within(namespace), &budget);
+            bundle.learn_from(&document, Placement::within(namespace), &budget);
             self.may_go_on(&budget)?;
         }
         Ok(bundle)
@@ -131,7 +131,7 @@ impl Review<'_> {
                 progress.contents.add(object);
             }
             if let Outcome::Judged { findings, .. } = pipeline.judge_object(document, object) {
-                for (finding, _) in findings {
+                for (_, finding) in findings {
                     keep(&mut all, finding);
                 }
             }

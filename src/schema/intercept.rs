@@ -7,6 +7,7 @@
 use json_patch::PatchOperation;
 
 use crate::json::{Json, Path, Step, patch};
+use crate::object::managed_fields;
 
 /// Our own name as a field manager. A CRD write under it is prunesafe opening or closing the CRD.
 pub const FIELD_MANAGER: &str = "prunesafe";
@@ -52,7 +53,7 @@ impl Openness {
 
 /// Whether a write of ours has made us one of the CRD's field managers.
 pub fn is_managed_by_us(crd: &Json<'_>) -> bool {
-    crd["metadata"]["managedFields"].items().iter().any(|entry| entry["manager"].text() == FIELD_MANAGER)
+    managed_fields::entries(crd).any(|entry| entry.manager() == FIELD_MANAGER)
 }
 
 /// Whether the node keeps unknown fields by its author's wish, and not because we have opened it.

@@ -4,7 +4,6 @@
 //! fails open, and what must fail closed gets a second entry, a *gate*. A gate's path has a digest of the key, and
 //! buys no more than a yes or a no.
 
-use std::fmt::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -27,7 +26,7 @@ impl Key {
     pub fn generate() -> anyhow::Result<Self> {
         let mut bytes = [0; KEY_BYTES];
         rand::fill(&mut bytes).map_err(|_| anyhow::anyhow!("the system has no random numbers"))?;
-        Ok(Self(hex(&bytes)))
+        Ok(Self(hex(bytes)))
     }
 
     /// `None` if the text is too short to be a secret, or cannot stand in a webhook's path.
@@ -42,17 +41,14 @@ impl Key {
             Access::Full => self.0.clone(),
             Access::Gate => {
                 let digest = digest::digest(&digest::SHA256, self.0.as_bytes());
-                format!("{GATE_PREFIX}{}", hex(digest.as_ref().get(..KEY_BYTES).unwrap_or_default()))
+                format!("{GATE_PREFIX}{}", hex(digest.as_ref().first_chunk().copied().unwrap_or_default()))
             }
         }
     }
 }
 
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut text, byte| {
-        _ = write!(text, "{byte:02x}");
-        text
-    })
+fn hex(bytes: [u8; KEY_BYTES]) -> String {
+    format!("{:032x}", u128::from_be_bytes(bytes))
 }
 
 /// What may follow `/validate` and `/mutate` in a path. At first, nothing is served.

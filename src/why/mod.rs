@@ -121,10 +121,9 @@ async fn explain_files(session: &Session<'_>, paths: &[PathBuf], default_namespa
             if is_hook || [gvk.version, gvk.kind, name].contains(&"") {
                 summary.skipped += 1;
             } else if [gvk.group, gvk.version, gvk.kind, namespace, name].into_iter().any(stands_in) {
-                let position = document.spot(manifest, Pointer::root()).position;
                 let message = "this manifest's kind, name or namespace is encrypted or a variable, so its object cannot \
                                be found: give the output of the tool that fills it in";
-                summary.errors.push(InputError::new(file, Some(position), message.into()));
+                summary.errors.push(InputError::unreadable(file, document.mistake(manifest, Pointer::root(), message)));
             } else {
                 targets.push(Target { gvk, namespace, name, source: Source::File { name: file, document, manifest } });
             }

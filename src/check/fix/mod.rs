@@ -7,6 +7,7 @@ mod overlays;
 #[cfg(test)]
 mod tests;
 
+use granit_parser::Parser;
 use json_patch::PatchOperation;
 use json_patch::jsonptr::PointerBuf;
 use serde_json::Value;
@@ -115,10 +116,7 @@ fn obstacle_in(document: &Document, fixes: usize) -> &'static str {
         "one document has too many for one run"
     } else if has_duplicate_keys(document) {
         "it has a key twice"
-    } else if granit_parser::Parser::new_from_str(&document.text)
-        .flatten()
-        .any(|(event, _)| event.anchor_id().is_some())
-    {
+    } else if Parser::new_from_str(&document.text).flatten().any(|(event, _)| event.anchor_id().is_some()) {
         "an anchor may share the text with other places"
     } else {
         "its layout allows no safe edit"
@@ -140,7 +138,7 @@ fn patches_for(document: &Document, pipeline: &Pipeline<'_>, references: &[Refer
         for object in manifest::objects(tree) {
             let Outcome::Judged { findings, .. } = pipeline.judge_object(document, object) else { continue };
             let prefix = pointer_to(object, tree).unwrap_or_default();
-            for Finding { patch, .. } in findings.into_iter().map(|(finding, _)| finding).filter(is_fixable) {
+            for Finding { patch, .. } in findings.into_iter().map(|(_, finding)| finding).filter(is_fixable) {
                 match overlays::conflict(object, &patch, references, pipeline.lookup) {
                     Some(reason) => conflict = conflict.or(Some(reason)),
                     None => patches.push(patch.into_iter().map(|it| within(&prefix, it)).collect()),

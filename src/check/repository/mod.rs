@@ -11,17 +11,17 @@ mod render;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-pub use chart::Templates;
 pub use dependents::Dependents;
 pub use reference::{Reference, Touch, leaves};
 
-use crate::bundle::Kustomized;
+use crate::bundle::{Kustomized, Placement};
 use crate::json::Json;
+use crate::manifest;
 use crate::manifest::files::{self, Input, shown};
-use crate::manifest::{self};
+
 use crate::report::{InputError, Summary};
 use crate::text::counted;
-use chart::ChartFile;
+use chart::{ChartFile, Templates};
 use excluded::Excluded;
 use overlays::Overlays;
 
@@ -29,6 +29,8 @@ use overlays::Overlays;
 pub struct Repository {
     pub inputs: Vec<Input>,
     pub excluded: Excluded,
+    pub templates: Templates,
+    default_namespace: String,
     overlays: Overlays,
 }
 
@@ -37,7 +39,7 @@ pub struct Options<'a> {
     pub excluded: &'a [String],
     /// Run Helm and kustomize, and take their output in place of their input.
     pub render: bool,
-    /// For Helm. It may be empty.
+    /// For manifests that name none. It may be empty.
     pub namespace: &'a str,
 }
 
@@ -54,12 +56,18 @@ impl Repository {
         summary.files = inputs.len();
 
         let overlays = Overlays::around(&inputs);
-        let charts = take_templates(&mut inputs);
+        let mut charts = take_templates(&mut inputs);
         inputs.retain(|input| !input.path().is_some_and(|path| overlays.is_data(path)));
-        let mut repository = Self { inputs, excluded, overlays };
-        let charts = repository.report_unreadable(charts, summary);
+        let mut repository = Self {
+            inputs,
+            excluded,
+            templates: Templates::default(),
+            default_namespace: options.namespace.into(),
+            overlays,
+        };
+        repository.report_unreadable(&mut charts, summary);
         if options.render {
-            repository.render(charts.into_keys(), options.namespace, summary);
+            repository.render(charts.into_keys(), summary);
         } else {
             for (chart, templates) in charts.into_iter().filter(|(_, templates)| *templates > 0) {
                 let (chart, templates) = (shown(&chart), counted(templates, "template"));
@@ -71,16 +79,13 @@ impl Repository {
         Ok(repository)
     }
 
-    pub fn kustomized(&self, input: &Input) -> &Kustomized {
-        input.path().and_then(|path| self.overlays.of(path)).unwrap_or(Kustomized::UNCHANGED)
+    pub fn placement(&self, input: &Input) -> Placement<'_> {
+        let kustomized = input.path().and_then(|path| self.overlays.of(path)).unwrap_or(Kustomized::UNCHANGED);
+        Placement { default_namespace: &self.default_namespace, kustomized }
     }
 
-    /// Reports each kustomization and `Chart.yaml` that cannot be read, once. Gives the charts that can.
-    fn report_unreadable(
-        &mut self,
-        mut charts: BTreeMap<PathBuf, usize>,
-        summary: &mut Summary,
-    ) -> BTreeMap<PathBuf, usize> {
+    /// Reports each kustomization and `Chart.yaml` that cannot be read, once, and takes out such charts.
+    fn report_unreadable(&mut self, charts: &mut BTreeMap<PathBuf, usize>, summary: &mut Summary) {
         let mut unreadable = self.overlays.unreadable.clone();
         charts.retain(|chart, _| {
             let file = chart.join(chart::FILE);
@@ -90,26 +95,22 @@ impl Repository {
         });
         for (file, reason) in unreadable.into_iter().filter(|(file, _)| !self.excluded.matches(file)) {
             self.inputs.retain(|input| input.path().is_none_or(|path| !is_same_file(path, &file)));
-            summary.errors.push(InputError::new(
-                &from_working_folder(&file),
-                None,
-                format!("cannot read this: {reason}"),
-            ));
+            let message = format!("cannot read this: {reason}");
+            summary.errors.push(InputError::new(&from_working_folder(&file), None, message));
         }
         summary.notices.extend(self.overlays.unfinished.iter().map(|folder| {
             format!("The kustomization in {} has a cycle, or too many parts to follow.", from_working_folder(folder))
         }));
-        charts
     }
 
-    fn render(&mut self, charts: impl Iterator<Item = PathBuf>, namespace: &str, summary: &mut Summary) {
+    fn render(&mut self, charts: impl Iterator<Item = PathBuf>, summary: &mut Summary) {
         let (mut outputs, mut consumed) = (Vec::new(), BTreeSet::new());
         let mut keep = |file: &Path, output: anyhow::Result<std::fs::File>| match output {
             Ok(output) => outputs.push(Input::printed(file, output)),
             Err(error) => summary.errors.push(InputError::new(&shown(file), None, format!("{error:#}"))),
         };
         for chart in charts.filter(|chart| !chart::is_library(chart)) {
-            keep(&chart.join(chart::FILE), render::helm(&chart, namespace));
+            keep(&chart.join(chart::FILE), render::helm(&chart, &self.default_namespace));
         }
         for root in self.overlays.roots() {
             let output = render::kustomize(root.file.parent().unwrap_or(Path::new(".")));

@@ -1,13 +1,11 @@
 //! An operator's update that removes or changes a field of the last-applied manifest.
 
-use std::borrow::Cow;
-
 use super::{remedy, remedy_for_empty};
 use crate::compare::{Change, Difference, differences};
-use crate::engine::{Context, Problem, Repair, Subject};
+use crate::engine::{Context, Problem, Repair};
 use crate::json::{Json, Path, Step, patch};
 use crate::object::managed_fields::{self, set_contains};
-use crate::object::{Applied, Delivery, LAST_APPLIED, Write, Writer, Writers};
+use crate::object::{Applied, Delivery, LAST_APPLIED, Write, Writer};
 use crate::rules::reserved_label::was_removed_by_us;
 use crate::schema::Node;
 
@@ -34,18 +32,33 @@ pub fn judge<'a>(context: &'a Context<'a>, write: &'a Write<'a>, applied: &Appli
     }
     let before = differences(schema, &applied.manifest, old);
     undone.retain(|difference| !before.iter().any(|earlier| is_same_departure(earlier, difference)));
-    let annotation = Path::annotation(LAST_APPLIED);
-    let deployer = managed_fields::owners(old, &annotation).next();
-    let fight = Fight {
-        subject,
-        schema,
-        old,
-        deployer: deployer.map_or("its deployer".into(), |entry| format!("\"{}\"", entry.manager())),
-        by_request,
-        deployers: context.deployers,
-        field_sets: managed_fields::entries(subject.object).map(|entry| (entry.manager(), entry.field_set())).collect(),
-    };
-    undone.iter().filter_map(|difference| fight.problem(difference)).collect()
+    let deployer = managed_fields::owners(old, &Path::annotation(LAST_APPLIED)).next();
+    let deployer = deployer.map_or("its deployer".into(), |entry| format!("\"{}\"", entry.manager()));
+    let field_sets: Vec<_> = managed_fields::entries(subject.object).map(|it| (it.manager(), it.field_set())).collect();
+    let mut problems = Vec::new();
+    for difference @ Difference { path, place, declared, found, .. } in &undone {
+        let (mut writer, is_removed) = (by_request.clone(), difference.change == Change::Missing);
+        // For a client that names no manager, the API server has recorded one from its user agent.
+        if writer.managers.is_empty() && !is_removed {
+            writer
+                .managers
+                .extend(field_sets.iter().filter(|it| set_contains(&it.1, place, subject.object)).map(|it| it.0));
+        }
+        if writer.is_deployer(subject.object, context.deployers) {
+            continue;
+        }
+        let verb = if is_removed { "removes" } else { "changes" };
+        let message =
+            format!("\"{}\" {verb} {path}, which {deployer} has applied and will apply again.", writer.name());
+        let hint = match (declared.is_empty(), is_removed) {
+            (true, true) => remedy_for_empty(subject, path),
+            (true, false) if schema.at(path).is_some_and(|field| field.defaults_to(found)) => DEFAULTED_HINT.into(),
+            _ => remedy(subject, path),
+        };
+        let repair = if is_removed { putting_back(schema, old, subject.object, difference) } else { None };
+        problems.push(Problem { repair, ..Problem::new(path, message, hint) });
+    }
+    problems
 }
 
 /// Whether the old object departed from the manifest in this way already. A field that it lacked
@@ -55,47 +68,6 @@ fn is_same_departure(earlier: &Difference<'_>, now: &Difference<'_>) -> bool {
         Change::Missing => now.path.starts_with(&earlier.path),
         Change::Changed => earlier.path == now.path && earlier.found == now.found,
         _ => false,
-    }
-}
-
-/// What all the undone fields of one write have in common.
-struct Fight<'a> {
-    subject: &'a Subject<'a>,
-    schema: &'a Node,
-    old: &'a Json<'a>,
-    /// What to call the manager that has applied the manifest.
-    deployer: String,
-    by_request: Writer<'a>,
-    deployers: &'a Writers,
-    /// Each manager with the fields that it owns after the write.
-    field_sets: Vec<(&'a str, Cow<'a, Json<'a>>)>,
-}
-
-impl Fight<'_> {
-    /// Describes one undone field. `None` if the writer turns out to be a deployer.
-    fn problem(&self, difference: &Difference<'_>) -> Option<Problem> {
-        let (subject, path) = (self.subject, &difference.path);
-        let is_removed = difference.change == Change::Missing;
-        let mut writer = self.by_request.clone();
-        // For a client that names no manager, the API server has recorded one from its user agent.
-        if writer.managers.is_empty() && !is_removed {
-            let owners = self.field_sets.iter().filter(|(_, set)| set_contains(set, &difference.place, subject.object));
-            writer.managers.extend(owners.map(|(manager, _)| manager));
-        }
-        if writer.is_deployer(subject.object, self.deployers) {
-            return None;
-        }
-        let verb = if is_removed { "removes" } else { "changes" };
-        let message =
-            format!("\"{}\" {verb} {path}, which {} has applied and will apply again.", writer.name(), self.deployer);
-        let is_defaulted = self.schema.at(path).is_some_and(|field| field.defaults_to(difference.found));
-        let hint = match (difference.declared.is_empty(), is_removed) {
-            (true, true) => remedy_for_empty(subject, path),
-            (true, false) if is_defaulted => DEFAULTED_HINT.into(),
-            _ => remedy(subject, path),
-        };
-        let repair = if is_removed { putting_back(self.schema, self.old, subject.object, difference) } else { None };
-        Some(Problem { repair, ..Problem::new(path, message, hint) })
     }
 }
 

@@ -4,65 +4,16 @@ use crate::json::Json;
 use crate::schema::hint::words;
 
 /// How a key that holds a credential ends, without case or separators.
-const CREDENTIAL_KEYS: [&str; 12] = [
-    "password",
-    "passwd",
-    "passphrase",
-    "pwd",
-    "clientsecret",
-    "appsecret",
-    "apisecret",
-    "sharedsecret",
-    "consumersecret",
-    "secretaccesskey",
-    "apikey",
-    "accountkey",
-];
+const CREDENTIAL_KEYS: &str = "password passwd passphrase pwd clientsecret appsecret apisecret sharedsecret consumersecret \
+    secretaccesskey apikey accountkey";
 /// Keys that just as often hold the name of a Secret, of a key in one, or of a setting.
-const AMBIGUOUS_KEYS: [&str; 7] =
-    ["secret", "secretkey", "token", "privatekey", "accesskey", "credential", "credentials"];
+const AMBIGUOUS_KEYS: &str = "secret secretkey token privatekey accesskey credential credentials";
 /// `generatePassword` is a switch.
-const SETTING_VERBS: [&str; 14] = [
-    "allow", "disable", "enable", "existing", "force", "generate", "has", "is", "max", "min", "require", "reset",
-    "rotate", "use",
-];
-const NO_CREDENTIAL: [&str; 18] = [
-    "auto",
-    "changeit",
-    "changeme",
-    "disabled",
-    "enabled",
-    "false",
-    "generated",
-    "none",
-    "null",
-    "optional",
-    "placeholder",
-    "redacted",
-    "replaceme",
-    "required",
-    "tbd",
-    "todo",
-    "true",
-    "unset",
-];
+const SETTING_VERBS: &str = "allow disable enable existing force generate has is max min require reset rotate use";
+const NO_CREDENTIAL: &str = "auto changeit changeme disabled enabled false generated none null optional placeholder redacted replaceme \
+    required tbd todo true unset";
 /// Variables, template actions, and references to a vault, a file or an endpoint.
-const REFERENCE_STARTS: [&str; 14] = [
-    "${",
-    "$(",
-    "{{",
-    "((",
-    "#{",
-    "ENC[",
-    "arn:",
-    "vault:",
-    "ref+",
-    "op://",
-    "http://",
-    "https://",
-    "file:",
-    "@Microsoft.KeyVault",
-];
+const REFERENCE_STARTS: &str = "${ $( {{ (( #{ ENC[ arn: vault: ref+ op:// http:// https:// file: @Microsoft.KeyVault";
 
 /// Whether the value at this key looks like a credential.
 pub fn is_credential(key: &str, value: &Json<'_>) -> bool {
@@ -73,15 +24,15 @@ pub fn is_credential(key: &str, value: &Json<'_>) -> bool {
         return true;
     }
     let words = words(key);
-    if words.first().is_some_and(|word| SETTING_VERBS.contains(&word.as_str())) {
+    if words.first().is_some_and(|word| SETTING_VERBS.split(' ').any(|verb| verb == word)) {
         return false;
     }
     let key = words.concat();
-    let ends_in = |endings: &[&str]| endings.iter().any(|ending| key.ends_with(ending));
+    let ends_in = |endings: &str| endings.split(' ').any(|ending| key.ends_with(ending));
     match value {
-        Json::Number(number) => ends_in(&CREDENTIAL_KEYS) && number.as_u64().is_some_and(|pin| pin >= 1000),
+        Json::Number(number) => ends_in(CREDENTIAL_KEYS) && number.as_u64().is_some_and(|pin| pin >= 1000),
         Json::String(_) if is_placeholder(text) => false,
-        Json::String(_) => ends_in(&CREDENTIAL_KEYS) || ends_in(&AMBIGUOUS_KEYS) && looks_generated(text),
+        Json::String(_) => ends_in(CREDENTIAL_KEYS) || ends_in(AMBIGUOUS_KEYS) && looks_generated(text),
         _ => false,
     }
 }
@@ -92,14 +43,15 @@ fn url_password(text: &str) -> Option<&str> {
 }
 
 fn is_placeholder(text: &str) -> bool {
+    let letters = words(text).concat();
     let is_wrapped = |(open, close): (&str, &str)| text.starts_with(open) && text.ends_with(close);
     let is_variable = |name: &str| name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'_'));
-    REFERENCE_STARTS.iter().any(|start| text.starts_with(start))
+    REFERENCE_STARTS.split(' ').any(|start| text.starts_with(start))
         || [("<", ">"), ("%", "%"), ("__", "__"), ("[", "]")].into_iter().any(is_wrapped)
         || text.strip_prefix('$').is_some_and(is_variable)
         || is_variable(text) && text.contains('_')
         || text.chars().all(|c| matches!(c, '*' | 'x' | 'X' | '.' | '-'))
-        || NO_CREDENTIAL.contains(&words(text).concat().as_str())
+        || NO_CREDENTIAL.split(' ').any(|word| word == letters)
         || words(text).first().is_some_and(|word| word == "your")
 }
 

@@ -4,7 +4,7 @@ use json_patch::PatchOperation;
 use serde_json::{Value, json};
 
 use crate::json::{Json, Path, patch};
-use crate::object::managed_fields::{Entry, FIELD_SET, entries};
+use crate::object::managed_fields::{Entry, FIELD_SET, entries, is_same_manager};
 use crate::schema::Crd;
 
 /// A patch that moves the entries of versions which lack stored fields to one that has them all.
@@ -26,8 +26,10 @@ pub fn move_to_complete_version(object: &Json<'_>, crd: &Crd) -> Option<PatchOpe
             value.as_object_mut()?.insert("apiVersion".into(), complete.as_str().into());
         }
         // The API server would keep only one of two entries that agree in these.
-        let identity = ["manager", "operation", "subresource", "apiVersion"];
-        match result.iter_mut().find(|other| identity.iter().all(|key| other[key] == value[key])) {
+        match result
+            .iter_mut()
+            .find(|other| is_same_manager(other, &value) && other["apiVersion"] == value["apiVersion"])
+        {
             Some(other) => merge(other, &value)?,
             None => result.push(value),
         }

@@ -11,24 +11,12 @@ const FAR_DISTANCE: usize = 7;
 const MAX_NAMED_PLACES: usize = 3;
 
 /// Names that mean something else in every object that has them.
-const COMMON_NAMES: [&str; 16] = [
-    "apiVersion",
-    "enabled",
-    "group",
-    "id",
-    "key",
-    "kind",
-    "mode",
-    "name",
-    "namespace",
-    "path",
-    "port",
-    "spec",
-    "type",
-    "url",
-    "value",
-    "version",
-];
+const COMMON_NAMES: &str =
+    "apiVersion enabled group id key kind mode name namespace path port spec type url value version";
+
+fn is_common(key: &str) -> bool {
+    COMMON_NAMES.split(' ').any(|name| name == key)
+}
 
 /// How far to look for the field's place.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,7 +38,7 @@ pub(super) fn hint<'a>(field: &Field<'a>, manifest: &'a Json<'a>, schema: &'a No
             text: format!("It belongs at {paths}: move it there."),
             patch: relocation(field, &only.path, manifest),
         }),
-        _ if COMMON_NAMES.contains(&field.key) => None,
+        _ if is_common(field.key) => None,
         [only] if only.is_set => Some(format!("It may belong at {paths}, which is set too: merge the two.").into()),
         [_, _] if reach == Reach::Near => Some(format!("It belongs at {paths}.").into()),
         _ => Some(format!("It may belong at {paths}{more}.").into()),
@@ -75,7 +63,7 @@ fn candidates<'a>(
         field,
         parent_name: ancestors.get(1).map(|(_, key)| *key),
         words: words(field.key),
-        is_common: COMMON_NAMES.contains(&field.key),
+        is_common: is_common(field.key),
         reach,
         candidates: Vec::new(),
     };

@@ -28,44 +28,26 @@ impl Effect {
             return Self::Changes;
         }
         let is_status_write = request.write.subresource == "status";
-        let written = match (is_status_write, has_status) {
-            (true, _) => Written::OnlyStatus,
-            (false, true) => Written::AllButStatus,
-            (false, false) => Written::All,
+        // The API server stores only one half of an object that has a `status` subresource.
+        let is_stored = |key: &str| if key == "status" { is_status_write || !has_status } else { !is_status_write };
+        let differs = |new: &Json<'_>| {
+            let mut keys =
+                old.members().iter().chain(new.members()).map(|member| &*member.key).filter(|key| is_stored(key));
+            keys.any(|key| match key {
+                "metadata" => WRITABLE_METADATA.iter().any(|part| old[key][part] != new[key][part]),
+                _ => old[key] != new[key],
+            })
         };
-        if verdict.findings.iter().any(Finding::stores_field) && !written.differs(old, request.object) {
+        if verdict.findings.iter().any(Finding::stores_field) && !differs(request.object) {
             return if is_status_write { Self::None } else { Self::RaisesGenerationOnly };
         }
         let changes = if verdict.patch.is_empty() {
-            written.differs(old, request.object)
+            differs(request.object)
         } else {
             let text = patched(request.object, verdict).unwrap_or_default();
-            Json::parse(&text).is_ok_and(|object| written.differs(old, &object))
+            Json::parse(&text).is_ok_and(|object| differs(&object))
         };
         if changes { Self::Changes } else { Self::None }
-    }
-}
-
-/// The part of the request's object that the API server stores.
-#[derive(Clone, Copy, PartialEq)]
-enum Written {
-    All,
-    AllButStatus,
-    OnlyStatus,
-}
-
-impl Written {
-    /// Whether the two objects differ in this part.
-    fn differs(self, old: &Json<'_>, new: &Json<'_>) -> bool {
-        if self == Self::OnlyStatus {
-            return old["status"] != new["status"];
-        }
-        let mut keys = old.members().iter().chain(new.members()).map(|member| &*member.key);
-        keys.any(|key| match key {
-            "metadata" => WRITABLE_METADATA.iter().any(|part| old[key][part] != new[key][part]),
-            "status" if self == Self::AllButStatus => false,
-            _ => old[key] != new[key],
-        })
     }
 }
 

@@ -5,51 +5,39 @@
 
 use serde_json::{Value, json};
 
+use crate::json::{Json, Path};
+use crate::object::managed_fields::{self, Entry, entries};
 use crate::schema::intercept::FIELD_MANAGER;
 
-const VERSIONS: &str = "/fieldsV1/f:spec/f:versions";
-const GROUP: &str = "/fieldsV1/f:spec/f:group";
+/// The entries of `managedFields`, other than ours, that own this field of `spec`.
+fn owners_of<'a>(field: &str, crd: &'a Json<'a>) -> Vec<Entry<'a>> {
+    managed_fields::owners(crd, &Path::of(&["spec", field])).filter(|entry| entry.manager() != FIELD_MANAGER).collect()
+}
 
-/// The entries of `managedFields`, other than ours, that own `spec.versions`.
-pub fn owners(crd: &Value) -> Vec<Value> {
-    entries(crd).iter().filter(|entry| !is_ours(entry) && entry.pointer(VERSIONS).is_some()).cloned().collect()
+pub fn owners(crd: &Json<'_>) -> Vec<Value> {
+    owners_of("versions", crd).into_iter().filter_map(|entry| entry.0.to_value()).collect()
 }
 
 /// The CRD's `managedFields` without our entry, and with `spec.versions` owned by the earlier
 /// owners. If those are not known, as after a restart, it goes to whoever last applied the CRD.
-pub fn handed_back(crd: &Value, earlier_owners: &[Value]) -> Value {
-    let mut entries: Vec<_> = entries(crd).iter().filter(|entry| !is_ours(entry)).cloned().collect();
-    let is_owned = entries.iter().any(|entry| entry.pointer(VERSIONS).is_some());
+pub fn handed_back(crd: &Json<'_>, earlier_owners: &[Value]) -> Value {
+    // Every manifest of a CRD has both `spec.group` and `spec.versions`.
+    let last_applier = owners_of("group", crd).into_iter().max_by_key(|entry| (entry.is_apply(), entry.time()));
     let heirs = match earlier_owners {
-        _ if is_owned => Vec::new(),
-        [] => likely_owner(&entries).into_iter().cloned().collect(),
+        _ if !owners(crd).is_empty() => Vec::new(),
+        [] => Vec::from_iter(last_applier.and_then(|entry| entry.0.to_value())),
         owners => owners.to_vec(),
     };
+    let others = entries(crd).filter(|entry| entry.manager() != FIELD_MANAGER);
+    let mut entries: Vec<_> = others.filter_map(|entry| entry.0.to_value()).collect();
     for heir in heirs {
-        let is_same =
-            |entry: &&mut Value| ["manager", "operation", "subresource"].iter().all(|it| entry[it] == heir[it]);
-        match entries.iter_mut().find(is_same) {
+        match entries.iter_mut().find(|entry| managed_fields::is_same_manager(entry, &heir)) {
             Some(entry) => entry["fieldsV1"]["f:spec"]["f:versions"] = json!({}),
             None => entries.push(heir),
         }
     }
     // An empty list would mean "leave them as they are".
     if entries.is_empty() { json!([{}]) } else { entries.into() }
-}
-
-/// The manager that most likely applied the CRD. Every manifest of a CRD has both `spec.group` and
-/// `spec.versions`.
-fn likely_owner(entries: &[Value]) -> Option<&Value> {
-    let authors = entries.iter().filter(|entry| entry.pointer(GROUP).is_some());
-    authors.max_by_key(|entry| (entry["operation"] == "Apply", entry["time"].as_str()))
-}
-
-fn entries(crd: &Value) -> &[Value] {
-    crd["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice)
-}
-
-fn is_ours(entry: &Value) -> bool {
-    entry["manager"] == FIELD_MANAGER
 }
 
 #[cfg(test)]
@@ -61,8 +49,8 @@ mod tests {
         json!({"manager": manager, "operation": operation, "fieldsV1": {"f:spec": spec}})
     }
 
-    fn crd(entries: &[&Value]) -> Value {
-        json!({"metadata": {"managedFields": entries}})
+    fn crd(entries: &[&Value]) -> Json<'static> {
+        Json::parse(json!({"metadata": {"managedFields": entries}}).to_string().leak()).unwrap()
     }
 
     #[test]

@@ -101,10 +101,10 @@ async fn reconcile(api: &Api, name: &str, open: bool) -> anyhow::Result<()> {
         let (tree, mut crd) = (Json::parse(&text)?, serde_json::from_str::<Value>(&text)?);
         let schema_changes = if open { intercept::open(&tree) } else { intercept::close(&tree) };
         if !schema_changes.is_empty() {
-            earlier_owners = hand_back::owners(&crd);
+            earlier_owners = hand_back::owners(&tree);
             json_patch::patch(&mut crd, &schema_changes)?;
         } else if intercept::is_managed_by_us(&tree) {
-            crd["metadata"]["managedFields"] = hand_back::handed_back(&crd, &earlier_owners);
+            crd["metadata"]["managedFields"] = hand_back::handed_back(&tree, &earlier_owners);
         } else {
             return Ok(());
         }

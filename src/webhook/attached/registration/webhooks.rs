@@ -135,17 +135,14 @@ impl Entry<'_> {
     }
 
     fn gate(&self, suffix: &str, interests: &[Interest], mut conditions: Vec<MatchCondition>) -> Option<Webhook> {
-        conditions
-            .push(condition("not-being-deleted", "object == null || !has(object.metadata.deletionTimestamp)".into()));
+        let unless = |name, exception: &str| condition(name, format!("object == null || !({exception})"));
+        conditions.push(unless("not-being-deleted", "has(object.metadata.deletionTimestamp)"));
         if interests.iter().any(|interest| interest.resource == "secrets") {
-            conditions.push(condition(
-                "not-helms-way-back",
-                format!("object == null || !({})", release::is_retreat_in_cel()),
-            ));
+            conditions.push(unless("not-helms-way-back", &release::is_retreat_in_cel()));
         }
         Some(Webhook {
             client_config: self.addresses.gate.clone(),
-            failure_policy: Some(FailurePolicy::Fail.name().into()),
+            failure_policy: Some("Fail".into()),
             ..self.keyed(&format!("{suffix}-gate"), interests, conditions)?
         })
     }
@@ -169,7 +166,7 @@ impl Entry<'_> {
             match_conditions: Some(conditions),
             namespace_selector: Some(namespace_selector(self.config)),
             object_selector: None,
-            failure_policy: Some(FailurePolicy::Ignore.name().into()),
+            failure_policy: Some("Ignore".into()),
             timeout_seconds: Some(self.config.registration.timeout_seconds.into()),
             side_effects: "NoneOnDryRun".into(),
             admission_review_versions: vec!["v1".into()],
@@ -187,13 +184,10 @@ fn condition(name: &str, expression: String) -> MatchCondition {
 /// applied after the call.
 fn namespace_selector(config: &Config) -> LabelSelector {
     let names: BTreeSet<_> = config.policy.exempt_namespaces.patterns().iter().filter(|it| is_dns_label(it)).collect();
-    if names.is_empty() {
-        return LabelSelector::default();
-    }
-    let not_exempt = LabelSelectorRequirement {
+    let not_exempt = (!names.is_empty()).then(|| LabelSelectorRequirement {
         key: "kubernetes.io/metadata.name".into(),
         operator: "NotIn".into(),
         values: Some(names.into_iter().cloned().collect()),
-    };
-    LabelSelector { match_expressions: Some(vec![not_exempt]), match_labels: None }
+    });
+    LabelSelector { match_expressions: not_exempt.map(|it| vec![it]), match_labels: None }
 }

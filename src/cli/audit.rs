@@ -1,22 +1,19 @@
 //! `prunesafe audit`.
 
-mod filter;
-
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::audit::reader::{self, Skipped};
-use crate::audit::summary::Tally;
-use crate::audit::text;
-use crate::engine::Action;
-use crate::rules::RULES;
-use crate::text::printable_json;
 use anyhow::{Context, ensure};
+use clap::Args;
 use clap::builder::PossibleValuesParser;
-use clap::{Args, ValueEnum};
-use filter::Filter;
 use jiff::{Span, Timestamp, civil, tz::TimeZone};
+
+use crate::audit::{self, Entry, Format};
+use crate::engine::Action;
+use crate::globs::Globs;
+use crate::object::DeployedBy;
+use crate::rules::RULES;
 
 #[derive(Args)]
 pub struct Audit {
@@ -31,17 +28,17 @@ pub struct Audit {
     until: Option<Timestamp>,
     /// Only this namespace; a glob, and may be repeated
     #[arg(long, short, value_name = "NS")]
-    namespace: Vec<String>,
+    namespace: Vec<Globs>,
     /// Only this user; a glob, and may be repeated
     #[arg(long)]
-    user: Vec<String>,
+    user: Vec<Globs>,
     /// Only what this Application, Flux object or Helm release deploys, as NAME, NAMESPACE/NAME or KIND/NAME; a
     /// glob, and may be repeated
     #[arg(long, value_name = "NAME")]
-    deployed_by: Vec<String>,
+    deployed_by: Vec<Globs>,
     /// Only records with this clusterName; a glob, and may be repeated
     #[arg(long, value_name = "NAME")]
-    cluster: Vec<String>,
+    cluster: Vec<Globs>,
     /// Only records with a finding of this rule; may be repeated
     #[arg(long, value_parser = PossibleValuesParser::new(RULES.iter().map(|rule| rule.id)))]
     rule: Vec<String>,
@@ -56,12 +53,6 @@ pub struct Audit {
     output: Format,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
 fn parse_time(text: &str) -> Result<Timestamp, String> {
     let date = || text.parse::<civil::DateTime>()?.to_zoned_datetime(TimeZone::UTC);
     let age = || Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(text.parse::<Span>()?.abs());
@@ -72,45 +63,33 @@ fn parse_time(text: &str) -> Result<Timestamp, String> {
 
 impl Audit {
     pub fn run(self) -> anyhow::Result<()> {
-        let filter = Filter::of(&self)?;
         let mut inputs = Vec::new();
         for path in &self.files {
             inputs.push(open(path).with_context(|| format!("cannot read {}", path.display()))?);
         }
-        Ok(super::print(|out| self.write(inputs, &filter, out))?)
+        Ok(super::print(|out| audit::write(inputs, |entry| self.passes(entry), self.output, self.repeats, out))?)
     }
 
-    /// Writes each record as it is read, so that a log of any length fits, and then the summary.
-    fn write(&self, inputs: Vec<Box<dyn Read>>, filter: &Filter<'_>, out: &mut impl Write) -> io::Result<()> {
-        let (mut tally, mut skipped, mut separator) = (Tally::default(), Skipped::default(), "");
-        if self.output == Format::Json {
-            write!(out, r#"{{"records":["#)?;
-        }
-        for input in inputs {
-            reader::read(input, &mut skipped, |entry, raw| {
-                if !filter.passes(&entry) {
-                    return Ok(());
-                }
-                let is_first = tally.add(&entry);
-                match self.output {
-                    Format::Json => {
-                        writeln!(out, "{separator}")?;
-                        separator = ",";
-                        out.write_all(&printable_json(raw.get().as_bytes()))
-                    }
-                    Format::Text if is_first || self.repeats => text::write_entry(&entry, out),
-                    Format::Text => Ok(()),
-                }
-            })?;
-        }
-        let summary = tally.summary(skipped);
-        match self.output {
-            Format::Json => {
-                let end = format!("\n],\"summary\":{}}}\n", serde_json::to_string(&summary)?);
-                out.write_all(&printable_json(end.as_bytes()))
-            }
-            Format::Text => text::write_summary(&summary, out),
-        }
+    /// A flag that is not given passes every record.
+    fn passes(&self, entry: &Entry) -> bool {
+        let allow = |globs: &[Globs], names: &[&str]| {
+            globs.is_empty() || globs.iter().any(|it| names.iter().any(|name| it.matches(name)))
+        };
+        // A Helm release may put objects in other namespaces than its own.
+        let namespaces: Vec<_> =
+            entry.findings.iter().map(|it| &*it.namespace).chain([&*entry.object.namespace]).collect();
+        let is_deployed_by = |DeployedBy { kind, namespace, name }: &DeployedBy| {
+            let [a, b, c] = [namespace, kind, &kind.to_lowercase()].map(|prefix| format!("{prefix}/{name}"));
+            allow(&self.deployed_by, &[name, &a, &b, &c])
+        };
+        self.since.is_none_or(|since| entry.time >= since)
+            && self.until.is_none_or(|until| entry.time < until)
+            && allow(&self.namespace, &namespaces)
+            && allow(&self.cluster, &[&entry.cluster])
+            && allow(&self.user, &[&entry.user])
+            && (self.deployed_by.is_empty() || entry.deployed_by.as_ref().is_some_and(is_deployed_by))
+            && (self.rule.is_empty() || entry.findings.iter().any(|finding| self.rule.contains(&finding.rule)))
+            && (self.decision.is_empty() || self.decision.iter().any(|name| name == entry.decision.name()))
     }
 }
 
