@@ -35,6 +35,8 @@ pub const CRDS: Collection<'_> = Collection::new("apiextensions.k8s.io", "v1", "
 pub const CLUSTER_ROLES: Collection<'_> = Collection::new("rbac.authorization.k8s.io", "v1", "clusterroles");
 pub const CLUSTER_ROLE_BINDINGS: Collection<'_> =
     Collection::new("rbac.authorization.k8s.io", "v1", "clusterrolebindings");
+pub const CONFIG_MAPS: Collection<'_> = Collection::new("", "v1", "configmaps");
+pub const SECRETS: Collection<'_> = Collection::new("", "v1", "secrets");
 pub const LEASES: Collection<'_> = Collection::new("coordination.k8s.io", "v1", "leases");
 pub const NAMESPACES: Collection<'_> = Collection::new("", "v1", "namespaces");
 pub const SERVICE_ACCOUNTS: Collection<'_> = Collection::new("", "v1", "serviceaccounts");
@@ -48,6 +50,25 @@ pub struct Collection<'a> {
     version: &'a str,
     pub plural: &'a str,
     namespace: &'a str,
+}
+
+/// Which objects of a collection to read, and how.
+pub struct List<'a> {
+    collection: Collection<'a>,
+    view: View,
+    params: ListParams,
+    max_pages: usize,
+}
+
+impl List<'_> {
+    pub fn at_most(self, max_pages: usize) -> Self {
+        Self { max_pages, ..self }
+    }
+
+    /// Either selector may be empty.
+    pub fn matching(self, fields: &str, labels: &str) -> Self {
+        Self { params: self.params.fields(fields).labels(labels), ..self }
+    }
 }
 
 /// The address of one object.
@@ -71,6 +92,10 @@ impl<'a> Collection<'a> {
 
     pub fn within(self, namespace: &'a str) -> Self {
         Self { namespace, ..self }
+    }
+
+    pub fn in_pages_of(self, objects: u32, view: View) -> List<'a> {
+        List { collection: self, view, params: ListParams::default().limit(objects), max_pages: usize::MAX }
     }
 
     pub fn named(self, name: &'a str) -> Object<'a> {
@@ -232,31 +257,13 @@ impl Api {
         self.read(object, View::Whole).await?.as_deref().map(parse).transpose()
     }
 
-    /// Visits every object, holding one page at a time. Gives the resourceVersion of the list.
-    pub async fn list(
-        &self,
-        collection: Collection<'_>,
-        view: View,
-        params: ListParams,
-        visit: impl FnMut(&Json<'_>),
-    ) -> Result<String, Error> {
-        Ok(self.list_some(collection, view, params, usize::MAX, visit).await?.unwrap_or_default())
-    }
-
-    /// As [`Self::list`], but gives `None` if these many pages were not all.
-    pub async fn list_some(
-        &self,
-        collection: Collection<'_>,
-        view: View,
-        mut params: ListParams,
-        pages: usize,
-        mut visit: impl FnMut(&Json<'_>),
-    ) -> Result<Option<String>, Error> {
-        let request = collection.request();
-        for _ in 0..pages {
-            let text = self
-                .send(if view == View::Whole { request.list(&params) } else { request.list_metadata(&params) })
-                .await?;
+    /// Visits every object, holding one page at a time. Gives the resourceVersion of the list, or `None` if it has more
+    /// pages than were asked for.
+    pub async fn list(&self, list: List<'_>, mut visit: impl FnMut(&Json<'_>)) -> Result<Option<String>, Error> {
+        let (request, List { view, mut params, max_pages, .. }) = (list.collection.request(), list);
+        for _ in 0..max_pages {
+            let next_page = if view == View::Whole { request.list(&params) } else { request.list_metadata(&params) };
+            let text = self.send(next_page).await?;
             let page = Json::parse(&text).map_err(|_| Error::Garbled)?;
             page["items"].items().iter().for_each(&mut visit);
             match page["metadata"]["continue"].text() {
@@ -285,10 +292,8 @@ impl Api {
     }
 
     pub async fn delete(&self, object: &Object<'_>) -> Result<(), Error> {
-        unless_absent(
-            self.send(object.collection.request().delete(&encode(object.name), &DeleteParams::default())).await,
-        )
-        .map(drop)
+        let request = object.collection.request().delete(&encode(object.name), &DeleteParams::default());
+        unless_absent(self.send(request).await).map(drop)
     }
 
     /// Visits the changes after `resource_version`, which it advances, until the API server ends
@@ -329,11 +334,9 @@ impl Api {
         } else {
             kube::Api::namespaced_with(self.client.clone(), namespace, &resource)
         };
-        let events = watcher(
-            api,
-            watcher::Config::default().timeout(WATCH_SECONDS).fields(&format!("metadata.name={}", object.name)),
-        );
-        events.default_backoff().filter_map(async |event| event.ok().map(drop)).boxed()
+        let config =
+            watcher::Config::default().timeout(WATCH_SECONDS).fields(&format!("metadata.name={}", object.name));
+        watcher(api, config).default_backoff().filter_map(async |event| event.ok().map(drop)).boxed()
     }
 
     async fn send(&self, request: Built) -> Result<String, Error> {
@@ -343,10 +346,6 @@ impl Api {
 
 async fn within_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
     Ok(tokio::time::timeout(TIMEOUT, call).await.map_err(|_| Error::TimedOut(TIMEOUT))??)
-}
-
-pub fn pages_of(objects: u32) -> ListParams {
-    ListParams::default().limit(objects)
 }
 
 fn write_params() -> PostParams {

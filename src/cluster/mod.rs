@@ -1,12 +1,10 @@
 //! The client for the API server, and the reads that several commands need.
 
-pub mod accounts;
 pub mod api;
-pub mod argo_cd;
 mod connection;
 pub mod discovery;
 mod proxy;
-pub mod releases;
+pub mod reads;
 pub mod schemas;
 pub mod shared_reads;
 mod tunnel;

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures_util::stream::{self, StreamExt};
-use kube::api::ListParams;
 
 use super::api::{Api, CRDS, Error, View};
 use crate::engine::Unavailable;
@@ -25,7 +24,7 @@ pub async fn load(api: &Api, detail: Detail) -> Result<Catalog, Error> {
 pub async fn list(api: &Api, detail: Detail) -> Result<(Catalog, String), Error> {
     let mut catalog = Catalog::default();
     let visit = |object: &Json<'_>| compile(object, detail).into_iter().for_each(|crd| catalog.insert(crd));
-    let resource_version = api.list(CRDS, View::Whole, ListParams::default().limit(PAGE_SIZE), visit).await?;
+    let resource_version = api.list(CRDS.in_pages_of(PAGE_SIZE, View::Whole), visit).await?.unwrap_or_default();
     Ok((catalog, resource_version))
 }
 

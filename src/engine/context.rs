@@ -10,6 +10,7 @@ use crate::schema::intercept::Openness;
 use crate::schema::{Crd, Node, Version, builtin, unknown_fields};
 
 /// What one rule is given to judge one subject.
+#[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub subject: &'a Subject<'a>,
 
@@ -40,7 +41,7 @@ pub struct BuiltinSchema {
     pub doubt: Option<Unavailable>,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
     pub fn pruning(&self) -> Pruning {
         match self.subject.write() {
             Some(_) if self.crd.is_some_and(|crd| crd.openness.has_open_nodes()) => Pruning::Intercepted,
@@ -50,7 +51,7 @@ impl Context<'_> {
     }
 
     /// The subject's version of its CRD, if that is served.
-    pub fn version(&self) -> Option<&Version> {
+    pub fn version(&self) -> Option<&'a Version> {
         self.crd?.version(self.subject.gvk.version)
     }
 
@@ -78,20 +79,17 @@ impl Context<'_> {
     ///
     /// Stored values end up in our patch. So the review must show that its sender has the object already: a
     /// resourceVersion can be guessed, and the uid cannot.
-    pub fn with_stored<T>(
-        &self,
-        (crd, version): (&Crd, &Version),
-        old: &Json<'_>,
-        inspect: impl FnOnce(&Json<'_>) -> T,
-    ) -> Result<Option<T>, Unavailable> {
+    pub fn with_stored<T>(&self, inspect: impl FnOnce(&Json<'_>) -> T) -> Result<Option<T>, Unavailable> {
+        let (Some(crd), Some(version), Some(old)) = (self.crd, self.version(), self.subject.old()) else {
+            return Ok(None);
+        };
         // Our copy of the CRD and the API server's do not change at the same moment. So only a
         // field that would have been pruned proves that the request was served with an open schema.
         if crd.openness == Openness::Open && !unknown_fields(&version.schema, old).is_empty() {
             return Ok(Some(inspect(old)));
         }
-        let Some(view) = crd.complete_view() else {
-            return Err(Unavailable::Lasting("no served version shows every stored field".into()));
-        };
+        let view =
+            crd.complete_view().ok_or(Unavailable::Lasting("no served version shows every stored field".into()))?;
         let Subject { namespace, name, .. } = self.subject;
         let revision = Revision { namespace, name, resource_version: old.resource_version() };
         let Some(text) = self.lookup.stored(crd, view, revision)? else { return Ok(None) };

@@ -35,6 +35,8 @@ pub struct Revision<'a> {
     pub resource_version: &'a str,
 }
 
+pub type Visitor<'a> = &'a mut dyn FnMut(&Json<'_>);
+
 /// Answers the rules' questions. Calls may block. The default methods answer as if there were no cluster.
 pub trait Lookup {
     /// The CRD from memory, which may lag behind the cluster.
@@ -74,7 +76,7 @@ pub trait Lookup {
     }
 
     /// Visits every object of the kind. Some may have been visited when this fails.
-    fn each_stored(&self, _: &Crd, _: &Version, _: View, _visit: &mut dyn FnMut(&Json<'_>)) -> Result<(), Unavailable> {
+    fn each_stored(&self, _: &Crd, _: &Version, _: View, _: Visitor<'_>) -> Result<(), Unavailable> {
         Err(Unavailable::NoCluster)
     }
 

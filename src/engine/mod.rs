@@ -16,7 +16,7 @@ pub use context::{BuiltinSchema, Context, Pruning};
 pub use exemption::Exemption;
 pub use finding::{Action, Confidence, Finding, Problem, Repair, Severity};
 pub use interest::{Installed, Interest, Operations, cel};
-pub use lookup::{Lookup, Revision, Unavailable, View};
+pub use lookup::{Lookup, Revision, Unavailable, View, Visitor};
 pub use policy::{ActiveRule, Mode, Policy};
 pub use subject::{Form, Origin, Subject};
 
@@ -110,15 +110,19 @@ pub struct Descriptor {
 }
 
 impl Descriptor {
-    pub const fn new<R: Rule + Default + 'static>(id: &'static str, default_mode: Mode, summary: &'static str) -> Self {
+    pub const fn new<R: Rule + Default + 'static>(id: &'static str, default_mode: Mode) -> Self {
         Self {
             id,
-            summary,
+            summary: id,
             default_mode,
             repairs: false,
             configure: |_| Ok(Box::new(R::default())),
             options_schema: |_| json_schema!({"type": "object", "additionalProperties": false}),
         }
+    }
+
+    pub const fn catching(self, summary: &'static str) -> Self {
+        Self { summary, ..self }
     }
 
     /// The rule's type holds its options, and is read from the configuration.

@@ -81,6 +81,9 @@ impl ActiveRule {
     }
 }
 
+/// Says which rules take part.
+type Selection<'a> = &'a dyn Fn(&ActiveRule) -> bool;
+
 /// The rules and the exemptions of one configuration.
 pub struct Policy {
     /// Also those that are off.
@@ -99,40 +102,34 @@ pub struct Policy {
 impl Policy {
     /// Runs every rule on the subject.
     pub fn judge(&self, subject: &Subject<'_>, lookup: &dyn Lookup) -> Vec<Finding> {
-        self.judge_with(subject, lookup, |_| true)
+        self.judge_with(subject, lookup, &|_| true)
     }
 
     /// The findings that come with a repair to apply, or that ask for time to make one.
     pub fn repairs(&self, subject: &Subject<'_>, lookup: &dyn Lookup) -> Vec<Finding> {
-        let mut findings = self.judge_with(subject, lookup, |active| active.mode_for(subject) == Mode::Patch);
+        let mut findings = self.judge_with(subject, lookup, &|active| active.mode_for(subject) == Mode::Patch);
         findings.retain(|finding| finding.action == Action::Patch || finding.asks_to_retry);
         findings
     }
 
     /// Has each rule explain what it can. One that is off takes its differences too, or a later one would be blamed.
-    pub fn explain<'a>(
-        &self,
-        subject: &Subject<'_>,
-        lookup: &dyn Lookup,
-        drift: &Drift<'a>,
-        open: &mut Unexplained<'a>,
-    ) -> Vec<Finding> {
-        let (crd, mut findings) = (lookup.crd(subject.gvk.group, subject.gvk.kind), Vec::new());
+    pub fn explain<'a>(&self, context: Context<'_>, drift: &Drift<'a>, open: &mut Unexplained<'a>) -> Vec<Finding> {
+        let mut findings = Vec::new();
         for ActiveRule { id, mode, rule } in &self.rules {
-            let problems = rule.on_drift(&self.context(subject, crd.as_deref(), lookup, *mode), drift, open);
-            findings.extend(problems.into_iter().filter_map(|problem| self.finding(id, subject, problem)));
+            let problems = rule.on_drift(&Context { mode: *mode, ..context }, drift, open);
+            findings.extend(problems.into_iter().filter_map(|problem| self.finding(id, context.subject, problem)));
         }
         findings
     }
 
-    fn context<'a>(
+    /// What each rule is given, but for its own mode.
+    pub fn context<'a>(
         &'a self,
         subject: &'a Subject<'a>,
         crd: Option<&'a Crd>,
         lookup: &'a dyn Lookup,
-        mode: Mode,
     ) -> Context<'a> {
-        Context { subject, crd, lookup, mode, deployers: &self.deployers, operators: &self.operators }
+        Context { subject, crd, lookup, mode: Mode::Off, deployers: &self.deployers, operators: &self.operators }
     }
 
     /// Makes a finding of a problem that was found outside its rule, by that rule's mode and exemptions.
@@ -216,60 +213,40 @@ impl Policy {
     }
 
     /// Judges by the cached CRD, and again by the cluster's if the cache might have mattered.
-    pub fn judge_with(
-        &self,
-        subject: &Subject<'_>,
-        lookup: &dyn Lookup,
-        takes_part: impl Fn(&ActiveRule) -> bool + Copy,
-    ) -> Vec<Finding> {
+    pub fn judge_with(&self, subject: &Subject<'_>, lookup: &dyn Lookup, takes_part: Selection<'_>) -> Vec<Finding> {
         if self.exempts_namespace(subject.namespace) {
             return Vec::new();
         }
         let is_custom = !builtin::is_group(subject.gvk.group);
         let cached = if is_custom { lookup.crd(subject.gvk.group, subject.gvk.kind) } else { None };
-        let mut problems = self.problems(subject, cached.as_deref(), lookup, takes_part);
+        let mut problems = self.problems(self.context(subject, cached.as_deref(), lookup), takes_part);
 
         let rests_on_schema = problems.iter().any(|(_, problem)| problem.confidence != Confidence::Observed);
         if is_custom && (rests_on_schema || shows_newer_crd(subject, cached.as_deref())) {
             match lookup.current_crd(subject.gvk) {
                 Err(Unavailable::NoCluster) => {}
-                Err(reason) => {
-                    for (_, problem) in &mut problems {
-                        doubt(problem, subject, &reason);
-                    }
-                }
+                Err(reason) => problems.iter_mut().for_each(|(_, problem)| doubt(problem, subject, &reason)),
                 // An aggregated API serves the kind, or its CRD has just been deleted.
                 Ok(None) => problems.retain(|(_, problem)| problem.confidence == Confidence::Observed),
                 Ok(Some(current)) if cached.as_ref().is_some_and(|cached| Arc::ptr_eq(cached, &current)) => {}
-                Ok(Some(current)) => problems = self.problems(subject, Some(&current), lookup, takes_part),
+                Ok(Some(current)) => {
+                    problems = self.problems(self.context(subject, Some(&current), lookup), takes_part)
+                }
             }
         }
-        let mut findings = Vec::new();
-        for (active, problem) in problems {
-            findings.push(self.conclude(active.id, active.mode_for(subject), subject, problem));
-        }
-        findings
+        problems.into_iter().map(|(it, problem)| self.conclude(it.id, it.mode_for(subject), subject, problem)).collect()
     }
 
     /// Runs the rules that take part, and gives their problems that no exemption covers.
-    fn problems(
-        &self,
-        subject: &Subject<'_>,
-        crd: Option<&Crd>,
-        lookup: &dyn Lookup,
-        takes_part: impl Fn(&ActiveRule) -> bool + Copy,
-    ) -> Vec<(&ActiveRule, Problem)> {
-        let mut problems = Vec::new();
+    fn problems(&self, context: Context<'_>, takes_part: Selection<'_>) -> Vec<(&ActiveRule, Problem)> {
+        let (subject, mut problems) = (context.subject, Vec::new());
         for active in self.rules.iter().filter(|active| takes_part(active)) {
             let mode = active.mode_for(subject);
             if mode == Mode::Off || self.exemptions.iter().any(|it| it.covers(active.id, subject, None)) {
                 continue;
             }
-            for problem in active.judge(&self.context(subject, crd, lookup, mode)) {
-                if !self.exempts(active.id, subject, &problem) {
-                    problems.push((active, problem));
-                }
-            }
+            let found = active.judge(&Context { mode, ..context }).into_iter();
+            problems.extend(found.filter(|it| !self.exempts(active.id, subject, it)).map(|problem| (active, problem)));
         }
         problems
     }

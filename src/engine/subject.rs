@@ -96,6 +96,11 @@ impl<'a> Subject<'a> {
         Self { applied, ..Self::identified(object, gvk, object.namespace(), object.name(), Origin::Stored) }
     }
 
+    /// What the object is, or one of its manifests. A review that was made by hand may say that only beside its object.
+    pub fn gvk_of(&self, tree: &'a Json<'a>) -> Gvk<'a> {
+        if std::ptr::eq(tree, self.object) { self.gvk } else { Gvk::of(tree) }
+    }
+
     pub fn write(&self) -> Option<&'a Write<'a>> {
         if let Origin::Write(write) = self.origin { Some(write) } else { None }
     }

@@ -7,11 +7,8 @@ use crate::json::{Json, Path, Step};
 use crate::object::Write;
 use crate::schema::{Node, builtin};
 
-pub const RULE: Descriptor = Descriptor::new::<ClearedField>(
-    "cleared-field",
-    Mode::Warn,
-    "A field that the schema has, but that did not survive the write",
-);
+pub const RULE: Descriptor = Descriptor::new::<ClearedField>("cleared-field", Mode::Warn)
+    .catching("A field that the schema has, but that did not survive the write");
 
 #[derive(Default)]
 struct ClearedField;

@@ -11,7 +11,7 @@ use crate::schema::{RepeatedItem, repeated_items};
 use crate::text::HIDDEN_KEY;
 
 pub const RULE: Descriptor =
-    Descriptor::new::<DuplicateKey>("duplicate-key", Mode::Deny, "A key that a manifest gives more than once");
+    Descriptor::new::<DuplicateKey>("duplicate-key", Mode::Deny).catching("A key that a manifest gives more than once");
 
 #[derive(Default)]
 struct DuplicateKey;

@@ -9,7 +9,7 @@ use crate::schema::values::{Demand, Violation};
 use crate::text::is_placeholder;
 
 pub const RULE: Descriptor =
-    Descriptor::new::<InvalidValue>("invalid-value", Mode::Deny, "A value that the API server would refuse");
+    Descriptor::new::<InvalidValue>("invalid-value", Mode::Deny).catching("A value that the API server would refuse");
 
 #[derive(Default)]
 struct InvalidValue;

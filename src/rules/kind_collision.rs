@@ -3,11 +3,8 @@
 use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Operations, Problem, Rule};
 use crate::json::Path;
 
-pub const RULE: Descriptor = Descriptor::new::<KindCollision>(
-    "kind-collision",
-    Mode::Warn,
-    "A custom Namespace that kustomize renamed as if it were the core kind",
-);
+pub const RULE: Descriptor = Descriptor::new::<KindCollision>("kind-collision", Mode::Warn)
+    .catching("A custom Namespace that kustomize renamed as if it were the core kind");
 
 #[derive(Default)]
 struct KindCollision;

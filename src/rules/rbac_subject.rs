@@ -8,11 +8,8 @@ use crate::json::{Json, Path, patch};
 use crate::object::managed_fields;
 use crate::text::{is_dns_label, shortened};
 
-pub const RULE: Descriptor = Descriptor::new::<RbacSubject>(
-    "rbac-subject",
-    Mode::Deny,
-    "A ServiceAccount subject whose namespace is broken or left behind",
-);
+pub const RULE: Descriptor = Descriptor::new::<RbacSubject>("rbac-subject", Mode::Deny)
+    .catching("A ServiceAccount subject whose namespace is broken or left behind");
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 const RESOURCES: [&str; 2] = ["rolebindings", "clusterrolebindings"];

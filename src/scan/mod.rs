@@ -8,11 +8,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, ensure};
 use indicatif::ProgressBar;
-use kube::api::ListParams;
 
 use crate::bundle::Bundle;
-use crate::cluster::api::{Api, Collection, Error, View, pages_of};
-use crate::cluster::releases::{self, SECRETS};
+use crate::cluster::api::{Api, Collection, Error, SECRETS, View};
+use crate::cluster::reads;
 use crate::config::Config;
 use crate::engine::{Finding, Installed, Subject};
 use crate::json::Json;
@@ -22,6 +21,8 @@ use crate::report::Report;
 use crate::rules::replaced_by_terraform;
 use crate::schema::{Crd, builtin};
 use released::Released;
+
+const PAGE_SIZE: u32 = 100;
 
 /// One scan, with what it is to look at.
 pub struct Scanner<'a> {
@@ -132,7 +133,7 @@ impl Scanner<'_> {
                 subject.released = manifest.as_ref();
                 self.record(&subject, judge(&subject));
             };
-            let outcome = api.list(collection, view, page().labels(selector), visit).await;
+            let outcome = api.list(collection.in_pages_of(PAGE_SIZE, view).matching("", selector), visit).await;
             if outcome.as_ref().is_err_and(|error| error.code() == Some(400)) && !self.selector.is_empty() {
                 outcome.clone().context("bad --selector")?;
             }
@@ -150,7 +151,7 @@ impl Scanner<'_> {
                 let secret = Subject::stored(secret, Gvk::SECRET, &policy.deployers);
                 self.record(&secret, release::judge_deployed(&secret, policy, world));
             };
-            let outcome = releases::each_deployed(api, &namespace, selector, judge).await;
+            let outcome = api.list(reads::deployed_releases(&namespace, selector), judge).await;
             if !self.tolerate(outcome, SECRETS)? {
                 self.report.falls_short("the Secrets that hold Helm's releases could not be listed");
             }
@@ -179,8 +180,4 @@ impl<'a> Listed<'a> {
         let gvk = Gvk { group: &crd.group, version: &version.name, kind: &crd.kind };
         Some(Self { gvk, plural: &crd.plural, namespaced: crd.namespaced })
     }
-}
-
-fn page() -> ListParams {
-    pages_of(100)
 }

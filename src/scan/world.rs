@@ -1,9 +1,9 @@
 //! What the rules may want to know of the rest of the cluster while a scan judges an object.
 
-use super::{Scanner, page};
+use super::{PAGE_SIZE, Scanner};
 use crate::bundle::Bundle;
-use crate::cluster::api::{CRDS, Collection, Error, NAMESPACES, SERVICE_ACCOUNTS, View};
-use crate::cluster::{argo_cd, schemas};
+use crate::cluster::api::{CONFIG_MAPS, CRDS, Collection, Error, NAMESPACES, SERVICE_ACCOUNTS, View};
+use crate::cluster::{reads, schemas};
 use crate::schema::Detail;
 
 const AUTOSCALERS: Collection<'_> = Collection::new("autoscaling", "v2", "horizontalpodautoscalers");
@@ -15,14 +15,14 @@ impl Scanner<'_> {
             self.report.falls_short("the CRDs could not be listed, so no custom resource was looked at");
         }
         world.builtins = schemas::all_builtin(api).await;
-        self.tolerate(argo_cd::read(api).await.map(|argo_cd| world.argo_cd = argo_cd.into()), argo_cd::CONFIG_MAPS)?;
-        let listed = api.list(NAMESPACES, View::Metadata, page(), |it| _ = world.namespaces.insert(it.name().into()));
+        self.tolerate(reads::argo_cd(api).await.map(|argo_cd| world.argo_cd = argo_cd.into()), CONFIG_MAPS)?;
+        let [namespaces, accounts] = [NAMESPACES, SERVICE_ACCOUNTS].map(|it| it.in_pages_of(PAGE_SIZE, View::Metadata));
+        let listed = api.list(namespaces, |it| _ = world.namespaces.insert(it.name().into()));
         world.has_all_namespaces = self.tolerate(listed.await, NAMESPACES)?;
-        let listed = api
-            .list(SERVICE_ACCOUNTS, View::Metadata, page(), |it| world.add_service_account(it.name(), it.namespace()));
+        let listed = api.list(accounts, |it| world.add_service_account(it.name(), it.namespace()));
         self.tolerate(listed.await, SERVICE_ACCOUNTS)?;
         for namespace in self.scopes(true) {
-            let listed = api.list(AUTOSCALERS.within(&namespace), View::Whole, page(), |autoscaler| {
+            let listed = api.list(AUTOSCALERS.within(&namespace).in_pages_of(PAGE_SIZE, View::Whole), |autoscaler| {
                 world.add_autoscaler("HorizontalPodAutoscaler", autoscaler, autoscaler.namespace());
             });
             self.tolerate(listed.await, AUTOSCALERS)?;

@@ -35,9 +35,10 @@ pub struct Crd {
 
 /// One version of a CRD.
 #[derive(Debug)]
-#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
+#[expect(clippy::struct_excessive_bools, clippy::struct_field_names, reason = "they are Kubernetes' own")]
 pub struct Version {
     pub name: String,
+    pub api_version: String,
     pub served: bool,
     pub has_status: bool,
     pub has_scale: bool,
@@ -88,8 +89,10 @@ impl Crd {
                 (&version["schema"]["openAPIV3Schema"], version["subresources"]["status"].is_object());
             let schema = compiler.resource(if spec["preserveUnknownFields"].is_true() { &Json::Null } else { openapi });
             let value_rules = || Box::new(ValueRules::new(openapi, schema.clone(), Source::Crd { has_status }));
+            let name = required(&version["name"], "spec.versions[].name")?;
             let compiled = Version {
-                name: required(&version["name"], "spec.versions[].name")?,
+                api_version: format!("{}/{name}", spec["group"].text()),
+                name,
                 served: version["served"].is_true(),
                 has_status,
                 has_scale: version["subresources"]["scale"].is_object(),
@@ -107,10 +110,8 @@ impl Crd {
             }
         }
         let (storage, storage_source) = storage.ok_or(InvalidCrd::Missing("version with storage: true"))?;
-        if !converts {
-            for version in &mut others {
-                version.compare_with(&storage, storage_source);
-            }
+        for version in others.iter_mut().filter(|_| !converts) {
+            version.compare_with(&storage, storage_source);
         }
         others.sort_by_cached_key(|version| std::cmp::Reverse(kube::core::Version::parse(&version.name).priority()));
         Ok(Self {
@@ -172,10 +173,6 @@ impl Crd {
     pub fn stores(&self, path: &Path<'_>) -> bool {
         !self.converts && self.storage.schema.at(path).is_some()
     }
-
-    pub fn api_version(&self, version: &Version) -> String {
-        [self.group.as_str(), &version.name].join("/")
-    }
 }
 
 impl Version {
@@ -204,13 +201,11 @@ fn is_established(crd: &Json<'_>) -> bool {
 
 /// Leaves out the others, as one of them may be a copy of the whole CRD.
 fn kept_annotations(crd: &Json<'_>) -> Json<'static> {
-    let mut kept = Vec::new();
-    for member in crd.annotations().members() {
-        if ["meta.helm.sh/", "helm.sh/", "prunesafe.dev/"].iter().any(|prefix| member.key.starts_with(prefix)) {
-            kept.push(Member::new(member.key.to_string().into(), Json::String(member.value.text().to_owned().into())));
-        }
-    }
-    Json::object(kept)
+    let is_kept =
+        |key: &str| ["meta.helm.sh/", "helm.sh/", "prunesafe.dev/"].iter().any(|prefix| key.starts_with(prefix));
+    let owned =
+        |it: &Member<'_>| Member::new(it.key.to_string().into(), Json::String(it.value.text().to_owned().into()));
+    Json::object(crd.annotations().members().iter().filter(|it| is_kept(&it.key)).map(owned).collect())
 }
 
 fn generation(crd: &Json<'_>) -> u64 {

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail, ensure};
 use json_patch::jsonptr::Pointer;
 
-use crate::cluster::api::{Api, View, pages_of};
+use crate::cluster::api::{Api, View};
 use crate::cluster::discovery::Discovery;
 use crate::compare::placeholder::stands_in;
 use crate::engine::Policy;
@@ -84,12 +84,8 @@ pub async fn explain(api: &Api, policy: &Policy, question: Question<'_>, namespa
 async fn applications(api: &Api, discovery: &Discovery, namespace: &str) -> Vec<String> {
     let Some(kind) = discovery.versions(Application::GROUP, "Application").next() else { return Vec::new() };
     for scope in ["", namespace] {
-        let mut applications = Vec::new();
-        if api
-            .list(kind.within(scope), View::Whole, pages_of(100), |it| applications.push(it.to_string()))
-            .await
-            .is_ok()
-        {
+        let (mut applications, list) = (Vec::new(), kind.within(scope).in_pages_of(100, View::Whole));
+        if api.list(list, |it| applications.push(it.to_string())).await.is_ok() {
             return applications;
         }
     }

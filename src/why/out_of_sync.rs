@@ -1,6 +1,6 @@
 //! The causes that lie with the deployer, and the differences that no rule can explain. They always warn.
 
-use crate::compare::{Change, Difference, Drift, Unexplained, differences};
+use crate::compare::{Change, Difference, Drift, differences};
 use crate::engine::{Problem, Subject};
 use crate::json::Path;
 use crate::object::argo_cd::{TRACKING_ANNOTATION, TRACKING_LABELS};
@@ -18,7 +18,7 @@ const DEFAULT_HINT: &str = "Write the default into Git, or annotate the Applicat
 pub fn problems(
     subject: &Subject<'_>,
     drift: &Drift<'_>,
-    open: &Unexplained<'_>,
+    open: &[Difference<'_>],
     refusal: Option<u16>,
 ) -> Vec<Problem> {
     let mut problems = Vec::from_iter(shared(subject, drift));
@@ -28,7 +28,7 @@ pub fn problems(
         problems.push(Problem::new(&Path::default(), message, hint).caused_by(NOT_APPLIED));
     }
     problems.extend(left_behind(drift));
-    let explained = open.0.iter().map(|difference| explain(subject, drift, difference));
+    let explained = open.iter().map(|difference| explain(subject, drift, difference));
     problems.extend(explained.filter(|problem| !drift.is_synced() || problem.cause == Some(NOT_APPLIED)));
     if !drift.exists && !drift.served.is_empty() {
         let rest = " If that was tried, the deployer has the error: Argo CD in the result of its last sync.";
@@ -144,17 +144,14 @@ pub fn suspects(drift: &Drift<'_>) -> Vec<Problem> {
     let command = format!("argocd app manifests {name} | prunesafe why -f -");
     let mut problems = Vec::new();
     if drift.manifest.is_null() && drift.compares_without_defaults() {
+        let hint = format!("{DEFAULT_HINT} To be sure, run: {command}");
         walk(drift.schema, drift.object, |path, node, value| {
             let is_default = node.is_some_and(|it| it.defaults_to(value)) && drift.schema.is_in_list_without_keys(path);
             if is_default
                 && problems.len() < MAX_SUSPECTS
                 && drift.applier.is_some_and(|it| it.owns(path, drift.object))
             {
-                problems.push(default_in_list(
-                    path,
-                    "If Git leaves it out,",
-                    &format!("{DEFAULT_HINT} To be sure, run: {command}"),
-                ));
+                problems.push(default_in_list(path, "If Git leaves it out,", &hint));
             }
             !is_default
         });

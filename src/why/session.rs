@@ -13,10 +13,10 @@ use crate::bundle::Bundle;
 use crate::cluster::api::{Api, Error, View};
 use crate::cluster::discovery::{Discovery, Served};
 use crate::cluster::shared_reads::SharedReads;
-use crate::cluster::{releases, schemas};
+use crate::cluster::{reads, schemas};
 use crate::compare::placeholder::{filled_in, has_placeholder};
 use crate::compare::{Drift, differences};
-use crate::engine::{Action, Finding, Policy, Subject};
+use crate::engine::{Action, Context, Finding, Policy, Subject};
 use crate::json::Json;
 use crate::manifest::Document;
 use crate::object::applied::{applier, is_manifest_of, recorded_manifest};
@@ -52,6 +52,9 @@ pub enum Source<'a> {
         manifest: &'a Json<'a>,
     },
 }
+
+/// What the API server would store, or the status with which it refuses the manifest.
+type DryRun = (Option<String>, Option<u16>);
 
 /// What the objects of one run share.
 pub struct Session<'a> {
@@ -137,7 +140,8 @@ impl<'a> Session<'a> {
             after_dry_run: (!would_store.is_null()).then(|| differences(&schema, &manifest, &would_store)),
             has_placeholder,
         };
-        let findings = self.findings(&subject, &drift, crd, refusal);
+        let findings =
+            self.findings(self.policy.context(&subject, crd.as_deref(), &Bundle::default()), &drift, refusal);
         if manifest.is_null() && drift.listings.is_empty() && findings.iter().all(|finding| finding.cause.is_none()) {
             let object = format!("{} \"{}\"", target.gvk.kind, target.name);
             report.falls_short(format!(
@@ -158,21 +162,12 @@ impl<'a> Session<'a> {
         Ok(report)
     }
 
-    fn findings(
-        &self,
-        subject: &Subject<'_>,
-        drift: &Drift<'_>,
-        crd: Option<Arc<Crd>>,
-        refusal: Option<u16>,
-    ) -> Vec<Finding> {
-        let mut world = Bundle::default();
-        if let Some(crd) = crd {
-            world.catalog.insert(crd);
-        }
+    fn findings(&self, context: Context<'_>, drift: &Drift<'_>, refusal: Option<u16>) -> Vec<Finding> {
+        let subject = context.subject;
         let mut open = drift.differences();
         let has_differences = !open.0.is_empty();
-        let mut findings = self.policy.explain(subject, &world, drift, &mut open);
-        let mut problems = out_of_sync::problems(subject, drift, &open, refusal);
+        let mut findings = self.policy.explain(context, drift, &mut open);
+        let mut problems = out_of_sync::problems(subject, drift, &open.0, refusal);
         if !has_differences && problems.is_empty() {
             problems = out_of_sync::suspects(drift);
         }
@@ -196,13 +191,7 @@ impl<'a> Session<'a> {
         self.api.read(&kind.within(target.namespace).named(target.name), View::Whole).await
     }
 
-    /// What the API server would store, or the status with which it refuses the manifest.
-    async fn dry_run(
-        &self,
-        target: Target<'_>,
-        manifest: &Json<'_>,
-        schema: &Node,
-    ) -> Result<(Option<String>, Option<u16>), Error> {
+    async fn dry_run(&self, target: Target<'_>, manifest: &Json<'_>, schema: &Node) -> Result<DryRun, Error> {
         let kind = self.discovery.find(target.gvk).filter(|kind| kind.gvk() == target.gvk);
         let (Some(kind), Some(body)) = (kind, dry_run_body(manifest, schema)) else { return Ok((None, None)) };
         match self.api.dry_run(&kind.within(target.namespace).named(target.name), &body).await {
@@ -227,7 +216,7 @@ impl<'a> Session<'a> {
                 }
             });
         };
-        releases::each_deployed(self.api, namespace, &format!("name={name}"), find).await.ok()?;
+        self.api.list(reads::deployed_releases(namespace, &format!("name={name}")), find).await.ok()?;
         found
     }
 

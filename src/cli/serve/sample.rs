@@ -14,7 +14,7 @@ use crate::text::printable;
 pub fn command(catalog: &Catalog, mut address: SocketAddr, ca_file: &FilePath) -> Option<String> {
     let versions = || catalog.iter().flat_map(|crd| crd.served().map(move |version| (&**crd, version)));
     let (crd, version, field) = versions().find_map(newer_field).or_else(|| versions().find_map(made_up_field))?;
-    let (api_version, metadata) = (crd.api_version(version), json!({"name": "example"}));
+    let (api_version, metadata) = (&version.api_version, json!({"name": "example"}));
     let manifest =
         json!({"apiVersion": api_version, "kind": crd.kind, "metadata": metadata, "spec": {field: "example"}});
     // As the API server sends it: the field is gone from the object, and only the annotation has it.

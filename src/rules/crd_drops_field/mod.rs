@@ -18,11 +18,8 @@ pub use deletion::problem_of_leaving_chart;
 pub use dropped::problems_of_update;
 pub use upgrade::CrdUpgrade;
 
-pub const RULE: Descriptor = Descriptor::new::<CrdDropsField>(
-    "crd-drops-field",
-    Mode::Deny,
-    "A CRD update or deletion that takes away what stored objects use",
-);
+pub const RULE: Descriptor = Descriptor::new::<CrdDropsField>("crd-drops-field", Mode::Deny)
+    .catching("A CRD update or deletion that takes away what stored objects use");
 
 const GARBAGE_COLLECTORS: [&str; 2] =
     ["system:serviceaccount:kube-system:generic-garbage-collector", "system:kube-controller-manager"];

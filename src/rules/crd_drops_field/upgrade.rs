@@ -23,13 +23,8 @@ pub struct CrdUpgrade<'a> {
 
 impl<'a> CrdUpgrade<'a> {
     pub fn new(installed: &'a Crd, new: &'a Crd) -> Self {
-        Self {
-            installed,
-            new,
-            dropped: DroppedFields::between(installed, new),
-            written_through_unserved: BTreeMap::new(),
-            invalid: BTreeMap::new(),
-        }
+        let dropped = DroppedFields::between(installed, new);
+        Self { installed, new, dropped, written_through_unserved: BTreeMap::new(), invalid: BTreeMap::new() }
     }
 
     pub fn consider(&mut self, stored: &Subject<'_>, deployers: &Writers) {
@@ -79,28 +74,20 @@ impl<'a> CrdUpgrade<'a> {
 
     fn unserved(&self, version: &str, usage: &Usage) -> Problem {
         let message = format!("this update stops serving {version}, which was used to apply or write {usage}.");
-        let served = self.new.served().next().unwrap_or(self.new.storage());
-        let hint = format!(
-            "First set apiVersion to {} in their manifests and in their writers.",
-            self.new.api_version(served)
-        );
+        let served = &self.new.served().next().unwrap_or(self.new.storage()).api_version;
+        let hint = format!("First set apiVersion to {served} in their manifests and in their writers.");
         // No stored data is lost, and a writer that still uses the version gets an error.
         Problem::new(&Path::of(&["spec", "versions"]), message, hint).advisory()
     }
 
     fn still_stored(&self, version: &str) -> Option<Problem> {
         let is_kept = self.new.versions().any(|kept| kept.name == version);
-        let message = if !is_kept {
-            format!(
-                "this update removes {version}, which is in status.storedVersions, so the API server will refuse it."
-            )
-        } else if self.stops_serving(version) {
-            format!(
-                "this update stops serving {version}, which is in status.storedVersions: objects may still be stored in it."
-            )
-        } else {
-            return None;
+        let (change, effect) = match is_kept {
+            false => ("removes", ", so the API server will refuse it"),
+            true if self.stops_serving(version) => ("stops serving", ": objects may still be stored in it"),
+            true => return None,
         };
+        let message = format!("this update {change} {version}, which is in status.storedVersions{effect}.");
         let hint = format!(
             "Under a CRD that has {version} and stores another version, write each object once. Then take {version} out of \
              status.storedVersions."

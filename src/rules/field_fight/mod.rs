@@ -11,9 +11,9 @@ use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Problem, Rul
 use crate::json::Path;
 use crate::object::Write;
 
-pub const RULE: Descriptor =
-    Descriptor::new::<FieldFight>("field-fight", Mode::Warn, "A controller that undoes what the manifest declares")
-        .with_repair();
+pub const RULE: Descriptor = Descriptor::new::<FieldFight>("field-fight", Mode::Warn)
+    .catching("A controller that undoes what the manifest declares")
+    .with_repair();
 
 #[derive(Default)]
 struct FieldFight;

@@ -9,8 +9,8 @@ use crate::manifest;
 use crate::schema::{Node, Shape, builtin};
 use credential::is_credential;
 
-pub const RULE: Descriptor =
-    Descriptor::new::<InlineSecret>("inline-secret", Mode::Warn, "A credential typed into free-form parameters");
+pub const RULE: Descriptor = Descriptor::new::<InlineSecret>("inline-secret", Mode::Warn)
+    .catching("A credential typed into free-form parameters");
 
 /// The objects that hold parameters: the SAP BTP operator's, and Crossplane's two.
 const HOLDERS: [&[&str]; 3] = [&["spec"], &["spec", "forProvider"], &["spec", "initProvider"]];

@@ -21,13 +21,10 @@ use author::{is_unchanged, operator_behind};
 use kinds::Kind;
 use protection::protection;
 
-pub const RULE: Descriptor = Descriptor::new::<ReservedLabel>(
-    "reserved-label",
-    Mode::Patch,
-    "A deployer's tracking label on an object that an operator generated",
-)
-.with_options::<ReservedLabel>()
-.with_repair();
+pub const RULE: Descriptor = Descriptor::new::<ReservedLabel>("reserved-label", Mode::Patch)
+    .catching("A deployer's tracking label on an object that an operator generated")
+    .with_options::<ReservedLabel>()
+    .with_repair();
 
 /// A JSON object from label to value. It has no timestamp, so that writing the label again
 /// changes nothing and wakes no operator.

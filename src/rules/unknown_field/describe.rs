@@ -55,8 +55,7 @@ impl Slip<'_> {
 
 impl<'a> Describer<'a> {
     pub fn new(manifest: &'a Json<'a>, subject: &Subject<'a>, schema: &'a Node, crd: Option<&'a Crd>) -> Self {
-        // A review that was made by hand may name the kind only beside its object.
-        let gvk = if std::ptr::eq(manifest, subject.object) { subject.gvk } else { Gvk::of(manifest) };
+        let gvk = subject.gvk_of(manifest);
         Self { manifest, origin: subject.origin, gvk, schema, crd, advisor: Advisor::new(manifest, schema, crd) }
     }
 

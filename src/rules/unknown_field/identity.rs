@@ -48,7 +48,7 @@ pub fn unserved(gvk: Gvk<'_>, served: &[&str]) -> Problem {
 /// The problem of a version that its CRD marks as deprecated.
 pub fn deprecated(gvk: Gvk<'_>, crd: &Crd) -> Problem {
     let hint = match crd.served().find(|version| !version.deprecated) {
-        Some(successor) => format!("Move to {} before an upgrade of the CRD removes it.", crd.api_version(successor)),
+        Some(successor) => format!("Move to {} before an upgrade of the CRD removes it.", successor.api_version),
         None => "The CRD serves no other version: see its project's notes for what replaces the kind.".into(),
     };
     at_api_version(format!("the CRD marks {} as deprecated.", gvk.api_version()), hint).advisory()

@@ -22,10 +22,10 @@ use crate::schema::hint::make_compatible;
 use crate::schema::{Crd, Unknown, Version, builtin, unknown_fields, unknown_fields_where};
 use describe::Describer;
 
-pub const RULE: Descriptor =
-    Descriptor::new::<UnknownField>("unknown-field", Mode::Deny, "A field that the requested version's schema lacks")
-        .with_options::<UnknownField>()
-        .with_repair();
+pub const RULE: Descriptor = Descriptor::new::<UnknownField>("unknown-field", Mode::Deny)
+    .catching("A field that the requested version's schema lacks")
+    .with_options::<UnknownField>()
+    .with_repair();
 
 /// A JSON object from path to value.
 const DROPPED_FIELDS: &str = "prunesafe.dev/dropped-fields";
@@ -144,7 +144,7 @@ fn without_schema(context: &Context<'_>) -> Problem {
         let problem = Problem::new(&Path::default(), message, "Make sure that prunesafe can read its CRD.");
         return problem.with_confidence(Confidence::CurrentSchema).advisory();
     };
-    let served: Vec<_> = crd.served().map(|version| crd.api_version(version)).collect();
+    let served: Vec<_> = crd.served().map(|version| &*version.api_version).collect();
     let path = Path::of(&["apiVersion"]);
     let message = format!("the CRD {} does not serve version {}.", crd.name(), context.subject.gvk.version);
     let hint = if served.is_empty() {
@@ -153,7 +153,7 @@ fn without_schema(context: &Context<'_>) -> Problem {
         format!("Set apiVersion to {}.", served.join(" or "))
     };
     let fitting = crd.served().find(|version| unknown_fields(&version.schema, context.subject.object).is_empty());
-    let patch = fitting.map(|version| patch::replace(&path, crd.api_version(version))).into_iter().collect();
+    let patch = fitting.map(|version| patch::replace(&path, &*version.api_version)).into_iter().collect();
     Problem { patch, ..Problem::new(&path, message, hint) }.with_confidence(Confidence::CurrentSchema)
 }
 

@@ -4,13 +4,13 @@ use super::write::{Found, SeenIn};
 use super::{DROPPED_FIELDS, dropped_fields};
 use crate::engine::{Context, Repair, Severity, cel};
 use crate::json::{Json, patch};
-use crate::schema::{Crd, Unknown, Version};
+use crate::schema::Version;
 
 /// The API server's limit on an object's annotations, keys and values together.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 /// Gives each problem its repair, if it needs and has one.
-pub fn plan(found: &mut [Found<'_>], context: &Context<'_>, crd: &Crd, version: &Version) {
+pub fn plan(found: &mut [Found<'_>], context: &Context<'_>, version: &Version) {
     let object = context.subject.object;
     let annotations = object.annotations().members();
     let mut annotation_bytes =
@@ -35,10 +35,11 @@ pub fn plan(found: &mut [Found<'_>], context: &Context<'_>, crd: &Crd, version: 
 
         match field.value.to_value() {
             Some(value) if is_storable && object.at(field.path.parent()).is_some_and(Json::is_object) => {
+                let is_stored_already = context.with_stored(|stored| stored.at(&field.path) == Some(field.value));
                 problem.repair = Some(Repair {
                     summary: "It was written through to the storage version.",
                     stores_field: true,
-                    changes_hidden_field: !is_stored_already(context, (crd, version), field),
+                    changes_hidden_field: !matches!(is_stored_already, Ok(Some(true))),
                     operations: vec![patch::add(&field.path, value)],
                     ..Repair::default()
                 });
@@ -60,10 +61,4 @@ pub fn plan(found: &mut [Found<'_>], context: &Context<'_>, crd: &Crd, version: 
             }
         }
     }
-}
-
-/// Whether the object that this write replaces is known to have the field with this very value.
-fn is_stored_already(context: &Context<'_>, through: (&Crd, &Version), field: &Unknown<'_>) -> bool {
-    let Some(old) = context.subject.old() else { return false };
-    matches!(context.with_stored(through, old, |stored| stored.at(&field.path) == Some(field.value)), Ok(Some(true)))
 }

@@ -42,7 +42,7 @@ pub fn judge<'a>(context: &'a Context<'a>, crd: &'a Crd, version: &'a Version) -
     found.sort_by(|a, b| a.field.path.cmp(&b.field.path));
     found.dedup_by(|a, b| a.field.path == b.field.path);
     if context.mode == Mode::Patch && !context.subject.is_status_write() {
-        repair::plan(&mut found, context, crd, version);
+        repair::plan(&mut found, context, version);
     }
     found.into_iter().map(|found| found.problem).collect()
 }
@@ -98,11 +98,8 @@ impl<'a> InWrite<'a> {
     /// Which of the fields the previous manifest had too.
     fn were_applied_before(&self, fields: &[Unknown<'_>]) -> Vec<bool> {
         let old_manifest = self.context.subject.old_applied().unwrap_or_default();
-        let Some(old_version) = self.crd.versions().find(|version| version.name == Gvk::of(&old_manifest).version)
-        else {
-            return vec![false; fields.len()];
-        };
-        are_among(fields, &unknown_fields(&old_version.schema, &old_manifest))
+        let old_version = self.crd.versions().find(|version| version.name == Gvk::of(&old_manifest).version);
+        are_among(fields, &old_version.map(|it| unknown_fields(&it.schema, &old_manifest)).unwrap_or_default())
     }
 
     /// The unknown fields that are in the object although the API server has pruned it. Only a webhook can have
@@ -128,14 +125,8 @@ impl<'a> InWrite<'a> {
         // If the API server is in fact pruning, a stored field is missing from the old object, and
         // looks new once version-loss has put it back.
         let mut may_be_restored = false;
-        if let Some(old) = subject.old()
-            && self.version.erases
-            && fields.iter().any(|field| self.crd.stores(&field.path))
-        {
-            match self
-                .context
-                .with_stored((self.crd, self.version), old, |stored| self.drop_those_in(stored, &mut fields))
-            {
+        if subject.old().is_some() && self.version.erases && fields.iter().any(|field| self.crd.stores(&field.path)) {
+            match self.context.with_stored(|stored| self.drop_those_in(stored, &mut fields)) {
                 Ok(Some(())) | Err(Unavailable::NoCluster | Unavailable::Lasting(_)) => {}
                 Ok(None) => fields.retain(|field| !self.crd.stores(&field.path)),
                 Err(Unavailable::Passing(_)) => may_be_restored = true,
@@ -176,7 +167,7 @@ impl<'a> InWrite<'a> {
         &self,
         fields: Vec<Unknown<'a>>,
         fate: &str,
-        severity_of: impl Fn(&Unknown<'a>) -> Severity,
+        severity: impl Fn(&Unknown<'a>) -> Severity,
     ) -> Vec<Found<'a>> {
         let subject = self.context.subject;
         let describer = Describer::new(subject.object, subject, &self.version.schema, Some(self.crd));
@@ -184,7 +175,7 @@ impl<'a> InWrite<'a> {
         for field in fields {
             let mut problem = describer.describe(&field, fate).with_confidence(Confidence::Schema);
             if problem.severity != Severity::Advisory {
-                problem.severity = severity_of(&field);
+                problem.severity = severity(&field);
             }
             found.push(Found { field, problem, seen_in: SeenIn::Object });
         }
@@ -203,8 +194,6 @@ pub fn are_among(fields: &[Unknown<'_>], old_fields: &[Unknown<'_>]) -> Vec<bool
         *growth.entry(field.path.without_indexes()).or_default() -= 1;
     }
     let old_paths: HashSet<_> = old_fields.iter().map(|field| &field.path).collect();
-    fields
-        .iter()
-        .map(|field| old_paths.contains(&field.path) || growth.get(&field.path.without_indexes()) <= Some(&0))
-        .collect()
+    let is_old = |path: &Path<'_>| old_paths.contains(path) || growth.get(&path.without_indexes()) <= Some(&0);
+    fields.iter().map(|field| is_old(&field.path)).collect()
 }

@@ -3,62 +3,14 @@
 use std::cell::LazyCell;
 use std::collections::HashSet;
 
-use super::{move_to_complete_version, remedy, unread};
+use super::{move_to_complete_version, remedy};
 use crate::compare::align::{Aligner, Place};
 use crate::engine::accept::ACCEPT;
 use crate::engine::{Context, Mode, Problem, Repair, Severity};
 use crate::json::{Json, Path, Step, patch};
 use crate::object::{Delivery, is_left_by_typed_client, managed_fields};
-use crate::schema::intercept::Openness;
+
 use crate::schema::{Crd, Unknown, Version, dropped_by, may_be_cut_short, only_in};
-
-/// Finds the stored fields that the update would erase, each with its repair if it can be put back.
-pub fn judge<'a>(context: &'a Context<'a>, crd: &'a Crd, version: &'a Version, old: &'a Json<'a>) -> Vec<Problem> {
-    let update = Update { context, crd, version, old };
-    let mut erasable = dropped_by(&crd.storage().schema, &version.schema);
-    erasable.retain(|path| has_any(old, path.parent()));
-    if erasable.is_empty() {
-        return Vec::new();
-    }
-    match context.with_stored((crd, version), old, |stored| update.against(stored)) {
-        Ok(problems) => problems.unwrap_or_default(),
-        Err(reason) => {
-            // Under an open CRD, the old object shows stored fields by itself.
-            let mut problems = update.against(old);
-            problems.extend(unread::judge(&update, &erasable, &reason));
-            problems
-        }
-    }
-}
-
-/// Finds the stored fields that a write to `scale` would erase. It rewrites the whole object as its version shows it,
-/// and takes no patch but to the Scale.
-pub fn judge_scale<'a>(
-    context: &'a Context<'a>,
-    crd: &'a Crd,
-    version: &'a Version,
-    old: &'a Json<'a>,
-) -> Vec<Problem> {
-    if crd.openness == Openness::Open {
-        return Vec::new();
-    }
-    let (update, storage) = (Update { context, crd, version, old }, &crd.storage().schema);
-    let erased_of = |stored: &Json<'_>| {
-        let mut problems = Vec::new();
-        for field in only_in(storage, &version.schema, stored) {
-            let problem = update.unrestorable(&field.path, "a scale write can change nothing else");
-            let acceptance = stored.annotations()[ACCEPT].as_str().map(String::from);
-            let is_being_deleted = stored.is_being_deleted();
-            let is_harmless = is_being_deleted || is_left_by_typed_client(stored, &field.path, context.deployers);
-            problems.push(Problem { acceptance, ..problem }.advisory_if(is_harmless));
-        }
-        problems
-    };
-    match context.with_stored((crd, version), old, erased_of) {
-        Ok(problems) => problems.unwrap_or_default(),
-        Err(reason) => unread::judge_scale(&update, &dropped_by(storage, &version.schema), &reason),
-    }
-}
 
 /// An update through `version`, which lacks some of the storage version's fields.
 pub struct Update<'a> {
@@ -68,7 +20,47 @@ pub struct Update<'a> {
     pub old: &'a Json<'a>,
 }
 
-impl Update<'_> {
+impl<'a> Update<'a> {
+    /// `None` unless the write is one that can erase a field.
+    pub fn of(context: &'a Context<'a>) -> Option<Self> {
+        let version = context.version().filter(|version| version.erases)?;
+        Some(Self { context, crd: context.crd?, version, old: context.subject.old()? })
+    }
+
+    /// Finds the stored fields that the update would erase, each with its repair if it can be put back.
+    pub fn judge(&self) -> Vec<Problem> {
+        let mut erasable = dropped_by(&self.crd.storage().schema, &self.version.schema);
+        erasable.retain(|path| has_any(self.old, path.parent()));
+        if erasable.is_empty() {
+            return Vec::new();
+        }
+        match self.context.with_stored(|stored| self.against(stored)) {
+            Ok(problems) => problems.unwrap_or_default(),
+            // Under an open CRD, the old object shows stored fields by itself.
+            Err(reason) => self.against(self.old).into_iter().chain(self.judge_unread(&erasable, &reason)).collect(),
+        }
+    }
+
+    /// Finds the stored fields that a write to `scale` would erase. It rewrites the whole object as its version shows it,
+    /// and takes no patch but to the Scale.
+    pub fn judge_scale(&self) -> Vec<Problem> {
+        let (storage, visible) = (&self.crd.storage().schema, &self.version.schema);
+        let erased = |stored: &Json<'_>, path: &Path<'_>| {
+            let problem = self.unrestorable(path, "a scale write can change nothing else");
+            let is_harmless =
+                stored.is_being_deleted() || is_left_by_typed_client(stored, path, self.context.deployers);
+            Problem { acceptance: stored.annotations()[ACCEPT].as_str().map(String::from), ..problem }
+                .advisory_if(is_harmless)
+        };
+        match self
+            .context
+            .with_stored(|it| only_in(storage, visible, it).iter().map(|field| erased(it, &field.path)).collect())
+        {
+            Ok(problems) => problems.unwrap_or_default(),
+            Err(reason) => Vec::from_iter(self.judge_unread_scale(&dropped_by(storage, visible), &reason)),
+        }
+    }
+
     /// Finds what the update erases of this stored object.
     fn against(&self, stored: &Json<'_>) -> Vec<Problem> {
         let subject = self.context.subject;
@@ -132,9 +124,9 @@ impl Update<'_> {
             operations: vec![move_to_complete_version(self.context.subject.object, self.crd)?],
             ..Repair::default()
         };
+        let old = &self.version.name;
         let message = format!(
-            "this apply removes {removed}. With entries for {} in metadata.managedFields, no later apply could set it.",
-            self.version.name
+            "this apply removes {removed}. With entries for {old} in metadata.managedFields, no later apply could set it."
         );
         let problem = Problem::new(&Path::of(&["metadata", "managedFields"]), message, remedy(self.crd, self.version));
         Some(Problem { repair: Some(repair), ..problem }.advisory())
@@ -171,10 +163,8 @@ impl Update<'_> {
     }
 
     fn erased(&self, path: &Path<'_>) -> Problem {
-        let message = format!(
-            "{path} is stored but is not in {}, so this update would erase it.",
-            self.crd.api_version(self.version)
-        );
+        let message =
+            format!("{path} is stored but is not in {}, so this update would erase it.", self.version.api_version);
         Problem::new(path, message, remedy(self.crd, self.version))
     }
 

@@ -12,46 +12,38 @@ mod unread;
 use crate::compare::{Drift, Unexplained};
 use crate::engine::{Confidence, Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Severity};
 use crate::json::Json;
-use crate::object::{Applied, Gvk, Write};
+use crate::object::Write;
+use crate::schema::intercept::Openness;
 use crate::schema::{Crd, Version, only_in};
 
+use erasure::Update;
 pub use owners::move_to_complete_version;
 
-pub const RULE: Descriptor = Descriptor::new::<VersionLoss>(
-    "version-loss",
-    Mode::Patch,
-    "A field lost between the requested version and the storage version",
-)
-.with_repair();
+pub const RULE: Descriptor = Descriptor::new::<VersionLoss>("version-loss", Mode::Patch)
+    .catching("A field lost between the requested version and the storage version")
+    .with_repair();
 
 #[derive(Default)]
 struct VersionLoss;
 
 impl Rule for VersionLoss {
     fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
-        let Some((crd, version)) = requested_version(context) else { return Vec::new() };
-        overflow(context, crd, version, context.subject.object, None, "would be dropped")
+        overflow(context, context.subject.object, None, "would be dropped")
     }
 
     fn on_write(&self, context: &Context<'_>, write: &Write<'_>) -> Vec<Problem> {
-        let Some((crd, version)) = requested_version(context) else { return Vec::new() };
-        let mut problems = overflow(context, crd, version, context.subject.object, write.old, "would be dropped");
-        if version.erases
-            && let Some(old) = write.old
-        {
-            problems.extend(erasure::judge(context, crd, version, old));
-        }
+        let mut problems = overflow(context, context.subject.object, write.old, "would be dropped");
+        problems.extend(Update::of(context).iter().flat_map(Update::judge));
         problems
     }
 
     fn on_stored(&self, context: &Context<'_>) -> Vec<Problem> {
-        let (subject, mut problems) = (context.subject, Vec::new());
-        let Some((crd, _)) = requested_version(context) else { return problems };
-        if let Some(Applied { manifest, .. }) = &subject.applied
-            && let Some(applied_version) = crd.version(Gvk::of(manifest).version)
-        {
-            problems = overflow(context, crd, applied_version, manifest, Some(subject.object), "was dropped");
-        }
+        let (subject, Some(crd), Some(_)) = (context.subject, context.crd, context.version()) else {
+            return Vec::new();
+        };
+        let applied = subject.applied.iter().map(|applied| &applied.manifest);
+        let mut problems: Vec<_> =
+            applied.flat_map(|it| overflow(context, it, Some(subject.object), "was dropped")).collect();
         problems.extend(stored::erased(crd, subject));
         problems.extend(stored::at_risk(crd, subject.object));
         problems
@@ -62,10 +54,11 @@ impl Rule for VersionLoss {
     }
 
     fn on_scale_write(&self, context: &Context<'_>) -> Vec<Problem> {
-        match (requested_version(context), context.subject.old()) {
-            (Some((crd, version)), Some(old)) if version.erases => erasure::judge_scale(context, crd, version, old),
-            _ => Vec::new(),
-        }
+        Update::of(context)
+            .iter()
+            .filter(|it| it.crd.openness != Openness::Open)
+            .flat_map(Update::judge_scale)
+            .collect()
     }
 
     fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
@@ -81,54 +74,33 @@ impl Rule for VersionLoss {
     }
 }
 
-fn requested_version<'a>(context: &'a Context<'_>) -> Option<(&'a Crd, &'a Version)> {
-    context.crd.zip(context.version())
-}
-
 /// The written fields that this version has and the storage version drops, unless the `stored` object has them.
-fn overflow(
-    context: &Context<'_>,
-    crd: &Crd,
-    version: &Version,
-    written: &Json<'_>,
-    stored: Option<&Json<'_>>,
-    fate: &str,
-) -> Vec<Problem> {
-    if !version.overflows {
+fn overflow(context: &Context<'_>, written: &Json<'_>, stored: Option<&Json<'_>>, fate: &str) -> Vec<Problem> {
+    let (subject, Some(crd)) = (context.subject, context.crd) else { return Vec::new() };
+    let Some(version) = crd.version(subject.gvk_of(written).version).filter(|it| it.overflows) else {
         return Vec::new();
-    }
-    let (subject, storage) = (context.subject, crd.storage());
+    };
+    let (Version { name, .. }, Version { name: storage, api_version, schema, .. }) = (version, crd.storage());
     let old_applied = subject.old_applied().unwrap_or_default();
     let mut problems = Vec::new();
-    for field in only_in(&version.schema, &storage.schema, written) {
+    for field in only_in(&version.schema, schema, written) {
         // An intercepted CRD stores the field, and every later write carries it along.
         if stored.and_then(|stored| stored.at(&field.path)) == Some(field.value) {
             continue;
         }
-        let message = format!("{} is not in the storage version {} and {fate}.", field.path, storage.name);
-        let hint = format!(
-            "Write the object for {}, or give the CRD the conversion webhook that {} needs.",
-            crd.api_version(storage),
-            version.name
-        );
-        let problem = Problem::new(&field.path, message, hint);
-        if subject.is_status_or_empty(&field) || old_applied.at(&field.path).is_some() {
-            problems.push(problem.advisory());
-        } else {
-            problems.push(Problem { severity: Severity::Irreparable, confidence: Confidence::Schema, ..problem });
-        }
+        let message = format!("{} is not in the storage version {storage} and {fate}.", field.path);
+        let hint =
+            format!("Write the object for {api_version}, or give the CRD the conversion webhook that {name} needs.");
+        let problem = Problem { severity: Severity::Irreparable, ..Problem::new(&field.path, message, hint) };
+        let is_harmless = subject.is_status_or_empty(&field) || old_applied.at(&field.path).is_some();
+        problems.push(if is_harmless { problem.advisory() } else { problem.with_confidence(Confidence::Schema) });
     }
     problems
 }
 
 fn remedy(crd: &Crd, version: &Version) -> String {
-    let safe = crd.complete_view().unwrap_or(crd.storage());
-    format!(
-        "Write through {} instead of {}, or add {} to intercept.groups.",
-        crd.api_version(safe),
-        version.name,
-        crd.group
-    )
+    let safe = &crd.complete_view().unwrap_or(crd.storage()).api_version;
+    format!("Write through {safe} instead of {}, or add {} to intercept.groups.", version.name, crd.group)
 }
 
 #[cfg(test)]

@@ -13,9 +13,9 @@ use crate::schema::Crd;
 /// those lacks fails a server-side apply, and makes any other write drop all entries. With no
 /// conversion webhook a path means the same in every version, so moving an entry changes nothing else.
 pub fn move_to_complete_version(object: &Json<'_>, crd: &Crd) -> Option<PatchOperation> {
-    let complete = crd.api_version(crd.complete_view()?);
+    let complete = &crd.complete_view()?.api_version;
     let must_move =
-        |entry: Entry<'_>| crd.versions().any(|it| it.erases && entry.0["apiVersion"].text() == crd.api_version(it));
+        |entry: Entry<'_>| crd.versions().any(|it| it.erases && entry.0["apiVersion"].text() == it.api_version);
     if !entries(object).any(must_move) {
         return None;
     }

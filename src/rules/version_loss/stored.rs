@@ -74,7 +74,7 @@ fn was_removed_on_purpose(object: &Json<'_>, path: &Path<'_>, annotation: &str) 
 }
 
 fn problem(crd: &Crd, version: &Version, path: &Path<'_>, witness: &str) -> Problem {
-    let old = crd.api_version(version);
+    let old = &version.api_version;
     let message = format!("{path} was set, as {witness} shows, and is gone. An update through {old} erases it.");
     let hint = format!("Set it again. {}", remedy(crd, version));
     Problem { severity: Severity::Irreparable, ..Problem::new(path, message, hint) }
@@ -83,7 +83,7 @@ fn problem(crd: &Crd, version: &Version, path: &Path<'_>, witness: &str) -> Prob
 
 /// Puts a lost field down to a version that lacks it.
 pub fn explain(crd: &Crd, drift: &Drift<'_>, difference: &Difference<'_>) -> Option<Problem> {
-    let (path, storage) = (&difference.path, crd.api_version(crd.storage()));
+    let (path, storage) = (&difference.path, &crd.storage().api_version);
     if crd.converts || !drift.is_lost(difference) {
         return None;
     }
@@ -110,12 +110,9 @@ pub fn at_risk(crd: &Crd, stored: &Json<'_>) -> Vec<Problem> {
     for version in crd.served().filter(|version| version.erases && !crd.openness.has_open_nodes()) {
         for field in only_in(&crd.storage().schema, &version.schema, stored) {
             if seen.insert(field.path.clone()) {
-                let message = format!(
-                    "{} is not in {}, so any update through that version erases it.",
-                    field.path,
-                    crd.api_version(version)
-                );
-                problems.push(Problem::new(&field.path, message, remedy(crd, version)).advisory());
+                let (path, old) = (&field.path, &version.api_version);
+                let message = format!("{path} is not in {old}, so any update through that version erases it.");
+                problems.push(Problem::new(path, message, remedy(crd, version)).advisory());
             }
         }
     }

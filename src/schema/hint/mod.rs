@@ -113,7 +113,7 @@ impl<'a> Advisor<'a> {
         let (version, lost_field) = candidates
             .filter_map(|(index, version)| Some((version, lost_fields.get(index)?)))
             .min_by_key(|(_, lost_field)| lost_field.is_some())?;
-        let (name, api_version) = (&version.name, crd.api_version(version));
+        let (name, api_version) = (&version.name, &*version.api_version);
         Some(match lost_field {
             None => Hint {
                 text: format!("It exists in {name}: set apiVersion to {api_version}."),

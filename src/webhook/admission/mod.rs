@@ -195,7 +195,7 @@ fn early_denials(subject: &Subject<'_>, is_intercepted: bool, policy: &Policy, l
     if !policy.rules.iter().any(is_early) {
         return Vec::new();
     }
-    let mut findings = policy.judge_with(subject, lookup, is_early);
+    let mut findings = policy.judge_with(subject, lookup, &is_early);
     findings.retain(|finding| finding.action == Action::Deny);
     findings
 }

@@ -12,13 +12,11 @@ use tokio::sync::Semaphore;
 
 use super::Cluster;
 use crate::bundle::Bundle;
-use crate::cluster::api::{
-    Api, CRDS, Collection, Error, LEASES, NAMESPACES, OPENAPI, SERVICE_ACCOUNTS, View, pages_of,
-};
+use crate::cluster::api::{Api, CRDS, Collection, Error, LEASES, NAMESPACES, OPENAPI, SERVICE_ACCOUNTS, View};
 
-use crate::cluster::{accounts, schemas};
+use crate::cluster::{reads, schemas};
 use crate::config::Config;
-use crate::engine::{Lookup, Revision, Unavailable};
+use crate::engine::{Lookup, Revision, Unavailable, Visitor};
 use crate::json::Json;
 use crate::object::Gvk;
 use crate::object::argo_cd::ArgoCd;
@@ -34,7 +32,9 @@ const OBJECT_RETENTION: Duration = Duration::from_secs(10);
 /// Built-in schemas change only when the cluster is upgraded. A new field is refused for this long after.
 const SCHEMA_RETENTION: Duration = Duration::from_mins(1);
 
-/// A topic and a key.
+/// Its name in metrics, and what is read for it.
+type Topic<'a> = (&'static str, Collection<'a>);
+/// A topic's name and a key.
 type Question = (&'static str, String);
 
 /// The look-ups of one request.
@@ -90,33 +90,27 @@ impl<'a> Live<'a> {
             return if is_advised { Err(Unavailable::Lasting("its release was judged".into())) } else { Ok(None) };
         }
         let all = self.once("all-accounts", String::new(), |key| {
-            let read = accounts::read_all(self.cluster.api.clone()).map_ok(|all| all.map(Arc::new));
-            self.ask_for_advice("service-account", SERVICE_ACCOUNTS, || self.cluster.reads.fresh(key, read))
+            let read = reads::all_accounts(self.cluster.api.clone()).map_ok(|all| all.map(Arc::new));
+            self.ask_for_advice(("service-account", SERVICE_ACCOUNTS), || self.cluster.reads.fresh(key, read))
         });
         all?.ok_or_else(|| Unavailable::Lasting("the cluster has too many ServiceAccounts to list".into())).map(Some)
     }
 
-    fn ask<T, F: Future<Output = Result<T, Error>>>(
-        &self,
-        topic: &'static str,
-        about: Collection<'_>,
-        question: impl FnOnce() -> F,
-    ) -> Result<T, Unavailable> {
-        self.ask_until(self.deadline.get(), topic, about, question)
+    fn ask<T>(&self, topic: Topic<'_>, read: impl AsyncFnOnce() -> Result<T, Error>) -> Result<T, Unavailable> {
+        self.ask_until(self.deadline.get(), topic, read)
     }
 
     /// Asks for what only a warning or a hint needs. That has time of its own, so that it never costs a denial.
-    fn ask_for_advice<T, F: Future<Output = Result<T, Error>>>(
+    fn ask_for_advice<T>(
         &self,
-        topic: &'static str,
-        about: Collection<'_>,
-        question: impl FnOnce() -> F,
+        topic: Topic<'_>,
+        read: impl AsyncFnOnce() -> Result<T, Error>,
     ) -> Result<T, Unavailable> {
         let (started, time) = (Instant::now(), self.time_for_advice.get());
         if time.is_zero() || started >= self.deadline.get() {
             return Err(out_of_time());
         }
-        let answer = self.ask_until(started + time, topic, about, question);
+        let answer = self.ask_until(started + time, topic, read);
         let spent = started.elapsed().min(time);
         self.time_for_advice.set(time.saturating_sub(spent));
         self.deadline.set(self.deadline.get() + spent);
@@ -125,16 +119,15 @@ impl<'a> Live<'a> {
 
     /// Asks, waits until the deadline, and counts the outcome under `topic`. Few reviews need the
     /// cluster, so rules stay plain functions and this thread waits instead.
-    fn ask_until<T, F: Future<Output = Result<T, Error>>>(
+    fn ask_until<T>(
         &self,
         deadline: Instant,
-        topic: &'static str,
-        about: Collection<'_>,
-        question: impl FnOnce() -> F,
+        topic: Topic<'_>,
+        read: impl AsyncFnOnce() -> Result<T, Error>,
     ) -> Result<T, Unavailable> {
-        let started = Instant::now();
+        let ((topic, about), started) = (topic, Instant::now());
         let (outcome, answer) = if let Ok(_thread) = THREADS.try_acquire() {
-            let in_time = tokio::time::timeout_at(deadline.into(), question());
+            let in_time = tokio::time::timeout_at(deadline.into(), read());
             // The API server's own words stay out of what users see: they may quote an object.
             match tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(in_time)) {
                 Ok(Ok(answer)) => ("answered", Ok(answer)),
@@ -165,17 +158,15 @@ impl Lookup for Live<'_> {
 
     fn crds_of_release(&self, name: &str) -> Vec<Arc<Crd>> {
         let catalog = self.cluster.schemas.catalog.load();
-        catalog
-            .iter()
-            .filter(|crd| ReleaseId::in_annotations(&crd.annotations).is_some_and(|it| it.name == name))
-            .cloned()
-            .collect()
+        let is_of_release =
+            |crd: &&Arc<Crd>| ReleaseId::in_annotations(&crd.annotations).is_some_and(|it| it.name == name);
+        catalog.iter().filter(is_of_release).cloned().collect()
     }
 
     fn expect_deletions(&self, crds: &[Arc<Crd>]) {
         if self.access == Access::Full && !self.request.dry_run && !crds.is_empty() {
             // If this fails, the deletion is refused with its reason.
-            _ = self.ask("lease", LEASES, || self.cluster.expected_deletions.add(&self.cluster.api, crds));
+            _ = self.ask(("lease", LEASES), || self.cluster.expected_deletions.add(&self.cluster.api, crds));
         }
     }
 
@@ -186,7 +177,7 @@ impl Lookup for Live<'_> {
         if !self.config.judges_helm_releases || is_exempt || self.request.write.user.ends_with(":helm-controller") {
             return Ok(true);
         }
-        self.ask("lease", LEASES, || self.cluster.expected_deletions.include(&self.cluster.api, crd))
+        self.ask(("lease", LEASES), || self.cluster.expected_deletions.include(&self.cluster.api, crd))
     }
 
     fn current_crd(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Crd>>, Unavailable> {
@@ -197,7 +188,7 @@ impl Lookup for Live<'_> {
             let plural = cached.as_ref().map(|cached| &*cached.plural).or(of_request).map(String::from);
             let owned_gvk = [gvk.group, gvk.version, gvk.kind].map(String::from);
             let read = read_crd(self.cluster.api.clone(), owned_gvk, plural, cached);
-            self.ask("crd", CRDS, || self.cluster.reads.fresh(key, read))
+            self.ask(("crd", CRDS), || self.cluster.reads.fresh(key, read))
         })
     }
 
@@ -209,7 +200,7 @@ impl Lookup for Live<'_> {
             let answer = self.cluster.reads.unchanging(key, SCHEMA_RETENTION, read, reserve);
             match answer.clone().now_or_never() {
                 Some(Ok(kinds)) => Ok(kinds),
-                _ => self.ask("openapi", OPENAPI, || answer),
+                _ => self.ask(("openapi", OPENAPI), || answer),
             }
         });
         Ok(kinds?.get(gvk.kind).cloned())
@@ -225,7 +216,7 @@ impl Lookup for Live<'_> {
             let read = async move { Ok(read.await?.filter(|text| has_resource_version(text, &wanted)).map(Arc::from)) };
             let reserve =
                 |text: &Option<Arc<str>>| RETAINED_BYTES.try_acquire_many(text.as_ref()?.len().try_into().ok()?).ok();
-            let answer = self.ask("object", collection, || reads.unchanging(key, OBJECT_RETENTION, read, reserve));
+            let answer = self.ask(("object", collection), || reads.unchanging(key, OBJECT_RETENTION, read, reserve));
             match answer {
                 Err(Unavailable::Passing(_)) if !rights.may_get(collection) => {
                     return Err(rights.why_forbidden(collection));
@@ -237,16 +228,10 @@ impl Lookup for Live<'_> {
         })
     }
 
-    fn each_stored(
-        &self,
-        crd: &Crd,
-        version: &Version,
-        view: View,
-        visit: &mut dyn FnMut(&Json<'_>),
-    ) -> Result<(), Unavailable> {
+    fn each_stored(&self, crd: &Crd, version: &Version, view: View, visit: Visitor<'_>) -> Result<(), Unavailable> {
         self.may_name_others()?;
         let collection = Collection::of(crd, version);
-        self.ask("list", collection, || self.cluster.api.list(collection, view, pages_of(100), visit)).map(drop)
+        self.ask(("list", collection), || self.cluster.api.list(collection.in_pages_of(100, view), visit)).map(drop)
     }
 
     fn argo_cd(&self) -> Arc<ArgoCd> {
@@ -259,7 +244,7 @@ impl Lookup for Live<'_> {
         }
         self.once("namespace", name.to_owned(), |key| {
             let exists = self.cluster.api.read(&NAMESPACES.named(name), View::Metadata).map_ok(|it| it.is_some());
-            self.ask_for_advice("namespace", NAMESPACES, || self.cluster.reads.fresh(key, exists))
+            self.ask_for_advice(("namespace", NAMESPACES), || self.cluster.reads.fresh(key, exists))
         })
     }
 
@@ -268,8 +253,8 @@ impl Lookup for Live<'_> {
             return all.service_account_homes(name, expected);
         }
         self.once("service-account", format!("{:?}", (name, expected)), |key| {
-            let read = accounts::read_homes(self.cluster.api.clone(), name.to_owned(), expected.to_owned());
-            self.ask_for_advice("service-account", SERVICE_ACCOUNTS, || self.cluster.reads.fresh(key, read))
+            let read = reads::account_homes(self.cluster.api.clone(), name.to_owned(), expected.to_owned());
+            self.ask_for_advice(("service-account", SERVICE_ACCOUNTS), || self.cluster.reads.fresh(key, read))
         })
     }
 }
