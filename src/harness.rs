@@ -48,11 +48,8 @@ pub fn review(body: &[u8]) -> anyhow::Result<()> {
 pub fn release(data: &str) -> anyhow::Result<()> {
     let secret = serde_json::json!({"type": release::SECRET_TYPE, "metadata": {"labels": {"status": "pending-install"}}, "data": {"release": data}});
     let request = serde_json::json!({"uid": "1", "operation": "CREATE", "kind": {"kind": "Secret"}, "object": secret});
-    review(
-        serde_json::json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
-            .to_string()
-            .as_bytes(),
-    )
+    let body = serde_json::json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+    review(body.to_string().as_bytes())
 }
 
 /// Fixes the file as `check --fix` does, and says whether what it wrote can be read as well as what it was given.
@@ -97,9 +94,8 @@ pub fn serve_floor(address: SocketAddr) -> anyhow::Result<()> {
     const ALLOWED: &str = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"00000000-0000-0000-0000-000000000000","allowed":true}}"#;
     let state = State::new(Config::load(None)?);
     let lifetime = Duration::from_hours(24);
-    state.offer_certificate(
-        Material::default().renewed(&["localhost".into()], Lifetimes { ca: lifetime, leaf: lifetime })?.identity()?,
-    );
+    let material = Material::default().renewed(&["localhost".into()], Lifetimes { ca: lifetime, leaf: lifetime })?;
+    state.offer_certificate(material.identity()?);
     let answer = || post(async |_: Bytes| json_response(ALLOWED));
     let router = Router::new().route("/validate", answer()).route("/mutate", answer());
     let limits = Limits { connections: 1024, request_timeout: Duration::from_secs(10) };

@@ -51,11 +51,8 @@ impl Bundle {
             if let Err(reason @ InvalidCrd::Missing(_)) = self.learn(object, placement)
                 && !Crd::is_patch(object)
             {
-                unusable.push(document.mistake(
-                    object,
-                    Pointer::root(),
-                    format!("this CRD cannot be used, because {reason}"),
-                ));
+                let reason = format!("this CRD cannot be used, because {reason}");
+                unusable.push(document.mistake(object, Pointer::root(), reason));
             }
         }
         unusable

@@ -76,12 +76,9 @@ impl Pipeline<'_> {
         findings.sort_by_key(|(spot, _)| spot.position);
         let has_schema = crd.is_some() || builtin::find(subject.gvk).is_some();
         let cannot_exist = findings.iter().any(|(_, finding)| matches!(&*finding.path, "apiVersion" | "kind"));
-        let without_schema = (!has_schema && !cannot_exist).then(|| {
-            (
-                format!("{} {kind}", subject.gvk.api_version()),
-                document.spot(object, Pointer::from_static("/kind")).position,
-            )
-        });
+        let place = || document.spot(object, Pointer::from_static("/kind")).position;
+        let without_schema =
+            (!has_schema && !cannot_exist).then(|| (format!("{} {kind}", subject.gvk.api_version()), place()));
         Outcome::Judged { findings, without_schema }
     }
 }

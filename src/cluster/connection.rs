@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use clap::Args;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
@@ -48,11 +48,7 @@ impl Connection {
             }
             if let Some(wanted) = &self.context {
                 let names: Vec<_> = merged.contexts.iter().map(|context| context.name.as_str()).collect();
-                anyhow::ensure!(
-                    names.contains(&wanted.as_str()),
-                    "there is no context {wanted} among [{}]",
-                    names.join(", ")
-                );
+                ensure!(names.contains(&&**wanted), "there is no context {wanted} among [{}]", names.join(", "));
             }
             self.load(merged).await?
         };

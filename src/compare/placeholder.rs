@@ -59,12 +59,8 @@ fn filled<'a>(declared: &Json<'a>, live: &Json<'a>, is_secret: bool, matcher: &m
             let mut items: Vec<_> = items.iter().filter(|item| !is_comment(item)).cloned().collect();
             let partners = matcher.partners(&Node::free_form(), &items, live.items()).unwrap_or_default();
             for (item, partner) in items.iter_mut().zip(partners) {
-                *item = filled(
-                    item,
-                    partner.and_then(|it| live.items().get(it)).unwrap_or(&Json::Null),
-                    is_secret,
-                    matcher,
-                );
+                let partner = partner.and_then(|index| live.items().get(index)).unwrap_or(&Json::Null);
+                *item = filled(item, partner, is_secret, matcher);
             }
             Json::Array(items.into())
         }

@@ -26,25 +26,17 @@ fn agree(first: View<'_>, second: View<'_>) -> bool {
             keys(first, second).all(|key| agree_at(key, first, second))
         }
         (Json::Array(left), Json::Array(right)) => {
-            left.len() == right.len()
-                && left.iter().zip(right).all(|(left, right)| {
-                    agree(
-                        View { schema: first.schema.item(), value: left },
-                        View { schema: second.schema.item(), value: right },
-                    )
-                })
+            let left = left.iter().map(|value| View { schema: first.schema.item(), value });
+            let right = right.iter().map(|value| View { schema: second.schema.item(), value });
+            left.len() == right.len() && left.zip(right).all(|(left, right)| agree(left, right))
         }
         (left, right) => left == right || left.is_empty() && right.is_empty(),
     }
 }
 
 fn agree_at(key: &str, first: View<'_>, second: View<'_>) -> bool {
-    match (first.schema.child(key), second.schema.child(key)) {
-        (Some(left), Some(right)) => {
-            agree(View { schema: left, value: &first.value[key] }, View { schema: right, value: &second.value[key] })
-        }
-        _ => true,
-    }
+    let (Some(left), Some(right)) = (first.schema.child(key), second.schema.child(key)) else { return true };
+    agree(View { schema: left, value: &first.value[key] }, View { schema: right, value: &second.value[key] })
 }
 
 /// The keys that either has, each once.

@@ -6,14 +6,8 @@ use super::*;
 use crate::rules::testing::{World, widget};
 
 fn modes(text: &str) -> Vec<Mode> {
-    Config::parse(text.as_bytes())
-        .unwrap()
-        .policy
-        .rules
-        .iter()
-        .map(|rule| rule.mode)
-        .filter(|mode| *mode != Mode::Off)
-        .collect()
+    let Config { policy, .. } = Config::parse(text.as_bytes()).unwrap();
+    policy.rules.iter().map(|rule| rule.mode).filter(|mode| *mode != Mode::Off).collect()
 }
 
 #[test]

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
+use anyhow::ensure;
+
 /// As much as a ConfigMap or a Secret holds.
 const MAX_SMALL_FILE_BYTES: u64 = 1 << 20;
 /// A pipe is copied to disk, and may never end.
@@ -83,12 +85,8 @@ pub fn shown(path: &Path) -> String {
 /// Reads a file that has no reason to be large: a configuration, a certificate or a key.
 pub fn read_small(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_SMALL_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    anyhow::ensure!(
-        bytes.len() as u64 <= MAX_SMALL_FILE_BYTES,
-        "the file is larger than {} MiB",
-        MAX_SMALL_FILE_BYTES >> 20
-    );
+    let length = File::open(path)?.take(MAX_SMALL_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(length as u64 <= MAX_SMALL_FILE_BYTES, "the file is larger than {} MiB", MAX_SMALL_FILE_BYTES >> 20);
     Ok(bytes)
 }
 

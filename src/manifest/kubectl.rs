@@ -188,11 +188,8 @@ impl<'a> Checker<'a> {
         let Some(gap) = self.text.get(self.token_end..end).filter(|_| self.has_odd_space) else { return Ok(()) };
         let (mut start, mut is_after_plain) = (self.token_end, self.is_after_plain);
         for line in gap.split_inclusive('\n') {
-            if line
-                .split(UNICODE_BREAKS)
-                .skip(1)
-                .any(|rest| !matches!(rest.trim_start().chars().next(), None | Some('#')))
-            {
+            let mut after_breaks = line.split(UNICODE_BREAKS).skip(1).map(str::trim_start);
+            if after_breaks.any(|rest| !rest.is_empty() && !rest.starts_with('#')) {
                 return Err(refusal(start, UNICODE_BREAK));
             }
             let before = self.text[..start].trim_end_matches(' ');

@@ -130,10 +130,9 @@ impl Document {
     fn find_overwritten_objects(&self) -> Vec<String> {
         let members = yaml::written_members(&self.text).unwrap_or_default();
         let values = |key| members.iter().filter(move |member| member.key == key).map(|member| &member.value);
-        let mut objects: Vec<_> = values("kind")
-            .zip(values("metadata"))
-            .map(|(kind, metadata)| format!("{} \"{}\"", kind.text(), metadata["name"].text()))
-            .collect();
+        let named =
+            |(kind, metadata): (&Json<'_>, &Json<'_>)| format!("{} \"{}\"", kind.text(), metadata["name"].text());
+        let mut objects: Vec<_> = values("kind").zip(values("metadata")).map(named).collect();
         objects.pop();
         objects
     }
@@ -168,10 +167,8 @@ impl Document {
             (self.lines.get_or_init(|| Rope::from_str(&self.text)), self.text.floor_char_boundary(offset));
         let line = lines.byte_to_line(offset);
         let column = lines.byte_to_char(offset) - lines.line_to_char(line) + 1;
-        (
-            Position { line: self.first_line + line, column },
-            self.text.get(lines.line_to_byte(line)..offset).unwrap_or_default(),
-        )
+        let before = self.text.get(lines.line_to_byte(line)..offset).unwrap_or_default();
+        (Position { line: self.first_line + line, column }, before)
     }
 }
 

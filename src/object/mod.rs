@@ -9,12 +9,10 @@ pub mod helm;
 pub mod known_writers;
 pub mod managed_fields;
 mod metadata;
-mod write;
 mod writer;
 
 pub use application::{Application, Listing};
 pub use applied::{Applied, Delivery, LAST_APPLIED};
 pub use deployed_by::DeployedBy;
 pub use gvk::Gvk;
-pub use write::{Caller, Write};
-pub use writer::{Writer, Writers, is_left_by_typed_client};
+pub use writer::{Caller, Write, Writer, Writers, is_left_by_typed_client};

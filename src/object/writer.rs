@@ -1,12 +1,36 @@
-//! Who has written an object, or one field of it.
+//! A write, and who has written an object or one field of it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::known_writers;
 use super::managed_fields::{self, Entry};
-use super::{Write, known_writers};
 use crate::globs::Globs;
 use crate::json::{Json, Path};
+
+/// What a request says of its write, besides the object.
+#[derive(Default)]
+pub struct Write<'a> {
+    pub caller: Caller,
+    /// `None` on create.
+    pub old: Option<&'a Json<'a>>,
+    pub user: &'a str,
+    /// Empty unless the client names one.
+    pub field_manager: &'a str,
+    pub subresource: &'a str,
+    /// It deletes the object, which is then its own `old`.
+    pub is_deletion: bool,
+}
+
+/// Who has sent a review.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Caller {
+    /// It decodes the object first, and calls `/mutate` before `/validate`.
+    ApiServer,
+    /// Somebody who tries out a standalone server.
+    #[default]
+    Hand,
+}
 
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -36,11 +36,9 @@ pub fn is_retreat_in_cel() -> String {
 }
 
 fn has_status(statuses: [&str; 2]) -> String {
+    let (labels, of_helm, statuses) = ("object.metadata.labels", cel(SECRET_TYPE), cel(statuses));
     format!(
-        "has(object.type) && object.type == {} && has(object.metadata.labels) \
-         && 'status' in object.metadata.labels && object.metadata.labels['status'] in {}",
-        cel(SECRET_TYPE),
-        cel(statuses)
+        "has(object.type) && object.type == {of_helm} && has({labels}) && 'status' in {labels} && {labels}['status'] in {statuses}"
     )
 }
 

@@ -6,6 +6,9 @@ use super::Report;
 use crate::engine::Action;
 use crate::text::printable;
 
+/// A file, a line and a column, as far as they are known.
+type Place<'a> = (Option<&'a str>, Option<usize>, Option<usize>);
+
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     for finding in &report.findings {
         let level = match finding.action {
@@ -26,13 +29,8 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     command(out, "notice", "summary", (None, None, None), &summary.join("\n"))
 }
 
-fn command(
-    out: &mut impl Write,
-    level: &str,
-    title: &str,
-    (file, line, column): (Option<&str>, Option<usize>, Option<usize>),
-    message: &str,
-) -> io::Result<()> {
+fn command(out: &mut impl Write, level: &str, title: &str, place: Place<'_>, message: &str) -> io::Result<()> {
+    let (file, line, column) = place;
     write!(out, "::{level} title=prunesafe {title}")?;
     if let Some(file) = file {
         write!(out, ",file={}", escape(&printable(file)).replace(':', "%3A").replace(',', "%2C"))?;

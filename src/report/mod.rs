@@ -145,10 +145,8 @@ impl Summary {
     fn caveats(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for (kind, count) in &self.without_schema {
-            lines.push(format!(
-                "No schema for {kind} ({}): fields and values were not checked.",
-                counted(*count, "object")
-            ));
+            let objects = counted(*count, "object");
+            lines.push(format!("No schema for {kind} ({objects}): fields and values were not checked."));
         }
         lines.extend(self.unreadable.iter().map(|(resource, reason)| format!("Could not read {resource}: {reason}.")));
         if self.unevaluated > 0 {
@@ -179,11 +177,8 @@ impl Summary {
             0_usize => String::new(),
             count => format!(", {count} of them with no schema"),
         };
-        format!(
-            "Checked {}{place}{without_schema}: {}.",
-            counted(self.objects, "object"),
-            if found.is_empty() { "no findings".into() } else { found.join(", ") }
-        )
+        let found = if found.is_empty() { "no findings".into() } else { found.join(", ") };
+        format!("Checked {}{place}{without_schema}: {found}.", counted(self.objects, "object"))
     }
 }
 

@@ -35,11 +35,8 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
 pub fn write_summary(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     let renderer = Renderer::styled();
     for error in &summary.errors {
-        let group = Level::ERROR.primary_title(printable(&error.message)).element(Origin::path(place(
-            &error.file,
-            error.line,
-            error.column,
-        )));
+        let origin = Origin::path(place(&error.file, error.line, error.column));
+        let group = Level::ERROR.primary_title(printable(&error.message)).element(origin);
         writeln!(out, "{}\n", renderer.render(&[group]))?;
     }
     for caveat in summary.caveats() {
@@ -54,8 +51,6 @@ fn snippet<'a>(file: &'a str, spot: &Spot) -> Snippet<'a, Annotation<'a>> {
     let indent = spot.indent.clone().unwrap_or_else(|| format!("{:>width$.width$}", "... "));
     let key = printable(&shortened(&spot.key, MAX_KEY_BYTES)).into_owned();
     let underline = AnnotationKind::Primary.span(indent.len()..indent.len() + key.len());
-    Snippet::source(format!("{indent}{key}: ..."))
-        .path(printable(file))
-        .line_start(spot.position.line)
-        .annotation(underline)
+    let snippet = Snippet::source(format!("{indent}{key}: ..."));
+    snippet.path(printable(file)).line_start(spot.position.line).annotation(underline)
 }

@@ -39,11 +39,9 @@ impl Rule for DuplicateKey {
 
 fn missing_separator(subject: &Subject<'_>) -> Problem {
     let first_key = subject.object.members().iter().filter(|it| it.duplicate).min_by_key(|it| it.offset);
-    Problem::new(
-        &Path::of(&[first_key.map_or("apiVersion", |member| &member.key)]),
-        format!("no --- stands before it, so {} would never be made.", subject.overwritten.join(" and ")),
-        "Put a line with --- between the manifests.",
-    )
+    let path = Path::of(&[first_key.map_or("apiVersion", |member| &member.key)]);
+    let message = format!("no --- stands before it, so {} would never be made.", subject.overwritten.join(" and "));
+    Problem::new(&path, message, "Put a line with --- between the manifests.")
 }
 
 fn repeated_keys(subject: &Subject<'_>) -> Vec<Problem> {

@@ -10,7 +10,6 @@ mod invalid_value;
 mod kind_collision;
 mod rbac_subject;
 mod reserved_label;
-mod terraform;
 #[cfg(test)]
 pub mod testing;
 mod unknown_field;
@@ -19,7 +18,6 @@ mod version_loss;
 pub use crd_drops_field::{CrdUpgrade, problem_of_leaving_chart, problems_of_update};
 pub use field_fight::how_to_ignore;
 pub use inline_secret::has_credential;
-pub use terraform::replaced_by_terraform;
 pub use version_loss::move_to_complete_version;
 
 use crate::engine::Descriptor;

@@ -13,12 +13,12 @@ use crate::bundle::Bundle;
 use crate::cluster::api::{Api, Collection, Error, SECRETS, View};
 use crate::cluster::reads;
 use crate::config::Config;
-use crate::engine::{Finding, Installed, Subject};
-use crate::json::Json;
-use crate::object::Gvk;
+use crate::engine::{Action, Finding, Installed, Problem, Subject};
+use crate::json::{Json, Path};
+use crate::object::{Gvk, managed_fields};
 use crate::release;
 use crate::report::Report;
-use crate::rules::replaced_by_terraform;
+use crate::rules::UNKNOWN_FIELD;
 use crate::schema::{Crd, builtin};
 use released::Released;
 
@@ -35,6 +35,8 @@ pub struct Scanner<'a> {
     pub progress: &'a ProgressBar,
     pub report: Report,
 }
+
+type Judge<'a> = &'a mut dyn FnMut(&Subject<'_>) -> Vec<Finding>;
 
 /// A kind to list.
 #[derive(Clone, Copy)]
@@ -57,17 +59,14 @@ impl Scanner<'_> {
         let mut has_listed_any = false;
         for (done, kind) in kinds.iter().enumerate() {
             self.starts(&Collection::new(kind.gvk.group, "", kind.plural).to_string(), done, kinds.len());
-            // Of built-in kinds other than bindings the rules need only labels and annotations.
-            let is_whole = !builtin::is_group(kind.gvk.group) || kind.gvk.kind.ends_with("RoleBinding");
-            let judge = |subject: &Subject<'_>| {
+            let mut judge = |subject: &Subject<'_>| {
                 let mut findings = config.policy.judge(subject, &world);
                 if config.intercepts(kind.gvk.group) {
                     findings.extend(replaced_by_terraform(subject));
                 }
                 findings
             };
-            let view = if is_whole { View::Whole } else { View::Metadata };
-            let listed = self.judge_each(*kind, view, &released, judge).await?;
+            let listed = self.judge_each(*kind, &released, &mut judge).await?;
             has_listed_any |= listed > 0 && !kind.gvk.is_crd();
         }
         if !has_listed_any {
@@ -117,13 +116,11 @@ impl Scanner<'_> {
     }
 
     /// Judges each object of a kind, and gives the number of scopes that could be listed.
-    async fn judge_each(
-        &mut self,
-        Listed { gvk, plural, namespaced }: Listed<'_>,
-        view: View,
-        released: &Released,
-        mut judge: impl FnMut(&Subject<'_>) -> Vec<Finding>,
-    ) -> anyhow::Result<usize> {
+    async fn judge_each(&mut self, kind: Listed<'_>, released: &Released, judge: Judge<'_>) -> anyhow::Result<usize> {
+        let Listed { gvk, plural, namespaced } = kind;
+        // Of built-in kinds other than bindings the rules need only labels and annotations.
+        let is_whole = !builtin::is_group(gvk.group) || gvk.kind.ends_with("RoleBinding");
+        let view = if is_whole { View::Whole } else { View::Metadata };
         let (api, selector, mut listed) = (self.api, self.selector, 0);
         for namespace in self.scopes(namespaced) {
             let collection = Collection::new(gvk.group, gvk.version, plural).within(&namespace);
@@ -180,4 +177,16 @@ impl<'a> Listed<'a> {
         let gvk = Gvk { group: &crd.group, version: &version.name, kind: &crd.kind };
         Some(Self { gvk, plural: &crd.plural, namespaced: crd.namespaced })
     }
+}
+/// A warning if interception would make Terraform destroy the object. A CRD is opened for every
+/// namespace, so no mode or exemption hides it.
+fn replaced_by_terraform(subject: &Subject<'_>) -> Option<Finding> {
+    managed_fields::entries(subject.object).find(|entry| entry.manager() == "Terraform")?;
+    let (group, path) = (subject.gvk.group, Path::of(&["metadata", "managedFields"]));
+    let message = format!(
+        "Terraform manages it. While {group} is intercepted, terraform-provider-kubernetes before 2.33 destroys \
+         and recreates it on any change."
+    );
+    let hint = format!("Upgrade the provider to 2.33 or later first, or leave {group} out of intercept.groups.");
+    Some(Finding::new(UNKNOWN_FIELD, Action::Warn, subject, Problem::new(&path, message, hint)))
 }

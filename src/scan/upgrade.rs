@@ -3,7 +3,7 @@
 use anyhow::Context;
 
 use super::{Listed, Released, Scanner};
-use crate::cluster::api::View;
+
 use crate::cluster::schemas;
 use crate::engine::{Origin, Subject};
 use crate::json::Json;
@@ -27,13 +27,12 @@ impl Scanner<'_> {
             {
                 caveat = None;
                 let deployers = &self.config.policy.deployers;
-                let consider = |stored: &Subject<'_>| {
+                let mut consider = |stored: &Subject<'_>| {
                     upgrade.consider(stored, deployers);
                     Vec::new()
                 };
-                if self.judge_each(kind, View::Whole, &Released::default(), consider).await?
-                    < self.scopes(kind.namespaced).len()
-                {
+                let listed = self.judge_each(kind, &Released::default(), &mut consider).await?;
+                if listed < self.scopes(kind.namespaced).len() {
                     self.report.falls_short(format!("{name} could not be listed"));
                     caveat = Some("Not all of them could be listed.");
                 }

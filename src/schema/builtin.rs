@@ -96,13 +96,10 @@ impl Builtin {
     }
 
     pub fn values(&self) -> &ValueRules {
-        self.values.get_or_init(|| {
-            ValueRules::new(
-                &Json::parse(&(self.json_schema)()).unwrap_or_default(),
-                self.schema().clone(),
-                Source::BuiltIn,
-            )
-        })
+        let compile = |text: &str| {
+            ValueRules::new(&Json::parse(text).unwrap_or_default(), self.schema().clone(), Source::BuiltIn)
+        };
+        self.values.get_or_init(|| compile(&(self.json_schema)()))
     }
 }
 

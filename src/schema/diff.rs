@@ -16,10 +16,8 @@ fn compare<'a>(before: &'a Node, after: &'a Node, path: &mut Path<'a>, dropped: 
         return;
     }
     let declared = before.fields().map(|(name, node)| (name, node, after.child(name)));
-    let newly_declared = after
-        .fields()
-        .filter(|(name, _)| before.field(name).is_none())
-        .filter_map(|(name, node)| Some((name, before.undeclared_child()?, Some(node))));
+    let newly_declared = after.fields().filter(|(name, _)| before.field(name).is_none());
+    let newly_declared = newly_declared.filter_map(|(name, node)| Some((name, before.undeclared_child()?, Some(node))));
     let undeclared = match (before.undeclared_child(), after.shape) {
         (Some(node), Shape::Object | Shape::Any) => Some(("*", node, after.undeclared_child())),
         _ => None,

@@ -40,6 +40,7 @@ pub(super) fn apply(text: &str, operation: &PatchOperation) -> Option<String> {
 }
 
 /// A key with its value, away from its place.
+#[derive(Default)]
 struct Field {
     /// It starts at the key.
     text: String,
@@ -107,11 +108,8 @@ impl<'a> Editor<'a> {
         }
         // JSON needs its quotes.
         let key = self.quoted_like(&self.entries(Pointer::root()).first()?.key, &pointer.last()?.decoded());
-        let rest_of_line = self.line_break().into();
-        self.paste(
-            pointer.parent()?,
-            &Field { text: key + ": {}", comments_above: String::new(), rest_of_line, column: 0 },
-        )
+        let field = Field { text: key + ": {}", rest_of_line: self.line_break().into(), ..Field::default() };
+        self.paste(pointer.parent()?, &field)
     }
 
     /// Removes a field that is null or has been emptied, and leaves its comments where they are.
@@ -177,10 +175,8 @@ impl<'a> Editor<'a> {
         let mut rest = self.splice(start..end, "")?;
         // Without its only field, the parent would be null.
         if siblings.len() == 1 {
-            rest.insert_str(
-                self.entry(pointer.parent()?).filter(|parent| parent.after_colon <= start)?.after_colon,
-                " {}",
-            );
+            let parent = self.entry(pointer.parent()?).filter(|parent| parent.after_colon <= start)?;
+            rest.insert_str(parent.after_colon, " {}");
         }
         Some((rest, field))
     }

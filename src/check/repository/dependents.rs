@@ -38,8 +38,7 @@ struct Layer {
     plain_folders: Vec<PathBuf>,
     /// The layers that it includes, by their places among all.
     inner: Vec<usize>,
-    references: Vec<Reference>,
-    /// Those that also reach whatever is included beside it.
+    /// The references that also reach whatever is included beside it.
     handed_up: Vec<Reference>,
 }
 
@@ -139,21 +138,10 @@ fn sources_of<'a>(object: &'a Json<'a>) -> Vec<(&'a Json<'a>, &'a Json<'a>)> {
 
 impl Layer {
     fn new(tree: &Json<'_>, path: &Path, file: &Path, folder: &Path) -> Self {
-        let (mut parts, file) = (Kustomization::default(), Arc::new(file.to_owned()));
-        parts.take_in(tree, folder);
-        let mut reader = Reader { folder, source: file.clone(), references: Vec::new() };
-        reader.kustomization(tree);
-        let references = std::mem::take(&mut reader.references);
+        let (parts, mut reader) = (Kustomization::of(tree, file, folder), Reader::new(file, folder));
         reader.handed_up(tree);
-        Self {
-            path: path.to_owned(),
-            file,
-            parts,
-            plain_folders: Vec::new(),
-            inner: Vec::new(),
-            references,
-            handed_up: reader.references,
-        }
+        let (path, file, handed_up) = (path.to_owned(), file.to_owned().into(), reader.references);
+        Self { path, file, parts, plain_folders: Vec::new(), inner: Vec::new(), handed_up }
     }
 
     fn deployer(source: &Json<'_>, settings: &Json<'_>, file: &Path, root: &Path) -> Self {
@@ -199,9 +187,9 @@ fn references_to(file: &Path, layers: &[Layer]) -> Vec<Reference> {
     let as_data = layers.iter().filter(|layer| layer.parts.data.iter().any(|data| data == file));
     references.extend(as_data.map(|layer| whole(layer, Touch::EVERYTHING)));
     for layer in all.into_iter().map(|index| &layers[index]) {
-        references.extend(layer.references.iter().filter(|reference| *reference.source != file).cloned());
+        references.extend(layer.parts.references.iter().filter(|reference| *reference.source != file).cloned());
         if patched.is_some() {
-            let mut reader = Reader { folder: &layer.path, source: layer.file.clone(), references: Vec::new() };
+            let mut reader = Reader::new(&layer.file, &layer.path);
             layer.parts.resources.iter().for_each(|base| reader.base(base));
             references.extend(reader.references);
         }

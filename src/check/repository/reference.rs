@@ -1,5 +1,6 @@
 //! What a kustomization reads or writes in the objects that it includes, and so what a fix must leave as it is.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use json_patch::jsonptr::Pointer;
 use regex::Regex;
 
 use super::{each_tree_in, identity};
+use crate::bundle::ANY_KIND;
 use crate::json::{Json, Step};
 use crate::manifest::{self, has_directive, parse_embedded};
 use crate::object::Gvk;
@@ -92,13 +94,19 @@ fn matches(pattern: &str, text: &str) -> bool {
 
 /// Collects the references of one kustomization.
 pub(super) struct Reader<'a> {
-    pub folder: &'a Path,
-    pub source: Arc<PathBuf>,
+    folder: &'a Path,
+    source: Arc<PathBuf>,
     pub references: Vec<Reference>,
+    pub patch_files: Vec<PathBuf>,
+    pub changed_kinds: BTreeSet<String>,
 }
 
-impl Reader<'_> {
-    /// Reads a kustomization, or the like settings of Flux or Argo CD.
+impl<'a> Reader<'a> {
+    pub fn new(file: &Path, folder: &'a Path) -> Self {
+        let (references, patch_files, changed_kinds) = Default::default();
+        Self { folder, source: file.to_owned().into(), references, patch_files, changed_kinds }
+    }
+
     pub fn kustomization(&mut self, tree: &Json<'_>) {
         let items = |keys: &'static [&str]| keys.iter().flat_map(|key| tree[key].items());
         for patch in items(&["patches", "patchesJson6902", "patchesStrategicMerge"]) {
@@ -110,10 +118,11 @@ impl Reader<'_> {
             self.select(&var["objref"], vec![dotted(path.unwrap_or("metadata.name"))]);
         }
         for transformer in items(&["transformers"]) {
+            self.changed_kinds.insert(ANY_KIND.into());
             self.each_tree(transformer, Self::transformer);
         }
         self.field_specs(&tree["labels"]);
-        self.add(Selector::default(), built_in_touches(tree));
+        self.add_for_all(built_in_touches(tree));
     }
 
     /// Reads the settings that kustomize hands up to whatever includes the kustomization. They reach its siblings too.
@@ -124,22 +133,19 @@ impl Reader<'_> {
         }
         // These say by version how lists merge and which fields are names.
         if tree["openapi"].get("path").is_some() || !tree["crds"].is_empty() {
-            self.add(Selector::default(), vec![Touch::field(&["apiVersion"]), Touch::ObjectNames]);
+            self.add_for_all(vec![Touch::field(&["apiVersion"]), Touch::ObjectNames]);
         }
         // A generated or renamed object gets its new name in the fields that refer to it.
         for generator in items(&["generators"]) {
             self.each_tree(generator, |reader, tree| {
-                reader.add(Selector::default(), vec![Touch::Text(tree.name().into())]);
+                reader.add_for_all(vec![Touch::Text(tree.name().into())]);
             });
         }
         let generated =
             items(&["configMapGenerator", "secretGenerator"]).map(|it| Touch::Text(it["name"].text().into()));
         let variables = items(&["vars"]).map(|var| Touch::Part(format!("$({})", var["name"].text())));
         let renames = !tree["namePrefix"].is_empty() || !tree["nameSuffix"].is_empty();
-        self.add(
-            Selector::default(),
-            generated.chain(variables).chain(renames.then_some(Touch::ObjectNames)).collect(),
-        );
+        self.add_for_all(generated.chain(variables).chain(renames.then_some(Touch::ObjectNames)).collect());
     }
 
     /// Reads a file that the kustomization patches.
@@ -153,8 +159,18 @@ impl Reader<'_> {
         });
     }
 
+    fn add_for_all(&mut self, touches: Vec<Touch>) {
+        self.add(Selector::default(), touches);
+    }
+
     fn add(&mut self, selector: Selector, touches: Vec<Touch>) {
         self.references.push(Reference { source: self.source.clone(), selector, touches });
+    }
+
+    /// A target's kind is a regular expression.
+    fn note_changed(&mut self, target: &Json<'_>) {
+        let kind = target["kind"].text();
+        self.changed_kinds.insert(if kind.chars().all(char::is_alphanumeric) { kind } else { ANY_KIND }.into());
     }
 
     fn select(&mut self, target: &Json<'_>, touches: Vec<Touch>) {
@@ -180,24 +196,26 @@ impl Reader<'_> {
             trees.iter().any(|tree| tree.as_str().is_none())
         };
         if !is_read {
-            self.add(Selector::default(), vec![Touch::EVERYTHING]);
+            self.changed_kinds.insert(ANY_KIND.into());
+            self.add_for_all(vec![Touch::EVERYTHING]);
         }
         self.source = outer;
     }
 
     fn patch(&mut self, content: &Json<'_>, settings: &Json<'_>) {
-        let target = settings.get("target");
+        let (target, file) = (settings.get("target"), self.folder.join(content.text()));
+        self.patch_files.extend(file.is_file().then(|| identity(&file)));
         self.each_tree(content, |reader, tree| {
+            reader.note_changed(target.unwrap_or(tree));
             if let (Json::Array(operations), Some(target)) = (tree, target) {
                 let pointers = operations.iter().flat_map(|it| [&it["path"], &it["from"]]).filter_map(Json::as_str);
                 return reader.select(target, pointers.map(pointed).collect());
             }
             for object in manifest::objects(tree) {
                 let mut touches: Vec<_> = merged_fields(object).into_iter().map(Touch::Field).collect();
-                touches.extend(
-                    settings["options"]["allowNameChange"].is_true().then(|| Touch::field(&["metadata", "name"])),
-                );
-                touches.extend(settings["options"]["allowKindChange"].is_true().then(|| Touch::field(&["kind"])));
+                let allows = |option| settings["options"][option].is_true();
+                touches.extend(allows("allowNameChange").then(|| Touch::field(&["metadata", "name"])));
+                touches.extend(allows("allowKindChange").then(|| Touch::field(&["kind"])));
                 if let Some(target) = target {
                     reader.select(target, touches);
                 } else {
@@ -217,6 +235,7 @@ impl Reader<'_> {
                 for target in replacement["targets"].items() {
                     let paths = target["fieldPaths"].items().iter().map(Json::text);
                     let default = target["fieldPaths"].is_empty().then_some("metadata.name");
+                    reader.note_changed(&target["select"]);
                     reader.select(&target["select"], paths.chain(default).map(dotted).collect());
                     target["reject"].items().iter().for_each(|rejected| reader.select(rejected, Vec::new()));
                 }
@@ -236,7 +255,7 @@ impl Reader<'_> {
             ("builtin", "LabelTransformer" | "AnnotationsTransformer" | "ReplicaCountTransformer") => {
                 self.field_specs(tree)
             }
-            _ => self.add(Selector::default(), vec![Touch::EVERYTHING]),
+            _ => self.add_for_all(vec![Touch::EVERYTHING]),
         }
     }
 
@@ -258,14 +277,9 @@ impl Reader<'_> {
 fn built_in_touches(tree: &Json<'_>) -> Vec<Touch> {
     let is_set = |keys: &[&str]| keys.iter().any(|key| !tree[key].is_empty());
     let labels = tree["labels"].items();
-    let mut keys = Vec::new();
-    for (settings, key) in [
-        (&["images", "imageTags"][..], "image"),
-        (&["replicas"], "replicas"),
-        (&["namespace", "targetNamespace"], "namespace"),
-    ] {
-        keys.extend(is_set(settings).then_some(key));
-    }
+    let mut keys = Vec::from_iter(is_set(&["replicas"]).then_some("replicas"));
+    keys.extend(is_set(&["images", "imageTags"]).then_some("image"));
+    keys.extend(is_set(&["namespace", "targetNamespace"]).then_some("namespace"));
     if is_set(&["commonLabels"]) || labels.iter().any(|it| it["includeSelectors"].is_true()) {
         keys.extend(["matchLabels", "selector"]);
     }

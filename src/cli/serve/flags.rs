@@ -1,13 +1,16 @@
 //! The flags of `prunesafe serve`.
 
+use std::ffi::OsStr;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::url::UrlParser;
-use crate::cluster::Connection;
 use axum::http::Uri;
+use clap::builder::TypedValueParser;
+use clap::error::ErrorKind;
 use clap::{ArgGroup, Args, ValueEnum};
+
+use crate::cluster::Connection;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("setting").required(true).args(["crds", "register_url", "namespace"]))]
@@ -117,15 +120,28 @@ fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 fn parse_timeout(text: &str) -> Result<Duration, String> {
-    let timeout = parse_duration(text)?;
-    if timeout.is_zero() { Err("it must be more than zero".into()) } else { Ok(timeout) }
+    parse_duration(text).and_then(|it| if it.is_zero() { Err("it must be more than zero".into()) } else { Ok(it) })
 }
 
 fn parse_lifetime(text: &str) -> Result<Duration, String> {
-    let lifetime = parse_duration(text)?;
-    if lifetime.as_secs() < 20 {
-        Err("it must be at least 20s, to leave time for renewal".into())
-    } else {
-        Ok(lifetime)
+    let too_short = "it must be at least 20s, to leave time for renewal";
+    parse_duration(text).and_then(|it| if it.as_secs() < 20 { Err(too_short.into()) } else { Ok(it) })
+}
+
+/// With a plain function, clap would quote a refused URL, password and all.
+#[derive(Clone)]
+struct UrlParser;
+
+impl TypedValueParser for UrlParser {
+    type Value = Uri;
+
+    fn parse_ref(&self, command: &clap::Command, _: Option<&clap::Arg>, text: &OsStr) -> Result<Uri, clap::Error> {
+        // The API server takes neither a user nor a query, and its refusal would quote them.
+        let url = text.to_str().filter(|text| !text.contains(['@', '?'])).and_then(|text| text.parse::<Uri>().ok());
+        url.filter(|url| url.scheme_str() == Some("https") && url.host().is_some()).ok_or_else(|| {
+            let message = "invalid value for '--register-url': expected an https URL with no query and with no user, \
+                           such as https://127.0.0.1:8443";
+            command.clone().error(ErrorKind::ValueValidation, message)
+        })
     }
 }

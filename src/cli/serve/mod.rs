@@ -4,7 +4,6 @@ mod flags;
 mod logging;
 mod reload;
 mod sample;
-mod url;
 
 use std::fs::File;
 use std::io::Write;
@@ -16,6 +15,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use tempfile::NamedTempFile;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 pub use flags::Serve;
@@ -24,7 +24,7 @@ use crate::bundle::Bundle;
 use crate::cluster::Api;
 use crate::config::Config;
 use crate::inputs::crd_files;
-use crate::manifest::files::read_small;
+
 use crate::webhook::admission::Setting;
 use crate::webhook::attached::certificate::SharedCertificate;
 use crate::webhook::attached::registration::{Endpoint, Registration};
@@ -50,13 +50,9 @@ impl Serve {
     async fn serve(&self) -> anyhow::Result<()> {
         let signalled = on_signal()?;
         let state = self.load_config()?;
-        let audit = self
-            .open_audit_log(&state)
-            .with_context(|| format!("cannot open the audit log {}", self.audit_log.display()))?;
-        let client_ca = match &self.client_ca {
-            Some(path) => Some(read_small(path).with_context(|| format!("cannot read {}", path.display()))?),
-            None => None,
-        };
+        let audit = self.open_audit_log(&state);
+        let audit = audit.with_context(|| format!("cannot open the audit log {}", self.audit_log.display()))?;
+        let client_ca = self.client_ca.as_ref().map(|path| reload::read_named(path)).transpose()?;
         let tls = state.certificates.server_config(client_ca.as_deref())?;
         let (https, admin) = (Listener::bind(self.listen).await?, Listener::bind(self.admin_listen).await?);
         tracing::info!(webhook = %https.address, admin = %admin.address, version = env!("CARGO_PKG_VERSION"), "listening");
@@ -74,9 +70,8 @@ impl Serve {
                 outcome = until_stopped(&signalled, &state) => return outcome,
             };
             if let (Endpoint::Service { installation, .. }, Some(name)) = (&endpoint, &self.read_role) {
-                state
-                    .tasks
-                    .spawn("read-role", read_role::maintain(cluster.clone(), installation.clone(), name.clone()));
+                let task = read_role::maintain(cluster.clone(), installation.clone(), name.clone());
+                state.tasks.spawn("read-role", task);
             }
             let registration = Registration::new(self.name.clone(), endpoint, cluster.clone())?;
             (cluster, Some(state.tasks.spawn("registration", registration.maintain(signalled.clone()))), None)
@@ -98,10 +93,9 @@ impl Serve {
         state.stopping.reach();
         tracing::info!("shutting down");
         let cleaned_up = match registration {
-            Some(task) => tokio::time::timeout(CLEAN_UP_TIMEOUT, task)
-                .await
-                .context("the API server did not answer")
-                .and_then(|joined| joined?),
+            Some(task) => {
+                timeout(CLEAN_UP_TIMEOUT, task).await.context("the API server did not answer").and_then(|it| it?)
+            }
             None => Ok(()),
         };
         tokio::time::sleep(self.shutdown_delay).await;
@@ -118,10 +112,8 @@ impl Serve {
         };
         let pod = std::env::var("POD_NAME").unwrap_or_else(|_| "prunesafe".into());
         let replica = format!("{}_{:x}", crate::text::shortened(&pod, 100), jiff::Timestamp::now().as_microsecond());
-        Some(Endpoint::Service {
-            installation: Installation { name: self.name.clone(), namespace, replica },
-            port: self.service_port,
-        })
+        let installation = Installation { name: self.name.clone(), namespace, replica };
+        Some(Endpoint::Service { installation, port: self.service_port })
     }
 
     fn load_config(&self) -> anyhow::Result<Arc<State>> {
@@ -146,11 +138,8 @@ impl Serve {
             // Opened for reading too, a named pipe does not wait for its reader.
             Sink::start(File::options().read(true).append(true).open(&self.audit_log)?, totals, &state.tasks)
         } else {
-            Sink::start(
-                RotatingFile::open(self.audit_log.clone(), self.audit_log_max_bytes, self.audit_log_backups)?,
-                totals,
-                &state.tasks,
-            )
+            let file = RotatingFile::open(self.audit_log.clone(), self.audit_log_max_bytes, self.audit_log_backups)?;
+            Sink::start(file, totals, &state.tasks)
         }
     }
 
@@ -185,11 +174,8 @@ impl Serve {
     fn share_certificate(&self, endpoint: &Endpoint, api: &Api, state: &Arc<State>) {
         if let (Endpoint::Service { installation, .. }, None) = (endpoint, &self.tls_cert) {
             let lifetimes = Lifetimes { ca: self.ca_lifetime, leaf: self.cert_lifetime.min(self.ca_lifetime) };
-            let shared = SharedCertificate {
-                installation: installation.clone(),
-                secret_name: format!("{}-certificate", self.name),
-                lifetimes,
-            };
+            let (installation, secret_name) = (installation.clone(), format!("{}-certificate", self.name));
+            let shared = SharedCertificate { installation, secret_name, lifetimes };
             state.tasks.spawn("certificate", shared.maintain(api.clone(), state.clone()));
         }
     }

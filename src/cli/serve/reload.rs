@@ -1,7 +1,7 @@
 //! Follows files by reading them again and again. Unlike file events, that also works through a
 //! ConfigMap's symlink swap, and on any file system.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,8 +53,9 @@ pub fn follow(
 }
 
 fn read(paths: &[PathBuf]) -> Contents {
-    paths
-        .iter()
-        .map(|path| read_small(path).map_err(|error| format!("cannot read {}: {error}", path.display())))
-        .collect()
+    paths.iter().map(|path| read_named(path).map_err(|error| format!("{error:#}"))).collect()
+}
+
+pub fn read_named(path: &Path) -> anyhow::Result<Vec<u8>> {
+    read_small(path).with_context(|| format!("cannot read {}", path.display()))
 }

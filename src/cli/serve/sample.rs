@@ -25,11 +25,8 @@ pub fn command(catalog: &Catalog, mut address: SocketAddr, ca_file: &FilePath) -
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    Some(format!(
-        "curl --cacert {} https://{address}/validate -H 'Content-Type: application/json' -d {}",
-        quoted(&ca_file.display().to_string()),
-        quoted(&review.to_string())
-    ))
+    let (ca_file, review) = (quoted(&ca_file.display().to_string()), quoted(&review.to_string()));
+    Some(format!("curl --cacert {ca_file} https://{address}/validate -H 'Content-Type: application/json' -d {review}"))
 }
 
 fn newer_field<'a>((crd, version): (&'a Crd, &'a Version)) -> Option<(&'a Crd, &'a Version, &'a str)> {

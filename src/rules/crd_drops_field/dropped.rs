@@ -56,11 +56,8 @@ impl<'a> DroppedFields<'a> {
         let before = &*old.storage().schema;
         // Stored objects are read by their own version's schema and, unless a webhook converts
         // them, written back by the new storage version's.
-        let after: Vec<&Node> = new
-            .versions()
-            .filter(|it| it.name == old.storage().name || it.name == new.storage().name && !new.converts)
-            .map(|it| &*it.schema)
-            .collect();
+        let is_passed = |name: &str| name == old.storage().name || name == new.storage().name && !new.converts;
+        let after: Vec<&Node> = new.versions().filter(|it| is_passed(&it.name)).map(|it| &*it.schema).collect();
         let in_schema = after.iter().flat_map(|after| dropped_by(before, after)).collect();
         Self { before, after, in_schema, in_use: BTreeMap::new() }
     }

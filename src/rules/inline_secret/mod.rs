@@ -3,7 +3,7 @@
 
 mod credential;
 
-use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Severity};
+use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Problem, Rule};
 use crate::json::{Json, Path};
 use crate::manifest;
 use crate::schema::{Node, Shape, builtin};
@@ -26,24 +26,18 @@ impl Rule for InlineSecret {
             return Vec::new();
         }
         let schema = context.schema();
-        let mut problems = find(subject.object, schema);
-        if !problems.is_empty()
-            && let Some(old) = subject.old()
-        {
-            let earlier = find(old, schema);
-            for problem in problems.iter_mut().filter(|problem| earlier.iter().any(|it| it.path == problem.path)) {
-                problem.severity = Severity::Advisory;
-            }
-        }
-        problems
+        let problems = find(subject.object, schema);
+        let earlier = subject.old().filter(|_| !problems.is_empty()).map(|old| find(old, schema)).unwrap_or_default();
+        let is_old = |problem: &Problem| earlier.iter().any(|it| it.path == problem.path);
+        problems.into_iter().map(|problem| if is_old(&problem) { problem.advisory() } else { problem }).collect()
     }
 
     fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
-        let wanted = installed
-            .crds
-            .iter()
-            .filter(|crd| is_service_kind(&crd.kind) && crd.served().any(|version| has_parameters(&version.schema)));
-        wanted.map(|crd| Interest::in_kind(crd)).collect()
+        let services = installed.crds.iter().filter(|crd| is_service_kind(&crd.kind));
+        services
+            .filter(|crd| crd.served().any(|it| has_parameters(&it.schema)))
+            .map(|crd| Interest::in_kind(crd))
+            .collect()
     }
 }
 
@@ -88,11 +82,7 @@ fn find(object: &Json<'_>, schema: Option<&Node>) -> Vec<Problem> {
                 let path = parameters.join(&inner);
                 let message =
                     format!("{path} looks like a credential, and everyone who can read this object can read it.");
-                problems.push(Problem::new(
-                    &path,
-                    message,
-                    hint(&holder, schema.and_then(|schema| schema.at(&holder))),
-                ));
+                problems.push(Problem::new(&path, message, hint(&holder, schema)));
             }
         }
     }
@@ -100,16 +90,13 @@ fn find(object: &Json<'_>, schema: Option<&Node>) -> Vec<Problem> {
 }
 
 /// The hint for a credential. It names the holder's own field for parameters from a Secret, if there is one.
-fn hint(holder: &Path<'_>, holder_schema: Option<&Node>) -> String {
-    for (name, _) in holder_schema.into_iter().flat_map(Node::fields) {
-        if name.starts_with("param") && (name.contains("SecretRef") || name.ends_with("From")) {
-            return format!(
-                "Put it in a Secret and refer to that in {}. Then change the credential.",
-                holder.key(name)
-            );
-        }
+fn hint(holder: &Path<'_>, schema: Option<&Node>) -> String {
+    let mut names =
+        schema.and_then(|schema| schema.at(holder)).into_iter().flat_map(Node::fields).map(|(name, _)| name);
+    match names.find(|name| name.starts_with("param") && (name.contains("SecretRef") || name.ends_with("From"))) {
+        Some(name) => format!("Put it in a Secret and refer to that in {holder}.{name}. Then change the credential."),
+        None => "Put it in a Secret, if the operator can read parameters from one. Then change the credential.".into(),
     }
-    "Put it in a Secret, if the operator can read parameters from one. Then change the credential.".into()
 }
 
 fn credentials_in<'a>(parameters: &'a Json<'a>) -> Vec<Path<'a>> {

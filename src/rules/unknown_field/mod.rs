@@ -175,10 +175,8 @@ fn already_dropped(context: &Context<'_>, crd: &Crd, applied: &Json<'_>) -> Vec<
     let is_lost =
         |path: &Path<'_>, value| context.subject.object.at(path).is_none() && kept.get(&path.verbatim()) != Some(value);
     let describer = Describer::new(applied, context.subject, schema, Some(crd));
-    unknown_fields_where(schema, applied, is_lost)
-        .iter()
-        .map(|field| describer.describe(field, "was dropped"))
-        .collect()
+    let fields = unknown_fields_where(schema, applied, is_lost);
+    fields.iter().map(|field| describer.describe(field, "was dropped")).collect()
 }
 
 fn dropped_fields<'a>(object: &'a Json<'a>) -> Json<'a> {

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use kube::core::cel::{CompiledSchema, ErrorKind, compile_schema, validate_compiled};
 use serde_json::Value;
 
-use super::{Demand, MAX_VIOLATIONS, Violation, cost, step_into};
+use super::{Demand, MAX_VIOLATIONS, Unevaluated, Violation, cost, step_into};
 use crate::json::Path;
 use crate::text::shortened;
 
@@ -23,52 +23,52 @@ pub(super) struct Rules(CompiledSchema);
 
 impl Rules {
     /// Compiles the schema's CEL rules. `None` if it has none.
-    pub fn compile(schema: &Value, mut unevaluated: impl FnMut(&str)) -> Option<Self> {
+    pub fn compile(schema: &Value, unevaluated: &Unevaluated) -> Option<Self> {
         let mut schema = schema.clone();
-        if !keep_usable_rules(&mut schema, &mut unevaluated) {
+        if !keep_usable_rules(&mut schema, unevaluated) {
             return None;
         }
         // The CEL parser panics on some expressions.
         let compiled = catch_unwind(|| compile_schema(&schema));
-        compiled.inspect_err(|_| unevaluated(KEYWORD)).ok().map(Self)
+        compiled.inspect_err(|_| unevaluated.note(KEYWORD)).ok().map(Self)
     }
 
     /// The error says why the rules were not run.
     pub fn judge(
         &self,
         object: &Value,
+        unevaluated: &Unevaluated,
         mut report: impl FnMut(Violation<'_>),
-        mut unevaluated: impl FnMut(&str),
     ) -> Result<(), String> {
         if let Some(rule) = cost::too_costly(&self.0, object) {
-            let rule = rule.split_whitespace().collect::<Vec<_>>().join(" ");
-            return Err(format!(
-                "its CRD has a CEL rule that would take too much time or memory: {}",
-                shortened(&rule, 100)
-            ));
+            let rule = shortened(&on_one_line(rule), 100).into_owned();
+            return Err(format!("its CRD has a CEL rule that would take too much time or memory: {rule}"));
         }
         let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| validate_compiled(&self.0, object, None))) else {
-            unevaluated(KEYWORD);
+            unevaluated.note(KEYWORD);
             return Ok(());
         };
         for error in outcome.err().into_iter().flatten().take(MAX_VIOLATIONS) {
             if error.kind == ErrorKind::ValidationFailure {
-                let rule = error.message.strip_prefix("failed rule: ").unwrap_or(&error.message);
+                let rule = on_one_line(error.message.strip_prefix("failed rule: ").unwrap_or(&error.message));
                 let (path, value) = resolve(object, &error.field_path);
-                let rule = rule.split_whitespace().collect::<Vec<_>>().join(" ");
                 let demand = Demand::OfWhole(format!("breaks a rule of the CRD: {}", rule.trim_end_matches('.')));
                 report(Violation { path, value, demand });
             } else {
-                unevaluated(&error.rule);
+                unevaluated.note(&error.rule);
             }
         }
         Ok(())
     }
 }
 
+fn on_one_line(rule: &str) -> String {
+    rule.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// Takes out the rules that would be misjudged, and the messages that could quote a value. Gives
 /// whether any rule is left.
-fn keep_usable_rules(schema: &mut Value, unevaluated: &mut impl FnMut(&str)) -> bool {
+fn keep_usable_rules(schema: &mut Value, unevaluated: &Unevaluated) -> bool {
     let mut has_rules = false;
 
     if let Some(Value::Array(rules)) = schema.get_mut(KEYWORD) {
@@ -78,7 +78,7 @@ fn keep_usable_rules(schema: &mut Value, unevaluated: &mut impl FnMut(&str)) -> 
                 && !RESERVED_FIELDS.iter().any(|field| selects(text, field))
                 && rule["optionalOldSelf"] != true;
             if !is_usable {
-                unevaluated(text);
+                unevaluated.note(text);
             }
             is_usable
         });

@@ -195,15 +195,13 @@ impl<'e, 'a> Estimate<'e, 'a> {
             }
             Expr::Literal(_) => Size::number(f64::INFINITY),
             Expr::List(list) => Size::of_items(list.elements.iter().map(|element| self.of(element))),
-            Expr::Map(map) => Size::of_items(
-                map.entries
-                    .iter()
-                    .flat_map(|entry| match &entry.expr {
-                        EntryExpr::MapEntry(entry) => [&entry.key, &entry.value],
-                        EntryExpr::StructField(field) => [&field.value; 2],
-                    })
-                    .map(|part| self.of(part)),
-            ),
+            Expr::Map(map) => {
+                let parts = map.entries.iter().flat_map(|entry| match &entry.expr {
+                    EntryExpr::MapEntry(entry) => [&entry.key, &entry.value],
+                    EntryExpr::StructField(field) => [&field.value; 2],
+                });
+                Size::of_items(parts.map(|part| self.of(part)))
+            }
             Expr::Call(call) => self.call(call),
             Expr::Comprehension(comprehension) => self.comprehension(comprehension),
         };

@@ -54,10 +54,7 @@ fn ip_address(text: &str) -> Option<IpAddr> {
 
 fn is_cidr(text: &str) -> bool {
     let Some((address, length)) = text.split_once('/') else { return false };
-    matches!(
-        (ip_address(address), length.parse::<u8>()),
-        (Some(IpAddr::V4(_)), Ok(..=32)) | (Some(IpAddr::V6(_)), Ok(..=128))
-    )
+    ip_address(address).zip(length.parse().ok()).is_some_and(|(ip, length)| ipnet::IpNet::new(ip, length).is_ok())
 }
 
 fn is_date(text: &str) -> bool {

@@ -16,10 +16,8 @@ pub(super) fn schema(judges_name: bool) -> Value {
     let key_words = format!("must have a key of {LABEL_NAME_IN_WORDS}, perhaps after a DNS name and a slash");
     let mut name = json!({"type": "string"});
     if judges_name {
-        name = matching(
-            &format!("^({subdomain})?$"),
-            "must be a DNS name: lower-case letters and digits, with dashes and dots between",
-        );
+        let words = "must be a DNS name: lower-case letters and digits, with dashes and dots between";
+        name = matching(&format!("^({subdomain})?$"), words);
         name["maxLength"] = 253.into();
     }
     let label_value = matching(&format!("^({LABEL_NAME})?$"), &format!("must be empty, or {LABEL_NAME_IN_WORDS}"));

@@ -115,7 +115,7 @@ impl ValueRules {
         }
         if is_valid_so_far
             && let Some(cel) = cel
-            && let Err(reason) = cel.judge(&stored, report, |rule| self.unevaluated.note(rule))
+            && let Err(reason) = cel.judge(&stored, &self.unevaluated, report)
         {
             self.refuse(object, reason);
         }
@@ -152,7 +152,7 @@ impl ValueRules {
 
     fn compile(&self) -> Compiled {
         let mut schema: Value = serde_json::from_str(&self.schema).unwrap_or_default();
-        let cel = cel::Rules::compile(&schema, |rule| self.unevaluated.note(rule));
+        let cel = cel::Rules::compile(&schema, &self.unevaluated);
         let unevaluated = self.unevaluated.clone();
         let options =
             jsonschema::options().with_draft(Draft::Draft7).with_keyword(pattern::KEYWORD, move |schema, source, _| {

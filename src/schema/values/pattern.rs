@@ -25,10 +25,8 @@ impl Pattern {
     /// pattern.
     pub fn new(schema: &Map<String, Value>, pattern: &Value, unevaluated: Unevaluated) -> Self {
         let source = pattern.as_str().unwrap_or_default().to_owned();
-        let words = schema
-            .get("description")
-            .and_then(Value::as_str)
-            .map_or_else(|| format!("must match {source}"), String::from);
+        let description = schema.get("description").and_then(Value::as_str);
+        let words = description.map_or_else(|| format!("must match {source}"), String::from);
         Self { source, words, regex: OnceLock::new(), unevaluated }
     }
 }
@@ -40,9 +38,7 @@ impl<'i> Keyword<'i> for Pattern {
 
     fn is_valid(&self, instance: &'i Value) -> bool {
         let Some(text) = instance.as_str() else { return true };
-        let regex = self
-            .regex
-            .get_or_init(|| Regex::new(&self.source).inspect_err(|_| self.unevaluated.note(&self.source)).ok());
-        regex.as_ref().is_none_or(|regex| regex.is_match(text))
+        let compile = || Regex::new(&self.source).inspect_err(|_| self.unevaluated.note(&self.source)).ok();
+        self.regex.get_or_init(compile).as_ref().is_none_or(|regex| regex.is_match(text))
     }
 }

@@ -89,11 +89,10 @@ impl Pacer {
 
 /// Rewords the finding of a repair as the reason for slowing its writer.
 fn as_loop(repaired: Finding) -> Finding {
+    let (path, seconds) = (&repaired.path, LOOP_INTERVAL.as_secs());
     let message = format!(
-        "this write changes nothing, but keeping {} raises metadata.generation, which can wake its writer in a loop. \
-         Such writes are slowed to one in {} s.",
-        repaired.path,
-        LOOP_INTERVAL.as_secs()
+        "this write changes nothing, but keeping {path} raises metadata.generation, which can wake its writer in a loop. \
+         Such writes are slowed to one in {seconds} s."
     );
     Finding { path: "metadata.generation".into(), message, patch: Vec::new(), ..repaired }
 }

@@ -45,11 +45,8 @@ impl ExpectedDeletions {
             let Some(mut lease) = api.get::<Lease>(&object).await? else { break };
             let mut expiries = expiries_on(&lease);
             extend(&mut expiries, crds);
-            lease
-                .metadata
-                .annotations
-                .get_or_insert_default()
-                .insert(ANNOTATION.into(), serde_json::json!(expiries).to_string());
+            let annotations = lease.metadata.annotations.get_or_insert_default();
+            annotations.insert(ANNOTATION.into(), serde_json::json!(expiries).to_string());
             match api.put(&object, &lease).await {
                 Err(error) if error.is_conflict() => {}
                 outcome => return outcome.map(drop),

@@ -25,6 +25,8 @@ use crate::webhook::state::State;
 pub struct Cluster {
     pub(super) api: Api,
     pub(super) state: Arc<State>,
+    /// `None` beside a cluster.
+    pub(super) installation: Option<Installation>,
     pub(super) schemas: Arc<Schemas>,
     pub(super) rights: Arc<Rights>,
     pub(super) argo_cd: Arc<ArcSwap<ArgoCd>>,
@@ -53,7 +55,8 @@ impl Cluster {
             rights,
             argo_cd,
             reads: SharedReads::default(),
-            expected_deletions: ExpectedDeletions::new(installation),
+            expected_deletions: ExpectedDeletions::new(installation.clone()),
+            installation,
             events,
             pacer: Pacer::default(),
         })

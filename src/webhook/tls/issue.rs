@@ -52,21 +52,14 @@ impl Material {
         let identity = self.identity()?;
         let ca_expires = expiry(identity.authorities.first().context("no CA")?)?;
         let now = Timestamp::now();
-        ensure!(
-            ca_expires > now.checked_add(lifetimes.ca / 3)?
-                && identity.expires > now.checked_add(lifetimes.leaf / 3)?
-        );
+        ensure!(ca_expires > now.checked_add(lifetimes.ca / 3)?);
+        ensure!(identity.expires > now.checked_add(lifetimes.leaf / 3)?);
         let verifier =
             WebPkiServerVerifier::builder_with_provider(root_store(&identity.authorities)?, super::provider())
                 .build()?;
         for name in names {
-            verifier.verify_server_cert(
-                identity.key.end_entity_cert()?,
-                &[],
-                &ServerName::try_from(name.as_str())?,
-                &[],
-                UnixTime::now(),
-            )?;
+            let name = ServerName::try_from(name.as_str())?;
+            verifier.verify_server_cert(identity.key.end_entity_cert()?, &[], &name, &[], UnixTime::now())?;
         }
         Ok(())
     }

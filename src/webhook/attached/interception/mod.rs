@@ -11,8 +11,8 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
+use super::Cluster;
 use super::retry::Failures;
-use super::{Cluster, Installation};
 use crate::cluster::api::{Api, CRDS, View};
 use crate::cluster::schemas;
 use crate::json::Json;
@@ -30,11 +30,7 @@ const MAX_WRITES: usize = 10;
 pub type GroupsToOpen = Option<Vec<String>>;
 
 /// Keeps the CRDs as `groups_to_open` says. It never returns.
-pub async fn maintain(
-    cluster: Arc<Cluster>,
-    installation: Option<Installation>,
-    mut groups_to_open: watch::Receiver<GroupsToOpen>,
-) {
+pub async fn maintain(cluster: Arc<Cluster>, mut groups_to_open: watch::Receiver<GroupsToOpen>) {
     let mut failures = Failures::new("interception", &cluster.state);
     // Whether any group was intercepted when the grants were last given their owners.
     let mut grants_settled_for = None;
@@ -46,7 +42,7 @@ pub async fn maintain(
         let mut outcome = Ok(());
         // The emergency switch empties that list, but an uninstall still runs the Job.
         let is_intercepting = !cluster.state.config.load().intercepted_groups.is_empty();
-        if let Some(installation) = &installation
+        if let Some(installation) = &cluster.installation
             && grants_settled_for != Some(is_intercepting)
         {
             outcome = grants::settle_owners(&cluster.api, installation, is_intercepting).await;

@@ -105,11 +105,7 @@ impl Registration {
     /// Runs until `stop`, then hands over to another replica or, outside a cluster, cleans up.
     pub async fn maintain(mut self, stop: CancellationToken) -> anyhow::Result<()> {
         let groups_to_open = watch::Sender::new(None);
-        let intercepting = interception::maintain(
-            self.cluster.clone(),
-            self.endpoint.installation().cloned(),
-            groups_to_open.subscribe(),
-        );
+        let intercepting = interception::maintain(self.cluster.clone(), groups_to_open.subscribe());
         let intercepting = self.state.tasks.spawn("interception", stop.clone().run_until_cancelled_owned(intercepting));
         stop.run_until_cancelled(self.keep_reconciling(&groups_to_open)).await;
         _ = intercepting.await;

@@ -23,16 +23,14 @@ pub fn rules(interests: &[Interest]) -> Vec<RuleWithOperations> {
         }
         groups.entry((group == "*", version, operations, resources)).or_default().push(group.clone());
     }
-    groups
-        .into_iter()
-        .map(|((_, version, operations, resources), groups)| RuleWithOperations {
-            api_groups: Some(groups),
-            api_versions: Some(vec![version.clone()]),
-            resources: Some(resources.into_iter().collect()),
-            operations: Some(operations.names().iter().map(ToString::to_string).collect()),
-            scope: None,
-        })
-        .collect()
+    let rules = groups.into_iter().map(|((_, version, operations, resources), groups)| RuleWithOperations {
+        api_groups: Some(groups),
+        api_versions: Some(vec![version.clone()]),
+        resources: Some(resources.into_iter().collect()),
+        operations: Some(operations.names().iter().map(ToString::to_string).collect()),
+        scope: None,
+    });
+    rules.collect()
 }
 
 /// CEL that holds for a write that any of the interests wants. It names each interest's resource,

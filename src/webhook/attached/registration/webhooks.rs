@@ -99,10 +99,8 @@ fn in_named_groups(interests: &[Interest], catalog: &Catalog) -> Vec<Interest> {
 }
 
 fn intercepted_interests(phase: Phase, config: &Config, groups: &BTreeSet<&String>) -> Vec<Interest> {
-    let mut interests: Vec<_> = groups
-        .iter()
-        .map(|group| Interest { subresources: vec!["status", "scale"], ..Interest::new(group, "*") })
-        .collect();
+    let all_of = |group: &&String| Interest { subresources: vec!["status", "scale"], ..Interest::new(group, "*") };
+    let mut interests: Vec<_> = groups.iter().map(all_of).collect();
     if phase == Phase::Mutate && !config.intercepted_groups.is_empty() {
         let is_to_be_opened =
             format!("has(object.spec.group) && object.spec.group in {}", cel(&config.intercepted_groups));
