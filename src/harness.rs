@@ -98,10 +98,11 @@ pub fn serve_floor(address: SocketAddr) -> anyhow::Result<()> {
     state.offer_certificate(material.identity()?);
     let answer = || post(async |_: Bytes| json_response(ALLOWED));
     let router = Router::new().route("/validate", answer()).route("/mutate", answer());
-    let limits = Limits { connections: 1024, request_timeout: Duration::from_secs(10) };
+    let limits =
+        Limits { refused: state.metrics.refused.clone(), connections: 1024, request_timeout: Duration::from_secs(10) };
     tokio::runtime::Runtime::new()?.block_on(async {
-        let (tls, refused) = (state.certificates.server_config(None)?, state.metrics.refused.clone());
-        Listener::bind(address).await?.serve(router, Some(tls), limits, refused, CancellationToken::new()).await;
+        let tls = state.certificates.server_config(None)?;
+        Listener::bind(address).await?.serve(router, Some(tls), limits, CancellationToken::new()).await;
         Ok(())
     })
 }

@@ -40,18 +40,14 @@ fn is_for_a_tool(finding: &Finding, subject: &Subject<'_>) -> bool {
 /// Drops the findings that follow from another. The keys of a map that stands for a list are no unknown fields,
 /// and a misspelt field is not missing as well.
 fn drop_consequences(findings: &mut Vec<Finding>) {
-    let mut mistyped = HashSet::new();
-    for finding in findings.iter().filter(|finding| finding.explains_fields_below) {
-        mistyped.insert(finding.pointer.clone());
-    }
+    let mistyped: HashSet<_> =
+        findings.iter().filter(|it| it.explains_fields_below).map(|it| it.pointer.clone()).collect();
     findings.retain(|finding| !ancestors(&finding.pointer).any(|ancestor| mistyped.contains(ancestor)));
 
     let mut filled_by_fixes = HashSet::new();
-    for finding in findings.iter().filter(|finding| finding.rule == UNKNOWN_FIELD) {
-        for operation in &finding.patch {
-            filled_by_fixes.insert(operation.path().to_buf());
-            filled_by_fixes.extend(ancestors(operation.path()).map(Pointer::to_buf));
-        }
+    for operation in findings.iter().filter(|finding| finding.rule == UNKNOWN_FIELD).flat_map(|finding| &finding.patch)
+    {
+        filled_by_fixes.extend(ancestors(operation.path()).chain([operation.path()]).map(Pointer::to_buf));
     }
     findings.retain(|finding| {
         finding.rule != INVALID_VALUE || finding.explains_fields_below || !filled_by_fixes.contains(&finding.pointer)

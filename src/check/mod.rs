@@ -2,6 +2,6 @@
 
 pub mod checker;
 pub mod fix;
-pub mod fixing;
+mod fixing;
 pub mod repository;
 mod rewrite;

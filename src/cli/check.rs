@@ -10,12 +10,12 @@ use clap::Args;
 use super::{Reporting, connected};
 use crate::bundle::Bundle;
 use crate::check::checker::{self, Checker};
-use crate::check::fixing;
+use crate::check::fix::is_fixable;
 use crate::check::repository::{Options, Repository};
 use crate::cluster::{Connection, schemas};
 use crate::config::Config;
 use crate::inputs::crd_files;
-use crate::report::Report;
+use crate::report::{Report, write_summary};
 use crate::schema::Detail;
 
 #[derive(Args)]
@@ -81,16 +81,17 @@ impl Check {
         let checker = Checker { repository: &repository, policy, bundle: &bundle, require_schemas };
         let mut found = checker.check_all();
         if self.diff {
-            let diffs = fixing::diffs(&checker, &self.paths, &found, &mut report.summary);
+            let diffs = checker.fix(&self.paths, &found, true, &mut report);
             super::print(|out| out.write_all(diffs.as_bytes()))?;
-        } else if self.fix && fixing::fix_files(&checker, &self.paths, &found, &mut report.summary) {
+            report.append(found);
+            write_summary(&report.summary, &mut anstream::stderr())?;
+            return Ok(self.reporting.exit_code(&report));
+        }
+        if self.fix && found.findings.iter().any(is_fixable) {
+            checker.fix(&self.paths, &found, false, &mut report);
             found = checker.check_all();
         }
         report.append(found);
-        if self.diff {
-            report.write_summary(&mut anstream::stderr())?;
-            return Ok(self.reporting.exit_code(&report));
-        }
         self.reporting.conclude(&report)
     }
 

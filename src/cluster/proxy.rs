@@ -5,7 +5,7 @@
 
 use std::net::IpAddr;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use hyper::Uri;
 use ipnet::IpNet;
 use percent_encoding::percent_decode_str;
@@ -23,10 +23,10 @@ impl Proxy {
     pub fn choose(
         server: &Uri,
         configured: Option<&str>,
-        variable: impl Fn(&str) -> Option<String>,
-    ) -> anyhow::Result<Option<Self>> {
+        env: impl Fn(&str) -> Option<String>,
+    ) -> Result<Option<Self>> {
         let in_either_case = |name: &str| {
-            [name, &name.to_lowercase()].into_iter().find_map(|name| variable(name).filter(|value| !value.is_empty()))
+            [name, &name.to_lowercase()].into_iter().find_map(|name| env(name).filter(|value| !value.is_empty()))
         };
         let name = if server.scheme_str() == Some("http") { "HTTP_PROXY" } else { "HTTPS_PROXY" };
         let (source, text) = match (configured.filter(|text| !text.is_empty()), in_either_case(name)) {

@@ -26,10 +26,10 @@ pub struct File {
     pub exempt_namespaces: Option<Vec<String>>,
     /// Findings to drop.
     pub exemptions: Vec<Exemption>,
-    /// The annotation and Helm release label `prunesafe.dev/accept`.
-    pub accept: Accept,
-    /// Helm releases.
-    pub helm: Helm,
+    /// Let an author accept a finding with `prunesafe.dev/accept`, so that it is only recorded.
+    pub accept: Switch,
+    /// Judge the manifests in a pending Helm release before Helm applies any.
+    pub helm: Switch,
     /// CRDs to open, so that unknown fields from every client reach the webhook.
     pub intercept: Intercept,
     /// How the API server calls the webhook.
@@ -38,25 +38,11 @@ pub struct File {
 
 #[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Accept {
-    /// Let an object's author accept a finding, which is then only recorded.
+pub struct Switch {
     pub enabled: bool,
 }
 
-impl Default for Accept {
-    fn default() -> Self {
-        Self { enabled: true }
-    }
-}
-
-#[derive(Deserialize, Serialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Helm {
-    /// Judge the manifests in a pending release before Helm applies any.
-    pub enabled: bool,
-}
-
-impl Default for Helm {
+impl Default for Switch {
     fn default() -> Self {
         Self { enabled: true }
     }

@@ -9,7 +9,7 @@ use std::path::Path as FilePath;
 use anyhow::Context;
 use json_patch::jsonptr::{Pointer, PointerBuf};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
 pub use file::{FailurePolicy, Registration};
@@ -199,11 +199,7 @@ fn check_values(file: &File) -> Result<(), Mistake> {
     Ok(())
 }
 
-fn configure(
-    descriptor: &Descriptor,
-    mut options: serde_json::Map<String, Value>,
-    ceiling: Mode,
-) -> Result<ActiveRule, Mistake> {
+fn configure(descriptor: &Descriptor, mut options: Map<String, Value>, ceiling: Mode) -> Result<ActiveRule, Mistake> {
     let at = Path::of(&["rules", descriptor.id]);
     let mode = match options.remove("mode").map(Mode::deserialize) {
         None => descriptor.default_mode.min(ceiling),

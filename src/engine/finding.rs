@@ -14,6 +14,7 @@ use crate::text::{printable, shortened, split_fused};
 
 /// Keys may be of any length, and a finding repeats them.
 const MAX_TEXT_BYTES: usize = 1024;
+const RULES_PAGE: &str = "docs/rules.md";
 
 /// What a rule found, before the configuration has had its say.
 #[derive(Debug, Default)]
@@ -152,14 +153,14 @@ pub struct Finding {
     pub path: String,
     pub message: String,
     pub hint: String,
+    /// Its rule's section in the manual.
+    pub docs: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub patch: Vec<PatchOperation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub line: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub column: Option<usize>,
+    #[serde(flatten)]
+    pub position: Option<Position>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deployed_by: Option<DeployedBy>,
     /// Which of the causes of a difference `why` has found.
@@ -204,9 +205,9 @@ impl Finding {
             path: bounded(problem.path),
             message: bounded(problem.message),
             hint: bounded(problem.hint),
+            docs: [RULES_PAGE, "#", rule].concat(),
             file: None,
-            line: None,
-            column: None,
+            position: None,
             deployed_by: subject.deployed_by().cloned(),
             cause: problem.cause,
             spot: None,
@@ -221,8 +222,7 @@ impl Finding {
     }
 
     pub fn placed(self, file: &str, spot: Spot) -> Self {
-        let Position { line, column } = spot.position;
-        Self { file: Some(file.into()), line: Some(line), column: Some(column), spot: Some(spot.into()), ..self }
+        Self { file: Some(file.into()), position: Some(spot.position), spot: Some(spot.into()), ..self }
     }
 
     /// Leaves nothing of it but the record. Without its patch, `check --fix` leaves the field alone too.
@@ -247,6 +247,11 @@ impl Finding {
     /// Whether the repaired write changes what is stored in a way that the request does not show.
     pub fn changes_hidden_field(&self) -> bool {
         self.repair.as_ref().is_some_and(|repair| repair.changes_hidden_field)
+    }
+
+    /// The cause, the remedy and the link, a line each, safe to print.
+    pub fn in_full(&self) -> String {
+        format!("{}\n{}\nSee {}", self.headline(), printable(&self.hint), self.docs)
     }
 
     /// `Kind "name": cause`, safe to print.

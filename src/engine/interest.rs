@@ -63,7 +63,7 @@ impl Interest {
     /// Custom resources that have a last-applied annotation. Any group rather than the installed
     /// ones: a resource may follow its new CRD sooner than a changed registration could take effect.
     pub fn in_applied_custom_resources() -> Self {
-        let (groups, key) = (cel(builtin::GROUPS), cel(LAST_APPLIED));
+        let (groups, key) = (cel(&*builtin::GROUPS), cel(LAST_APPLIED));
         Self::new("*", "*").when(format!(
             "!(request.resource.group in {groups}) && has(object.metadata.annotations) && {key} in object.metadata.annotations"
         ))
@@ -72,7 +72,7 @@ impl Interest {
     /// Built-in objects, only when a write brings a new or changed last-applied annotation. One that
     /// a controller has copied from a parent does not name the child's kind.
     pub fn in_builtin_applies() -> Self {
-        let (groups, unwatched, key) = (cel(builtin::GROUPS), cel(builtin::UNWATCHED), cel(LAST_APPLIED));
+        let (groups, unwatched, key) = (cel(&*builtin::GROUPS), cel(builtin::UNWATCHED), cel(LAST_APPLIED));
         let [new, old] = ["object", "oldObject"].map(|object| format!("{object}.metadata.annotations"));
         Self::new("*", "*").when(format!(
             "request.resource.group in {groups} && !(request.resource.resource in {unwatched}) \

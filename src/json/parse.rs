@@ -14,15 +14,11 @@ const PARSED_DEPTH: usize = 100;
 impl<'a> Json<'a> {
     /// Parses JSON text. The error gives a position and never quotes the input.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        Self::parse_with(text, None)
+        Self::parse_deferring(text, None)
     }
 
     /// Parses JSON text, but leaves the value of every key with this name as text, which is quicker.
-    pub fn parse_deferring(text: &'a str, deferred_key: &'static str) -> serde_json::Result<Self> {
-        Self::parse_with(text, Some(deferred_key))
-    }
-
-    fn parse_with(text: &'a str, deferred_key: Option<&'static str>) -> serde_json::Result<Self> {
+    pub fn parse_deferring(text: &'a str, deferred_key: Option<&'static str>) -> serde_json::Result<Self> {
         let mut deserializer = serde_json::Deserializer::from_str(text);
         let mut builder = Builder { deferred_key, depth: 0, items: Vec::new(), members: Vec::with_capacity(32) };
         let tree = (&mut builder).deserialize(&mut deserializer)?;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use derive_more::{Deref, DerefMut};
 use json_patch::jsonptr::{PointerBuf, Token};
 
 use crate::text::{split_fused, without_fused_value};
@@ -20,7 +21,7 @@ pub enum Step<'a> {
 
 /// The place of a field. It is displayed as the API server spells it: `spec.endpoints[1].port`. A key that a
 /// typo may have fused with its value is cut short.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deref, DerefMut)]
 pub struct Path<'a>(Vec<Step<'a>>);
 
 impl<'a> Path<'a> {
@@ -74,20 +75,6 @@ impl<'a> Path<'a> {
             }
         }
         PointerBuf::parse(text).unwrap_or_default()
-    }
-}
-
-impl<'a> std::ops::Deref for Path<'a> {
-    type Target = Vec<Step<'a>>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
-    }
-}
-
-impl std::ops::DerefMut for Path<'_> {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.0
     }
 }
 

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use crate::engine::accept::ACCEPT;
-use crate::engine::{Action, Finding, Lookup, Mode, Origin, Policy, Problem, Subject};
+use crate::engine::{Action, Context, Finding, Lookup, Mode, Origin, Policy, Problem, Subject};
 use crate::json::Json;
 use crate::object::helm::{ReleaseId, is_kept};
 use crate::object::{Gvk, Write};
@@ -56,7 +56,7 @@ impl Upgrade<'_> {
             let subject = Subject::identified(&Json::Null, Gvk::CRD, "", &name, origin);
             let accepted: Vec<_> =
                 new.into_iter().chain([installed]).map(|crd| crd.annotations[ACCEPT].text()).collect();
-            for problem in self.problems(installed, new.map(AsRef::as_ref), policy, cluster) {
+            for problem in self.problems(installed, new.map(AsRef::as_ref), &policy.context(&subject, None, cluster)) {
                 let problem = Problem { acceptance: Some(accepted.join(",")), ..problem };
                 findings.extend(policy.finding(CRD_DROPS_FIELD, &subject, problem));
             }
@@ -68,16 +68,12 @@ impl Upgrade<'_> {
         findings
     }
 
-    fn problems(&self, installed: &Crd, new: Option<&Crd>, policy: &Policy, cluster: &dyn Lookup) -> Vec<Problem> {
+    fn problems(&self, installed: &Crd, new: Option<&Crd>, context: &Context<'_>) -> Vec<Problem> {
         if !self.contents.crd_names.contains(&installed.name()) {
             let drops_objects = !self.contents.kinds.contains(&(installed.group.clone(), installed.kind.clone()));
-            return Vec::from_iter(problem_of_leaving_chart(installed, drops_objects, cluster));
+            return Vec::from_iter(problem_of_leaving_chart(installed, drops_objects, context.lookup));
         }
-        match new {
-            Some(new) if !self.may_migrate => {
-                problems_of_update(installed, new, Some(self.release), &policy.deployers, cluster)
-            }
-            _ => Vec::new(),
-        }
+        let new = new.filter(|_| !self.may_migrate);
+        new.map(|new| problems_of_update(installed, new, Some(self.release), context)).unwrap_or_default()
     }
 }

@@ -52,9 +52,8 @@ impl Review<'_> {
             // Helm has not written it, or has a new format.
             Err(Unfinished::Undecodable(reason)) => (reason.to_string(), Severity::Advisory),
         };
-        progress
-            .findings
-            .extend(self.unchecked(format!("the Helm release was not checked, because {reason}."), severity));
+        let message = format!("the Helm release was not checked, because {reason}.");
+        progress.findings.extend(self.unchecked(message, severity));
         progress.findings
     }
 
@@ -130,10 +129,9 @@ impl Review<'_> {
             if rendered.hook.is_none() {
                 progress.contents.add(object);
             }
-            if let Outcome::Judged { findings, .. } = pipeline.judge_object(document, object) {
-                for (_, finding) in findings {
-                    keep(&mut all, finding);
-                }
+            let Outcome::Judged { findings, .. } = pipeline.judge_object(document, object) else { continue };
+            for (_, finding) in findings {
+                keep(&mut all, finding);
             }
         }
         Ok(all)

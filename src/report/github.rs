@@ -4,10 +4,11 @@ use std::io::{self, Write};
 
 use super::Report;
 use crate::engine::Action;
+use crate::manifest::Position;
 use crate::text::printable;
 
-/// A file, a line and a column, as far as they are known.
-type Place<'a> = (Option<&'a str>, Option<usize>, Option<usize>);
+/// A file and a position, as far as they are known.
+type Place<'a> = Option<(&'a str, Option<Position>)>;
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     for finding in &report.findings {
@@ -16,26 +17,23 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
             Action::Patch | Action::Warn => "warning",
             Action::Audit => "notice",
         };
-        let mut message = format!("{}\n{}", finding.headline(), printable(&finding.hint));
-        if finding.file.is_none() {
-            message = format!("In {}: {message}", super::place_of(finding));
-        }
-        command(out, level, finding.rule, (finding.file.as_deref(), finding.line, finding.column), &message)?;
+        let place = finding.file.as_deref().map(|file| (file, finding.position));
+        let in_cluster = if place.is_none() { format!("In {}: ", super::place_of(finding)) } else { String::new() };
+        command(out, level, finding.rule, place, &(in_cluster + &finding.in_full()))?;
     }
     for error in &report.summary.errors {
-        command(out, "error", "input", (Some(&error.file), error.line, error.column), &printable(&error.message))?;
+        command(out, "error", "input", Some((&error.file, error.position)), &printable(&error.message))?;
     }
     let summary: Vec<_> = report.summary.caveats().into_iter().chain([report.summary.conclusion()]).collect();
-    command(out, "notice", "summary", (None, None, None), &summary.join("\n"))
+    command(out, "notice", "summary", None, &summary.join("\n"))
 }
 
 fn command(out: &mut impl Write, level: &str, title: &str, place: Place<'_>, message: &str) -> io::Result<()> {
-    let (file, line, column) = place;
     write!(out, "::{level} title=prunesafe {title}")?;
-    if let Some(file) = file {
+    if let Some((file, _)) = place {
         write!(out, ",file={}", escape(&printable(file)).replace(':', "%3A").replace(',', "%2C"))?;
     }
-    if let (Some(line), Some(column)) = (line, column) {
+    if let Some((_, Some(Position { line, column }))) = place {
         write!(out, ",line={line},col={column}")?;
     }
     writeln!(out, "::{}", escape(message))

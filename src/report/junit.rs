@@ -15,7 +15,7 @@ pub fn write(report: &Report, threshold: Action, out: &mut impl Write) -> io::Re
     for error in &summary.errors {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_type("input").set_message(&*printable(&error.message));
-        suite.add_test_case(case("input", &place(&error.file, error.line, error.column), status));
+        suite.add_test_case(case("input", &place(&error.file, error.position), status));
     }
     let lines: Vec<_> =
         summary.caveats().iter().chain([&summary.conclusion()]).map(|it| printable(it).into_owned()).collect();
@@ -30,7 +30,7 @@ pub fn write(report: &Report, threshold: Action, out: &mut impl Write) -> io::Re
 
 fn case_of(finding: &Finding, threshold: Action) -> TestCase {
     let name = format!("{}: {} {} {}", place_of(finding), finding.kind, finding.name, finding.path);
-    let text = format!("{}: {}\n{}", printable(&place_of(finding)), finding.headline(), printable(&finding.hint));
+    let text = format!("{}: {}", printable(&place_of(finding)), finding.in_full());
     if finding.action < threshold {
         let mut passed = case(finding.rule, &name, TestCaseStatus::success());
         passed.set_system_out(text);

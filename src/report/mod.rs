@@ -14,6 +14,7 @@ use crate::engine::{Action, Finding};
 use crate::json::is_zero;
 use crate::manifest::{Position, Unreadable};
 use crate::text::{counted, printable, printable_json};
+pub use text::write_summary;
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -67,16 +68,14 @@ pub struct Summary {
 #[derive(Serialize)]
 pub struct InputError {
     pub file: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub line: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub column: Option<usize>,
+    #[serde(flatten)]
+    pub position: Option<Position>,
     pub message: String,
 }
 
 impl InputError {
     pub fn new(file: &str, position: Option<Position>, message: String) -> Self {
-        Self { file: file.into(), line: position.map(|it| it.line), column: position.map(|it| it.column), message }
+        Self { file: file.into(), position, message }
     }
 
     pub fn unreadable(file: &str, Unreadable { position, reason }: Unreadable) -> Self {
@@ -117,11 +116,6 @@ impl Report {
 
     pub fn fails(&self, threshold: Action) -> bool {
         self.findings.iter().any(|finding| finding.action >= threshold)
-    }
-
-    /// Prints the end of the text report: all but the findings.
-    pub fn write_summary(&self, out: &mut impl Write) -> io::Result<()> {
-        text::write_summary(&self.summary, out)
     }
 
     pub fn write(&self, format: Format, threshold: Action, out: &mut impl Write) -> io::Result<()> {
@@ -183,19 +177,19 @@ impl Summary {
 }
 
 /// `file:line:column`, as far as known.
-fn place(file: &str, line: Option<usize>, column: Option<usize>) -> String {
-    [line, column].into_iter().flatten().fold(printable(file).into_owned(), |place, number| format!("{place}:{number}"))
+fn place(file: &str, position: Option<Position>) -> String {
+    position.map_or_else(|| printable(file).into(), |it| format!("{}:{}:{}", printable(file), it.line, it.column))
 }
 
 /// Where a finding is: in a file, or in a cluster.
 fn place_of(finding: &Finding) -> String {
     let place = match &finding.file {
-        Some(file) => place(file, finding.line, finding.column),
+        Some(file) => place(file, finding.position),
         None if finding.namespace.is_empty() => "the cluster".into(),
         None => format!("namespace {}", printable(&finding.namespace)),
     };
     match &finding.deployed_by {
-        Some(deployer) if finding.line.is_none() => {
+        Some(deployer) if finding.position.is_none() => {
             format!("{place}, deployed by {}", printable(&deployer.to_string()))
         }
         _ => place,

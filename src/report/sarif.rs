@@ -7,19 +7,20 @@ use serde_json::{Value, json};
 
 use super::Report;
 use crate::engine::{Action, Finding};
+use crate::manifest::Position;
 use crate::rules::RULES;
 
 const URI_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub fn log(report: &Report) -> Value {
-    let rule = |id| {
+    let rule = |(id, docs)| {
         let summary = RULES.iter().find(|rule| rule.id == id).map_or(id, |rule| rule.summary);
-        json!({"id": id, "shortDescription": {"text": summary}})
+        json!({"id": id, "shortDescription": {"text": summary}, "help": {"text": format!("See {docs}")}})
     };
-    let rules: Vec<_> =
-        report.findings.iter().map(|finding| finding.rule).collect::<BTreeSet<_>>().into_iter().map(rule).collect();
+    let rules: BTreeSet<_> = report.findings.iter().map(|finding| (finding.rule, &finding.docs)).collect();
+    let rules: Vec<_> = rules.into_iter().map(rule).collect();
     let errors = report.summary.errors.iter().map(|error| {
-        json!({"level": "error", "message": message(&error.message), "locations": [location(&error.file, error.line, error.column)]})
+        json!({"level": "error", "message": message(&error.message), "locations": [location(&error.file, error.position)]})
     });
     let caveats =
         report.summary.caveats().into_iter().map(|caveat| json!({"level": "note", "message": message(&caveat)}));
@@ -49,7 +50,7 @@ fn result(finding: &Finding) -> Value {
         let parts = ["cluster", &finding.namespace, &finding.kind, &finding.name];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
     });
-    let mut location = location(&file, finding.line.or(Some(1)), finding.column.or(Some(1)));
+    let mut location = location(&file, finding.position.or(Some(Position { line: 1, column: 1 })));
     let object = [&finding.api_version, &finding.kind, &finding.namespace, &finding.name].map(String::as_str).join("/");
     location["logicalLocations"] = json!([{"fullyQualifiedName": object, "kind": "resource"}]);
     let text = format!("{} {}", finding.headline(), crate::text::printable(&finding.hint));
@@ -66,10 +67,10 @@ fn message(text: &str) -> Value {
     json!({"text": text.replace('{', "{{").replace('}', "}}").replace("](", r"\](")})
 }
 
-fn location(file: &str, line: Option<usize>, column: Option<usize>) -> Value {
+fn location(file: &str, position: Option<Position>) -> Value {
     let scheme = if file.starts_with('/') { "file://" } else { "" };
     let mut physical = json!({"artifactLocation": {"uri": format!("{scheme}{}", utf8_percent_encode(file, URI_PATH))}});
-    if let (Some(line), Some(column)) = (line, column) {
+    if let Some(Position { line, column }) = position {
         physical["region"] = json!({"startLine": line, "startColumn": column});
     }
     json!({"physicalLocation": physical})

@@ -27,15 +27,17 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
             _ => group.element(Origin::path(place_of(finding))),
         };
         let group = group.element(Level::HELP.message(printable(&finding.hint)));
+        let group = group.element(Level::NOTE.message(format!("see {}", finding.docs)));
         writeln!(out, "{}\n", renderer.render(&[group]))?;
     }
     write_summary(&report.summary, out)
 }
 
+/// Prints the end of the report: all but the findings.
 pub fn write_summary(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     let renderer = Renderer::styled();
     for error in &summary.errors {
-        let origin = Origin::path(place(&error.file, error.line, error.column));
+        let origin = Origin::path(place(&error.file, error.position));
         let group = Level::ERROR.primary_title(printable(&error.message)).element(origin);
         writeln!(out, "{}\n", renderer.render(&[group]))?;
     }

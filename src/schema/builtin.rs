@@ -1,6 +1,7 @@
 //! Kubernetes' own kinds, from the newest release that `k8s-openapi` describes.
 
 use std::any::TypeId;
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions;
@@ -14,33 +15,10 @@ use crate::json::Json;
 use crate::object::Gvk;
 
 /// The groups that the API server serves without a CRD.
-pub const GROUPS: [&str; 25] = [
-    "",
-    "admissionregistration.k8s.io",
-    "apiextensions.k8s.io",
-    "apiregistration.k8s.io",
-    "apps",
-    "authentication.k8s.io",
-    "authorization.k8s.io",
-    "autoscaling",
-    "batch",
-    "certificates.k8s.io",
-    "coordination.k8s.io",
-    "discovery.k8s.io",
-    "events.k8s.io",
-    "extensions",
-    "flowcontrol.apiserver.k8s.io",
-    "internal.apiserver.k8s.io",
-    "lifecycle.k8s.io",
-    "networking.k8s.io",
-    "node.k8s.io",
-    "policy",
-    "rbac.authorization.k8s.io",
-    "resource.k8s.io",
-    "scheduling.k8s.io",
-    "storage.k8s.io",
-    "storagemigration.k8s.io",
-];
+pub static GROUPS: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
+    let without_stable_kinds = ["extensions", "internal.apiserver.k8s.io", "lifecycle.k8s.io"];
+    kinds().map(|kind| kind.gvk.group).chain(without_stable_kinds).collect()
+});
 
 /// Resources whose applied manifests the webhook never asks for. Secrets are private, the cluster
 /// must not depend on us for the next three, and the rest are written by programs.
@@ -61,7 +39,7 @@ pub const UNWATCHED: [&str; 13] = [
 ];
 
 pub fn is_group(group: &str) -> bool {
-    GROUPS.contains(&group)
+    GROUPS.contains(group)
 }
 
 /// Whether a CRD could have this group.
@@ -115,26 +93,16 @@ pub fn watched() -> impl Iterator<Item = &'static Builtin> {
 
 /// The keys of a built-in list with this name and these items, which `k8s-openapi` does not publish.
 pub(super) fn list_keys(name: &str, item: &Node) -> &'static [&'static str] {
+    const BY_NAME: &str = "claims containers env ephemeralContainers imagePullSecrets initContainers matchConditions \
+                           resourceClaims schedulingGates secrets variables volumes webhooks";
     let keys: &[_] = match name {
-        "claims"
-        | "containers"
-        | "env"
-        | "ephemeralContainers"
-        | "imagePullSecrets"
-        | "initContainers"
-        | "matchConditions"
-        | "resourceClaims"
-        | "schedulingGates"
-        | "secrets"
-        | "variables"
-        | "volumes"
-        | "webhooks" => &["name"],
         "hostAliases" => &["ip"],
         "ports" if item.field("targetPort").is_some() => &["port", "protocol"],
         "ports" => &["containerPort", "protocol"],
         "topologySpreadConstraints" => &["topologyKey", "whenUnsatisfiable"],
         "volumeDevices" => &["devicePath"],
         "volumeMounts" => &["mountPath"],
+        _ if BY_NAME.split(' ').any(|list| list == name) => &["name"],
         _ => &[],
     };
     if keys.iter().all(|key| item.field(key).is_some()) { keys } else { &[] }
@@ -232,9 +200,8 @@ mod tests {
     }
 
     #[test]
-    fn every_kind_is_in_a_built_in_group_and_has_a_closed_schema() {
+    fn every_kind_has_a_closed_schema() {
         for builtin in KINDS.iter() {
-            assert!(is_group(builtin.gvk.group), "{:?}", builtin.gvk);
             let metadata = builtin.schema().field("metadata").unwrap();
             assert!(metadata.child("labels").is_some() && metadata.child("lables").is_none(), "{:?}", builtin.gvk);
         }

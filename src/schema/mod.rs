@@ -140,16 +140,15 @@ impl Node {
     }
 
     fn has_shape_of(&self, value: &Json<'_>) -> bool {
-        matches!(
-            (value, self.shape),
-            (Json::Null | Json::Raw(_), _)
-                | (_, Shape::Any)
-                | (Json::Object(_), Shape::Object)
-                | (Json::Array(_), Shape::List)
-                | (Json::String(_), Shape::String)
-                | (Json::Number(_), Shape::Number)
-                | (Json::Bool(_), Shape::Bool)
-        )
+        let shape = match value {
+            Json::Null | Json::Raw(_) => return true,
+            Json::Object(_) => Shape::Object,
+            Json::Array(_) => Shape::List,
+            Json::String(_) => Shape::String,
+            Json::Number(_) => Shape::Number,
+            Json::Bool(_) => Shape::Bool,
+        };
+        [shape, Shape::Any].contains(&self.shape)
     }
 
     /// The values of an item's keys in this list, as JSON. `None` if the list or the item has none.
@@ -163,9 +162,7 @@ impl Node {
 
     /// Whether the API server would fill in this very value if it were absent.
     pub fn defaults_to(&self, value: &Json<'_>) -> bool {
-        let Some(default) = self.default.as_deref().and_then(|text| Json::parse(text).ok()) else {
-            return false;
-        };
+        let Some(Ok(default)) = self.default.as_deref().map(Json::parse) else { return false };
         if default == *value {
             return true;
         }

@@ -4,6 +4,7 @@
 //! process ends instead, and whatever started it starts another.
 
 use tokio::sync::watch;
+use tokio::task::JoinHandle;
 
 /// Starts tasks and threads, and knows which was the first to end.
 #[derive(Default)]
@@ -18,11 +19,11 @@ struct Lifeline {
 }
 
 impl Tasks {
-    pub fn spawn<T: Send + 'static>(
+    pub fn spawn<F: Future<Output: Send> + Send + 'static>(
         &self,
         name: &'static str,
-        task: impl Future<Output = T> + Send + 'static,
-    ) -> tokio::task::JoinHandle<T> {
+        task: F,
+    ) -> JoinHandle<F::Output> {
         let lifeline = self.lifeline(name);
         tokio::spawn(async move {
             let _lifeline = lifeline;

@@ -56,9 +56,9 @@ impl Serve {
         let tls = state.certificates.server_config(client_ca.as_deref())?;
         let (https, admin) = (Listener::bind(self.listen).await?, Listener::bind(self.admin_listen).await?);
         tracing::info!(webhook = %https.address, admin = %admin.address, version = env!("CARGO_PKG_VERSION"), "listening");
-        let limits = Limits { connections: self.max_connections, request_timeout: self.request_timeout };
         let refused = state.metrics.refused.clone();
-        let admin = admin.serve(admin::router(state.clone()), None, limits, refused.clone(), CancellationToken::new());
+        let limits = Limits { refused, connections: self.max_connections, request_timeout: self.request_timeout };
+        let admin = admin.serve(admin::router(state.clone()), None, limits.clone(), CancellationToken::new());
         state.tasks.spawn("admin", admin);
         self.load_certificate(&state)?;
 
@@ -66,13 +66,10 @@ impl Serve {
             let api = Api::new(&self.connection).await?;
             self.share_certificate(&endpoint, &api, &state);
             let cluster = tokio::select! {
-                cluster = Cluster::connect(api, state.clone(), endpoint.installation().cloned(), self.read_role.clone()) => cluster,
+                cluster = Cluster::connect(api, state.clone(), endpoint.installation().cloned()) => cluster,
                 outcome = until_stopped(&signalled, &state) => return outcome,
             };
-            if let (Endpoint::Service { installation, .. }, Some(name)) = (&endpoint, &self.read_role) {
-                let task = read_role::maintain(cluster.clone(), installation.clone(), name.clone());
-                state.tasks.spawn("read-role", task);
-            }
+            state.tasks.spawn("read-role", read_role::maintain(cluster.clone()));
             let registration = Registration::new(self.name.clone(), endpoint, cluster.clone())?;
             (cluster, Some(state.tasks.spawn("registration", registration.maintain(signalled.clone()))), None)
         } else {
@@ -86,7 +83,7 @@ impl Serve {
         };
         let router = Webhook::new(state.clone(), setting, audit.clone(), self.request_timeout).router();
         let drain = CancellationToken::new();
-        let serving = state.tasks.spawn("webhook", https.serve(router, Some(tls), limits, refused, drain.clone()));
+        let serving = state.tasks.spawn("webhook", https.serve(router, Some(tls), limits, drain.clone()));
         state.schemas_loaded.reach();
 
         let stopped = until_stopped(&signalled, &state).await;
@@ -112,7 +109,8 @@ impl Serve {
         };
         let pod = std::env::var("POD_NAME").unwrap_or_else(|_| "prunesafe".into());
         let replica = format!("{}_{:x}", crate::text::shortened(&pod, 100), jiff::Timestamp::now().as_microsecond());
-        let installation = Installation { name: self.name.clone(), namespace, replica };
+        let installation =
+            Installation { name: self.name.clone(), namespace, replica, read_role: self.read_role.clone() };
         Some(Endpoint::Service { installation, port: self.service_port })
     }
 

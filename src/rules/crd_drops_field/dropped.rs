@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::usage::{self, Shortfall, Usage, visit_stored};
-use crate::engine::{Lookup, Problem, Severity, View};
+use crate::engine::{Context, Problem, Severity, View};
 use crate::json::{Json, Path};
 use crate::object::helm::{self, ReleaseId};
-use crate::object::{Writers, is_left_by_typed_client, managed_fields};
+use crate::object::{is_left_by_typed_client, managed_fields};
 use crate::schema::{Crd, Node, dropped_by, only_in};
 
 const HINT: &str =
@@ -14,21 +14,15 @@ const HINT: &str =
 
 /// The problems of replacing one CRD by the other. If that is part of an upgrade of a `release`, what Helm alone has
 /// set in that release's objects does not count: it writes them right after, and their manifests have been judged.
-pub fn problems_of_update(
-    old: &Crd,
-    new: &Crd,
-    release: Option<ReleaseId<'_>>,
-    deployers: &Writers,
-    lookup: &dyn Lookup,
-) -> Vec<Problem> {
+pub fn problems_of_update(old: &Crd, new: &Crd, release: Option<ReleaseId<'_>>, context: &Context<'_>) -> Vec<Problem> {
     let mut dropped = DroppedFields::between(old, new);
     if dropped.in_schema.is_empty() {
         return Vec::new();
     }
-    let mut shortfall = visit_stored(old, View::Whole, lookup, &mut |object| {
+    let mut shortfall = visit_stored(old, View::Whole, context.lookup, &mut |object| {
         let is_in_release = release.is_some() && ReleaseId::of(object) == release;
         dropped.look_in(object, |path| {
-            !(is_in_release && is_helms_alone(object, path) || is_left_by_typed_client(object, path, deployers))
+            !(is_in_release && is_helms_alone(object, path) || is_left_by_typed_client(object, path, context.deployers))
         });
     });
     if old.is_established && old.complete_view().is_none() {

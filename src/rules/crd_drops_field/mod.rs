@@ -38,7 +38,7 @@ impl Rule for CrdDropsField {
             return Vec::new();
         };
         let release = if helm::is_manager(write.field_manager) { ReleaseId::of(subject.object) } else { None };
-        let mut problems = problems_of_update(&old, &new, release, context.deployers, context.lookup);
+        let mut problems = problems_of_update(&old, &new, release, context);
         // Flux and OLM replace a CRD with its vendor's, which lacks the annotation.
         for problem in &mut problems {
             problem.acceptance = old.annotations[ACCEPT].as_str().map(String::from);

@@ -33,7 +33,7 @@ pub fn prunable(labels: &[&str], trust_deployers: bool) -> [Interest; 2] {
             is_by_deployer()
         );
     }
-    let (groups, resources) = (cel(builtin::GROUPS), cel(left_out().chain(["secrets"]).collect::<Vec<_>>()));
+    let (groups, resources) = (cel(&*builtin::GROUPS), cel(left_out().chain(["secrets"]).collect::<Vec<_>>()));
     let others =
         format!("{condition} && !(request.resource.group in {groups} && request.resource.resource in {resources})");
     // Secrets by their name, for a registration without wildcards.

@@ -67,7 +67,7 @@ fn in_new_versions(catalog: &Catalog) -> Interest {
     Interest::new("*", "*").on(Operations::Update).when(format!(
         "!(request.resource.group in {}) && {HAS_RECORD} && {WRITTEN_THROUGH_ANOTHER_VERSION} \
          && !((request.resource.resource + '.' + request.resource.group + '/' + request.resource.version) in [{}])",
-        cel(builtin::GROUPS),
+        cel(&*builtin::GROUPS),
         known.join(",")
     ))
 }

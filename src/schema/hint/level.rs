@@ -28,16 +28,15 @@ pub(super) enum Reach {
 }
 
 /// The hint for a field that another place in the schema would take.
-pub(super) fn hint<'a>(field: &Field<'a>, manifest: &'a Json<'a>, schema: &'a Node, reach: Reach) -> Option<Hint> {
-    let candidates = likeliest(candidates(field, manifest, schema, reach)?, field, manifest)?;
+pub(super) fn hint(field: &Field<'_>, reach: Reach) -> Option<Hint> {
+    let candidates = likeliest(candidates(field, reach)?, field)?;
     let named: Vec<_> = candidates.iter().take(MAX_NAMED_PLACES).map(|it| it.path.to_string()).collect();
     let paths = named.join(" or at ");
     let more = if candidates.len() > MAX_NAMED_PLACES { ", among others" } else { "" };
     match &candidates[..] {
-        [only] if reach == Reach::Near && !only.is_set => Some(Hint {
-            text: format!("It belongs at {paths}: move it there."),
-            patch: relocation(field, &only.path, manifest),
-        }),
+        [only] if reach == Reach::Near && !only.is_set => {
+            Some(Hint { text: format!("It belongs at {paths}: move it there."), patch: relocation(field, &only.path) })
+        }
         _ if is_common(field.key) => None,
         [only] if only.is_set => Some(format!("It may belong at {paths}, which is set too: merge the two.").into()),
         [_, _] if reach == Reach::Near => Some(format!("It belongs at {paths}.").into()),
@@ -46,12 +45,7 @@ pub(super) fn hint<'a>(field: &Field<'a>, manifest: &'a Json<'a>, schema: &'a No
 }
 
 /// Every place within reach that would take the field. The search goes outwards, and from each object down again.
-fn candidates<'a>(
-    field: &Field<'a>,
-    manifest: &'a Json<'a>,
-    schema: &'a Node,
-    reach: Reach,
-) -> Option<Vec<Candidate<'a>>> {
+fn candidates<'a>(field: &Field<'a>, reach: Reach) -> Option<Vec<Candidate<'a>>> {
     // The objects around the field, innermost first, each with the key that leads towards it.
     let mut ancestors = Vec::new();
     for (depth, step) in field.path.iter().enumerate().rev() {
@@ -72,7 +66,7 @@ fn candidates<'a>(
         if up > 0 && search.is_common && (came_from.ends_with("Ref") || came_from.ends_with("Refs")) {
             break;
         }
-        let (schema, value) = (schema.at(path)?, manifest.at(path));
+        let (schema, value) = (field.schema.at(path)?, field.manifest.at(path));
         let place = Place { path: path.into(), schema, value, up, down: 0, missing: 0, is_namesake: false };
         search.visit(&place, came_from);
     }
@@ -80,17 +74,13 @@ fn candidates<'a>(
 }
 
 /// The cheapest candidates, and those that are as plausible though they cost more. `None` if there are none.
-fn likeliest<'a>(
-    mut candidates: Vec<Candidate<'a>>,
-    field: &Field<'_>,
-    manifest: &Json<'_>,
-) -> Option<Vec<Candidate<'a>>> {
+fn likeliest<'a>(mut candidates: Vec<Candidate<'a>>, field: &Field<'_>) -> Option<Vec<Candidate<'a>>> {
     let best = candidates.iter().map(|candidate| candidate.cost).min()?;
     let own_parent = field.path.parent();
     let mut unwritten_parents = Vec::new();
     let mut leaves_list_item = false;
     for candidate in candidates.iter().filter(|candidate| candidate.cost == best) {
-        if manifest.at(candidate.path.parent()).is_none() {
+        if field.manifest.at(candidate.path.parent()).is_none() {
             unwritten_parents.push(candidate.path.parent().last().copied());
         }
         leaves_list_item |=
@@ -222,20 +212,12 @@ impl<'a> Place<'a> {
                 (items.first(), if items.is_empty() { 2 } else { 0 })
             }
         };
-        Some(Self {
-            path,
-            schema,
-            value,
-            up: self.up,
-            down: self.down + 1,
-            missing: self.missing + missing,
-            is_namesake: false,
-        })
+        Some(Self { path, schema, value, down: self.down + 1, missing: self.missing + missing, ..*self })
     }
 }
 
 /// Creates the missing parents, then moves the field. Empty if the author must choose a list item, or one would be left empty.
-fn relocation(field: &Field<'_>, target: &Path<'_>, manifest: &Json<'_>) -> Vec<json_patch::PatchOperation> {
+fn relocation(field: &Field<'_>, target: &Path<'_>) -> Vec<json_patch::PatchOperation> {
     // An empty list item often means "everything".
     let is_all_of_item =
         matches!(field.path.parent().last(), Some(Step::Index(_))) && field.siblings.members().len() == 1;
@@ -245,7 +227,7 @@ fn relocation(field: &Field<'_>, target: &Path<'_>, manifest: &Json<'_>) -> Vec<
     let mut operations = Vec::new();
     for (depth, next) in target.iter().enumerate().skip(1) {
         let parent: Path<'_> = target.iter().take(depth).copied().collect();
-        match (manifest.at(&parent), next) {
+        match (field.manifest.at(&parent), next) {
             (Some(Json::Object(_)), Step::Key(_)) | (Some(Json::Array(_)), Step::Index(_)) => {}
             (None | Some(Json::Null), Step::Key(_)) => operations.push(patch::add(&parent, serde_json::Map::new())),
             _ => return Vec::new(),

@@ -56,18 +56,14 @@ impl<'a> Advisor<'a> {
 
     pub fn hint(&self, unknown: &Unknown<'a>) -> Option<Hint> {
         let (Step::Key(key), parent_path) = unknown.path.split_last()? else { return None };
-        let field = Field {
-            key,
-            path: &unknown.path,
-            value: unknown.value,
-            siblings: self.manifest.at(parent_path)?,
-            parent: self.schema.at(parent_path)?,
-        };
+        let (Self { manifest, schema, .. }, Unknown { path, value }) = (self, unknown);
+        let (siblings, parent) = (manifest.at(parent_path)?, schema.at(parent_path)?);
+        let field = Field { manifest, schema, key, path, value, siblings, parent };
         let hint = self
             .other_version(&field)
             .or_else(|| spelling::hint(&field))
             .or_else(|| self.crd.and_then(|_| crd_at_fault(&field)))
-            .or_else(|| level::hint(&field, self.manifest, self.schema, Reach::Near))
+            .or_else(|| level::hint(&field, Reach::Near))
             .or_else(|| misplaced_label(&field))
             .or_else(|| self.unusable_version(&field))
             .or_else(|| self.far_place(&field))?;
@@ -97,7 +93,7 @@ impl<'a> Advisor<'a> {
         if !names.contains(field.key) || self.far_searches.replace(self.far_searches.get() + 1) >= MAX_FAR_SEARCHES {
             return None;
         }
-        level::hint(field, self.manifest, self.schema, Reach::Far)
+        level::hint(field, Reach::Far)
     }
 
     fn other_version(&self, field: &Field<'_>) -> Option<Hint> {
@@ -145,6 +141,8 @@ fn collect_names<'a>(node: &'a Node, seen: &mut HashSet<*const Node>, names: &mu
 
 /// An unknown field and its surroundings.
 struct Field<'a> {
+    manifest: &'a Json<'a>,
+    schema: &'a Node,
     key: &'a str,
     path: &'a Path<'a>,
     value: &'a Json<'a>,
@@ -156,10 +154,8 @@ fn crd_at_fault(field: &Field<'_>) -> Option<Hint> {
     let parent = Path::from(field.path.parent());
     if parent.last() == Some(&Step::Key("metadata")) && object_meta().field(field.key).is_some() {
         if field.value.is_null() {
-            return Some(Hint {
-                text: "It is null, a leftover of a generator: remove it.".into(),
-                patch: vec![patch::remove(field.path)],
-            });
+            let text = "It is null, a leftover of a generator: remove it.".into();
+            return Some(Hint { text, patch: vec![patch::remove(field.path)] });
         }
         return Some(Hint::from(format!(
             "The CRD is at fault: it does not declare {} in {parent}. Upgrade it, or ask its authors to generate it \

@@ -19,10 +19,8 @@ fn misspelling(field: &Field<'_>) -> Option<Hint> {
         return is_same_word.then(|| format!("Did you mean {target}? That is set too: merge the two.").into());
     }
     if fits(field.value, schema) {
-        return Some(Hint {
-            text: format!("Did you mean {target}?"),
-            patch: vec![patch::relocate(field.path, &target)],
-        });
+        let patch = vec![patch::relocate(field.path, &target)];
+        return Some(Hint { text: format!("Did you mean {target}?"), patch });
     }
     let takes = match schema.shape {
         Shape::List => "a list",

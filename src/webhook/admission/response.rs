@@ -1,6 +1,7 @@
 //! The AdmissionReview that goes back.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use base64::Engine;
@@ -49,7 +50,7 @@ struct Status<'a> {
     details: Details<'a>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Details<'a> {
     group: &'a str,
@@ -113,9 +114,10 @@ impl Verdict {
     }
 
     fn denial<'a>(&'a self, request: &Request<'a>) -> Status<'a> {
-        let (mut message, mut causes) = (String::with_capacity(256), Vec::new());
+        let (mut message, mut causes, mut links) = (String::with_capacity(512), Vec::new(), BTreeSet::new());
         for finding in self.findings.iter().filter(|finding| finding.action == Action::Deny) {
             _ = write!(message, "{}{finding:#}", if message.is_empty() { "" } else { "\n" });
+            links.insert(&*finding.docs);
             causes.push(Cause {
                 reason: "FieldValueForbidden",
                 field: printable(&finding.path),
@@ -125,6 +127,7 @@ impl Verdict {
         if self.omitted > 0 {
             _ = write!(message, "\n{}", more(self.omitted));
         }
+        _ = write!(message, "\nSee prunesafe's {}", Vec::from_iter(links).join(" and "));
         if let Some(way_out) = self.way_out(request) {
             _ = write!(message, "\n{way_out}");
         }
@@ -138,18 +141,13 @@ impl Verdict {
             // Force option delete the object to create it anew.
             None => (400, "BadRequest"),
         };
+        let retry_after_seconds = self.retry_after.map(|delay| delay.as_secs());
         Status {
             outcome: "Failure",
             code,
             reason,
             message,
-            details: Details {
-                group: request.gvk.group,
-                kind: request.gvk.kind,
-                name: request.name,
-                causes,
-                retry_after_seconds: self.retry_after.map(|delay| delay.as_secs()),
-            },
+            details: Details { causes, retry_after_seconds, ..request.details() },
         }
     }
 
@@ -185,7 +183,11 @@ fn more(count: usize) -> String {
     format!("{} not shown.", counted(count, "more finding"))
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    fn details(&self) -> Details<'a> {
+        Details { group: self.gvk.group, kind: self.gvk.kind, name: self.name, ..Details::default() }
+    }
+
     /// The answer when prunesafe itself has failed. It follows the failure policy, as the API server
     /// would, but says what happened.
     pub fn failure_response(&self, fails_closed: bool) -> serde_json::Result<Vec<u8>> {
@@ -193,13 +195,7 @@ impl Request<'_> {
             "prunesafe: an internal error kept this write from being checked. Its log has the place.".to_owned();
         let mut response = Response { uid: self.uid, allowed: !fails_closed, ..Response::default() };
         if fails_closed {
-            let details = Details {
-                group: self.gvk.group,
-                kind: self.gvk.kind,
-                name: self.name,
-                causes: Vec::new(),
-                retry_after_seconds: None,
-            };
+            let details = self.details();
             response.status = Some(Status { outcome: "Failure", code: 500, reason: "InternalError", message, details });
         } else {
             response.warnings.push(message);

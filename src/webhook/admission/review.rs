@@ -22,7 +22,7 @@ pub enum Malformed {
 pub fn parse(body: &[u8]) -> Result<Json<'_>, Malformed> {
     let text = str::from_utf8(body).map_err(|_| Malformed::NotUtf8)?;
     // The bulk of managedFields is a large part of an object, and few requests need it.
-    Json::parse_deferring(text, managed_fields::FIELD_SET).map_err(Malformed::NotJson)
+    Json::parse_deferring(text, Some(managed_fields::FIELD_SET)).map_err(Malformed::NotJson)
 }
 
 /// The parts of a review's `request` that we use.

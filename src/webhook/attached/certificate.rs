@@ -37,7 +37,7 @@ impl SharedCertificate {
     }
 
     async fn reconcile(&self, api: &Api, state: &State) -> anyhow::Result<()> {
-        let Installation { name, namespace, replica } = &self.installation;
+        let Installation { name, namespace, replica, .. } = &self.installation;
         let secret = api.get(&self.object()).await?;
         let found = secret.as_ref().map(read).unwrap_or_default();
         let wanted = found.renewed(&[format!("{name}.{namespace}.svc")], self.lifetimes)?;

@@ -14,6 +14,8 @@ pub struct Installation {
     pub namespace: String,
     /// Tells this process from other replicas, and from an earlier run of the same pod.
     pub replica: String,
+    /// The ClusterRole by which we read every custom resource, whenever we may write it.
+    pub read_role: Option<String>,
 }
 
 impl Installation {

@@ -26,13 +26,16 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 type Resource = (String, String);
 
 /// Runs for ever. Every replica does, so that no grant waits for a leader that has died.
-pub async fn maintain(cluster: Arc<Cluster>, installation: Installation, name: String) {
+pub async fn maintain(cluster: Arc<Cluster>) {
+    let Some(installation @ Installation { read_role: Some(name), .. }) = &cluster.installation else {
+        return std::future::pending().await;
+    };
     let mut failures = Failures::new("read-role", &cluster.state);
     let mut changes = cluster.schemas.changes.subscribe();
     loop {
         // The right comes and goes with `rbac.readGroups`, before the pods are replaced.
         let is_settled = if cluster.rights.may_write_read_role() {
-            failures.note(reconcile(&cluster.api, &installation, &name, &cluster.schemas.catalog.load_full()).await)
+            failures.note(reconcile(&cluster.api, installation, name, &cluster.schemas.catalog.load_full()).await)
         } else {
             Some(true)
         };
@@ -108,7 +111,7 @@ mod tests {
     #[test]
     fn the_charts_policy_keeps_every_built_in_group_out_of_the_role() {
         let listed = yaml(include_str!("../../../charts/prunesafe/files/built-in-groups.yaml"));
-        let with_dots: Vec<_> = builtin::GROUPS.into_iter().filter(|group| group.contains('.')).collect();
+        let with_dots: Vec<_> = builtin::GROUPS.iter().copied().filter(|group| group.contains('.')).collect();
         assert_eq!(listed.items().iter().map(crate::json::Json::text).collect::<Vec<_>>(), with_dots);
     }
 }

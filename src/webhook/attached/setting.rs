@@ -38,28 +38,14 @@ pub struct Cluster {
 
 impl Cluster {
     /// Starts watching CRDs, and returns once all are known.
-    pub async fn connect(
-        api: Api,
-        state: Arc<State>,
-        installation: Option<Installation>,
-        read_role: Option<String>,
-    ) -> Arc<Self> {
+    pub async fn connect(api: Api, state: Arc<State>, installation: Option<Installation>) -> Arc<Self> {
+        let read_role = installation.as_ref().and_then(|it| it.read_role.clone());
         let schemas = Schemas::watch(&api, state.clone()).await;
         let (rights, argo_cd) =
             tokio::join!(Rights::learn(&api, &state, read_role), argo_cd_watch::follow(&api, &state));
         let events = Events::start(api.clone(), &state);
-        Arc::new(Self {
-            api,
-            state,
-            schemas,
-            rights,
-            argo_cd,
-            reads: SharedReads::default(),
-            expected_deletions: ExpectedDeletions::new(installation.clone()),
-            installation,
-            events,
-            pacer: Pacer::default(),
-        })
+        let (expected_deletions, (reads, pacer)) = (ExpectedDeletions::new(installation.clone()), Default::default());
+        Arc::new(Self { api, state, installation, schemas, rights, argo_cd, reads, expected_deletions, events, pacer })
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::StatusCode;
 use http_body_util::BodyExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit as Permit, Semaphore};
 use tokio::time::timeout;
 
 use crate::webhook::admission::Malformed;
@@ -71,8 +71,8 @@ pub struct Intake {
 #[derive(Clone)]
 pub struct Received {
     pub bytes: Bytes,
-    _body: Option<Arc<OwnedSemaphorePermit>>,
-    tree: Option<Arc<OwnedSemaphorePermit>>,
+    _body: Option<Arc<Permit>>,
+    tree: Option<Arc<Permit>>,
 }
 
 impl Received {
@@ -99,7 +99,7 @@ impl Intake {
     }
 
     /// Sets memory aside for unpacking, until the permit is dropped. It waits for as long as its caller does.
-    pub async fn reserve_for_unpacking(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Refusal> {
+    pub async fn reserve_for_unpacking(&self, bytes: usize) -> Result<Permit, Refusal> {
         reserve(&self.unpacking, bytes.clamp(SMALLEST_SHARE_BYTES, UNPACKING_BUDGET_BYTES), &mut Refusal::Busy).await
     }
 
@@ -147,11 +147,7 @@ impl Intake {
 }
 
 /// Waits for bytes of a budget. A timeout meanwhile is our fault, and not the client's.
-async fn reserve(
-    budget: &Arc<Semaphore>,
-    bytes: usize,
-    on_timeout: &mut Refusal,
-) -> Result<OwnedSemaphorePermit, Refusal> {
+async fn reserve(budget: &Arc<Semaphore>, bytes: usize, on_timeout: &mut Refusal) -> Result<Permit, Refusal> {
     *on_timeout = Refusal::Busy;
     let permit = budget.clone().acquire_many_owned(u32::try_from(bytes).map_err(|_| Refusal::TooLarge)?).await;
     *on_timeout = Refusal::TooSlow;

@@ -12,6 +12,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
+use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep, timeout};
@@ -29,8 +30,10 @@ const MAX_STREAMS: u32 = 8;
 const STREAM_WINDOW_BYTES: u32 = 32 << 10;
 const MAX_HEADER_BYTES: u32 = 64 << 10;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone)]
 pub struct Limits {
+    /// Counts those who exceed one.
+    pub refused: Counters<1>,
     pub connections: usize,
     /// For the TLS handshake, for the first request's headers, and for each body.
     pub request_timeout: Duration,
@@ -46,7 +49,6 @@ struct Connections {
     router: Router,
     tls: Option<TlsAcceptor>,
     limits: Limits,
-    refused: Counters<1>,
     stop: CancellationToken,
 }
 
@@ -57,20 +59,13 @@ impl Listener {
     }
 
     /// Returns after `stop`, once the requests under way are answered.
-    pub async fn serve(
-        self,
-        router: Router,
-        tls: Option<rustls::ServerConfig>,
-        limits: Limits,
-        refused: Counters<1>,
-        stop: CancellationToken,
-    ) {
+    pub async fn serve(self, router: Router, tls: Option<ServerConfig>, limits: Limits, stop: CancellationToken) {
         let tls = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
-        let connections = Arc::new(Connections { router, tls, limits, refused, stop: stop.clone() });
+        let connections = Arc::new(Connections { router, tls, limits, stop: stop.clone() });
         let tasks = TaskTracker::new();
         while let Some(accepted) = stop.run_until_cancelled(self.socket.accept()).await {
             match accepted {
-                Ok(_) if tasks.len() >= limits.connections => connections.refuse("too-many-connections"),
+                Ok(_) if tasks.len() >= connections.limits.connections => connections.refuse("too-many-connections"),
                 Ok((stream, _)) => _ = tasks.spawn(connections.clone().handshake(stream)),
                 Err(error) => {
                     // Most likely out of file descriptors, which takes a moment to pass.
@@ -87,7 +82,7 @@ impl Listener {
 
 impl Connections {
     fn refuse(&self, reason: &'static str) {
-        self.refused.get_or_create(&[("reason", reason)]).inc();
+        self.limits.refused.get_or_create(&[("reason", reason)]).inc();
     }
 
     async fn handshake(self: Arc<Self>, stream: TcpStream) {

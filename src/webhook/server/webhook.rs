@@ -38,14 +38,8 @@ pub struct Webhook {
 
 impl Webhook {
     pub fn new(state: Arc<State>, setting: Arc<dyn Setting>, audit: Sink, request_timeout: Duration) -> Self {
-        Self {
-            state,
-            setting,
-            audit,
-            intake: Intake::new(request_timeout),
-            repeats: Repeats::default(),
-            recreations: Repeats::default(),
-        }
+        let (repeats, recreations) = Default::default();
+        Self { state, setting, audit, intake: Intake::new(request_timeout), repeats, recreations }
     }
 
     pub fn router(self) -> Router {
@@ -122,7 +116,7 @@ impl Webhook {
         let config = self.state.config.load();
         let judged = catch_unwind(AssertUnwindSafe(|| self.judge(call, request, &config)));
         let (decision, response) = match judged {
-            Ok(Ok((decision, response))) => (decision, Ok(response)),
+            Ok(Some((decision, response))) => (decision, Ok(response)),
             _ => ("error", request.failure_response(self.fails_closed(call, request, &config))),
         };
         let phase = ("phase", if call.access == Access::Gate { "gate" } else { call.phase.name() });
@@ -132,26 +126,21 @@ impl Webhook {
     }
 
     /// Gives the decision as metrics spell it, and the response.
-    fn judge(
-        &self,
-        call: &Call,
-        request: &Request<'_>,
-        config: &Config,
-    ) -> serde_json::Result<(&'static str, Vec<u8>)> {
+    fn judge(&self, call: &Call, request: &Request<'_>, config: &Config) -> Option<(&'static str, Vec<u8>)> {
         let mut verdict = self.setting.admit(call, request, config);
         if call.is_abandoned() {
-            return Ok(("abandoned", Vec::new()));
+            return Some(("abandoned", Vec::new()));
         }
         if call.access == Access::Gate {
             verdict = verdict.at_gate(request);
         }
-        let response = verdict.response(request)?;
+        let response = verdict.response(request).ok()?;
         if call.access == Access::Full && !verdict.findings.is_empty() {
             self.report(request, &verdict, config, call.arrived);
         }
         let decision =
             if verdict.retry_after.is_some() { "retry" } else { verdict.decision().map_or("allow", Action::name) };
-        Ok((decision, response))
+        Some((decision, response))
     }
 
     /// Whether the API server would refuse this write if we did not answer.

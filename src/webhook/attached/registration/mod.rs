@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
+use anyhow::{Result, bail};
 use futures_util::StreamExt;
 use k8s_openapi::api::admissionregistration::v1::{ServiceReference, WebhookClientConfig};
 use tokio::sync::watch;
@@ -87,7 +87,7 @@ pub struct Registration {
 }
 
 impl Registration {
-    pub fn new(name: String, endpoint: Endpoint, cluster: Arc<Cluster>) -> anyhow::Result<Self> {
+    pub fn new(name: String, endpoint: Endpoint, cluster: Arc<Cluster>) -> Result<Self> {
         Ok(Self {
             name,
             election: endpoint.installation().cloned().map(Election::new),
@@ -103,7 +103,7 @@ impl Registration {
     }
 
     /// Runs until `stop`, then hands over to another replica or, outside a cluster, cleans up.
-    pub async fn maintain(mut self, stop: CancellationToken) -> anyhow::Result<()> {
+    pub async fn maintain(mut self, stop: CancellationToken) -> Result<()> {
         let groups_to_open = watch::Sender::new(None);
         let intercepting = interception::maintain(self.cluster.clone(), groups_to_open.subscribe());
         let intercepting = self.state.tasks.spawn("interception", stop.clone().run_until_cancelled_owned(intercepting));
@@ -140,7 +140,7 @@ impl Registration {
     }
 
     /// Brings both configurations up to date, and gives the time until the next round.
-    async fn reconcile(&mut self, config: &Config) -> anyhow::Result<Duration> {
+    async fn reconcile(&mut self, config: &Config) -> Result<Duration> {
         let Some(identity) = self.state.certificates.newest() else { return Ok(INTERVAL) };
         let mut live = self.read().await?;
         self.key.follow(&live, &self.state.routes, Instant::now());
@@ -170,15 +170,16 @@ impl Registration {
             }
         }
 
-        let certificates = &self.state.certificates;
-        let is_served = self.trust.advance(&live, &identity, certificates) && certificates.is_serving(&identity);
+        let is_trusted = trust::is_trusted(&live, &identity);
+        self.trust.advance(is_trusted, &identity, &self.state.certificates);
+        let is_served = is_trusted && self.state.certificates.is_serving(&identity);
         if is_served && self.state.registered.reach() {
             tracing::info!(name = self.name, "registered");
         }
         Ok(if is_served && !awaits_others { INTERVAL } else { INTERVAL_WHILE_WAITING })
     }
 
-    async fn read(&self) -> anyhow::Result<[Option<Configuration>; 2]> {
+    async fn read(&self) -> Result<[Option<Configuration>; 2]> {
         let [first, second] = PHASES.map(|phase| Configuration::object(phase, &self.name));
         Ok(tokio::try_join!(self.cluster.api.get(&first), self.cluster.api.get(&second))?.into())
     }
@@ -203,12 +204,7 @@ impl Registration {
     }
 
     /// Carries out the plan for one configuration, and leaves in `live` what is stored afterwards.
-    async fn execute(
-        &mut self,
-        phase: Phase,
-        webhooks: Vec<Webhook>,
-        live: &mut Option<Configuration>,
-    ) -> anyhow::Result<()> {
+    async fn execute(&mut self, phase: Phase, webhooks: Vec<Webhook>, live: &mut Option<Configuration>) -> Result<()> {
         let (api, installation) = (&self.cluster.api, self.endpoint.installation());
         let key = &self.key.current.segment(Access::Full);
         let wanted = Wanted { name: &self.name, webhooks: &webhooks, key, is_owned_by_chart: installation.is_some() };
@@ -230,7 +226,7 @@ impl Registration {
         Ok(())
     }
 
-    async fn clean_up(&self) -> anyhow::Result<()> {
+    async fn clean_up(&self) -> Result<()> {
         let api = &self.cluster.api;
         if self.read().await?.iter().flatten().any(Configuration::is_owned_by_chart) {
             return Ok(());

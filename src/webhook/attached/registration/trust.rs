@@ -39,24 +39,17 @@ impl Trust {
         ByteString(to_pem(self.published.iter().map(|(authority, _)| authority)).into_bytes())
     }
 
-    /// Serves the identity once these configurations have trusted it for a while. Says whether
-    /// they trust it now.
-    pub fn advance(
-        &mut self,
-        configurations: &[Option<Configuration>],
-        identity: &Arc<Identity>,
-        certificates: &Certificates,
-    ) -> bool {
-        if !is_trusted(configurations, identity) {
+    /// Serves the identity once the configurations have trusted it for a while.
+    pub fn advance(&mut self, is_trusted: bool, identity: &Arc<Identity>, certificates: &Certificates) {
+        if !is_trusted {
             self.settling = None;
-            return false;
+            return;
         }
         self.settling.take_if(|(settling, _)| settling != identity);
         let (_, trusted_since) = self.settling.get_or_insert_with(|| (identity.clone(), Instant::now()));
         if trusted_since.elapsed() >= SETTLING && certificates.newest().as_ref() == Some(identity) {
             certificates.serve(identity);
         }
-        true
     }
 
     fn keep(&mut self, authorities: &[CertificateDer<'static>], now: Instant) {

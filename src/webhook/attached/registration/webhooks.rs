@@ -51,7 +51,7 @@ pub fn derive(phase: Phase, config: &Config, installed: &Installed<'_>, addresse
         interests.into_iter().partition(|interest| interest.condition.is_some() || builtin::is_group(&interest.group));
 
     let entry = Entry { phase, config, addresses };
-    let failure_policy = config.registration.failure_policy.unwrap_or(FailurePolicy::Ignore);
+    let all_fail_closed = config.registration.failure_policy == Some(FailurePolicy::Fail);
     let mut webhooks = Vec::new();
     if !conditional.is_empty() {
         let mut conditions = vec![condition("a-rule-can-act", any_of(&conditional))];
@@ -61,17 +61,17 @@ pub fn derive(phase: Phase, config: &Config, installed: &Installed<'_>, addresse
         }
         let named =
             if config.registration.wildcard_rules { &conditional } else { &in_named_groups(&conditional, catalog) };
-        webhooks.extend(entry.build("", named, failure_policy, conditions));
+        webhooks.extend(entry.build("", named, all_fail_closed, conditions));
     }
     // The first entry's rules match no subresource.
     let not_in_first = format!("has(request.subResource) && request.subResource != '' || !({})", any_of(&conditional));
     let conditions =
         if conditional.is_empty() { Vec::new() } else { vec![condition("not-sent-already", not_in_first)] };
-    webhooks.extend(entry.build("-by-kind", &by_kind, failure_policy, conditions));
+    webhooks.extend(entry.build("-by-kind", &by_kind, all_fail_closed, conditions));
 
     let fail_closed = intercepted_interests(phase, config, &intercepted);
     let conditions = vec![condition("a-rule-can-act", any_of(&fail_closed))];
-    webhooks.extend(entry.build("-intercepted", &fail_closed, FailurePolicy::Fail, conditions));
+    webhooks.extend(entry.build("-intercepted", &fail_closed, true, conditions));
 
     // A gate here sees the object as it would be stored, so it also notices a call to `/mutate` that has failed.
     if phase == Phase::Validate && config.registration.failure_policy.is_none() {
@@ -122,14 +122,11 @@ impl Entry<'_> {
         &self,
         suffix: &str,
         interests: &[Interest],
-        failure_policy: FailurePolicy,
+        is_gated: bool,
         conditions: Vec<MatchCondition>,
     ) -> Vec<Webhook> {
-        let mut entries = Vec::from_iter(self.keyed(suffix, interests, conditions.clone()));
-        if failure_policy == FailurePolicy::Fail {
-            entries.extend(self.gate(suffix, interests, conditions));
-        }
-        entries
+        let gate = if is_gated { self.gate(suffix, interests, conditions.clone()) } else { None };
+        self.keyed(suffix, interests, conditions).into_iter().chain(gate).collect()
     }
 
     fn gate(&self, suffix: &str, interests: &[Interest], mut conditions: Vec<MatchCondition>) -> Option<Webhook> {
