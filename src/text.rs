@@ -128,10 +128,8 @@ mod tests {
 
     #[test]
     fn a_url_loses_its_credentials_wherever_it_stands() {
-        assert_eq!(
-            without_credentials("via http://me:a@b/c@proxy:1 to 'https://k8s/a?token=b': mail me@example.com?"),
-            "via http://...@proxy:1 to 'https://k8s/a?...': mail me@example.com?"
-        );
+        let shown = without_credentials("via http://me:a@b/c@proxy:1 to 'https://k8s/a?token=b': mail me@example.com?");
+        assert_eq!(shown, "via http://...@proxy:1 to 'https://k8s/a?...': mail me@example.com?");
     }
 
     #[test]

@@ -56,10 +56,8 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        ensure!(
-            self.cluster || !self.connection.is_given(),
-            "--kubeconfig, --context and --as are used only with --cluster"
-        );
+        let is_connection_unused = self.connection.is_given() && !self.cluster;
+        ensure!(!is_connection_unused, "--kubeconfig, --context and --as are used only with --cluster");
         let is_stdin = |path: &PathBuf| path.as_os_str() == "-";
         ensure!(
             !self.paths.iter().any(is_stdin) || !self.crds.iter().any(is_stdin),

@@ -10,7 +10,6 @@ use super::{Reporting, connected};
 use crate::bundle::Bundle;
 use crate::cluster::Connection;
 use crate::config::Config;
-
 use crate::inputs::crd_files;
 use crate::report::Report;
 use crate::scan::Scanner;

@@ -30,6 +30,8 @@ pub struct Drift<'a> {
     pub recorded: Option<Json<'a>>,
     /// The differences that applying the manifest now would leave. `None` if there was no dry run.
     pub after_dry_run: Option<Vec<Difference<'a>>>,
+    /// The status with which the API server has refused a dry run. Its words may quote a value.
+    pub refusal: Option<u16>,
     /// The manifest was given with text that a tool replaces.
     pub has_placeholder: bool,
 }

@@ -75,3 +75,25 @@ impl Matcher {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::yaml;
+    use crate::schema::schema;
+
+    #[test]
+    fn an_item_is_known_by_its_keys_or_else_by_its_content_its_name_or_its_place() {
+        let [keyed, keyless] = ["{x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [k]}", "{}"].map(schema);
+        for (list, written, arrived, expected) in [
+            (&keyed, "[{k: a, v: 1}, {k: b}]", "[{k: c}, {k: a, v: 2}]", [Some(1), None]),
+            (&keyless, "[{v: 1}, {v: 2}]", "[{v: 2, added: x}, {v: 1}]", [Some(1), Some(0)]),
+            (&keyless, "[{name: a, v: 1}, {name: b, v: 1}]", "[{name: b, v: 2}, {name: a, v: 2}]", [Some(1), Some(0)]),
+            (&keyless, "[{v: 1}, {v: 2}]", "[{v: 3}]", [Some(0), None]),
+            (&keyless, "[a, a]", "[a]", [Some(0), Some(0)]),
+        ] {
+            let partners = Matcher::default().partners(list, yaml(written).items(), yaml(arrived).items());
+            assert_eq!(partners.unwrap(), expected, "{written} to {arrived}");
+        }
+    }
+}

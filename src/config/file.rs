@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use clap::ValueEnum;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -99,8 +100,9 @@ pub enum FailurePolicy {
 
 fn rules_schema(generator: &mut SchemaGenerator) -> Schema {
     let rule_schema = |rule: &crate::engine::Descriptor| {
-        let names = Mode::NAMES.into_iter().rev().filter(|(_, mode)| rule.repairs || *mode != Mode::Patch);
-        let modes: Vec<_> = names.map(|(name, _)| json!(name)).chain([json!(false)]).collect();
+        let modes = Mode::value_variants().iter().rev().filter(|mode| rule.repairs || **mode != Mode::Patch);
+        let names = modes.filter_map(Mode::to_possible_value).map(|mode| json!(mode.get_name()));
+        let modes: Vec<_> = names.chain([json!(false)]).collect();
         let mut schema = (rule.options_schema)(generator);
         schema.insert("description".into(), rule.summary.into());
         if let Value::Object(properties) = schema.ensure_object().entry("properties").or_insert(json!({})) {

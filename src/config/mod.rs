@@ -21,7 +21,6 @@ use crate::manifest::{self, Unreadable};
 use crate::object::Writers;
 use crate::rules::{RESERVED_LABEL, RULES};
 use crate::schema::hint::{Advisor, closest};
-
 use crate::schema::{Crd, Node, builtin, compile_json_schema, unknown_fields};
 use file::File;
 

@@ -98,10 +98,8 @@ fn the_published_json_schemas_are_the_codes() {
             *published.pointer_mut(pointer).unwrap() = schema.clone();
             std::fs::write(path, format!("{published:#}\n")).unwrap();
         }
-        assert!(
-            published.pointer(pointer) == Some(&schema),
-            "{path} is out of date: run UPDATE_SCHEMAS=1 cargo test --lib"
-        );
+        let is_current = published.pointer(pointer) == Some(&schema);
+        assert!(is_current, "{path} is out of date: run UPDATE_SCHEMAS=1 cargo test --lib");
     }
 }
 

@@ -13,7 +13,6 @@ use crate::schema::{Crd, Node, Version, builtin, unknown_fields};
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub subject: &'a Subject<'a>,
-
     /// The subject's own CRD.
     pub crd: Option<&'a Crd>,
     pub lookup: &'a dyn Lookup,

@@ -72,7 +72,8 @@ impl Interest {
     /// Built-in objects, only when a write brings a new or changed last-applied annotation. One that
     /// a controller has copied from a parent does not name the child's kind.
     pub fn in_builtin_applies() -> Self {
-        let (groups, unwatched, key) = (cel(&*builtin::GROUPS), cel(builtin::UNWATCHED), cel(LAST_APPLIED));
+        let unwatched = cel(builtin::unwatched().collect::<Vec<_>>());
+        let (groups, key) = (cel(&*builtin::GROUPS), cel(LAST_APPLIED));
         let [new, old] = ["object", "oldObject"].map(|object| format!("{object}.metadata.annotations"));
         Self::new("*", "*").when(format!(
             "request.resource.group in {groups} && !(request.resource.resource in {unwatched}) \

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use clap::ValueEnum;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Deserializer};
+use serde::de::{Deserialize, Deserializer, Error};
 
 use super::{
     Action, Confidence, Context, Exemption, Finding, Installed, Interest, Lookup, Origin, Problem, Rule, Severity,
@@ -16,7 +17,7 @@ use crate::object::Writers;
 use crate::schema::{Crd, builtin};
 
 /// What a rule is to do about its problems, from weakest to strongest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Mode {
     Off,
     Audit,
@@ -25,25 +26,13 @@ pub enum Mode {
     Deny,
 }
 
-impl Mode {
-    pub const NAMES: [(&str, Self); 5] = [
-        ("off", Self::Off),
-        ("audit", Self::Audit),
-        ("warn", Self::Warn),
-        ("patch", Self::Patch),
-        ("deny", Self::Deny),
-    ];
-}
-
 impl<'de> Deserialize<'de> for Mode {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = serde_json::Value::deserialize(deserializer)?;
         // YAML 1.1, and so Helm, reads an unquoted `off` as false.
         let name = if value == false { "off" } else { value.as_str().unwrap_or_default() };
-        let mode = Self::NAMES.into_iter().find(|(known, _)| *known == name).map(|(_, mode)| mode);
-        mode.ok_or_else(|| {
-            serde::de::Error::custom(format!("{value} is not a mode: use deny, patch, warn, audit or off"))
-        })
+        let unknown = |_| D::Error::custom(format!("{value} is not a mode: use deny, patch, warn, audit or off"));
+        Self::from_str(name, false).map_err(unknown)
     }
 }
 

@@ -47,7 +47,6 @@ pub enum Origin<'a> {
         write: &'a Write<'a>,
         name: &'a str,
         namespace: &'a str,
-
         /// What the release's label accepts, as the annotation would say it.
         acceptance: &'a str,
     },

@@ -119,19 +119,19 @@ fn key_matches_item(element: &str, item: &Json<'_>) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::manifest::yaml;
 
     #[test]
-    fn a_list_item_is_owned_by_its_keys() {
-        let fields = json!({"f:parts": {r#"k:{"name":"b"}"#: {"f:weight": {}}}});
-        let text = json!({"metadata": {"managedFields": [{"fieldsV1": fields}]},
-                          "parts": [{"name": "a", "weight": 1}, {"name": "b", "weight": 2}]})
-        .to_string();
-        let object = Json::parse(&text).unwrap();
-        let owns =
-            |index| entries(&object).any(|it| it.owns(&Path::of(&["parts"]).index(index).key("weight"), &object));
-        assert_eq!([0, 1].map(owns), [false, true]);
+    fn an_item_is_owned_by_its_keys_or_with_its_whole_list() {
+        let object = yaml("parts: [{name: a, weight: 1}, {name: b, weight: 2}]");
+        for (set, expected) in [
+            (r#"f:parts: {'k:{"name":"b"}': {f:weight: {}}}"#, [false, true]),
+            (r#"f:parts: {'k:{"name":"b"}': {f:name: {}}}"#, [false, false]),
+            ("f:parts: {}", [true, true]),
+        ] {
+            let owns = |index| set_contains(&yaml(set), &Path::of(&["parts"]).index(index).key("weight"), &object);
+            assert_eq!([0, 1].map(owns), expected, "{set}");
+        }
     }
 }

@@ -3,7 +3,6 @@
 use super::packed::{Hook, Release};
 use crate::json::Json;
 use crate::manifest::{self, Budget, Document};
-
 use crate::text::shortened;
 
 const MAX_TEMPLATE_NAME_BYTES: usize = 512;

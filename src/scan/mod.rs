@@ -72,7 +72,6 @@ impl Scanner<'_> {
         if !has_listed_any {
             self.report.falls_short("no kind of object could be listed");
         }
-
         Ok(())
     }
 
@@ -178,6 +177,7 @@ impl<'a> Listed<'a> {
         Some(Self { gvk, plural: &crd.plural, namespaced: crd.namespaced })
     }
 }
+
 /// A warning if interception would make Terraform destroy the object. A CRD is opened for every
 /// namespace, so no mode or exemption hides it.
 fn replaced_by_terraform(subject: &Subject<'_>) -> Option<Finding> {

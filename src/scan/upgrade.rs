@@ -3,7 +3,6 @@
 use anyhow::Context;
 
 use super::{Listed, Released, Scanner};
-
 use crate::cluster::schemas;
 use crate::engine::{Origin, Subject};
 use crate::json::Json;

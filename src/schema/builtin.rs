@@ -22,21 +22,11 @@ pub static GROUPS: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
 
 /// Resources whose applied manifests the webhook never asks for. Secrets are private, the cluster
 /// must not depend on us for the next three, and the rest are written by programs.
-pub const UNWATCHED: [&str; 13] = [
-    "secrets",
-    "events",
-    "leases",
-    "nodes",
-    "bindings",
-    "componentstatuses",
-    "controllerrevisions",
-    "localsubjectaccessreviews",
-    "selfsubjectaccessreviews",
-    "selfsubjectreviews",
-    "selfsubjectrulesreviews",
-    "subjectaccessreviews",
-    "tokenreviews",
-];
+pub fn unwatched() -> impl Iterator<Item = &'static str> {
+    let plurals = "secrets events leases nodes bindings componentstatuses controllerrevisions localsubjectaccessreviews \
+                   selfsubjectaccessreviews selfsubjectreviews selfsubjectrulesreviews subjectaccessreviews tokenreviews";
+    plurals.split(' ')
+}
 
 pub fn is_group(group: &str) -> bool {
     GROUPS.contains(group)
@@ -88,7 +78,7 @@ pub fn kinds() -> impl Iterator<Item = &'static Builtin> {
 /// The kinds that people apply, each in its preferred version.
 pub fn watched() -> impl Iterator<Item = &'static Builtin> {
     let preferred = kinds().filter(|it| find_kind(it.gvk.group, it.gvk.kind).is_some_and(|first| first.gvk == it.gvk));
-    preferred.filter(|it| !UNWATCHED.contains(&it.plural))
+    preferred.filter(|it| unwatched().all(|plural| plural != it.plural))
 }
 
 /// The keys of a built-in list with this name and these items, which `k8s-openapi` does not publish.

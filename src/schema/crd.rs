@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::compile::{Compiler, Dialect};
-
 use super::values::{Source, ValueRules};
 use super::{Node, dropped_by, intercept};
 use crate::json::{Json, Member, Path};

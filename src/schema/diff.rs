@@ -50,10 +50,8 @@ mod tests {
     #[test]
     fn finds_removed_fields_in_lists_and_maps() {
         assert_eq!(dropped("{items: {properties: {a: {}, b: {}}}}", "{items: {properties: {a: {}}}}"), ["spec[].b"]);
-        assert_eq!(
-            dropped("{additionalProperties: {properties: {a: {}}}}", "{additionalProperties: {}}"),
-            ["spec.*.a"]
-        );
+        let in_map = dropped("{additionalProperties: {properties: {a: {}}}}", "{additionalProperties: {}}");
+        assert_eq!(in_map, ["spec.*.a"]);
     }
 
     #[test]

@@ -169,10 +169,8 @@ spec:
 
         assert_eq!(open(&opened), []);
         assert_eq!([&original, &opened].map(Openness::of), [Openness::Closed, Openness::Open]);
-        assert_eq!(
-            Crd::compile(&opened, Detail::Fields).unwrap().storage().schema,
-            Crd::compile(&original, Detail::Fields).unwrap().storage().schema
-        );
+        let schema_of = |crd| Crd::compile(crd, Detail::Fields).unwrap().storage().schema.clone();
+        assert_eq!(schema_of(&opened), schema_of(&original));
         assert_eq!(patched(&opened, &close(&opened)), original.to_value().unwrap());
     }
 }

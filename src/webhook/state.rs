@@ -65,13 +65,12 @@ impl State {
     }
 
     pub fn why_not_ready(&self) -> Option<&'static str> {
-        [
+        let reasons = [
             (self.stopping.is_reached(), "shutting down"),
             (!self.schemas_loaded.is_reached(), "the schemas are not loaded yet"),
             (!self.certificates.is_usable(), "there is no valid certificate"),
             (!self.registered.is_reached(), "the registration is not written yet"),
-        ]
-        .into_iter()
-        .find_map(|(applies, reason)| applies.then_some(reason))
+        ];
+        reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
     }
 }

@@ -12,12 +12,6 @@ pub struct Tasks {
     first_ended: watch::Sender<Option<&'static str>>,
 }
 
-/// Reports the end of its holder when it is dropped, as it also is by a panic.
-struct Lifeline {
-    name: &'static str,
-    first_ended: watch::Sender<Option<&'static str>>,
-}
-
 impl Tasks {
     pub fn spawn<F: Future<Output: Send> + Send + 'static>(
         &self,
@@ -46,14 +40,9 @@ impl Tasks {
         first_ended.wait_for(Option::is_some).await.ok().and_then(|name| *name).unwrap_or_default()
     }
 
-    fn lifeline(&self, name: &'static str) -> Lifeline {
-        Lifeline { name, first_ended: self.first_ended.clone() }
-    }
-}
-
-impl Drop for Lifeline {
-    fn drop(&mut self) {
-        self.first_ended.send_modify(|first| _ = first.get_or_insert(self.name));
+    /// Reports the end of its holder when it is dropped, as it also is by a panic.
+    fn lifeline(&self, name: &'static str) -> impl Send + use<> {
+        scopeguard::guard(self.first_ended.clone(), move |it| it.send_modify(|first| _ = first.get_or_insert(name)))
     }
 }
 

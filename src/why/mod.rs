@@ -66,10 +66,7 @@ pub async fn explain(api: &Api, policy: &Policy, question: Question<'_>, namespa
              argocd app manifests {name} | prunesafe why -f - --context CONTEXT"
         );
     }
-    ensure!(
-        application.is_compared(),
-        "Argo CD has not compared the Application {name} with Git yet, or could not: see its status.conditions"
-    );
+    ensure!(application.is_compared(), "Argo CD has not compared the Application {name}: see its status.conditions");
     let targets = application.listings().map(|it| Target {
         gvk: it.gvk(),
         namespace: it.namespace(),

@@ -14,15 +14,9 @@ const MAX_SUSPECTS: usize = 100;
 const DEFAULT_HINT: &str = "Write the default into Git, or annotate the Application with \
                             argocd.argoproj.io/compare-options=ServerSideDiff=true.";
 
-/// `refusal` is the status with which the API server has refused a dry run. Its words may quote a value.
-pub fn problems(
-    subject: &Subject<'_>,
-    drift: &Drift<'_>,
-    open: &[Difference<'_>],
-    refusal: Option<u16>,
-) -> Vec<Problem> {
+pub fn problems(subject: &Subject<'_>, drift: &Drift<'_>, open: &[Difference<'_>]) -> Vec<Problem> {
     let mut problems = Vec::from_iter(shared(subject, drift));
-    if let Some(status) = refusal {
+    if let Some(status) = drift.refusal {
         let message = format!("the API server refuses to apply it, with status {status}.");
         let hint = "For its reason, run: kubectl apply --server-side --force-conflicts --dry-run=server";
         problems.push(Problem::new(&Path::default(), message, hint).caused_by(NOT_APPLIED));

@@ -138,10 +138,10 @@ impl<'a> Session<'a> {
             applier: applier(object, deployers),
             recorded: recorded_manifest(&live, target.gvk, deployers),
             after_dry_run: (!would_store.is_null()).then(|| differences(&schema, &manifest, &would_store)),
+            refusal,
             has_placeholder,
         };
-        let findings =
-            self.findings(self.policy.context(&subject, crd.as_deref(), &Bundle::default()), &drift, refusal);
+        let findings = self.findings(self.policy.context(&subject, crd.as_deref(), &Bundle::default()), &drift);
         if manifest.is_null() && drift.listings.is_empty() && findings.iter().all(|finding| finding.cause.is_none()) {
             let object = format!("{} \"{}\"", target.gvk.kind, target.name);
             report.falls_short(format!(
@@ -162,12 +162,12 @@ impl<'a> Session<'a> {
         Ok(report)
     }
 
-    fn findings(&self, context: Context<'_>, drift: &Drift<'_>, refusal: Option<u16>) -> Vec<Finding> {
+    fn findings(&self, context: Context<'_>, drift: &Drift<'_>) -> Vec<Finding> {
         let subject = context.subject;
         let mut open = drift.differences();
         let has_differences = !open.0.is_empty();
         let mut findings = self.policy.explain(context, drift, &mut open);
-        let mut problems = out_of_sync::problems(subject, drift, &open.0, refusal);
+        let mut problems = out_of_sync::problems(subject, drift, &open.0);
         if !has_differences && problems.is_empty() {
             problems = out_of_sync::suspects(drift);
         }

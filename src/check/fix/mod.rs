@@ -139,7 +139,7 @@ fn patches_for(document: &Document, pipeline: &Pipeline<'_>, references: &[Refer
             let Outcome::Judged { findings, .. } = pipeline.judge_object(document, object) else { continue };
             let prefix = pointer_to(object, tree).unwrap_or_default();
             for Finding { patch, .. } in findings.into_iter().map(|(_, finding)| finding).filter(is_fixable) {
-                match overlays::conflict(object, &patch, references, pipeline.lookup) {
+                match overlays::conflict(&overlays::Fix::new(object, &patch), references, pipeline.lookup) {
                     Some(reason) => conflict = conflict.or(Some(reason)),
                     None => patches.push(patch.into_iter().map(|it| within(&prefix, it)).collect()),
                 }

@@ -11,15 +11,8 @@ use crate::json::{Json, Step};
 use crate::object::Gvk;
 use crate::schema::builtin;
 
-/// Why the object must not be patched so, in words that follow "because".
-pub(super) fn conflict(
-    object: &Json<'_>,
-    patch: &[PatchOperation],
-    references: &[Reference],
-    lookup: &dyn Lookup,
-) -> Option<String> {
-    let fix = Fix::new(object, patch);
-    let name = object.name();
+/// Why the fix must not be made, in words that follow "because".
+pub(super) fn conflict(fix: &Fix<'_>, references: &[Reference], lookup: &dyn Lookup) -> Option<String> {
     // A patch's own name need not be its object's, and one patch may rename an object for the next.
     let has = |touch: Touch| references.iter().any(|reference| reference.touches.contains(&touch));
     let is_any_kind = has(Touch::field(&["kind"]));
@@ -27,14 +20,15 @@ pub(super) fn conflict(
     let culprit = references.iter().find(|Reference { selector, touches, .. }| {
         let [before, after] = [fix.before, fix.after].map(|gvk| selector.takes_type(gvk));
         let is_disturbed = || touches.iter().any(|touch| fix.disturbs(touch) || fix.strands(touch, lookup));
-        (is_any_name || selector.may_take_name(name))
+        (is_any_name || selector.may_take_name(fix.name))
             && (before != after || (before || is_any_kind) && is_disturbed() || is_any_kind && fix.before != fix.after)
     })?;
     Some(format!("the fix could change what {} does: edit both by hand", from_working_folder(&culprit.source)))
 }
 
 /// What a patch does to an object.
-struct Fix<'a> {
+pub(super) struct Fix<'a> {
+    name: &'a str,
     before: Gvk<'a>,
     after: Gvk<'a>,
     /// The fields that go, or get another value.
@@ -50,9 +44,9 @@ struct Leaf<'a> {
 }
 
 impl<'a> Fix<'a> {
-    fn new(object: &'a Json<'a>, patch: &'a [PatchOperation]) -> Self {
+    pub(super) fn new(object: &'a Json<'a>, patch: &'a [PatchOperation]) -> Self {
         let gvk = Gvk::of(object);
-        let mut fix = Self { before: gvk, after: gvk, taken: Vec::new(), moved: Vec::new() };
+        let mut fix = Self { name: object.name(), before: gvk, after: gvk, taken: Vec::new(), moved: Vec::new() };
         for operation in patch {
             match operation {
                 PatchOperation::Add(_) => {}

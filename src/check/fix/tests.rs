@@ -54,10 +54,8 @@ fn json_stays_json_and_the_items_of_a_list_are_fixed_too() {
 fn json_that_is_indented_with_tabs_keeps_them() {
     let json = |lines: &str| format!("{{\n\t\"apiVersion\": \"v1\",\n\t\"kind\": \"ConfigMap\",\n{lines}\n}}");
     let before = json("\t\"metadata\": {\n\t\t\"name\": \"c\",\n\t\t\"data\": {\n\t\t\t\"a\": \"b\"\n\t\t}\n\t}");
-    assert_eq!(
-        fixed(&before).text,
-        json("\t\"metadata\": {\n\t\t\"name\": \"c\"\n\t},\n\t\"data\": {\n\t\t\"a\": \"b\"\n\t}")
-    );
+    let after = json("\t\"metadata\": {\n\t\t\"name\": \"c\"\n\t},\n\t\"data\": {\n\t\t\"a\": \"b\"\n\t}");
+    assert_eq!(fixed(&before).text, after);
 }
 
 #[test]
@@ -72,11 +70,8 @@ fn what_cannot_be_edited_safely_is_left_with_the_reason() {
     ] {
         let result = fixed(&[POD, rest].concat());
         assert_eq!(result.text, [POD, rest].concat());
-        assert!(
-            result.obstacle.as_ref().is_some_and(|obstacle| obstacle.contains(reason)),
-            "{rest}: {:?}",
-            result.obstacle
-        );
+        let obstacle = result.obstacle.unwrap();
+        assert!(obstacle.contains(reason), "{rest}: {obstacle}");
     }
 }
 

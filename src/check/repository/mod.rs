@@ -18,7 +18,6 @@ use crate::bundle::{Kustomized, Placement};
 use crate::json::Json;
 use crate::manifest;
 use crate::manifest::files::{self, Input, shown};
-
 use crate::report::{InputError, Summary};
 use crate::text::counted;
 use chart::{ChartFile, Templates};

@@ -24,7 +24,6 @@ use crate::bundle::Bundle;
 use crate::cluster::Api;
 use crate::config::Config;
 use crate::inputs::crd_files;
-
 use crate::webhook::admission::Setting;
 use crate::webhook::attached::certificate::SharedCertificate;
 use crate::webhook::attached::registration::{Endpoint, Registration};

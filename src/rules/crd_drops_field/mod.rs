@@ -120,11 +120,8 @@ mod tests {
             let mut stored = widget("v1", json!({"extra": extra}));
             stored["metadata"]["managedFields"] =
                 json!([{"manager": manager, "fieldsV1": {"f:spec": {"f:extra": {}}}}]);
-            assert_eq!(
-                World::new("").storing([stored]).update(&widget_crd(), &without(&["extra"])),
-                expected,
-                "{manager}"
-            );
+            let findings = World::new("").storing([stored]).update(&widget_crd(), &without(&["extra"]));
+            assert_eq!(findings, expected, "{manager}");
         }
     }
 

@@ -18,7 +18,7 @@ pub fn is_left_out(gvk: Gvk<'_>) -> bool {
 }
 
 fn left_out() -> impl Iterator<Item = &'static str> {
-    builtin::UNWATCHED.into_iter().filter(|plural| *plural != "secrets").chain(BUSY)
+    builtin::unwatched().filter(|plural| *plural != "secrets").chain(BUSY)
 }
 
 /// The objects of any kind that Argo CD would prune. Nearly all of them are in Git, so if we `trust_deployers`, what a

@@ -108,11 +108,8 @@ fn no_option_takes_the_protection_from_another_kind() {
         ("{repair: protect}", ["protected", "protected", "protected", "left", "protected", "protected", "left"]),
         ("{kinds: [ConfigMap]}", ["protected", "left", "stripped", "stripped", "protected", "protected", "left"]),
     ] {
-        assert_eq!(
-            objects.each_ref().map(|(kind, metadata)| fate(options, &child(kind, metadata))),
-            expected,
-            "{options}"
-        );
+        let fates = objects.each_ref().map(|(kind, metadata)| fate(options, &child(kind, metadata)));
+        assert_eq!(fates, expected, "{options}");
     }
     let in_apply_set = json!({"labels": {"app.kubernetes.io/instance": null, "applyset.kubernetes.io/part-of": "a"}});
     assert_eq!(fate("{}", &child("PersistentVolumeClaim", &in_apply_set)), "left");

@@ -252,10 +252,9 @@ mod tests {
         let old = widget("v1alpha1", json!({}));
         let mut restored = applied("v1alpha1", json!({"region": "new"}));
         restored["spec"]["region"] = "stored".into();
-        assert_eq!(
-            World::new("").live().storing([widget("v1", json!({"region": "stored"}))]).update(&old, &restored),
-            ["deny spec.region"]
-        );
+        let findings =
+            World::new("").live().storing([widget("v1", json!({"region": "stored"}))]).update(&old, &restored);
+        assert_eq!(findings, ["deny spec.region"]);
     }
 
     #[test]

@@ -9,7 +9,6 @@ use crate::engine::accept::ACCEPT;
 use crate::engine::{Context, Mode, Problem, Repair, Severity};
 use crate::json::{Json, Path, Step, patch};
 use crate::object::{Delivery, is_left_by_typed_client, managed_fields};
-
 use crate::schema::{Crd, Unknown, Version, dropped_by, may_be_cut_short, only_in};
 
 /// An update through `version`, which lacks some of the storage version's fields.

@@ -54,11 +54,8 @@ impl Rule for VersionLoss {
     }
 
     fn on_scale_write(&self, context: &Context<'_>) -> Vec<Problem> {
-        Update::of(context)
-            .iter()
-            .filter(|it| it.crd.openness != Openness::Open)
-            .flat_map(Update::judge_scale)
-            .collect()
+        let update = Update::of(context).filter(|it| it.crd.openness != Openness::Open);
+        update.iter().flat_map(Update::judge_scale).collect()
     }
 
     fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {

@@ -135,10 +135,9 @@ mod tests {
 
     #[test]
     fn a_missed_repair_is_retried_and_then_refused() {
-        assert_eq!(
-            delays(Phase::Validate, [(0, "1", "l"), (29, "1", "l"), (30, "1", "l"), (30, "2", "l"), (90, "1", "l")]),
-            [1, 1, REFUSED, 1, 1]
-        );
+        let repeated =
+            delays(Phase::Validate, [(0, "1", "l"), (29, "1", "l"), (30, "1", "l"), (30, "2", "l"), (90, "1", "l")]);
+        assert_eq!(repeated, [1, 1, REFUSED, 1, 1]);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use proptest::prelude::*;
-use proptest::test_runner::{Config as Cases, RngAlgorithm, TestRng, TestRunner};
+use proptest::test_runner::{Config as Cases, RngSeed};
 use serde_json::{Value, json};
 
 use super::testing::with_verdict;
@@ -20,14 +20,8 @@ const MARKER: &str = "m4rk3r0f4v4lu3";
 const FUSED_KEY: &str = "password=fu53dv4lu3";
 
 fn for_all<S: Strategy>(strategy: S, check: impl Fn(S::Value)) {
-    let cases = Cases { cases: 300, failure_persistence: None, ..Cases::default() };
-    let mut runner = TestRunner::new_with_rng(cases, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
-    runner
-        .run(&strategy, |value| {
-            check(value);
-            Ok(())
-        })
-        .unwrap();
+    let config = Cases { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Cases::default() };
+    proptest!(config, |(value in strategy)| check(value));
 }
 
 /// Specs of known, misspelt, misplaced and awkward keys, with the marker in every string.
@@ -69,10 +63,8 @@ fn labelled_secrets() -> impl Strategy<Value = Value> {
 fn review(phase: Phase, world: &World, old: &Value, object: &Value) -> (Vec<PatchOperation>, String) {
     with_verdict(phase, world, old, object, |request, verdict| {
         let mut response: Value = serde_json::from_slice(&verdict.response(request).unwrap()).unwrap();
-        let patch = response["response"]["patch"]
-            .take()
-            .as_str()
-            .map(|text| serde_json::from_slice(&STANDARD.decode(text).unwrap()).unwrap());
+        let patch = response["response"]["patch"].take();
+        let patch = patch.as_str().map(|text| serde_json::from_slice(&STANDARD.decode(text).unwrap()).unwrap());
         let record = serde_json::to_string(&Record::of(request, &verdict, 0, "")).unwrap();
         (patch.unwrap_or_default(), format!("{response}{record}"))
     })
@@ -191,11 +183,8 @@ fn an_old_client_erases_nothing_and_is_not_denied_whichever_side_has_the_crd_ope
             let patched = mutated(world, old, &pruned);
             assert_eq!(patched.to_string().matches(MARKER).count(), stored.to_string().matches(MARKER).count());
             for phase in [Phase::Mutate, Phase::Validate] {
-                assert_eq!(
-                    with_verdict(phase, world, old, &patched, |_, verdict| verdict.decision()),
-                    None,
-                    "{patched}"
-                );
+                let decision = with_verdict(phase, world, old, &patched, |_, verdict| verdict.decision());
+                assert_eq!(decision, None, "{patched}");
             }
             repairs.count_if(patched != pruned);
         }

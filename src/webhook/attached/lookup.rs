@@ -7,13 +7,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::{FutureExt, TryFutureExt};
-
 use tokio::sync::Semaphore;
 
 use super::Cluster;
 use crate::bundle::Bundle;
 use crate::cluster::api::{Api, CRDS, Collection, Error, LEASES, NAMESPACES, OPENAPI, SERVICE_ACCOUNTS, View};
-
 use crate::cluster::{reads, schemas};
 use crate::config::Config;
 use crate::engine::{Lookup, Revision, Unavailable, Visitor};
@@ -36,6 +34,7 @@ const SCHEMA_RETENTION: Duration = Duration::from_mins(1);
 type Topic<'a> = (&'static str, Collection<'a>);
 /// A topic's name and a key.
 type Question = (&'static str, String);
+type Answer<T> = Result<T, Unavailable>;
 
 /// The look-ups of one request.
 pub struct Live<'a> {
@@ -74,7 +73,7 @@ impl<'a> Live<'a> {
     }
 
     /// Fails at a gate, whose caller may not learn the names of other objects.
-    fn may_name_others(&self) -> Result<(), Unavailable> {
+    fn may_name_others(&self) -> Answer<()> {
         match self.access {
             Access::Full => Ok(()),
             Access::Gate => Err(Unavailable::Lasting("a gate does not look at other objects".into())),
@@ -82,7 +81,7 @@ impl<'a> Live<'a> {
     }
 
     /// All ServiceAccounts and namespaces, if the request is a Helm release. Any other asks for each by its name.
-    fn accounts_for_release(&self) -> Result<Option<Arc<Bundle>>, Unavailable> {
+    fn accounts_for_release(&self) -> Answer<Option<Arc<Bundle>>> {
         self.may_name_others()?;
         if self.request.pending_release().is_none() {
             // An object that Helm writes has had its advice with its release.
@@ -96,16 +95,12 @@ impl<'a> Live<'a> {
         all?.ok_or_else(|| Unavailable::Lasting("the cluster has too many ServiceAccounts to list".into())).map(Some)
     }
 
-    fn ask<T>(&self, topic: Topic<'_>, read: impl AsyncFnOnce() -> Result<T, Error>) -> Result<T, Unavailable> {
+    fn ask<T>(&self, topic: Topic<'_>, read: impl AsyncFnOnce() -> Result<T, Error>) -> Answer<T> {
         self.ask_until(self.deadline.get(), topic, read)
     }
 
     /// Asks for what only a warning or a hint needs. That has time of its own, so that it never costs a denial.
-    fn ask_for_advice<T>(
-        &self,
-        topic: Topic<'_>,
-        read: impl AsyncFnOnce() -> Result<T, Error>,
-    ) -> Result<T, Unavailable> {
+    fn ask_for_advice<T>(&self, topic: Topic<'_>, read: impl AsyncFnOnce() -> Result<T, Error>) -> Answer<T> {
         let (started, time) = (Instant::now(), self.time_for_advice.get());
         if time.is_zero() || started >= self.deadline.get() {
             return Err(out_of_time());
@@ -117,17 +112,12 @@ impl<'a> Live<'a> {
         answer
     }
 
-    /// Asks, waits until the deadline, and counts the outcome under `topic`. Few reviews need the
+    /// Asks, waits until `end`, and counts the outcome under `topic`. Few reviews need the
     /// cluster, so rules stay plain functions and this thread waits instead.
-    fn ask_until<T>(
-        &self,
-        deadline: Instant,
-        topic: Topic<'_>,
-        read: impl AsyncFnOnce() -> Result<T, Error>,
-    ) -> Result<T, Unavailable> {
+    fn ask_until<T>(&self, end: Instant, topic: Topic<'_>, read: impl AsyncFnOnce() -> Result<T, Error>) -> Answer<T> {
         let ((topic, about), started) = (topic, Instant::now());
         let (outcome, answer) = if let Ok(_thread) = THREADS.try_acquire() {
-            let in_time = tokio::time::timeout_at(deadline.into(), read());
+            let in_time = tokio::time::timeout_at(end.into(), read());
             // The API server's own words stay out of what users see: they may quote an object.
             match tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(in_time)) {
                 Ok(Ok(answer)) => ("answered", Ok(answer)),
@@ -170,7 +160,7 @@ impl Lookup for Live<'_> {
         }
     }
 
-    fn may_helm_be_deleting(&self, crd: &Crd) -> Result<bool, Unavailable> {
+    fn may_helm_be_deleting(&self, crd: &Crd) -> Answer<bool> {
         let is_exempt = ReleaseId::in_annotations(&crd.annotations)
             .is_some_and(|it| self.config.policy.exempts_namespace(it.namespace));
         // Flux may keep the release in a namespace that is exempt.
@@ -180,7 +170,7 @@ impl Lookup for Live<'_> {
         self.ask(("lease", LEASES), || self.cluster.expected_deletions.include(&self.cluster.api, crd))
     }
 
-    fn current_crd(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Crd>>, Unavailable> {
+    fn current_crd(&self, gvk: Gvk<'_>) -> Answer<Option<Arc<Crd>>> {
         self.once("crd", [gvk.group, gvk.version, gvk.kind].join("/"), |key| {
             let cached = self.crd(gvk.group, gvk.kind);
             let of_request =
@@ -192,7 +182,7 @@ impl Lookup for Live<'_> {
         })
     }
 
-    fn builtin_schema(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Node>>, Unavailable> {
+    fn builtin_schema(&self, gvk: Gvk<'_>) -> Answer<Option<Arc<Node>>> {
         let kinds = self.once("openapi", gvk.api_version(), |key| {
             let read = schemas::builtin(&self.cluster.api, gvk.group, gvk.version).map_ok(Arc::new);
             // An unknown version is not kept, so that made-up ones cannot fill the memory.
@@ -206,7 +196,7 @@ impl Lookup for Live<'_> {
         Ok(kinds?.get(gvk.kind).cloned())
     }
 
-    fn stored(&self, crd: &Crd, version: &Version, revision: Revision<'_>) -> Result<Option<Arc<str>>, Unavailable> {
+    fn stored(&self, crd: &Crd, version: &Version, revision: Revision<'_>) -> Answer<Option<Arc<str>>> {
         let Revision { namespace, name, resource_version } = revision;
         let Cluster { api, reads, rights, .. } = self.cluster;
         let key = format!("{:?}", (&crd.uid, crd.generation, namespace, name, resource_version));
@@ -228,7 +218,7 @@ impl Lookup for Live<'_> {
         })
     }
 
-    fn each_stored(&self, crd: &Crd, version: &Version, view: View, visit: Visitor<'_>) -> Result<(), Unavailable> {
+    fn each_stored(&self, crd: &Crd, version: &Version, view: View, visit: Visitor<'_>) -> Answer<()> {
         self.may_name_others()?;
         let collection = Collection::of(crd, version);
         self.ask(("list", collection), || self.cluster.api.list(collection.in_pages_of(100, view), visit)).map(drop)
@@ -238,7 +228,7 @@ impl Lookup for Live<'_> {
         self.cluster.argo_cd.load_full()
     }
 
-    fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {
+    fn has_namespace(&self, name: &str) -> Answer<bool> {
         if let Some(all) = self.accounts_for_release()? {
             return all.has_namespace(name);
         }
@@ -248,7 +238,7 @@ impl Lookup for Live<'_> {
         })
     }
 
-    fn service_account_homes(&self, name: &str, expected: &str) -> Result<Vec<String>, Unavailable> {
+    fn service_account_homes(&self, name: &str, expected: &str) -> Answer<Vec<String>> {
         if let Some(all) = self.accounts_for_release()? {
             return all.service_account_homes(name, expected);
         }

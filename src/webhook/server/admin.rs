@@ -10,11 +10,8 @@ use axum::routing::{Router, get};
 use crate::webhook::state::State;
 
 pub fn router(state: Arc<State>) -> Router {
-    Router::new()
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(readiness))
-        .route("/metrics", get(metrics))
-        .with_state(state)
+    let probes = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness));
+    probes.route("/metrics", get(metrics)).with_state(state)
 }
 
 async fn readiness(Shared(state): Shared<Arc<State>>) -> Response {

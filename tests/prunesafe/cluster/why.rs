@@ -55,6 +55,16 @@ fn takes_kubectls_names_and_needs_only_the_right_to_get_the_object() {
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
+fn a_rule_that_knows_nothing_of_why_is_run_by_it() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let leaky = merged(binding("v1", "leaky"), &json!({"spec": {"parameters": {"password": "hunter2"}}}));
+    cluster.create(&applied(leaky)).accepted();
+    let report = run(cluster.prunesafe().args(["why", "servicebinding/leaky", "-o=json"])).report();
+    assert_eq!(findings_as(&report, &["rule", "docs"]), ["inline-secret docs/rules.md#inline-secret"]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
 fn compares_given_manifests_with_a_dry_run_and_changes_nothing() {
     let cluster = Cluster::with_crds(&[WIDGET_CRD]);
     let manifest = |name| widget("v1", name, json!({"size": "l", "region": "eu"}));

@@ -77,9 +77,7 @@ mod tests {
 
     #[test]
     fn an_alternative_in_a_condition_stays_with_its_resource() {
-        assert_eq!(
-            any_of(&[Interest::new("apps", "*").when("a || b")]),
-            r#"(((request.resource.group) in ["apps"]) && (a || b))"#
-        );
+        let condition = any_of(&[Interest::new("apps", "*").when("a || b")]);
+        assert_eq!(condition, r#"(((request.resource.group) in ["apps"]) && (a || b))"#);
     }
 }

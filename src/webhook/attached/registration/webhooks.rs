@@ -118,15 +118,9 @@ struct Entry<'a> {
 
 impl Entry<'_> {
     /// Builds an entry and, if it is to fail closed, its gate. There is neither if there is nothing to select.
-    fn build(
-        &self,
-        suffix: &str,
-        interests: &[Interest],
-        is_gated: bool,
-        conditions: Vec<MatchCondition>,
-    ) -> Vec<Webhook> {
-        let gate = if is_gated { self.gate(suffix, interests, conditions.clone()) } else { None };
-        self.keyed(suffix, interests, conditions).into_iter().chain(gate).collect()
+    fn build(&self, suffix: &str, writes: &[Interest], is_gated: bool, when: Vec<MatchCondition>) -> Vec<Webhook> {
+        let gate = if is_gated { self.gate(suffix, writes, when.clone()) } else { None };
+        self.keyed(suffix, writes, when).into_iter().chain(gate).collect()
     }
 
     fn gate(&self, suffix: &str, interests: &[Interest], mut conditions: Vec<MatchCondition>) -> Option<Webhook> {
