@@ -119,7 +119,7 @@ impl std::fmt::Display for Collection<'_> {
     }
 }
 
-/// Escapes one segment of a URL's path. Names come from reviews, which anyone who reaches our port may write.
+/// Escapes one segment of a collection's path, which may come from a review. kube escapes an object's name itself.
 fn encode(segment: &str) -> String {
     utf8_percent_encode(segment, PATH_SEGMENT).to_string()
 }
@@ -230,16 +230,16 @@ impl Api {
 
     /// What a forced server-side apply would store, as JSON text. Nothing is changed.
     pub async fn dry_run(&self, object: &Object<'_>, manifest: &serde_json::Value) -> Result<String, Error> {
-        let (name, params) = (encode(object.name), PatchParams::apply("prunesafe-why").force().dry_run());
-        self.send(object.collection.request().patch(&name, &params, &Patch::Apply(manifest))).await
+        let params = PatchParams::apply("prunesafe-why").force().dry_run();
+        self.send(object.collection.request().patch(object.name, &params, &Patch::Apply(manifest))).await
     }
 
     /// The object as JSON text, if it exists. The future borrows nothing, so it can be spawned.
     pub fn read(&self, object: &Object<'_>, view: View) -> impl Future<Output = Result<Option<String>, Error>> + use<> {
-        let (request, name, params) = (object.collection.request(), encode(object.name), GetParams::default());
+        let (request, name, params) = (object.collection.request(), object.name, GetParams::default());
         let request = match view {
-            View::Whole => request.get(&name, &params),
-            View::Metadata => request.get_metadata(&name, &params),
+            View::Whole => request.get(name, &params),
+            View::Metadata => request.get_metadata(name, &params),
         };
         let api = self.clone();
         async move { unless_absent(api.send(request).await) }
@@ -248,7 +248,7 @@ impl Api {
     /// The OpenAPI document of one built-in API version, which every user may read.
     pub fn openapi(&self, group: &str, version: &str) -> impl Future<Output = Result<Option<String>, Error>> + use<> {
         let root = if group.is_empty() { "api".into() } else { format!("apis/{}", encode(group)) };
-        let request = Request::new(format!("/openapi/v3/{root}")).get(&encode(version), &GetParams::default());
+        let request = Request::new(format!("/openapi/v3/{root}")).get(version, &GetParams::default());
         let api = self.clone();
         async move { unless_absent(api.send(request).await) }
     }
@@ -281,18 +281,18 @@ impl Api {
     /// Creates by server-side apply, as RBAC cannot limit a POST to one name. Of two managers that
     /// race with different content, the second gets a conflict.
     pub async fn create<T: Body>(&self, object: &Object<'_>, manager: &str, value: &T) -> Result<T, Error> {
-        let (name, params) = (encode(object.name), PatchParams::apply(manager));
-        parse(&self.send(object.collection.request().patch(&name, &params, &Patch::Apply(value))).await?)
+        let params = PatchParams::apply(manager);
+        parse(&self.send(object.collection.request().patch(object.name, &params, &Patch::Apply(value))).await?)
     }
 
     /// Replaces the object. It conflicts unless the value's resourceVersion is the current one.
     pub async fn put<T: Body>(&self, object: &Object<'_>, value: &T) -> Result<T, Error> {
-        let request = object.collection.request().replace(&encode(object.name), &write_params(), to_json(value)?);
+        let request = object.collection.request().replace(object.name, &write_params(), to_json(value)?);
         parse(&self.send(request).await?)
     }
 
     pub async fn delete(&self, object: &Object<'_>) -> Result<(), Error> {
-        let request = object.collection.request().delete(&encode(object.name), &DeleteParams::default());
+        let request = object.collection.request().delete(object.name, &DeleteParams::default());
         unless_absent(self.send(request).await).map(drop)
     }
 

@@ -65,6 +65,20 @@ fn a_rule_that_knows_nothing_of_why_is_run_by_it() {
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
+fn reads_any_name_that_the_api_server_takes() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    for name in ["system:shop_reader", "a b?c#d+e"] {
+        let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}});
+        cluster.kubectl_with(&["apply"], &role).succeeded();
+        let by_name = run(cluster.prunesafe().args(["why", "clusterrole", name]));
+        let by_file = run_with_input(cluster.prunesafe().args(["why", "-f=-"]), role.to_string());
+        assert_eq!(by_name.succeeded(), "Checked 1 object: no findings.\n");
+        assert_eq!(by_file.succeeded(), "Checked 1 object in 1 file: no findings.\n");
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
 fn compares_given_manifests_with_a_dry_run_and_changes_nothing() {
     let cluster = Cluster::with_crds(&[WIDGET_CRD]);
     let manifest = |name| widget("v1", name, json!({"size": "l", "region": "eu"}));
