@@ -10,8 +10,8 @@ use super::{Placement, Transformation};
 use crate::engine::{Lookup, Unavailable};
 use crate::json::Json;
 use crate::manifest::{self, Budget, Document, Unreadable};
-use crate::object::Gvk;
 use crate::object::argo_cd::ArgoCd;
+use crate::object::{Gvk, ObjectRef};
 use crate::schema::{Catalog, Crd, Detail, InvalidCrd, Kinds, Node};
 
 /// What the objects define, and so what each of them may count on.
@@ -32,6 +32,8 @@ pub struct Bundle {
     service_accounts: BTreeMap<String, BTreeSet<String>>,
     /// Autoscalers as `Kind "name"`, by the group, kind, namespace and name of their target.
     autoscalers: BTreeMap<[String; 4], String>,
+    /// Argo CD's `ignoreDifferences` as JSON, by the group, kind, namespace and name of each object that it lists.
+    pub ignore_differences: BTreeMap<[String; 4], Arc<str>>,
 }
 
 impl Bundle {
@@ -118,7 +120,11 @@ impl Bundle {
         // KEDA lets a reference to a Deployment leave out its apiVersion and its kind.
         let group = if target["apiVersion"].is_null() { "apps" } else { Gvk::of(target).group };
         let key = [group, target["kind"].as_str().unwrap_or("Deployment"), namespace, target["name"].text()];
-        self.autoscalers.insert(key.map(String::from), format!("{kind} \"{}\"", metadata["name"].text()));
+        // KEDA makes a HorizontalPodAutoscaler for each ScaledObject, and people know only the latter.
+        let owner = metadata["ownerReferences"].items().iter().find(|owner| owner["controller"].is_true());
+        let of_owner =
+            owner.map(|it| format!(" of {} \"{}\"", it["kind"].text(), it["name"].text())).unwrap_or_default();
+        self.autoscalers.insert(key.map(String::from), format!("{kind} \"{}\"{of_owner}", autoscaler.name()));
     }
 
     pub fn add_service_account(&mut self, name: &str, namespace: &str) {
@@ -146,6 +152,10 @@ impl Lookup for Bundle {
 
     fn autoscaler_of(&self, gvk: Gvk<'_>, namespace: &str, name: &str) -> Option<String> {
         self.autoscalers.get(&[gvk.group, gvk.kind, namespace, name].map(String::from)).cloned()
+    }
+
+    fn ignore_differences(&self, object: ObjectRef<'_>) -> Option<&str> {
+        self.ignore_differences.get(&object.key().map(String::from)).map(|entries| &**entries)
     }
 
     fn has_namespace(&self, name: &str) -> Result<bool, Unavailable> {

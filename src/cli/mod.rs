@@ -41,7 +41,7 @@ enum Command {
     /// Judge what a cluster already holds, changing nothing
     #[command(after_help = EXIT_CODES)]
     Scan(scan::Scan),
-    /// Say why an object or an Argo CD Application is not what was applied, changing nothing
+    /// Say why a sync under Argo CD or Flux fails or never ends, changing nothing
     #[command(after_help = EXIT_CODES)]
     Why(why::Why),
     /// Show what was rejected, for whom, and why

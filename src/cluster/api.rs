@@ -17,6 +17,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Connection, tunnel};
@@ -36,6 +37,7 @@ pub const CLUSTER_ROLES: Collection<'_> = Collection::new("rbac.authorization.k8
 pub const CLUSTER_ROLE_BINDINGS: Collection<'_> =
     Collection::new("rbac.authorization.k8s.io", "v1", "clusterrolebindings");
 pub const CONFIG_MAPS: Collection<'_> = Collection::new("", "v1", "configmaps");
+pub const AUTOSCALERS: Collection<'_> = Collection::new("autoscaling", "v2", "horizontalpodautoscalers");
 pub const SECRETS: Collection<'_> = Collection::new("", "v1", "secrets");
 pub const LEASES: Collection<'_> = Collection::new("coordination.k8s.io", "v1", "leases");
 pub const NAMESPACES: Collection<'_> = Collection::new("", "v1", "namespaces");
@@ -228,10 +230,10 @@ impl Api {
         Ok([core.items, named.items].concat())
     }
 
-    /// What a forced server-side apply would store, as JSON text. Nothing is changed.
-    pub async fn dry_run(&self, object: &Object<'_>, manifest: &serde_json::Value) -> Result<String, Error> {
-        let params = PatchParams::apply("prunesafe-why").force().dry_run();
-        self.send(object.collection.request().patch(object.name, &params, &Patch::Apply(manifest))).await
+    /// What this manager's patch would store, as JSON text. A server-side apply is forced. Nothing is changed.
+    pub async fn dry_run(&self, object: &Object<'_>, manager: &str, patch: &Patch<Value>) -> Result<String, Error> {
+        let params = PatchParams { force: matches!(patch, Patch::Apply(_)), ..PatchParams::apply(manager).dry_run() };
+        self.send(object.collection.request().patch(object.name, &params, patch)).await
     }
 
     /// The object as JSON text, if it exists. The future borrows nothing, so it can be spawned.
@@ -272,6 +274,13 @@ impl Api {
             }
         }
         Ok(None)
+    }
+
+    /// Every object of the list, as JSON text.
+    pub async fn list_texts(&self, list: List<'_>) -> Result<Vec<String>, Error> {
+        let mut texts = Vec::new();
+        self.list(list, |object| texts.push(object.to_string())).await?;
+        Ok(texts)
     }
 
     pub async fn post<T: Body>(&self, collection: Collection<'_>, value: &T) -> Result<T, Error> {

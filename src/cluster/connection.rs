@@ -8,7 +8,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::proxy::Proxy;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[group(id = Self::FLAGS)]
 #[command(next_help_heading = "Cluster")]
 pub struct Connection {
@@ -26,6 +26,13 @@ pub struct Connection {
     as_group: Vec<String>,
 }
 
+/// One of a kubeconfig's contexts, with the name and the URL of its cluster.
+pub struct KubeContext {
+    pub name: String,
+    pub cluster: String,
+    pub server: String,
+}
+
 impl Connection {
     /// Names these flags together, for another that conflicts with them.
     pub const FLAGS: &str = "connection";
@@ -37,15 +44,11 @@ impl Connection {
     /// Finds the cluster: from `--kubeconfig`, else `KUBECONFIG`, else the home directory, else the pod's own
     /// token. It comes with the proxy to use, if any.
     pub async fn config(&self) -> anyhow::Result<(kube::Config, Option<Proxy>)> {
-        let files = self.kubeconfig.clone().map_or_else(default_files, |file| vec![file]);
-        let (mut config, proxy_url) = if files.is_empty() && self.context.is_none() {
+        let (mut config, proxy_url) = if self.files().is_empty() && self.context.is_none() {
             let in_pod = kube::Config::incluster().ok();
             (in_pod.context("no kubeconfig was found, and this is not a pod: give --kubeconfig")?, None)
         } else {
-            let mut merged = Kubeconfig::default();
-            for file in files {
-                merged = merged.merge(read(&file).with_context(|| format!("cannot read {}", file.display()))?)?;
-            }
+            let merged = self.merged()?;
             if let Some(wanted) = &self.context {
                 let names: Vec<_> = merged.contexts.iter().map(|context| context.name.as_str()).collect();
                 ensure!(names.contains(&&**wanted), "there is no context {wanted} among [{}]", names.join(", "));
@@ -58,6 +61,33 @@ impl Connection {
         }
         let proxy = Proxy::choose(&config.cluster_url, proxy_url.as_deref(), |name| std::env::var(name).ok())?;
         Ok((config, proxy))
+    }
+
+    /// The same flags, for another of the kubeconfig's contexts.
+    pub fn with_context(&self, context: &str) -> Self {
+        Self { context: Some(context.into()), ..self.clone() }
+    }
+
+    pub fn contexts(&self) -> anyhow::Result<Vec<KubeContext>> {
+        let Kubeconfig { contexts, clusters, .. } = self.merged()?;
+        let described = contexts.into_iter().filter_map(|named| {
+            let cluster = named.context?.cluster;
+            let server = clusters.iter().find(|it| it.name == cluster)?.cluster.as_ref()?.server.clone()?;
+            Some(KubeContext { name: named.name, cluster, server })
+        });
+        Ok(described.collect())
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.kubeconfig.clone().map_or_else(default_files, |file| vec![file])
+    }
+
+    fn merged(&self) -> anyhow::Result<Kubeconfig> {
+        let mut merged = Kubeconfig::default();
+        for file in self.files() {
+            merged = merged.merge(read(&file).with_context(|| format!("cannot read {}", file.display()))?)?;
+        }
+        Ok(merged)
     }
 
     /// The context's settings with no proxy, and its cluster's `proxy-url` as it is written.

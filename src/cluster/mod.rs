@@ -3,6 +3,7 @@
 pub mod api;
 mod connection;
 pub mod discovery;
+pub mod hub;
 mod proxy;
 pub mod reads;
 pub mod schemas;

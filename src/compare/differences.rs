@@ -82,7 +82,7 @@ impl<'a> Walk<'a> {
             (Json::Null | Json::Raw(_), _) | (_, Json::Raw(_)) => {}
             (_, Json::Null) if self.only_missing && is_empty(schema, declared) => {}
             (_, Json::Null) if self.only_missing => self.record(Change::Missing, declared, found),
-            _ if !self.only_missing && !self.is_compared() => {}
+            _ if !self.only_missing && !is_compared(&self.path) => {}
             (Json::Object(_), Json::Object(_)) => self.visit_object(schema, declared, found, in_keyless_list),
             // The API server drops an empty map of labels, and so does Argo CD.
             (Json::Object(_), Json::Null) if self.path.is_under("metadata") => {
@@ -94,14 +94,6 @@ impl<'a> Walk<'a> {
             (Json::Number(a), Json::Number(b)) if (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64() => {}
             _ if declared == found => {}
             _ => self.record(Change::Changed, declared, found),
-        }
-    }
-
-    fn is_compared(&self) -> bool {
-        match self.path[..] {
-            [Step::Key("apiVersion" | "kind" | "status")] => false,
-            [Step::Key("metadata"), Step::Key(key)] => matches!(key, "labels" | "annotations"),
-            _ => true,
         }
     }
 
@@ -163,6 +155,15 @@ impl<'a> Walk<'a> {
             let (path, place) = (self.path.clone(), self.place.clone());
             self.differences.push(Difference { change, path, place, declared, found });
         }
+    }
+}
+
+/// Whether a deployer looks for differences there.
+pub(super) fn is_compared(path: &Path<'_>) -> bool {
+    match path[..] {
+        [Step::Key("apiVersion" | "kind" | "status")] => false,
+        [Step::Key("metadata"), Step::Key(key)] => matches!(key, "labels" | "annotations"),
+        _ => true,
     }
 }
 

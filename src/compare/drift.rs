@@ -3,16 +3,18 @@
 //! The main witness is `managedFields`. A field that the applier's entry lists has been sent, and was lost afterwards
 //! without anybody's write. One that another entry lists is that manager's doing.
 
+use super::differences::is_compared;
 use super::placeholder::may_be_nothing;
 use super::spelling::is_same_quantity;
 use super::{Change, Difference, differences};
-use crate::json::{Json, Path};
+use crate::json::{Json, Path, Step};
 use crate::manifest::is_directive;
 use crate::object::managed_fields::{self, Entry};
-use crate::object::{Gvk, Listing, argo_cd};
+use crate::object::{Gvk, IgnoredFields, Listing, argo_cd};
 use crate::schema::{Node, Shape, Unknown, builtin, unknown_fields_where};
 
 /// All that is known of one object and its manifest.
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Drift<'a> {
     pub gvk: Gvk<'a>,
     /// Null if none is known.
@@ -30,8 +32,14 @@ pub struct Drift<'a> {
     pub recorded: Option<Json<'a>>,
     /// The differences that applying the manifest now would leave. `None` if there was no dry run.
     pub after_dry_run: Option<Vec<Difference<'a>>>,
-    /// The status with which the API server has refused a dry run. Its words may quote a value.
-    pub refusal: Option<u16>,
+    /// Why the API server has refused a dry run, or the deployer's own apply. These words may quote a value.
+    pub refusal: Option<&'a str>,
+    /// What its deployer has been told to overlook.
+    pub ignored: IgnoredFields,
+    /// Argo CD compares it with a dry run, which has the defaults filled in.
+    pub is_diffed_server_side: bool,
+    /// The user has given the manifest, so it may be newer than the object.
+    pub is_manifest_given: bool,
     /// The manifest was given with text that a tool replaces.
     pub has_placeholder: bool,
 }
@@ -100,18 +108,26 @@ impl<'a> Drift<'a> {
                 !is_merged && (is_somebodys() || is_in_dry_run == Some(false) || self.is_out_of_sync())
             }
             Change::AddedField => {
-                self.compares_without_defaults()
-                    && (self.is_default(difference) || is_somebodys() || is_in_dry_run.is_some())
+                let is_anybodys = !builtin::is_group(self.gvk.group) && is_in_dry_run.is_some();
+                self.compares_without_defaults() && (self.is_default(difference) || is_somebodys() || is_anybodys)
             }
             Change::Changed | Change::Unknown | Change::Extraneous => true,
         }
     }
 
     fn is_ignored(&self, difference: &Difference<'_>) -> bool {
-        let Some(listing) = self.listings.first() else { return false };
         let is_reported_as_shared_object = self.listings.len() > 1 && argo_cd::is_tracking_mark(&difference.path);
-        is_reported_as_shared_object
-            || listing.ignores(&difference.path.pointer(), self.other_owner(difference).map(Entry::manager))
+        is_reported_as_shared_object || self.ignored.cover(&difference.path, &difference.place, self.object)
+    }
+
+    /// Whether its Application has synced it from the present revision, so that another sync would change nothing.
+    pub fn is_just_synced(&self) -> bool {
+        self.listings.first().is_some_and(Listing::is_just_synced)
+    }
+
+    /// Whether its Application has a program make the manifests.
+    pub fn is_rendered(&self) -> bool {
+        self.listings.first().is_some_and(|listing| listing.application.is_rendered())
     }
 
     pub fn is_unserved(&self) -> bool {
@@ -132,18 +148,15 @@ impl<'a> Drift<'a> {
         builtin::is_group(self.gvk.group) && !(self.gvk.is_crd() && self.is_out_of_sync())
     }
 
-    fn is_server_side(&self) -> bool {
+    pub fn is_server_side(&self) -> bool {
         self.listings.first().is_some_and(|listing| listing.application.applies_server_side())
             || self.exists && self.applier.is_some_and(Entry::is_apply)
     }
 
-    /// Whether Argo CD predicts a server-side apply by itself, and so without the CRD's defaults.
+    /// Whether Argo CD predicts a server-side apply by itself, and so without all that the API server fills in.
     pub fn compares_without_defaults(&self) -> bool {
-        let argo_cd_diffs_client_side = match self.listings.first() {
-            Some(listing) => !listing.application.diffs_server_side(),
-            None => self.applier.is_some_and(|entry| argo_cd::is_manager(entry.manager())),
-        };
-        argo_cd_diffs_client_side && self.is_server_side() && !builtin::is_group(self.gvk.group)
+        let is_argo_cds = !self.listings.is_empty() || self.applier.is_some_and(|it| argo_cd::is_manager(it.manager()));
+        is_argo_cds && !self.is_diffed_server_side && self.is_server_side()
     }
 
     /// The entries of all managers but the applier.
@@ -154,6 +167,36 @@ impl<'a> Drift<'a> {
 
     pub fn other_owner(&self, difference: &Difference<'_>) -> Option<Entry<'a>> {
         self.others().filter(|entry| entry.owns(&difference.place, self.object)).max_by_key(|entry| entry.time())
+    }
+
+    /// The fields that others have written since the manifest was last applied. Where the manifest is not known, they are
+    /// the suspects.
+    pub fn written_since_apply(&self) -> Vec<Difference<'a>> {
+        let (mut written, Some(applier)) = (Vec::new(), self.applier) else { return Vec::new() };
+        // A write to `scale` leaves no time.
+        let is_later = |entry: Entry<'_>| entry.time().is_empty() || entry.time() >= applier.time();
+        self.object.walk(|path, found| {
+            if !is_compared(path) {
+                return false;
+            }
+            let is_whole = !found.is_object() && self.schema.at(path).is_none_or(|it| it.list_keys.is_empty());
+            let difference = Difference {
+                change: Change::Changed,
+                path: path.clone(),
+                place: path.clone(),
+                declared: &Json::Null,
+                found,
+            };
+            // Controllers keep notes of their own in annotations.
+            let is_suspect = is_whole
+                && !path.starts_with(&Path::of(&["metadata", "annotations"]))
+                && self.other_owner(&difference).is_some_and(is_later)
+                && !self.was_sent(&difference)
+                && !self.is_ignored(&difference);
+            written.extend(is_suspect.then_some(difference));
+            !is_whole
+        });
+        written
     }
 
     /// The manager that most likely removed a field. A write that only removes fields leaves no entry, so this is a guess.
@@ -199,8 +242,23 @@ impl<'a> Drift<'a> {
         self.is_typed() && changed.declared.is_empty() && self.is_in_dry_run(changed).unwrap_or_else(is_likely)
     }
 
-    /// Whether it is a field that the schema's default has added.
-    pub fn is_default(&self, Difference { change, path, found, .. }: &Difference<'_>) -> bool {
-        *change == Change::AddedField && self.schema.at(path).is_some_and(|field| field.defaults_to(found))
+    /// Whether it is a default that the API server has added, and that Argo CD does not foresee.
+    pub fn is_default(&self, difference: &Difference<'_>) -> bool {
+        let Difference { change, path, found, .. } = difference;
+        // Argo CD knows most defaults of built-in kinds, but which depends on its version. Its verdict tells.
+        let is_shown =
+            || self.is_out_of_sync() && self.is_just_synced() && self.is_in_dry_run(difference) == Some(true);
+        *change == Change::AddedField
+            && (self.has_unforeseen_default(path, found) || builtin::is_group(self.gvk.group) && is_shown())
+    }
+
+    /// Whether the value is what the API server fills in at this path, and no version of Argo CD foresees that.
+    pub fn has_unforeseen_default(&self, path: &Path<'_>, value: &Json<'_>) -> bool {
+        if !builtin::is_group(self.gvk.group) {
+            return self.schema.at(path).is_some_and(|field| field.defaults_to(value));
+        }
+        // A claim template is stored as a whole claim.
+        let is_in_claim_template = matches!(path.parent(), [_, Step::Key("volumeClaimTemplates"), Step::Index(_)]);
+        is_in_claim_template && matches!(path.last_key(), "apiVersion" | "kind")
     }
 }

@@ -3,6 +3,7 @@
 pub mod align;
 mod differences;
 mod drift;
+mod merge;
 mod partners;
 pub mod placeholder;
 pub mod spelling;
@@ -10,4 +11,5 @@ mod views;
 
 pub use differences::{Change, Difference, differences, missing_fields};
 pub use drift::{Drift, Unexplained};
+pub use merge::client_side_patch;
 pub use views::{View, show_same_object};

@@ -21,6 +21,10 @@ pub fn has_same_meaning(a: &Json<'_>, b: &Json<'_>) -> bool {
         || unquoted(a).trim().eq_ignore_ascii_case(unquoted(b).trim())
 }
 
+pub fn is_duration(text: &str) -> bool {
+    text.parse::<SignedDuration>().is_ok()
+}
+
 pub fn is_quantity(text: &str) -> bool {
     quantity(&Json::String(text.into())).is_some()
 }

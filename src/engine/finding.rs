@@ -6,7 +6,7 @@ use json_patch::PatchOperation;
 use json_patch::jsonptr::PointerBuf;
 use serde::{Deserialize, Serialize};
 
-use super::Subject;
+use super::{Remedy, Subject};
 use crate::json::{Path, Step, is_zero};
 use crate::manifest::{Position, Spot};
 use crate::object::DeployedBy;
@@ -39,6 +39,8 @@ pub struct Problem {
     pub acceptance: Option<String>,
     /// The name of the cause, where it explains a difference to `why`.
     pub cause: Option<&'static str>,
+    /// What the hint says, in the form in which `why` groups it.
+    pub remedy: Option<Box<Remedy>>,
 }
 
 /// What a problem rests on, which decides whether the cached CRD is checked against the cluster's.
@@ -99,6 +101,11 @@ impl Problem {
         }
     }
 
+    pub fn with_remedy(path: &Path<'_>, message: String, remedy: Remedy) -> Self {
+        let problem = Self::new(path, message, remedy.hint());
+        Self { remedy: Some(remedy.into()), ..problem }
+    }
+
     /// Makes it the explanation of a difference, which only warns.
     pub fn caused_by(self, cause: &'static str) -> Self {
         Self { cause: Some(cause), ..self.advisory() }
@@ -138,6 +145,13 @@ impl Action {
     }
 }
 
+/// The two sides of a difference. Only `why` has them, and only where they are harmless.
+#[derive(Debug, Serialize)]
+pub struct Values {
+    pub manifest: String,
+    pub stored: String,
+}
+
 /// A problem with its rule, its object and its action. The serialized form is public: it is the same in audit
 /// records and in reports.
 #[derive(Debug, Serialize)]
@@ -166,6 +180,10 @@ pub struct Finding {
     /// Which of the causes of a difference `why` has found.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub values: Option<Box<Values>>,
+    #[serde(skip)]
+    pub remedy: Option<Box<Remedy>>,
     /// Its author has accepted it with `prunesafe.dev/accept`, and so it is only recorded.
     #[serde(skip_serializing_if = "is_zero")]
     pub accepted: bool,
@@ -210,6 +228,8 @@ impl Finding {
             position: None,
             deployed_by: subject.deployed_by().cloned(),
             cause: problem.cause,
+            values: None,
+            remedy: problem.remedy,
             spot: None,
             accepted: false,
             is_acceptable: false,

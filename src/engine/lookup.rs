@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::json::Json;
-use crate::object::Gvk;
 use crate::object::argo_cd::ArgoCd;
+use crate::object::{Gvk, ObjectRef};
 use crate::schema::{Catalog, Crd, Node, Version};
 
 /// Why a question went unanswered, in words that follow "because".
@@ -87,6 +87,11 @@ pub trait Lookup {
 
     /// The autoscaler that targets this workload, as `Kind "name"`.
     fn autoscaler_of(&self, _: Gvk<'_>, _namespace: &str, _name: &str) -> Option<String> {
+        None
+    }
+
+    /// What Argo CD ignores for the Application that lists the object, as a JSON list of `ignoreDifferences` entries.
+    fn ignore_differences(&self, _: ObjectRef<'_>) -> Option<&str> {
         None
     }
 

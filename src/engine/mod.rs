@@ -7,6 +7,7 @@ mod finding;
 mod interest;
 mod lookup;
 mod policy;
+mod remedy;
 mod subject;
 
 use schemars::{JsonSchema, SchemaGenerator, json_schema};
@@ -14,10 +15,11 @@ use serde::de::DeserializeOwned;
 
 pub use context::{BuiltinSchema, Context, Pruning};
 pub use exemption::Exemption;
-pub use finding::{Action, Confidence, Finding, Problem, Repair, Severity};
+pub use finding::{Action, Confidence, Finding, Problem, Repair, Severity, Values};
 pub use interest::{Installed, Interest, Operations, cel};
 pub use lookup::{Lookup, Revision, Unavailable, View, Visitor};
 pub use policy::{ActiveRule, Mode, Policy};
+pub use remedy::{Paste, Remedy};
 pub use subject::{Form, Origin, Subject};
 
 use crate::compare::{Drift, Unexplained};

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use crate::json::Json;
 use crate::object::applied::{self, Applied, Delivery};
-use crate::object::{DeployedBy, Gvk, Write, Writers};
+use crate::object::{DeployedBy, Deployer, Gvk, ObjectRef, Write, Writers};
 use crate::schema::Unknown;
 
 /// The object that the rules judge.
@@ -127,10 +127,23 @@ impl<'a> Subject<'a> {
 
     pub fn deployed_by(&self) -> Option<&DeployedBy> {
         let of_release = || match self.origin {
-            Origin::Release { name, namespace, .. } => DeployedBy::new("Release", namespace, name),
+            Origin::Release { name, namespace, .. } => DeployedBy::new(DeployedBy::RELEASE, namespace, name),
             _ => None,
         };
         self.deployed_by.get_or_init(|| DeployedBy::of(self.object, self.gvk, self.name).or_else(of_release)).as_ref()
+    }
+
+    /// Says what deploys it, where that is known better than from its marks.
+    pub fn deployed_as(self, deployer: Option<DeployedBy>) -> Self {
+        if deployer.is_some() { Self { deployed_by: deployer.into(), ..self } } else { self }
+    }
+
+    pub fn deployer(&self) -> Deployer {
+        Deployer::of(self.deployed_by(), self.object)
+    }
+
+    pub fn id(&self) -> ObjectRef<'a> {
+        ObjectRef { gvk: self.gvk, namespace: self.namespace, name: self.name }
     }
 
     pub fn is_status_write(&self) -> bool {

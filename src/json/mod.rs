@@ -3,6 +3,7 @@
 //! It differs from `serde_json::Value` in three ways that a webhook needs: strings borrow from the
 //! input, keys remember their place in a file, and no nesting is too deep to read.
 
+pub mod jq;
 mod parse;
 pub mod patch;
 mod path;

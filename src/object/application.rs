@@ -1,17 +1,13 @@
-//! What an Argo CD Application says of itself and of its resources.
+//! What an Argo CD Application says of itself, of its resources and of its last sync.
 
-use json_patch::jsonptr::Pointer;
-
-use super::argo_cd::{self, COMPARE_OPTIONS};
-use super::{DeployedBy, Gvk};
-use crate::globs::Globs;
+use super::{DeployedBy, Gvk, ObjectRef};
 use crate::json::Json;
 
 /// An Argo CD Application, as the cluster has it.
 #[derive(Clone, Copy)]
 pub struct Application<'a>(pub &'a Json<'a>);
 
-/// One of an Application's `status.resources`.
+/// One of an Application's resources: in `status.resources`, or in the result of its last sync.
 #[derive(Clone, Copy)]
 pub struct Listing<'a> {
     pub application: Application<'a>,
@@ -29,18 +25,14 @@ impl<'a> Application<'a> {
         DeployedBy::new(DeployedBy::APPLICATION, self.0.namespace(), self.name())
     }
 
-    /// The name or the URL of the cluster that it deploys to, unless that is the one which it is in.
-    pub fn other_cluster(self, own_url: &str) -> Option<&'a str> {
-        let destination = &self.0["spec"]["destination"];
-        let cluster =
-            if destination["server"].is_empty() { destination["name"].text() } else { destination["server"].text() };
-        let own = ["", "in-cluster", "https://kubernetes.default.svc", own_url.trim_end_matches('/')];
-        (!own.contains(&cluster.trim_end_matches('/'))).then_some(cluster)
+    /// Where its Argo CD runs, and has its settings.
+    pub fn controller_namespace(self) -> &'a str {
+        self.0["status"]["controllerNamespace"].as_str().unwrap_or(self.0.namespace())
     }
 
-    /// Whether Argo CD has compared it with Git and got a result.
-    pub fn is_compared(self) -> bool {
-        matches!(self.0["status"]["sync"]["status"].text(), "Synced" | "OutOfSync") || self.listings().next().is_some()
+    /// `Synced`, `OutOfSync` or `Unknown`. Empty until Argo CD has looked at it.
+    pub fn status(self) -> &'a str {
+        self.0["status"]["sync"]["status"].text()
     }
 
     /// The resources that Argo CD lists for it. Hooks are left out, since Argo CD does not compare them.
@@ -49,32 +41,62 @@ impl<'a> Application<'a> {
         entries.filter(|entry| !entry["hook"].is_true()).map(move |entry| Listing { application: self, entry })
     }
 
-    pub fn applies_server_side(self) -> bool {
-        self.0["spec"]["syncPolicy"]["syncOptions"].items().iter().any(|option| option.text() == "ServerSideApply=true")
+    pub fn has_sync_option(self, option: &str) -> bool {
+        self.0["spec"]["syncPolicy"]["syncOptions"].items().iter().any(|it| it.text() == option)
     }
 
-    /// Whether it compares with a dry run, which has the defaults filled in.
-    pub fn diffs_server_side(self) -> bool {
-        argo_cd::options(self.0, COMPARE_OPTIONS).any(|option| option == "ServerSideDiff=true")
+    pub fn applies_server_side(self) -> bool {
+        self.has_sync_option("ServerSideApply=true")
+    }
+
+    /// Whether a program makes its manifests, and so may make other ones from the same revision.
+    pub fn is_rendered(self) -> bool {
+        let status = &self.0["status"];
+        let mut types = status["sourceTypes"].items().iter().chain([&status["sourceType"]]);
+        types.any(|it| matches!(it.text(), "Helm" | "Kustomize" | "Plugin"))
+    }
+
+    /// Its running or its last sync.
+    pub fn operation(self) -> &'a Json<'a> {
+        &self.0["status"]["operationState"]
+    }
+
+    /// What that sync has done to each resource and hook so far.
+    pub fn results(self) -> impl Iterator<Item = Listing<'a>> {
+        self.operation()["syncResult"]["resources"]
+            .items()
+            .iter()
+            .map(move |entry| Listing { application: self, entry })
+    }
+
+    /// Whether that sync is of the revision and the parameters that Argo CD compares with now.
+    pub fn is_operation_current(self) -> bool {
+        let (compared, synced) = (&self.0["status"]["sync"], &self.operation()["syncResult"]);
+        let (revision, source) =
+            if compared["revisions"].is_empty() { ("revision", "source") } else { ("revisions", "sources") };
+        !synced.is_null() && compared[revision] == synced[revision] && compared["comparedTo"][source] == synced[source]
+    }
+
+    /// How often in a row self-healing has synced it.
+    pub fn self_heals(self) -> u64 {
+        let Json::Number(count) = &self.operation()["operation"]["sync"]["autoHealAttemptsCount"] else { return 0 };
+        count.as_u64().unwrap_or_default()
     }
 }
 
 impl<'a> Listing<'a> {
-    pub fn gvk(&self) -> Gvk<'a> {
-        let [group, version, kind] = ["group", "version", "kind"].map(|key| self.entry[key].text());
-        Gvk { group, version, kind }
-    }
-
-    pub fn namespace(&self) -> &'a str {
-        self.entry["namespace"].text()
-    }
-
-    pub fn name(&self) -> &'a str {
-        self.entry["name"].text()
+    pub fn object(&self) -> ObjectRef<'a> {
+        let [group, version, kind, namespace, name] =
+            ["group", "version", "kind", "namespace", "name"].map(|key| self.entry[key].text());
+        ObjectRef { gvk: Gvk { group, version, kind }, namespace, name }
     }
 
     pub fn status(&self) -> &'a str {
         self.entry["status"].text()
+    }
+
+    pub fn message(&self) -> &'a str {
+        self.entry["message"].text()
     }
 
     /// Whether the object is tracked as the Application's, but is not in Git.
@@ -82,22 +104,37 @@ impl<'a> Listing<'a> {
         self.entry["requiresPruning"].is_true()
     }
 
-    /// Whether `ignoreDifferences` covers the field by its pointer or by its manager. We do not evaluate jq.
-    pub fn ignores(&self, field: &Pointer, manager: Option<&str>) -> bool {
-        let rules = self.application.0["spec"]["ignoreDifferences"].items();
-        rules.iter().any(|rule| covers(rule, field, manager) && self.is_selected_by(rule))
+    pub fn is_hook(&self) -> bool {
+        !self.entry["hookType"].is_empty()
     }
 
-    fn is_selected_by(&self, rule: &Json<'_>) -> bool {
-        Globs::of(&[rule["group"].text()]).matches(self.gvk().group)
-            && Globs::of(&[rule["kind"].text()]).matches(self.gvk().kind)
-            && ["", self.name()].contains(&rule["name"].text())
-            && ["", self.namespace()].contains(&rule["namespace"].text())
+    /// Whether a hook has failed, or a resource that the sync has waited for has become degraded.
+    pub fn has_failed(&self) -> bool {
+        matches!(self.entry["hookPhase"].text(), "Failed" | "Error")
     }
-}
 
-fn covers(rule: &Json<'_>, field: &Pointer, manager: Option<&str>) -> bool {
-    let mut pointers = rule["jsonPointers"].items().iter().filter_map(|pointer| Pointer::parse(pointer.text()).ok());
-    pointers.any(|ignored| field.starts_with(ignored))
-        || rule["managedFieldsManagers"].items().iter().any(|ignored| Some(ignored.text()) == manager)
+    pub fn was_refused(&self) -> bool {
+        self.status() == "SyncFailed"
+    }
+
+    /// What the last sync has done to it. A result has a namespace even if its kind has none.
+    pub fn result(&self) -> Option<Self> {
+        let own = self.object();
+        self.application.results().find(|result| {
+            let namespace = if own.namespace.is_empty() { "" } else { result.object().namespace };
+            ObjectRef { namespace, ..result.object() }.key() == own.key()
+        })
+    }
+
+    /// Whether a sync has applied it from what Argo CD compares it with now, so that another would change nothing.
+    pub fn is_just_synced(&self) -> bool {
+        let (application, operation) = (self.application, self.application.operation());
+        if !application.is_operation_current() || operation["operation"]["sync"]["dryRun"].is_true() {
+            return false;
+        }
+        let has_succeeded = operation["phase"].text() == "Succeeded";
+        // Self-healing follows a whole sync, and takes only what differs.
+        application.self_heals() > 0 && (has_succeeded || operation["phase"].text() == "Running")
+            || has_succeeded && self.result().is_some_and(|result| result.status() == "Synced")
+    }
 }

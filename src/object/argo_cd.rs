@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::json::{Json, Path};
 
+pub const MANAGER: &str = "argocd-controller";
 pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 /// The labels that Argo CD commonly tracks by.
 pub const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", INSTANCE_LABEL];
@@ -13,7 +14,7 @@ pub const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
 
 /// Whether a sync writes under this field manager. Where it names none, the API server takes its program's name.
 pub fn is_manager(manager: &str) -> bool {
-    matches!(manager, "argocd-controller" | "argocd-application-controller" | "argocd")
+    matches!(manager, MANAGER | "argocd-application-controller" | "argocd")
 }
 
 /// The options in one of the object's two annotations for them.

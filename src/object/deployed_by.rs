@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::argo_cd::{self, TRACKING_ANNOTATION, TRACKING_LABELS};
-use super::{Gvk, helm, managed_fields};
+use super::{Gvk, flux, helm, managed_fields};
 use crate::json::{Json, Path};
 use crate::text::shortened;
 
@@ -14,9 +14,9 @@ const MAX_NAME_BYTES: usize = 253;
 
 /// A tool's kind, and where and under which prefix it leaves the `namespace` and the `name` of its own object.
 const MARKS: [(&str, &str, &str); 3] = [
-    ("HelmRelease", "labels", "helm.toolkit.fluxcd.io/"),
-    ("Kustomization", "labels", "kustomize.toolkit.fluxcd.io/"),
-    ("Release", "annotations", helm::RELEASE_PREFIX),
+    (DeployedBy::HELM_RELEASE, "labels", "helm.toolkit.fluxcd.io/"),
+    (DeployedBy::KUSTOMIZATION, "labels", "kustomize.toolkit.fluxcd.io/"),
+    (DeployedBy::RELEASE, "annotations", helm::RELEASE_PREFIX),
 ];
 
 /// What deploys an object. The serialized form is public.
@@ -32,6 +32,9 @@ pub struct DeployedBy {
 
 impl DeployedBy {
     pub const APPLICATION: &str = "Application";
+    pub const KUSTOMIZATION: &str = "Kustomization";
+    pub const HELM_RELEASE: &str = "HelmRelease";
+    pub const RELEASE: &str = "Release";
 
     /// Names a deployer. `None` if the name is empty.
     pub fn new(kind: &str, namespace: &str, name: &str) -> Option<Self> {
@@ -50,6 +53,32 @@ impl DeployedBy {
             Self::new(kind, mark("namespace").map_or("", |it| it.value.text()), mark("name")?.value.text())
         };
         Self::new(Self::APPLICATION, namespace, name).or_else(|| MARKS.into_iter().find_map(marked))
+    }
+}
+
+/// The tool that deploys an object, which decides what its remedies are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Deployer {
+    ArgoCd,
+    Kustomization,
+    HelmRelease,
+    Helm,
+    Unknown,
+}
+
+impl Deployer {
+    /// Where the object has no marks, its field managers may still tell.
+    pub fn of(deployed_by: Option<&DeployedBy>, object: &Json<'_>) -> Self {
+        let is_written_by = |manager| managed_fields::entries(object).any(|entry| entry.manager() == manager);
+        match deployed_by.map(|it| it.kind.as_str()) {
+            Some(DeployedBy::APPLICATION) => Self::ArgoCd,
+            Some(DeployedBy::KUSTOMIZATION) => Self::Kustomization,
+            Some(DeployedBy::HELM_RELEASE) => Self::HelmRelease,
+            Some(_) => Self::Helm,
+            None if is_written_by(flux::KUSTOMIZE_MANAGER) => Self::Kustomization,
+            None if is_written_by(flux::HELM_MANAGER) => Self::HelmRelease,
+            None => Self::Unknown,
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The group, version and kind of an object.
+//! The group, version and kind of an object, and its name.
 
 use crate::json::Json;
 
@@ -30,5 +30,20 @@ impl<'a> Gvk<'a> {
 
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.to_owned() } else { [self.group, self.version].join("/") }
+    }
+}
+
+/// Names one object. The namespace is empty for a kind that has none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ObjectRef<'a> {
+    pub gvk: Gvk<'a>,
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+impl<'a> ObjectRef<'a> {
+    /// What tells it from every other object. The version does not.
+    pub fn key(&self) -> [&'a str; 4] {
+        [self.gvk.group, self.gvk.kind, self.namespace, self.name]
     }
 }

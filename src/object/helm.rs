@@ -26,7 +26,7 @@ impl<'a> ReleaseId<'a> {
 
 /// Whether the field manager is Helm's, which is the name of its program, or that of Flux's Helm.
 pub fn is_manager(manager: &str) -> bool {
-    matches!(manager, "helm" | "helm3" | "helm4" | "helm.exe" | "helm-controller")
+    matches!(manager, "helm" | "helm3" | "helm4" | "helm.exe" | super::flux::HELM_MANAGER)
 }
 
 /// Whether these annotations have Helm leave the object, when it leaves the chart or the release is uninstalled.

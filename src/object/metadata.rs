@@ -1,4 +1,4 @@
-//! The parts of `metadata` that everything reads. Kubernetes does not tell an empty one from an absent one.
+//! The parts that every object has, most of them in `metadata`. Kubernetes does not tell an empty one from an absent one.
 
 use crate::json::{Json, Path};
 
@@ -21,6 +21,11 @@ impl Json<'_> {
 
     pub fn annotations(&self) -> &Self {
         &self["metadata"]["annotations"]
+    }
+
+    /// One of `status.conditions`. Null if there is none of this type.
+    pub fn condition(&self, of_type: &str) -> &Self {
+        self["status"]["conditions"].items().iter().find(|it| it["type"].text() == of_type).unwrap_or(&Json::Null)
     }
 
     pub fn has_owner(&self) -> bool {

@@ -1,5 +1,6 @@
 //! What `check`, `scan` and `why` print.
 
+mod answers;
 mod github;
 mod junit;
 mod sarif;
@@ -34,7 +35,25 @@ pub enum Format {
 #[derive(Default, Serialize)]
 pub struct Report {
     pub findings: Vec<Finding>,
+    /// From `why`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub answers: Vec<Answer>,
     pub summary: Summary,
+}
+
+/// Findings that have one cause and one remedy.
+#[derive(Serialize)]
+pub struct Answer {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<&'static str>,
+    pub rule: &'static str,
+    pub summary: &'static str,
+    pub remedy: String,
+    /// Commands or YAML, safe to print.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub paste: String,
+    /// Their indexes in the report.
+    pub findings: Vec<usize>,
 }
 
 #[derive(Default, Serialize)]
@@ -50,6 +69,9 @@ pub struct Summary {
     pub skipped: usize,
     /// Objects in exempt namespaces.
     pub exempt: usize,
+    /// Objects that `why` could not examine. Each has an error.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub unexamined: usize,
     /// Patterns and CEL rules that could not be evaluated.
     #[serde(skip_serializing_if = "is_zero")]
     pub unevaluated: usize,
@@ -89,6 +111,12 @@ impl Report {
         self.summary.errors.push(InputError::new("the cluster", None, reason.into()));
     }
 
+    /// Counts an object that could not be examined.
+    pub fn misses_object(&mut self, reason: String) {
+        self.summary.unexamined += 1;
+        self.falls_short(reason);
+    }
+
     pub fn add(&mut self, finding: Finding) {
         let summary = &mut self.summary;
         match finding.action {
@@ -100,12 +128,19 @@ impl Report {
         self.findings.push(finding);
     }
 
+    pub fn add_all(&mut self, findings: Vec<Finding>) {
+        for finding in findings {
+            self.add(finding);
+        }
+    }
+
     pub fn append(&mut self, other: Self) {
-        other.findings.into_iter().for_each(|finding| self.add(finding));
+        self.add_all(other.findings);
         let (summary, other) = (&mut self.summary, other.summary);
         summary.objects += other.objects;
         summary.skipped += other.skipped;
         summary.exempt += other.exempt;
+        summary.unexamined += other.unexamined;
         summary.unevaluated += other.unevaluated;
         summary.errors.extend(other.errors);
         summary.notices.extend(other.notices);
@@ -120,7 +155,8 @@ impl Report {
 
     pub fn write(&self, format: Format, threshold: Action, out: &mut impl Write) -> io::Result<()> {
         match format {
-            Format::Text => text::write(self, out),
+            Format::Text if self.answers.is_empty() => text::write(self, out),
+            Format::Text => answers::write(self, out),
             Format::Json => write_json(self, out),
             Format::Sarif => write_json(&sarif::log(self), out),
             Format::Junit => junit::write(self, threshold, out),
@@ -147,6 +183,9 @@ impl Summary {
             lines.push(format!("Could not evaluate {} of the CRDs' patterns and CEL rules.", self.unevaluated));
         }
         lines.extend(self.notices.iter().cloned());
+        if self.unexamined > 0 {
+            lines.push(format!("Could not examine {}.", counted(self.unexamined, "object")));
+        }
         if self.skipped > 0 {
             lines.push(format!("Skipped {} with no manifest.", counted(self.skipped, "document")));
         }

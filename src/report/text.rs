@@ -16,12 +16,7 @@ const MAX_COLUMN: usize = 200;
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let renderer = Renderer::styled();
     for finding in &report.findings {
-        let level = match finding.action {
-            Action::Deny => Level::ERROR,
-            Action::Patch | Action::Warn => Level::WARNING,
-            Action::Audit => Level::NOTE,
-        };
-        let group = Group::with_title(level.primary_title(finding.headline()).id(finding.rule));
+        let group = Group::with_title(level(finding.action).primary_title(finding.headline()).id(finding.rule));
         let group = match (&finding.file, &finding.spot) {
             (Some(file), Some(spot)) if spot.position.column <= MAX_COLUMN => group.element(snippet(file, spot)),
             _ => group.element(Origin::path(place_of(finding))),
@@ -31,6 +26,14 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "{}\n", renderer.render(&[group]))?;
     }
     write_summary(&report.summary, out)
+}
+
+pub(super) fn level(action: Action) -> Level<'static> {
+    match action {
+        Action::Deny => Level::ERROR,
+        Action::Patch | Action::Warn => Level::WARNING,
+        Action::Audit => Level::NOTE,
+    }
 }
 
 /// Prints the end of the report: all but the findings.

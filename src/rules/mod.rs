@@ -16,8 +16,8 @@ mod unknown_field;
 mod version_loss;
 
 pub use crd_drops_field::{CrdUpgrade, problem_of_leaving_chart, problems_of_update};
-pub use field_fight::how_to_ignore;
-pub use inline_secret::has_credential;
+pub use field_fight::{also_in_syncs, or_ignoring};
+pub use inline_secret::{has_credential, is_credential};
 pub use version_loss::move_to_complete_version;
 
 use crate::engine::Descriptor;

@@ -85,9 +85,7 @@ impl Scanner<'_> {
         let is_exempt = self.config.policy.exempts_namespace(subject.namespace);
         self.report.summary.exempt += usize::from(is_exempt);
         self.report.summary.objects += usize::from(!is_exempt);
-        for finding in findings {
-            self.report.add(finding);
-        }
+        self.report.add_all(findings);
     }
 
     /// Gives whether the list succeeded. A missing right or a broken conversion webhook is only reported, so that

@@ -1,12 +1,14 @@
 //! What the rules may want to know of the rest of the cluster while a scan judges an object.
 
+use std::sync::Arc;
+
 use super::{PAGE_SIZE, Scanner};
 use crate::bundle::Bundle;
-use crate::cluster::api::{CONFIG_MAPS, CRDS, Collection, Error, NAMESPACES, SERVICE_ACCOUNTS, View};
+use crate::cluster::api::{AUTOSCALERS, CONFIG_MAPS, CRDS, Error, NAMESPACES, SERVICE_ACCOUNTS, View};
+use crate::cluster::hub::{Destination, Hub};
 use crate::cluster::{reads, schemas};
+use crate::object::Application;
 use crate::schema::Detail;
-
-const AUTOSCALERS: Collection<'_> = Collection::new("autoscaling", "v2", "horizontalpodautoscalers");
 
 impl Scanner<'_> {
     pub(super) async fn load_world(&mut self) -> Result<Bundle, Error> {
@@ -27,6 +29,18 @@ impl Scanner<'_> {
             });
             self.tolerate(listed.await, AUTOSCALERS)?;
         }
+        learn_ignored(&Hub::load(api, api.default_namespace(), &[]).await, &mut world);
         Ok(world)
+    }
+}
+
+/// Notes what Argo CD ignores in each object that it deploys to this cluster.
+fn learn_ignored(hub: &Hub, world: &mut Bundle) {
+    for application in hub.applications().iter().map(Application) {
+        let entries: Arc<str> = hub.settings_of(application).ignored_in(application).into();
+        if hub.destination(application) == Destination::Local && &*entries != "[]" {
+            let keys = application.listings().map(|listing| listing.object().key().map(String::from));
+            world.ignore_differences.extend(keys.map(|key| (key, entries.clone())));
+        }
     }
 }

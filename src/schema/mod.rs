@@ -4,7 +4,6 @@
 pub mod builtin;
 mod catalog;
 mod compile;
-
 mod crd;
 mod diff;
 pub mod hint;
@@ -27,6 +26,7 @@ use crate::json::{Json, Path, Step};
 
 /// One node of a schema, with only what pruning and hints need.
 #[derive(Debug, Default, Clone, PartialEq, Eq, Hash)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent keywords")]
 pub struct Node {
     pub shape: Shape,
     /// Sorted by name.
@@ -36,6 +36,8 @@ pub struct Node {
     items: Option<Arc<Node>>,
     pub keeps_unknown: bool,
     is_nullable: bool,
+    /// Its values are from a fixed set.
+    pub is_enum: bool,
     /// A CEL rule, or a keyword such as `oneOf`, judges its fields together.
     pub judges_fields_together: bool,
     /// `x-kubernetes-list-map-keys`.
@@ -116,12 +118,11 @@ impl Node {
         self.at(parent).is_some_and(|parent| parent.field(key).is_some())
     }
 
-    /// Whether the path leads through a list without keys, which is applied and owned as a whole.
-    pub fn is_in_list_without_keys(&self, path: &[Step<'_>]) -> bool {
-        let mut items = path.iter().enumerate().filter(|(_, step)| matches!(step, Step::Index(_) | Step::Each));
-        items.any(|(depth, _)| {
-            path.get(..depth).and_then(|list| self.at(list)).is_some_and(|it| it.list_keys.is_empty())
-        })
+    /// The outermost list without keys that the path leads through. Such a list is applied and owned as a whole.
+    pub fn list_without_keys_around<'a>(&self, path: &[Step<'a>]) -> Option<Path<'a>> {
+        let items = path.iter().enumerate().filter(|(_, step)| matches!(step, Step::Index(_) | Step::Each));
+        let mut lists = items.filter_map(|(depth, _)| path.get(..depth));
+        lists.find(|list| self.at(list).is_some_and(|it| it.list_keys.is_empty())).map(Path::from)
     }
 
     /// The path of an unknown field as the API server's strict decoder spells it. On the way to an

@@ -2,12 +2,11 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::json::{Json, drop_nulls};
+use crate::json::Json;
 use crate::manifest::is_sops_file;
 use crate::object::{Gvk, LAST_APPLIED};
-use crate::schema::{Node, pruned};
 
 /// The manifest as JSON that can be compared with an object. `None` if it is nested too deeply.
 pub fn comparable(manifest: &Json<'_>) -> Option<String> {
@@ -30,11 +29,7 @@ pub fn comparable(manifest: &Json<'_>) -> Option<String> {
     Some(value.to_string())
 }
 
-/// What to apply server-side in a dry run, which would refuse an unknown field, a null or a stale resourceVersion.
-pub fn dry_run_body(manifest: &Json<'_>, schema: &Node) -> Option<Value> {
-    let mut body = pruned(schema, manifest).ok()?;
-    let set_by_server = json!({"resourceVersion": null, "uid": null, "managedFields": null, "namespace": null});
-    json_patch::merge(&mut body, &json!({"metadata": set_by_server}));
-    drop_nulls(&mut body);
-    Some(body)
+/// A hook exists only while it runs.
+pub fn is_hook(manifest: &Json<'_>) -> bool {
+    ["helm.sh/hook", "argocd.argoproj.io/hook"].iter().any(|key| manifest.annotations().get(key).is_some())
 }

@@ -1,128 +1,167 @@
 //! `prunesafe why`: works out which objects the user means, and says why each is not what its manifest says.
 
+mod answers;
+mod argo_cd;
+mod cause;
+mod differences;
+mod dry_run;
+mod files;
+mod findings;
+mod fleet;
+mod flux;
 mod manifest;
-mod out_of_sync;
+mod reader;
+mod refusal;
 mod session;
+mod stalled;
+mod suspects;
+mod target;
+mod values;
+mod whole_object;
+mod words;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
-use json_patch::jsonptr::Pointer;
+use anyhow::{Context, bail};
 
-use crate::cluster::api::{Api, View};
-use crate::cluster::discovery::Discovery;
-use crate::compare::placeholder::stands_in;
+use crate::cluster::api::View;
+use crate::cluster::discovery::Served;
+use crate::cluster::hub::{Destination, Hub};
+use crate::cluster::{Api, Connection};
 use crate::engine::Policy;
-use crate::inputs::documents;
 use crate::json::Json;
-use crate::manifest::{files, objects};
-use crate::object::{Application, Gvk};
-use crate::report::{InputError, Report};
-use session::{Session, Source, Target};
+use crate::object::{Application, FluxObject, ObjectRef};
+use crate::report::Report;
+use crate::text::counted;
+use reader::Reader;
+use session::Session;
+use target::{Source, Target};
 
-/// A hook exists only while it runs.
-const HOOK_ANNOTATIONS: [&str; 2] = ["helm.sh/hook", "argocd.argoproj.io/hook"];
+const PAGE_SIZE: u32 = 100;
 
-/// What the user asks about.
+/// What the user asks about. A type is as kubectl takes it.
+#[derive(Clone, Copy)]
 pub enum Question<'a> {
-    /// The type is as kubectl takes it.
     Object {
         typed: &'a str,
         name: &'a str,
     },
+    /// Each Application, Kustomization or HelmRelease that is not well.
+    All {
+        typed: &'a str,
+        is_in_all_namespaces: bool,
+    },
     Files(&'a [PathBuf]),
 }
 
-pub async fn explain(api: &Api, policy: &Policy, question: Question<'_>, namespace: &str) -> anyhow::Result<Report> {
-    let (discovery, mut report) = (Discovery::load(api).await?, Report::default());
-    let applications = applications(api, &discovery, namespace).await;
-    let applications: Vec<_> = applications.iter().filter_map(|text| Json::parse(text).ok()).collect();
-    let session = Session::new(api, &discovery, policy, &applications);
-    let (typed, name) = match question {
-        Question::Object { typed, name } => (typed, name),
-        Question::Files(paths) => return explain_files(&session, paths, namespace).await,
-    };
-
-    let candidates = discovery.resolve(typed);
-    // Other projects have a kind of that name too.
-    let argo_cd_application = candidates.iter().find(|served| served.gvk().is(Application::GROUP, "Application"));
-    let Some(kind) = argo_cd_application.or(candidates.first()) else {
-        let hint = discovery.suggestion(typed).map(|kind| format!(": did you mean {kind}?")).unwrap_or_default();
-        bail!("this cluster has no resource type {typed}{hint}");
-    };
-    let place = if kind.namespaced { format!(" in the namespace {namespace}") } else { String::new() };
-    let object = api.read(&kind.within(namespace).named(name), View::Whole).await?;
-    let object = object.with_context(|| format!("there is no {} {name}{place}", kind.gvk().kind))?;
-    if argo_cd_application.is_none() {
-        session.explain([Target { gvk: kind.gvk(), namespace, name, source: Source::Name }], &mut report).await;
-        return Ok(report);
-    }
-
-    let object = Json::parse(&object)?;
-    let application = Application(&object);
-    if let Some(cluster) = application.other_cluster(api.url()) {
-        bail!(
-            "the Application {name} deploys to another cluster, {cluster}. With a context for that one, run: \
-             argocd app manifests {name} | prunesafe why -f - --context CONTEXT"
-        );
-    }
-    ensure!(application.is_compared(), "Argo CD has not compared the Application {name}: see its status.conditions");
-    let targets = application.listings().map(|it| Target {
-        gvk: it.gvk(),
-        namespace: it.namespace(),
-        name: it.name(),
-        source: Source::Listing(it),
-    });
-    session.explain(targets, &mut report).await;
-    Ok(report)
+/// The user's settings.
+pub struct Asker<'a> {
+    pub connection: &'a Connection,
+    pub destination_context: Option<&'a str>,
+    pub namespace: &'a str,
+    pub policy: &'a Policy,
 }
 
-/// The Argo CD Applications that the user may list, as JSON text: all, or else those in this namespace.
-async fn applications(api: &Api, discovery: &Discovery, namespace: &str) -> Vec<String> {
-    let Some(kind) = discovery.versions(Application::GROUP, "Application").next() else { return Vec::new() };
-    for scope in ["", namespace] {
-        let (mut applications, list) = (Vec::new(), kind.within(scope).in_pages_of(100, View::Whole));
-        if api.list(list, |it| applications.push(it.to_string())).await.is_ok() {
-            return applications;
-        }
+impl Asker<'_> {
+    pub async fn explain(&self, api: &Api, question: Question<'_>) -> anyhow::Result<Report> {
+        let home = Reader::new(api.clone()).await?;
+        let mut report = match question {
+            Question::Object { typed, .. } | Question::All { typed, .. } => match deployer_kind(&home, typed) {
+                Some(kind) => self.explain_deployers(&home, kind, question).await?,
+                None => self.explain_objects(&home, question).await?,
+            },
+            Question::Files(_) => self.explain_objects(&home, question).await?,
+        };
+        report.answers = answers::of(&report.findings);
+        Ok(report)
     }
-    Vec::new()
-}
 
-async fn explain_files(session: &Session<'_>, paths: &[PathBuf], default_namespace: &str) -> anyhow::Result<Report> {
-    let (inputs, mut report) = (files::find(paths), Report::default());
-    let summary = &mut report.summary;
-    summary.files = inputs.len();
-    let (mut readable, mut parsed, mut targets) = (Vec::new(), Vec::new(), Vec::new());
-    for (input, document) in documents(&inputs) {
-        match document {
-            Ok(document) => readable.push((&input.name, document)),
-            Err(error) => summary.errors.push(error),
+    async fn explain_deployers(&self, home: &Reader, kind: &Served, question: Question<'_>) -> anyhow::Result<Report> {
+        let texts = match question {
+            Question::Object { name, .. } => vec![existing(home, kind, self.namespace, name).await?],
+            Question::All { is_in_all_namespaces: true, .. } => {
+                home.api.list_texts(kind.within("").in_pages_of(PAGE_SIZE, View::Whole)).await?
+            }
+            _ => home.api.list_texts(kind.within(self.namespace).in_pages_of(PAGE_SIZE, View::Whole)).await?,
+        };
+        let mut objects = texts.iter().map(|text| Json::parse(text)).collect::<Result<Vec<_>, _>>()?;
+        let (is_argo_cd, mut report) = (kind.gvk().group == Application::GROUP, Report::default());
+        if matches!(question, Question::All { .. }) {
+            let is_well = |object: &Json<'_>| {
+                if is_argo_cd {
+                    Application(object).status() == "Synced"
+                } else {
+                    FluxObject(object).is_ready() && !FluxObject(object).is_suspended()
+                }
+            };
+            objects.retain(|object| !is_well(object));
+            let (all, state) = (counted(texts.len(), kind.gvk().kind), if is_argo_cd { "Synced" } else { "Ready" });
+            report.summary.notices.insert(format!("Not {state}: {} of {all}.", objects.len()));
         }
-    }
-    for (file, document) in &readable {
-        match document.parse() {
-            Ok(trees) => parsed.push((file, document, trees)),
-            Err(error) => summary.errors.push(InputError::unreadable(file, error)),
+        if is_argo_cd {
+            report.append(fleet::explain(self, home, &objects.iter().map(Application).collect::<Vec<_>>()).await);
+            return Ok(report);
         }
-    }
-    for (file, document, trees) in &parsed {
-        for manifest in trees.iter().flat_map(objects) {
-            let (gvk, name) = (Gvk::of(manifest), manifest.name());
-            let namespace = if manifest.namespace().is_empty() { default_namespace } else { manifest.namespace() };
-            let is_hook = HOOK_ANNOTATIONS.iter().any(|key| manifest.annotations().get(key).is_some());
-            if is_hook || [gvk.version, gvk.kind, name].contains(&"") {
-                summary.skipped += 1;
-            } else if [gvk.group, gvk.version, gvk.kind, namespace, name].into_iter().any(stands_in) {
-                let message = "this manifest's kind, name or namespace is encrypted or a variable, so its object cannot \
-                               be found: give the output of the tool that fills it in";
-                summary.errors.push(InputError::unreadable(file, document.mistake(manifest, Pointer::root(), message)));
+        let (remote, hub) = (self.destination().await?, Hub::default());
+        let session = Session::new(remote.as_ref().unwrap_or(home), self.policy, &hub, std::iter::empty());
+        for owner in objects.iter().map(FluxObject) {
+            if owner.is_remote() && remote.is_none() {
+                report.misses_object(format!(
+                    "the {} {} deploys to another cluster: give --destination-context",
+                    owner.kind(),
+                    owner.0.name()
+                ));
             } else {
-                targets.push(Target { gvk, namespace, name, source: Source::File { name: file, document, manifest } });
+                report.append(flux::explain(home, &session, owner).await);
             }
         }
+        Ok(report)
     }
-    ensure!(!targets.is_empty() || !summary.errors.is_empty(), "the input has no manifest");
-    session.explain(targets, &mut report).await;
-    Ok(report)
+
+    async fn explain_objects(&self, home: &Reader, question: Question<'_>) -> anyhow::Result<Report> {
+        let (remote, hub) = (self.destination().await?, Hub::load(&home.api, self.namespace, &[]).await);
+        let (reader, all) = (remote.as_ref().unwrap_or(home), hub.applications());
+        let contexts = if remote.is_some() { self.connection.contexts()? } else { Vec::new() };
+        let deploys_there = |application: &Application<'_>| match hub.destination(*application) {
+            Destination::Local => remote.is_none(),
+            elsewhere @ Destination::Remote { .. } => {
+                elsewhere.among(&contexts).is_some_and(|context| Some(&*context.name) == self.destination_context)
+            }
+        };
+        let session = Session::new(reader, self.policy, &hub, all.iter().map(Application).filter(deploys_there));
+        let (typed, name) = match question {
+            Question::Files(paths) => return files::explain(&session, paths, self.namespace).await,
+            Question::All { .. } => bail!("give one object as TYPE/NAME, such as deployment/web or application/shop"),
+            Question::Object { typed, name } => (typed, name),
+        };
+        let Some(kind) = reader.discovery.resolve(typed).first().copied() else {
+            let hint =
+                reader.discovery.suggestion(typed).map(|kind| format!(": did you mean {kind}?")).unwrap_or_default();
+            bail!("this cluster has no resource type {typed}{hint}");
+        };
+        existing(reader, kind, self.namespace, name).await?;
+        let id = ObjectRef { gvk: kind.gvk(), namespace: self.namespace, name };
+        Ok(session.explain([Target { id, source: Source::Name }]).await)
+    }
+
+    /// The cluster that `--destination-context` names.
+    async fn destination(&self) -> anyhow::Result<Option<Reader>> {
+        let Some(context) = self.destination_context else { return Ok(None) };
+        Ok(Some(Reader::new(Api::new(&self.connection.with_context(context)).await?).await?))
+    }
+}
+
+/// Argo CD's or Flux's kind, if the type means one. Other projects have kinds of those names too.
+fn deployer_kind<'a>(home: &'a Reader, typed: &str) -> Option<&'a Served> {
+    let is_deployer = |kind: &&Served| {
+        kind.gvk().is(Application::GROUP, "Application")
+            || FluxObject::group_of(kind.gvk().kind) == Some(kind.gvk().group)
+    };
+    home.discovery.resolve(typed).into_iter().find(is_deployer)
+}
+
+async fn existing(reader: &Reader, kind: &Served, namespace: &str, name: &str) -> anyhow::Result<String> {
+    let place = if kind.namespaced { format!(" in the namespace {namespace}") } else { String::new() };
+    let object = reader.object(ObjectRef { gvk: kind.gvk(), namespace, name }).await?;
+    object.with_context(|| format!("there is no {} {name}{place}", kind.gvk().kind))
 }

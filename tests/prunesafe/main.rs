@@ -11,6 +11,7 @@ mod differential;
 mod differential_values;
 mod docs;
 mod every_kind;
+mod flux;
 mod layout;
 mod released;
 mod standalone;

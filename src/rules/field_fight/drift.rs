@@ -1,42 +1,84 @@
 //! The differences that another manager has made, or that come of how a value is spelt.
 
-use super::{how_to_ignore, remedy, remedy_for_empty};
-use crate::compare::spelling::has_same_meaning;
-use crate::compare::{Change, Difference, Drift};
-use crate::engine::{Problem, Subject};
+use std::collections::BTreeMap;
 
-pub fn explain(subject: &Subject<'_>, drift: &Drift<'_>, difference: &Difference<'_>) -> Option<Problem> {
+use super::actor::{actor, autoscaler, is_person};
+use super::foreseen::{AGGREGATION_HINT, is_aggregated, over_replicas};
+use super::{REMEDY, REMEDY_FOR_EMPTY, or_ignoring};
+use crate::compare::spelling::has_same_meaning;
+use crate::compare::{Change, Difference, Drift, Unexplained};
+use crate::engine::{Context, Problem};
+use crate::json::{Path, Step};
+use crate::object::Deployer;
+use crate::object::managed_fields::Entry;
+
+const OTHER_MANAGER: &str = "other-manager";
+
+/// Takes all differences in a list that another manager has rewritten, and makes one problem of them.
+pub fn rewritten_lists<'a>(context: &Context<'_>, drift: &Drift<'a>, open: &mut Unexplained<'a>) -> Vec<Problem> {
+    let mut lists = BTreeMap::new();
+    for difference in &open.0 {
+        let list = drift.schema.list_without_keys_around(&difference.path);
+        let moves_items = matches!(difference.change, Change::AddedItem | Change::Reordered)
+            || difference.change == Change::Missing && matches!(difference.path.last(), Some(Step::Index(_)));
+        // A Kustomization applies the list whole, so it cannot leave out a part of it.
+        let is_whole = moves_items || context.subject.deployer() == Deployer::Kustomization && list.is_some();
+        let list = list.unwrap_or_else(|| difference.path.clone());
+        let has_no_keys = drift.schema.at(&list).is_some_and(|it| it.list_keys.is_empty());
+        if is_whole
+            && has_no_keys
+            && let Some(owner) = drift.other_owner(difference)
+        {
+            lists.insert(list, owner);
+        }
+    }
+    open.0.retain(|difference| !lists.keys().any(|list| difference.path.starts_with(list)));
+    lists.into_iter().map(|(list, owner)| by_other_manager(context, &list, "was rewritten", owner)).collect()
+}
+
+fn by_other_manager(context: &Context<'_>, path: &Path<'_>, what_happened: &str, owner: Entry<'_>) -> Problem {
+    let (subject, message) = (context.subject, format!("{path} {what_happened} by {}.", actor(context, owner, path)));
+    let problem = if is_person(owner) {
+        or_ignoring(subject, path, message, "Put that change into Git, or have the manifest applied again to undo it.")
+    } else if autoscaler(context, owner, path).is_some() {
+        over_replicas(subject, path, message)
+    } else if is_aggregated(subject, subject.object) && path.is_under("rules") {
+        or_ignoring(subject, path, message, AGGREGATION_HINT)
+    } else {
+        or_ignoring(subject, path, message, REMEDY)
+    };
+    problem.caused_by(OTHER_MANAGER)
+}
+
+pub fn explain(context: &Context<'_>, drift: &Drift<'_>, difference: &Difference<'_>) -> Option<Problem> {
     let Difference { change, path, declared, found, .. } = difference;
     let owner = drift.other_owner(difference);
     // Kubernetes respells only quantities, so in its own kinds another writer has really changed the value.
     let may_be_respelt =
         if owner.is_some() { !drift.is_typed() } else { drift.is_in_dry_run(difference) != Some(false) };
     let last_writer = drift.last_other_writer().map(|entry| format!(" The last other writer is {entry}."));
-    let (cause, words, hint) = match (change, owner) {
+    let (cause, words, first) = match (change, owner) {
         (Change::Unknown | Change::Extraneous, _) => return None,
         (Change::Missing, _) if drift.is_new(difference) || drift.may_be_new(difference) => return None,
         (Change::Missing, _) if !drift.is_lost(difference) => {
             let words = format!("is in the manifest, but has vanished.{}", last_writer.unwrap_or_default());
-            ("empty-value", words, remedy_for_empty(subject, path))
+            ("empty-value", words, REMEDY_FOR_EMPTY)
         }
-        (Change::Missing, None) => (
-            "other-manager",
-            format!("is in the manifest, but has been removed.{}", last_writer?),
-            remedy(subject, path),
-        ),
+        (Change::Missing, None) => {
+            (OTHER_MANAGER, format!("is in the manifest, but has been removed.{}", last_writer?), REMEDY)
+        }
         // Argo CD foresees a plain default, but not a value that is allotted, such as a clusterIP.
-        (Change::Changed, None) if drift.asks_for_default(difference) => (
-            "empty-value",
-            "is empty in the manifest, and the API server fills it in.".into(),
-            "Take it out of Git.".into(),
-        ),
-        (Change::Changed, _) if may_be_respelt && has_same_meaning(declared, found) => {
+        (Change::Changed, None) if drift.asks_for_default(difference) => {
+            let message = format!("{path} is empty in the manifest, and the API server fills it in.");
+            return Some(Problem::new(path, message, "Take it out of Git.").caused_by("empty-value"));
+        }
+        (Change::Changed, _) if may_be_respelt && !declared.is_null() && has_same_meaning(declared, found) => {
             let by = owner.map(|entry| format!(", by {entry}")).unwrap_or_default();
-            let hint = format!("Spell it in Git as kubectl get shows it. Or {}", how_to_ignore(subject, path));
-            ("normalised-value", format!("is stored in another spelling than the manifest's{by}."), hint)
+            let words = format!("is stored in another spelling than the manifest's{by}.");
+            ("normalised-value", words, "Spell it in Git as kubectl get shows it.")
         }
         _ if drift.is_default(difference) => return None,
-        _ => ("other-manager", format!("{} by {}.", change.in_words(), owner?), remedy(subject, path)),
+        _ => return Some(by_other_manager(context, path, change.in_words(), owner?)),
     };
-    Some(Problem::new(path, format!("{path} {words}"), hint).caused_by(cause))
+    Some(or_ignoring(context.subject, path, format!("{path} {words}"), first).caused_by(cause))
 }

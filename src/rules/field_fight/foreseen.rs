@@ -1,8 +1,12 @@
 //! Fights with Kubernetes' own controllers, which a manifest alone shows.
 
-use super::how_to_ignore;
-use crate::engine::{Context, Problem};
+use super::{also_in_syncs, or_ignoring};
+use crate::engine::{Context, Problem, Subject};
 use crate::json::{Json, Path};
+use crate::object::IgnoredFields;
+
+pub(super) const AGGREGATION_HINT: &str =
+    "Take it out of Git. Rules of your own belong in a ClusterRole that aggregationRule selects.";
 
 pub fn judge(context: &Context<'_>, manifest: &Json<'_>) -> Vec<Problem> {
     [autoscaled_replicas(context, manifest), aggregated_rules(context, manifest)].into_iter().flatten().collect()
@@ -15,21 +19,30 @@ fn autoscaled_replicas(context: &Context<'_>, manifest: &Json<'_>) -> Option<Pro
     let (subject, path) = (context.subject, Path::of(&["spec", "replicas"]));
     let autoscaler = context.lookup.autoscaler_of(subject.gvk, subject.namespace, subject.name)?;
     let message = format!("{path} is in the manifest, but {autoscaler} sets it too, so each apply undoes the scaling.");
-    let hint = format!(
-        "Take it out of Git; the next client-side apply then scales to 1 for a moment. Or, with the sync option \
-         RespectIgnoreDifferences=true, {}",
-        how_to_ignore(subject, &path)
-    );
-    Some(Problem::new(&path, message, hint))
+    (!is_ignored(context, manifest, &path)).then(|| over_replicas(subject, &path, message))
+}
+
+pub(super) fn over_replicas(subject: &Subject<'_>, path: &Path<'_>, message: String) -> Problem {
+    let first = "Take it out of Git; the next client-side apply then scales to 1 for a moment.";
+    also_in_syncs(subject, or_ignoring(subject, path, message, first))
 }
 
 fn aggregated_rules(context: &Context<'_>, manifest: &Json<'_>) -> Option<Problem> {
-    let is_aggregated =
-        context.subject.gvk.is("rbac.authorization.k8s.io", "ClusterRole") && manifest["aggregationRule"].is_object();
-    if !is_aggregated || manifest["rules"].is_null() {
+    let path = Path::of(&["rules"]);
+    if !is_aggregated(context.subject, manifest) || manifest["rules"].is_null() || is_ignored(context, manifest, &path)
+    {
         return None;
     }
     let message = "rules is in the manifest, but beside aggregationRule Kubernetes overwrites it.".into();
-    let hint = "Take it out of Git. Rules of your own belong in a ClusterRole that aggregationRule selects.";
-    Some(Problem::new(&Path::of(&["rules"]), message, hint))
+    Some(Problem::new(&path, message, AGGREGATION_HINT))
+}
+
+pub(super) fn is_aggregated(subject: &Subject<'_>, manifest: &Json<'_>) -> bool {
+    subject.gvk.is("rbac.authorization.k8s.io", "ClusterRole") && manifest["aggregationRule"].is_object()
+}
+
+/// Whether Argo CD has been told to ignore the field, which has ended the fight.
+fn is_ignored(Context { subject, lookup, .. }: &Context<'_>, manifest: &Json<'_>, path: &Path<'_>) -> bool {
+    let Some(Ok(entries)) = lookup.ignore_differences(subject.id()).map(Json::parse) else { return false };
+    IgnoredFields::by_argo_cd(&entries, subject.id(), manifest, subject.object).cover(path, path, subject.object)
 }

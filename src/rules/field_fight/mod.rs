@@ -1,15 +1,18 @@
 //! A controller that undoes what the manifest declares. The deployer puts it back, and so on for ever.
 
+mod actor;
 mod drift;
 mod foreseen;
+mod ignoring;
 #[cfg(test)]
 mod tests;
 mod write;
 
 use crate::compare::{Drift, Unexplained};
-use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Problem, Rule, Subject};
-use crate::json::Path;
+use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Problem, Rule};
 use crate::object::Write;
+
+pub use ignoring::{also_in_syncs, or_ignoring};
 
 pub const RULE: Descriptor = Descriptor::new::<FieldFight>("field-fight", Mode::Warn)
     .catching("A controller that undoes what the manifest declares")
@@ -37,7 +40,8 @@ impl Rule for FieldFight {
     }
 
     fn on_drift<'a>(&self, context: &Context<'_>, drift: &Drift<'a>, open: &mut Unexplained<'a>) -> Vec<Problem> {
-        let problems = open.explain(|difference| drift::explain(context.subject, drift, difference));
+        let mut problems = drift::rewritten_lists(context, drift, open);
+        problems.extend(open.explain(|difference| drift::explain(context, drift, difference)));
         if drift.is_synced() { Vec::new() } else { problems }
     }
 
@@ -46,25 +50,7 @@ impl Rule for FieldFight {
     }
 }
 
-/// The ways to end a fight over the field at this path.
-fn remedy(subject: &Subject<'_>, path: &Path<'_>) -> String {
-    format!("Take it out of Git, or upgrade the operator if it should keep it. Or {}", how_to_ignore(subject, path))
-}
-
-/// The way to end the fight over a `false`, `0`, `""`, `[]` or `{}` that has vanished.
-fn remedy_for_empty(subject: &Subject<'_>, path: &Path<'_>) -> String {
-    format!(
-        "Its value is empty or false, which a typed client leaves out: take it out of Git, where that is the default. Or {}",
-        how_to_ignore(subject, path)
-    )
-}
-
-/// The end of a sentence that gives Argo CD's `ignoreDifferences` entry for the field.
-pub fn how_to_ignore(subject: &Subject<'_>, path: &Path<'_>) -> String {
-    let pointer = path.before_fused_key().pointer();
-    let [group, name, pointer] = [subject.gvk.group, subject.name, pointer.as_str()].map(serde_json::Value::from);
-    format!(
-        "give the Argo CD Application ignoreDifferences: [{{group: {group}, kind: {}, name: {name}, jsonPointers: [{pointer}]}}].",
-        subject.gvk.kind
-    )
-}
+const REMEDY: &str = "Take it out of Git, or upgrade the operator if it should keep it.";
+/// For a `false`, `0`, `""`, `[]` or `{}` that has vanished.
+const REMEDY_FOR_EMPTY: &str =
+    "Its value is empty or false, which a typed client leaves out: take it out of Git, where that is the default.";

@@ -1,6 +1,6 @@
 //! An operator's update that removes or changes a field of the last-applied manifest.
 
-use super::{remedy, remedy_for_empty};
+use super::{REMEDY, REMEDY_FOR_EMPTY, or_ignoring};
 use crate::compare::{Change, Difference, differences};
 use crate::engine::{Context, Problem, Repair};
 use crate::json::{Json, Path, Step, patch};
@@ -50,13 +50,15 @@ pub fn judge<'a>(context: &'a Context<'a>, write: &'a Write<'a>, applied: &Appli
         let verb = if is_removed { "removes" } else { "changes" };
         let message =
             format!("\"{}\" {verb} {path}, which {deployer} has applied and will apply again.", writer.name());
-        let hint = match (declared.is_empty(), is_removed) {
-            (true, true) => remedy_for_empty(subject, path),
-            (true, false) if schema.at(path).is_some_and(|field| field.defaults_to(found)) => DEFAULTED_HINT.into(),
-            _ => remedy(subject, path),
+        let problem = match (declared.is_empty(), is_removed) {
+            (true, true) => or_ignoring(subject, path, message, REMEDY_FOR_EMPTY),
+            (true, false) if schema.at(path).is_some_and(|field| field.defaults_to(found)) => {
+                Problem::new(path, message, DEFAULTED_HINT)
+            }
+            _ => or_ignoring(subject, path, message, REMEDY),
         };
         let repair = if is_removed { putting_back(schema, old, subject.object, difference) } else { None };
-        problems.push(Problem { repair, ..Problem::new(path, message, hint) });
+        problems.push(Problem { repair, ..problem });
     }
     problems
 }

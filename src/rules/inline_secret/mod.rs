@@ -7,7 +7,7 @@ use crate::engine::{Context, Descriptor, Installed, Interest, Mode, Problem, Rul
 use crate::json::{Json, Path};
 use crate::manifest;
 use crate::schema::{Node, Shape, builtin};
-use credential::is_credential;
+pub use credential::is_credential;
 
 pub const RULE: Descriptor = Descriptor::new::<InlineSecret>("inline-secret", Mode::Warn)
     .catching("A credential typed into free-form parameters");

@@ -44,7 +44,7 @@ struct ReservedLabel {
     /// Deployers besides the well-known ones. Their labels stay, and they count in every rule and command.
     deployers: Writers,
     /// `remove` takes the label off. `protect` keeps it and tells Argo CD not to prune.
-    repair: Option<Remedy>,
+    repair: Option<LabelRepair>,
     /// Operators that get `protect` whatever `repair` says, as they find their children by the label.
     protect_for: Writers,
 }
@@ -64,7 +64,7 @@ impl Default for ReservedLabel {
 
 #[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Remedy {
+enum LabelRepair {
     Remove,
     Protect,
 }
@@ -142,8 +142,8 @@ impl ReservedLabel {
         let path = Path::label(label);
         let remedy = if gets_repair { self.remedy(context, label, &author) } else { keeping(subject, label) };
         let mut problem = match remedy {
-            Some(Remedy::Remove) => removal(&path, label, value),
-            Some(Remedy::Protect) => protection(&path, subject.object)?,
+            Some(LabelRepair::Remove) => removal(&path, label, value),
+            Some(LabelRepair::Protect) => protection(&path, subject.object)?,
             // Unlike Argo CD, kubectl prunes an object that has an owner too.
             None if label == APPLYSET_LABEL && !is_unchanged(subject, label) => {
                 Problem::new(&path, String::new(), "Stop the operator from setting it.").advisory()
@@ -156,10 +156,10 @@ impl ReservedLabel {
     }
 
     /// Chooses among the configured repairs. `None` if the object is best left as it is.
-    fn remedy(&self, context: &Context<'_>, label: &str, author: &Writer<'_>) -> Option<Remedy> {
+    fn remedy(&self, context: &Context<'_>, label: &str, author: &Writer<'_>) -> Option<LabelRepair> {
         let subject = context.subject;
-        if label != APPLYSET_LABEL && (self.repair == Some(Remedy::Protect) || self.protect_for.include(author)) {
-            return Some(Remedy::Protect);
+        if label != APPLYSET_LABEL && (self.repair == Some(LabelRepair::Protect) || self.protect_for.include(author)) {
+            return Some(LabelRepair::Protect);
         }
         if label == INSTANCE_LABEL
             && known_writers::may_be_selected_by_label(subject.object)
@@ -170,16 +170,20 @@ impl ReservedLabel {
         // Taking the label off an owned object that has it gains nothing, and a running operator may depend on it.
         let has_label_already = matches!(subject.origin, Origin::Stored)
             || subject.old().is_some_and(|old| old.labels().get(label).is_some());
-        if subject.object.has_owner() && has_label_already { None } else { Some(Remedy::Remove) }
+        if subject.object.has_owner() && has_label_already { None } else { Some(LabelRepair::Remove) }
     }
 }
 
 /// Explains why Argo CD, or this Application, takes an operator's object for its own.
 fn copied_label(context: &Context<'_>, application: Option<&str>) -> Option<Problem> {
-    // Users choose their own tracking label, which is then known only by its value.
-    let labels = context.subject.object.labels().members().iter().filter(|label| match application {
-        Some(_) => label.value.text().rsplit('_').next() == application,
-        None => TRACKING_LABELS.contains(&&*label.key),
+    let argo_cd = context.lookup.argo_cd();
+    // Users choose their own tracking label. Without the right to read that setting, it is known only by its value.
+    let labels = context.subject.object.labels().members().iter().filter(|label| {
+        match (argo_cd.tracks_by(&label.key), application) {
+            (Some(false), _) => false,
+            (_, Some(_)) => label.value.text().rsplit('_').next() == application,
+            (is_tracked, None) => is_tracked.is_some() || TRACKING_LABELS.contains(&&*label.key),
+        }
     });
     let label = labels.max_by_key(|label| TRACKING_LABELS.contains(&&*label.key))?;
     let (path, author) = (Path::label(&label.key), operator_behind(context, &label.key)?.name());
@@ -192,8 +196,8 @@ fn copied_label(context: &Context<'_>, application: Option<&str>) -> Option<Prob
 }
 
 /// The repair for an object that is to keep its label. Argo CD's annotations mean nothing to kubectl.
-fn keeping(subject: &Subject<'_>, label: &str) -> Option<Remedy> {
-    (label != APPLYSET_LABEL && !subject.object.has_owner()).then_some(Remedy::Protect)
+fn keeping(subject: &Subject<'_>, label: &str) -> Option<LabelRepair> {
+    (label != APPLYSET_LABEL && !subject.object.has_owner()).then_some(LabelRepair::Protect)
 }
 
 /// Says what the label may do to the object, as far as that is known.

@@ -47,7 +47,8 @@ impl Update<'_> {
             return listed.iter().map(|path| self.not_known(path, reason, Severity::Advisory)).collect();
         }
         if listed.is_empty() && self.context.pruning() == Pruning::Done {
-            let unlisted = erasable.iter().find(|path| sets.is_empty() || storage.is_in_list_without_keys(path));
+            let unlisted =
+                erasable.iter().find(|path| sets.is_empty() || storage.list_without_keys_around(path).is_some());
             return Vec::from_iter(unlisted.map(|path| self.not_known(path, reason, Severity::Advisory)));
         }
         listed.iter().map(|path| self.unrestorable(path, &reason.to_string())).collect()

@@ -1,7 +1,11 @@
 //! All that the manual says of Argo CD, with a real one.
 
 mod chart;
+mod failed_syncs;
+mod fleet;
 mod interception;
+mod loops;
 mod pruning;
+mod reported;
 mod syncing;
 mod why;

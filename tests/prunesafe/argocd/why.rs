@@ -9,6 +9,14 @@ fn why(cluster: &Cluster, app: &App<'_>) -> Value {
     run(cluster.prunesafe().args(["why", "-n=argocd", "-o=json", "application", app.name()])).report()
 }
 
+pub(super) fn explained(cluster: &Cluster, app: &App<'_>) -> Explained {
+    Explained::by(cluster, &["-n=argocd", "application", app.name()])
+}
+
+pub(super) fn explained_from_git(cluster: &Cluster, app: &App<'_>) -> Explained {
+    Explained::by(cluster, &["-f", app.repository.to_str().unwrap()])
+}
+
 /// Gives the message and the hint of the only finding.
 #[track_caller]
 fn assert_cause(cluster: &Cluster, app: &App<'_>, cause_and_path: &str) -> String {
@@ -21,25 +29,25 @@ fn assert_cause(cluster: &Cluster, app: &App<'_>, cause_and_path: &str) -> Strin
 }
 
 #[track_caller]
-fn assert_healthy(cluster: &Cluster, app: &App<'_>) {
+pub(super) fn assert_healthy(cluster: &Cluster, app: &App<'_>) {
     app.wait_until("Synced");
     assert_eq!(why(cluster, app)["findings"], json!([]));
 }
 
-fn synced<'a>(argo: &ArgoCd<'a>, name: &str, manifests: &[&Value]) -> App<'a> {
+pub(super) fn synced<'a>(argo: &ArgoCd<'a>, name: &str, manifests: &[&Value]) -> App<'a> {
     let app = argo.application(name, manifests);
     app.sync().succeeded();
     app
 }
 
 #[track_caller]
-fn mend(cluster: &Cluster, app: &App<'_>, manifest: &Value) {
+pub(super) fn mend(cluster: &Cluster, app: &App<'_>, manifest: &Value) {
     app.commit(&[manifest]);
     app.sync().succeeded();
     assert_healthy(cluster, app);
 }
 
-fn case(cluster: &Cluster, file: &str) -> Value {
+pub(super) fn case(cluster: &Cluster, file: &str) -> Value {
     let manifest = as_kubectl_reads(cluster, format!("tests/{file}.yaml").as_ref()).remove(0);
     merged(manifest, &json!({"metadata": {"namespace": "shop"}}))
 }
@@ -145,15 +153,12 @@ fn a_default_inside_a_list_under_server_side_apply() {
 fn an_object_that_is_tracked_wrongly_and_an_application_that_is_healthy() {
     let cluster = Cluster::with_crds(&[WIDGET_CRD]);
     let argo = ArgoCd::start(&cluster);
-    let core = |kind: &str, name: &str, content: Value| {
-        merged(json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": "shop"}}), &content)
-    };
 
     let limits = json!({"resources": {"limits": {"cpu": "1000m", "memory": "0.5Gi"}}, "args": [], "stdin": false});
     let healthy = [
         deployment("web", &limits),
-        core("Secret", "password", json!({"stringData": {"password": "hunter2"}})),
-        core("Service", "web", json!({"spec": {"ports": [{"port": 80}]}})),
+        core("Secret", "password", &json!({"stringData": {"password": "hunter2"}})),
+        core("Service", "web", &json!({"spec": {"ports": [{"port": 80}]}})),
         widget("v1", "w", json!({"size": null, "steps": [{"run": "a"}]})),
         case(&cluster, "every-kind/builtin-zero-values"),
     ];
@@ -171,7 +176,7 @@ fn an_object_that_is_tracked_wrongly_and_an_application_that_is_healthy() {
     cluster.kubectl(&["annotate", "secret/generated"].into_iter().chain(annotations).collect::<Vec<_>>()).succeeded();
     assert_healthy(&cluster, &shop);
 
-    let settings = core("ConfigMap", "settings", json!({}));
+    let settings = core("ConfigMap", "settings", &json!({}));
     let [first, second] = ["first", "second"].map(|name| synced(&argo, name, &[&settings]));
     let words = assert_cause(&cluster, &first, "shared-object metadata.labels.app.kubernetes.io/instance");
     assert_contains(&words, &["\"first\" and \"second\"", "only one of them"]);
@@ -183,7 +188,7 @@ fn an_object_that_is_tracked_wrongly_and_an_application_that_is_healthy() {
     assert_contains(&assert_cause(&cluster, &second, "not-in-git "), &["no longer in Git"]);
     second.commit(&[&merged(settings, &json!({"data": {"new": "in Git"}}))]);
     assert_contains(
-        &assert_cause(&cluster, &second, "unexplained "),
+        &assert_cause(&cluster, &second, "not-applied "),
         &["argocd app manifests second | prunesafe why -f -"],
     );
 }

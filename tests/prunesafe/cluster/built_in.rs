@@ -107,8 +107,8 @@ fn a_cleared_field_warns_whoever_cleared_it() {
     let inject = json!([{"op": "add", "path": format!("{containers}/0"), "value": {"name": "proxy", "image": "p"}}]);
     let strip = json!([{"op": "remove", "path": format!("{containers}/0/args")}]);
     let manifest = |name| deployment(name, &json!({"args": ["--fast"]}));
-    register_other_webhook(&cluster, &manifest("injected"), inject);
-    register_other_webhook(&cluster, &manifest("stripped"), strip);
+    register_other_webhook(&cluster, &manifest("injected"), &inject);
+    register_other_webhook(&cluster, &manifest("stripped"), &strip);
     let injected = cluster.create(&applied(manifest("injected"))).quietly_patched();
     assert_eq!(injected.pointer(containers).unwrap()[0]["name"], "proxy");
     cluster.create(&applied(manifest("stripped"))).warned(&["containers[0].args is in the", "another webhook"]);

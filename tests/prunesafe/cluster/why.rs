@@ -68,7 +68,8 @@ fn a_rule_that_knows_nothing_of_why_is_run_by_it() {
 fn reads_any_name_that_the_api_server_takes() {
     let cluster = Cluster::with_crds(&[WIDGET_CRD]);
     for name in ["system:shop_reader", "a b?c#d+e"] {
-        let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}});
+        let role =
+            json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}});
         cluster.kubectl_with(&["apply"], &role).succeeded();
         let by_name = run(cluster.prunesafe().args(["why", "clusterrole", name]));
         let by_file = run_with_input(cluster.prunesafe().args(["why", "-f=-"]), role.to_string());
@@ -82,8 +83,8 @@ fn reads_any_name_that_the_api_server_takes() {
 fn compares_given_manifests_with_a_dry_run_and_changes_nothing() {
     let cluster = Cluster::with_crds(&[WIDGET_CRD]);
     let manifest = |name| widget("v1", name, json!({"size": "l", "region": "eu"}));
-    register_other_webhook(&cluster, &manifest("cleared"), json!([{"op": "remove", "path": "/spec/size"}]));
-    register_other_webhook(&cluster, &manifest("mutated"), json!([{"op": "add", "path": "/spec/size", "value": "s"}]));
+    register_other_webhook(&cluster, &manifest("cleared"), &json!([{"op": "remove", "path": "/spec/size"}]));
+    register_other_webhook(&cluster, &manifest("mutated"), &json!([{"op": "add", "path": "/spec/size", "value": "s"}]));
     let secret = |data: Value| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s", "namespace": "shop"}, "data": data});
     let stored = ["cleared", "mutated", "taken", "edited"].map(manifest);
     let stored = [&stored[..], &[secret(json!({"a": "aHVudGVyMg=="}))]].concat();
@@ -153,9 +154,6 @@ fn masks_encrypted_values_and_variables_are_no_differences_and_are_never_to_be_a
     let cluster = Cluster::with_crds(&[WIDGET_CRD]);
     let why =
         |manifest: &Value| run_with_input(cluster.prunesafe().args(["why", "-f=-", "-o=json"]), manifest.to_string());
-    let core = |kind, rest: Value| {
-        merged(json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "s", "namespace": "shop"}}), &rest)
-    };
     let web = |replicas: Value, image: &str, memory: &str, env: Value| {
         let container = json!({"image": image, "env": env, "resources": {"limits": {"memory": memory}}});
         merged(deployment("web", &container), &json!({"spec": {"replicas": replicas}}))
@@ -163,8 +161,8 @@ fn masks_encrypted_values_and_variables_are_no_differences_and_are_never_to_be_a
     let (encrypted, sops) =
         ("ENC[AES256_GCM,data:eA==,type:str]", json!({"mac": "ENC[AES256_GCM,data:eQ==,type:str]"}));
     for object in [
-        core("Secret", json!({"stringData": {"a": "hunter2"}})),
-        core("ConfigMap", json!({"data": {"a": "b"}})),
+        core("Secret", "s", &json!({"stringData": {"a": "hunter2"}})),
+        core("ConfigMap", "s", &json!({"data": {"a": "b"}})),
         widget("v1", "w", json!({"size": "l", "region": "eu"})),
         web(2.into(), "app:1", "1024Mi", json!([{"name": "EU_URL", "value": "eu"}, {"name": "EMPTY"}])),
     ] {
@@ -173,14 +171,14 @@ fn masks_encrypted_values_and_variables_are_no_differences_and_are_never_to_be_a
     let env = json!([{"name": "${ZONE}_URL", "value": "${zone}"}, {"name": "EMPTY", "value": "${UNSET}"}]);
     for manifest in [
         // As `flux build` prints them: the mask in base64, and that of a registry's credentials.
-        core("Secret", json!({"data": {"a": "KipTT1BTKio="}})),
-        core("Secret", json!({"stringData": {"a": "**SOPS**"}})),
-        core("Secret", json!({"stringData": {"a": r#"{"mask":"**SOPS**"}"#}})),
-        core("Secret", json!({"data": {"a": encrypted}, "sops": sops})),
-        core("Secret", json!({"stringData": {"a": encrypted}, "sops": sops})),
-        core("Secret", json!({"stringData": {"a": "${PASSWORD}"}})),
-        core("Secret", json!({"data": {"a": "${ENCODED}"}})),
-        core("ConfigMap", json!({"data": {"a": encrypted}, "sops": sops})),
+        core("Secret", "s", &json!({"data": {"a": "KipTT1BTKio="}})),
+        core("Secret", "s", &json!({"stringData": {"a": "**SOPS**"}})),
+        core("Secret", "s", &json!({"stringData": {"a": r#"{"mask":"**SOPS**"}"#}})),
+        core("Secret", "s", &json!({"data": {"a": encrypted}, "sops": sops})),
+        core("Secret", "s", &json!({"stringData": {"a": encrypted}, "sops": sops})),
+        core("Secret", "s", &json!({"stringData": {"a": "${PASSWORD}"}})),
+        core("Secret", "s", &json!({"data": {"a": "${ENCODED}"}})),
+        core("ConfigMap", "s", &json!({"data": {"a": encrypted}, "sops": sops})),
         widget("v1", "w", json!({"size": "${SIZE:=l}", "region": "eu"})),
         web("${REPLICAS}".into(), "app:${TAG}", "${MEMORY}Mi", env.clone()),
     ] {
@@ -190,9 +188,12 @@ fn masks_encrypted_values_and_variables_are_no_differences_and_are_never_to_be_a
 
     let image = "not-applied spec.template.spec.containers[0].image";
     for (manifest, cause) in [
-        (core("Secret", json!({"stringData": {"a": "**SOPS**", "b": "**SOPS**"}})), "not-applied data.b"),
-        (core("Secret", json!({"data": {"a": "++++++++", "b": "Yg=="}})), "not-applied data.b"),
-        (core("Secret", json!({"metadata": {"name": "new"}, "data": {"a": encrypted}, "sops": sops})), "not-applied "),
+        (core("Secret", "s", &json!({"stringData": {"a": "**SOPS**", "b": "**SOPS**"}})), "not-applied data.b"),
+        (core("Secret", "s", &json!({"data": {"a": "++++++++", "b": "Yg=="}})), "not-applied data.b"),
+        (
+            core("Secret", "s", &json!({"metadata": {"name": "new"}, "data": {"a": encrypted}, "sops": sops})),
+            "not-applied ",
+        ),
         (widget("v1", "w", json!({"size": "xl", "region": "${REGION}"})), "not-applied spec.size"),
         (web("${REPLICAS}".into(), "other:${TAG}", "1Gi", env), image),
     ] {
@@ -207,18 +208,63 @@ fn masks_encrypted_values_and_variables_are_no_differences_and_are_never_to_be_a
 
 #[test]
 #[ignore = "needs a control plane: run scripts/test"]
-fn an_application_for_another_cluster_says_what_to_run_there() {
+fn what_cannot_be_examined_is_counted_and_fails_the_run() {
     let cluster = Cluster::with_crds(&["tests/fixtures/argocd.yaml"]);
     let application =
         |name, destination| object("argoproj.io/v1alpha1", "Application", name, json!({"destination": destination}));
     cluster.create(&application("far", json!({"name": "production"}))).accepted();
     cluster.create(&application("url", json!({"server": "https://me:hunter2@far.invalid"}))).accepted();
     cluster.create(&application("new", json!({"name": "in-cluster"}))).accepted();
-    let why = |name| run(cluster.prunesafe().args(["why", name]));
-    why("application/far")
-        .failed_with(&["another cluster, production", "argocd app manifests far | prunesafe why -f -"]);
-    why("application/url").failed_with(&["another cluster, https://...@far.invalid."]);
-    why("application/new").failed_with(&["has not compared"]);
+    let resources = [json!({"version": "v1", "kind": "Secret", "namespace": "shop", "name": "s", "status": "Synced"})];
+    let status = json!({"status": {"sync": {"status": "Synced"}, "resources": resources}});
+    cluster.create(&merged(application("private", json!({})), &status)).accepted();
+    cluster.grant(NOBODY, &["applications"]);
+    for (name, words) in [
+        ("far", "is for production, so give --destination-context"),
+        ("url", "is for https://...@far.invalid,"),
+        ("new", "has not compared"),
+        ("private", "Could not examine 1 object."),
+    ] {
+        let ran = run(cluster.prunesafe().args(["why", "application", name, "--as", NOBODY]));
+        assert!(ran.code == Some(2) && ran.stdout.contains(words), "{ran:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn a_dry_run_is_refused_only_if_the_real_deployer_would_be() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let with_env = |name, mut item: Value| {
+        item["name"] = "TOKEN".into();
+        deployment(name, &json!({"env": [item]}))
+    };
+    let plain = |name| with_env(name, json!({"value": "hunter2"}));
+    let referring = |name| with_env(name, json!({"valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}));
+    let why = |manifest: &Value| {
+        Explained::by(&cluster, &["-f", write(&cluster.dir, "m.json", manifest.to_string()).to_str().unwrap()])
+    };
+    let apply = |deployer, manifest: &Value| match deployer {
+        "kubectl" => _ = cluster.kubectl_with(&["apply"], manifest).succeeded(),
+        "flux" => _ = cluster.apply("kustomize-controller", manifest).accepted(),
+        _ => _ = deploy(&cluster, "shop", &[("templates/d.yaml", manifest)]).succeeded(),
+    };
+    for name in ["kubectl", "flux", "helm"] {
+        apply(name, &plain(name));
+        for manifest in [referring(name), plain(name)] {
+            let causes = why(&manifest).causes();
+            assert!(
+                !causes.is_empty() && causes.iter().all(|it| it.starts_with("not-applied spec")),
+                "{name}: {causes:?}"
+            );
+            apply(name, &manifest);
+        }
+    }
+
+    // Here the value is another manager's, so the real deployer is refused too.
+    cluster.apply("kustomize-controller", &deployment("shared", &json!({}))).accepted();
+    cluster.kubectl(&["set", "env", "deployment/shared", "TOKEN=hunter2"]).succeeded();
+    why(&referring("shared")).is("leftover-field spec.template.spec.containers[0].env[0].value", &["kubectl edit"]);
+    assert_eq!(cluster.apply("kustomize-controller", &referring("shared")).status, 422);
 }
 
 #[test]

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 
 use super::{ADMIN, ARGO_CD, Cluster, Process, eventually, free_port, read, run, tool, write};
 
+const REFRESH: &str = "argocd.argoproj.io/refresh";
+
 pub struct ArgoCd<'a> {
     cluster: &'a Cluster,
     components: Components,
@@ -50,6 +52,11 @@ impl<'a> ArgoCd<'a> {
     }
 
     pub fn tracking_by(cluster: &'a Cluster, method: &str) -> Self {
+        Self::with_flags(cluster, method, "")
+    }
+
+    /// The flags are the controller's.
+    pub fn with_flags(cluster: &'a Cluster, method: &str, flags: &str) -> Self {
         let dir = cluster.dir.path().join("argocd");
         let setup = read("tests/fixtures/argocd.yaml").replace("Method: label", &format!("Method: {method}"));
         cluster.kubectl(&["create", "-f", write(&dir, "setup.yaml", setup).to_str().unwrap()]).succeeded();
@@ -75,7 +82,7 @@ impl<'a> ArgoCd<'a> {
         let controller = components.start(
             "argocd-application-controller",
             &format!(
-                "--metrics-port={controller_metrics} {} --self-heal-timeout-seconds=1 --app-resync=5",
+                "--metrics-port={controller_metrics} {} --self-heal-timeout-seconds=1 --app-resync=5 {flags}",
                 components.repo_server_flags()
             ),
         );
@@ -124,7 +131,10 @@ impl Components {
         let helm = tool("helm3").get_program().to_owned();
         let path = format!("{}:{}", Path::new(&helm).parent().unwrap().display(), std::env::var("PATH").unwrap());
         let mut command = tool("argocd");
-        command.args(flags.split(' ')).arg(format!("--redis=127.0.0.1:{}", self.redis_port)).stdout(Stdio::null());
+        command
+            .args(flags.split_whitespace())
+            .arg(format!("--redis=127.0.0.1:{}", self.redis_port))
+            .stdout(Stdio::null());
         command.envs([
             ("ARGOCD_BINARY_NAME", name),
             ("ARGOCD_FAKE_IN_CLUSTER", "true"),
@@ -173,21 +183,24 @@ impl App<'_> {
         self.commit_files();
     }
 
-    /// Commits whatever is in the repository, and waits until Argo CD has compared it.
-    pub fn commit_files(&self) {
+    /// Commits whatever is in the repository.
+    fn push(&self) {
         self.git(&["add", "--all"]);
         self.git(&["commit", "--allow-empty", "--message=Change"]);
+    }
+
+    /// Commits, and waits until Argo CD has compared it.
+    pub fn commit_files(&self) {
+        self.push();
         self.compare();
     }
 
     /// Has Argo CD compare afresh, and gives `Synced` or `OutOfSync`.
     pub fn compare(&self) -> String {
-        const REFRESH: &str = "argocd.argoproj.io/refresh";
         let revision = self.revision();
         let mut status = String::new();
         eventually("Argo CD has compared the application", || {
-            self.change(&json!({"metadata": {"annotations": {REFRESH: "hard"}}}));
-            eventually("Argo CD has refreshed", || self.get()["metadata"]["annotations"][REFRESH].is_null());
+            self.refresh();
             let sync = &self.get()["status"]["sync"];
             sync["status"].as_str().unwrap_or_default().clone_into(&mut status);
             sync["revision"] == revision && matches!(&*status, "Synced" | "OutOfSync")
@@ -210,6 +223,18 @@ impl App<'_> {
         });
     }
 
+    /// Commits whatever is in the repository, and waits until Argo CD has this condition about it.
+    #[track_caller]
+    pub fn push_and_wait_for(&self, condition: &str) {
+        self.push();
+        eventually(&format!("the Application has a {condition}"), || {
+            self.refresh();
+            self.get()["status"]["conditions"]
+                .as_array()
+                .is_some_and(|all| all.iter().any(|it| it["type"] == condition))
+        });
+    }
+
     /// Waits until Argo CD counts the object as the application's.
     #[track_caller]
     pub fn wait_until_it_claims(&self, object: &Value) {
@@ -224,12 +249,18 @@ impl App<'_> {
         self.sync_with(&[])
     }
 
-    /// Syncs once, with pruning and these sync options.
-    pub fn sync_with(&self, options: &[&str]) -> Synced {
+    /// Starts a sync, with pruning, the Application's own sync options and these.
+    pub fn start_sync(&self, options: &[&str]) {
+        let own = self.get()["spec"]["syncPolicy"]["syncOptions"].take();
+        let own: Vec<_> = own.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
         // Without a controller manager, a deletion in the foreground would never end.
-        let options = [options, &["PrunePropagationPolicy=background"]].concat();
+        let options = [options, &own, &["PrunePropagationPolicy=background"]].concat();
         let operation = json!({"sync": {"revision": self.revision(), "prune": true, "syncOptions": options}});
         self.change(&json!({"operation": operation, "status": {"operationState": null}}));
+    }
+
+    pub fn sync_with(&self, options: &[&str]) -> Synced {
+        self.start_sync(options);
         let mut state = Value::Null;
         eventually("the sync has ended", || {
             let mut app = self.get();
@@ -254,6 +285,11 @@ impl App<'_> {
 
     pub fn get(&self) -> Value {
         self.cluster.fetch(&self.object)
+    }
+
+    fn refresh(&self) {
+        self.change(&json!({"metadata": {"annotations": {REFRESH: "hard"}}}));
+        eventually("Argo CD has refreshed", || self.get()["metadata"]["annotations"][REFRESH].is_null());
     }
 
     fn revision(&self) -> String {

@@ -3,6 +3,7 @@
 mod answer;
 mod argocd;
 mod control_plane;
+mod explained;
 mod link;
 mod other_webhook;
 pub mod process;
@@ -18,8 +19,9 @@ pub use argocd::{App, ArgoCd};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 pub use control_plane::{ACCOUNT, ADMIN, ARGO_CD, Cluster, NOBODY, OPERATOR, WEBHOOK, WRITER};
+pub use explained::Explained;
 pub use link::Link;
-pub use other_webhook::register_other_webhook;
+pub use other_webhook::{register_denying_webhook, register_other_webhook};
 pub use process::{Process, Ran, free_port, prunesafe, run, run_with_input, tool};
 pub use prometheus::Prometheus;
 use serde_json::{Value, json};
@@ -94,12 +96,29 @@ pub fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
     object
 }
 
+/// An object of the core group, with these keys beside its metadata.
+pub fn core(kind: &str, name: &str, content: &Value) -> Value {
+    merged(json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": "shop"}}), content)
+}
+
 /// With one container, to which this merge patch is applied.
 pub fn deployment(name: &str, container: &Value) -> Value {
     let mut template =
         json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "app", "image": "a"}]}});
     json_patch::merge(&mut template["spec"]["containers"][0], container);
     object("apps/v1", "Deployment", name, json!({"selector": {"matchLabels": {"app": name}}, "template": template}))
+}
+
+/// With one claim template of this size.
+pub fn stateful_set(name: &str, size: &str) -> Value {
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
+    let spec = json!({"serviceName": name, "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}]});
+    merged(deployment(name, &json!({})), &json!({"kind": "StatefulSet", "spec": spec}))
+}
+
+pub fn job(name: &str, argument: &str) -> Value {
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "a", "image": "a", "args": [argument]}]});
+    object("batch/v1", "Job", name, json!({"template": {"spec": pod}}))
 }
 
 /// The object with this merge patch applied.

@@ -1,0 +1,125 @@
+//! The Argo CDs in a cluster: their Applications, their settings, and the clusters that they deploy to.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::api::{Api, CONFIG_MAPS, Collection, Error, SECRETS, View};
+use super::connection::KubeContext;
+use super::reads::ARGO_CD_CONFIG_MAP;
+use crate::json::Json;
+use crate::object::argo_cd::ArgoCd;
+use crate::object::{Application, ArgoCdSettings};
+
+const APPLICATIONS: Collection<'_> = Collection::new(Application::GROUP, "v1alpha1", "applications");
+const PAGE_SIZE: u32 = 100;
+
+/// What the user may not read is left out.
+#[derive(Default)]
+pub struct Hub {
+    url: String,
+    /// As JSON text.
+    applications: Vec<String>,
+    pub tracking: Arc<ArgoCd>,
+    /// By the namespace of their Argo CD.
+    settings: BTreeMap<String, ArgoCdSettings>,
+    /// The URLs of the registered clusters, by the namespace of their Argo CD and their name.
+    servers: BTreeMap<(String, String), String>,
+}
+
+/// The cluster that an Application deploys to.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Destination<'a> {
+    Local,
+    /// One of the two may be unknown, and is then empty.
+    Remote {
+        name: &'a str,
+        server: &'a str,
+    },
+}
+
+impl Hub {
+    /// Reads the Applications of all namespaces, or else of this one, and what decides how they and `also` are compared.
+    pub async fn load(api: &Api, namespace: &str, also: &[Application<'_>]) -> Self {
+        let mut applications = Self::list(api, "").await;
+        if applications.as_ref().is_err_and(|error| error.code() == Some(403)) {
+            applications = Self::list(api, namespace).await;
+        }
+        let mut hub = Self { url: api.url().into(), ..Self::default() };
+        let applications = applications.unwrap_or_default();
+        let parsed: Vec<_> = applications.iter().filter_map(|text| Json::parse(text).ok()).collect();
+        let all = || parsed.iter().map(Application).chain(also.iter().copied());
+        let mut tracking = ArgoCd::default();
+        for namespace in all().map(Application::controller_namespace).collect::<BTreeSet<_>>() {
+            for name in [ARGO_CD_CONFIG_MAP, "argocd-cmd-params-cm"] {
+                let text = api.read(&CONFIG_MAPS.within(namespace).named(name), View::Whole).await.unwrap_or_default();
+                let Some(Ok(config_map)) = text.as_deref().map(Json::parse) else { continue };
+                hub.settings.entry(namespace.into()).or_default().learn(&config_map);
+                if name == ARGO_CD_CONFIG_MAP {
+                    tracking.learn(&config_map);
+                }
+            }
+        }
+        let is_by_name = |it: &Application<'_>| matches!(hub.destination(*it), Destination::Remote { server: "", .. });
+        for namespace in all().filter(is_by_name).map(Application::controller_namespace).collect::<BTreeSet<_>>() {
+            hub.learn_clusters(api, namespace).await;
+        }
+        drop(parsed);
+        Self { applications, tracking: tracking.into(), ..hub }
+    }
+
+    /// The Applications in a namespace, or in all, as JSON text.
+    async fn list(api: &Api, namespace: &str) -> Result<Vec<String>, Error> {
+        api.list_texts(APPLICATIONS.within(namespace).in_pages_of(PAGE_SIZE, View::Whole)).await
+    }
+
+    /// Of a cluster's Secret, only the name and the URL are kept.
+    async fn learn_clusters(&mut self, api: &Api, namespace: &str) {
+        let list = SECRETS.within(namespace).in_pages_of(PAGE_SIZE, View::Whole);
+        let learn = |secret: &Json<'_>| {
+            let [name, server] =
+                ["name", "server"].map(|key| STANDARD.decode(secret["data"][key].text()).unwrap_or_default());
+            let [name, server] = [name, server].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+            self.servers.insert((namespace.into(), name), server);
+        };
+        _ = api.list(list.matching("", "argocd.argoproj.io/secret-type=cluster"), learn).await;
+    }
+
+    pub fn applications(&self) -> Vec<Json<'_>> {
+        self.applications.iter().filter_map(|text| Json::parse(text).ok()).collect()
+    }
+
+    pub fn settings_of(&self, application: Application<'_>) -> &ArgoCdSettings {
+        static DEFAULTS: LazyLock<ArgoCdSettings> = LazyLock::new(ArgoCdSettings::default);
+        self.settings.get(application.controller_namespace()).unwrap_or(&DEFAULTS)
+    }
+
+    pub fn destination<'a>(&'a self, application: Application<'a>) -> Destination<'a> {
+        let destination = &application.0["spec"]["destination"];
+        let name = destination["name"].text();
+        let registered = self.servers.get(&(application.controller_namespace().into(), name.into()));
+        let server = destination["server"].as_str().filter(|it| !it.is_empty()).or(registered.map(String::as_str));
+        let is_local = match server {
+            Some(server) => ["https://kubernetes.default.svc", &self.url].iter().any(|own| is_same_server(server, own)),
+            None => matches!(name, "" | "in-cluster"),
+        };
+        if is_local { Destination::Local } else { Destination::Remote { name, server: server.unwrap_or_default() } }
+    }
+}
+
+impl Destination<'_> {
+    /// The context that has its URL, or else its name: the two may reach one cluster by different ways.
+    pub fn among(self, contexts: &[KubeContext]) -> Option<&KubeContext> {
+        let Self::Remote { name, server } = self else { return None };
+        let fit = |it: &KubeContext| (is_same_server(&it.server, server), it.name == name, it.cluster == name);
+        contexts.iter().rev().filter(|it| fit(it) != (false, false, false)).max_by_key(|it| fit(it))
+    }
+}
+
+fn is_same_server(a: &str, b: &str) -> bool {
+    let [a, b] =
+        [a, b].map(|url| url.trim_end_matches('/').trim_end_matches(":443").trim_end_matches(".cluster.local"));
+    !a.is_empty() && a.eq_ignore_ascii_case(b)
+}

@@ -1,0 +1,62 @@
+//! How each deployer is told to leave a field to somebody else.
+
+use serde_json::{Value, json};
+
+use crate::engine::{Problem, Remedy, Subject};
+use crate::json::Path;
+use crate::object::Deployer;
+
+/// A problem whose remedy is to do as `first` says, or else to have the deployer overlook the field.
+pub fn or_ignoring(subject: &Subject<'_>, path: &Path<'_>, message: String, first: &str) -> Problem {
+    let pointer = path.before_fused_key().pointer();
+    let [group, name, pointer] = [subject.gvk.group, subject.name, pointer.as_str()].map(Value::from);
+    let kind = subject.gvk.kind;
+    let target =
+        format!("target: {{kind: {kind}, name: {}}}", Value::from(regex::escape(subject.name).replace(r"\-", "-")));
+    let or = |second: &str| Remedy::new(format!("{first} Or {second}."));
+    let (remedy, in_one_line) = match subject.deployer() {
+        Deployer::ArgoCd | Deployer::Unknown => {
+            let entry = format!("- group: {group}\n  kind: {kind}\n  name: {name}\n  jsonPointers:");
+            // A sync would still write the same key from `stringData`.
+            let as_text =
+                pointer.as_str().and_then(|it| it.strip_prefix("/data")).filter(|_| subject.gvk.is("", "Secret"));
+            let as_text = as_text.map(|key| Value::from(format!("/stringData{key}")));
+            let pointers: Vec<_> = [pointer].into_iter().chain(as_text).map(|it| it.to_string()).collect();
+            let remedy = pointers.iter().fold(or("have Argo CD ignore it"), |remedy, pointer| {
+                remedy.in_deployer(subject, &["spec:", "ignoreDifferences:", &entry, &format!("- {pointer}")])
+            });
+            let entry =
+                format!("{{group: {group}, kind: {kind}, name: {name}, jsonPointers: [{}]}}", pointers.join(", "));
+            (remedy, format!("Argo CD Application ignoreDifferences: [{entry}]"))
+        }
+        // A field that a server-side apply leaves out belongs to whoever else writes it.
+        Deployer::Kustomization => {
+            let patch = format!("'{}'", json!([{"op": "remove", "path": pointer}]).to_string().replace('\'', "''"));
+            let entry = format!("- {target}\n  patch: {patch}");
+            let remedy = or("have Flux leave it out").in_deployer(subject, &["spec:", "patches:", &entry]);
+            (remedy, format!("Flux Kustomization patches: [{{{target}, patch: {patch}}}]"))
+        }
+        Deployer::HelmRelease => {
+            let lines =
+                ["spec:", "driftDetection:", "ignore:", &format!("- {target}\n  paths:"), &format!("- {pointer}")];
+            let remedy = or("have Flux ignore it").in_deployer(subject, &lines);
+            (remedy, format!("HelmRelease driftDetection: {{ignore: [{{{target}, paths: [{pointer}]}}]}}"))
+        }
+        Deployer::Helm => return Problem::new(path, message, first),
+    };
+    Problem { hint: format!("{first} Or give the {in_one_line}."), ..Problem::with_remedy(path, message, remedy) }
+}
+
+/// Argo CD still writes a field that it ignores. This adds the option that stops it, for where each such write does harm.
+pub fn also_in_syncs(subject: &Subject<'_>, mut problem: Problem) -> Problem {
+    const OPTION: &str =
+        " Then add the sync option RespectIgnoreDifferences=true, unless the Application ignores fields of a CRD.";
+    if matches!(subject.deployer(), Deployer::ArgoCd | Deployer::Unknown)
+        && let Some(remedy) = problem.remedy.take()
+    {
+        let remedy = Remedy { words: remedy.words + OPTION, ..*remedy };
+        problem.remedy = Some(remedy.with_sync_option(subject, "RespectIgnoreDifferences=true").into());
+        problem.hint.push_str(OPTION);
+    }
+    problem
+}

@@ -1,0 +1,146 @@
+//! The differences that lie with the deployer, and those that no rule can explain.
+
+use super::cause;
+use crate::compare::{Change, Difference, Drift, differences};
+use crate::engine::{Problem, Remedy, Subject};
+use crate::json::Path;
+use crate::object::Deployer;
+use crate::object::argo_cd::{self, COMPARE_OPTIONS, SYNC_OPTIONS};
+use crate::rules::{also_in_syncs, or_ignoring};
+
+const STEADY_RENDERING: &str = "Give the chart that value, or an existing Secret, so that it does not make one with randAlphaNum, \
+                                genCA or now. lookup finds nothing under Argo CD.";
+
+pub fn problems(subject: &Subject<'_>, drift: &Drift<'_>, open: &[Difference<'_>]) -> Vec<Problem> {
+    let mut problems = left_behind(subject, drift);
+    let explained = open.iter().map(|difference| explain(subject, drift, difference));
+    problems.extend(explained.filter(|problem| !drift.is_synced() || problem.cause == Some(cause::NOT_APPLIED)));
+    problems
+}
+
+fn explain(subject: &Subject<'_>, drift: &Drift<'_>, difference: &Difference<'_>) -> Problem {
+    let (path, what_happened) = (&difference.path, difference.change.in_words());
+    let is_missing = difference.change == Change::Missing;
+    let is_looping = drift.is_just_synced() && drift.is_out_of_sync();
+    match drift.is_in_dry_run(difference) {
+        _ if difference.change == Change::Extraneous => not_in_git(subject, drift),
+        _ if drift.is_default(difference) => default_in_list(subject, path, "It is not in the manifest, so"),
+        Some(true) => {
+            let message = format!("{path} {what_happened} on the way in, by a mutating webhook or by the API server.");
+            or_ignoring(subject, path, message, "Write it in Git as it is stored.")
+                .caused_by(cause::CHANGED_ON_ADMISSION)
+        }
+        Some(false) if is_looping && !is_missing && drift.is_rendered() => unstable_render(
+            subject,
+            path,
+            format!("{path} differs, although this revision has been synced and nobody has written it since."),
+        ),
+        Some(false) if is_missing && drift.may_be_new(difference) && !is_looping => {
+            let writer =
+                drift.last_other_writer().map(|it| format!(" The last other writer is {it}.")).unwrap_or_default();
+            let message = format!(
+                "{path} is not stored. Either it has not been applied yet, or somebody has removed it.{writer}"
+            );
+            let rest = " If it goes again, an operator removes it: upgrade that, or take the field out of Git.";
+            not_applied(subject, drift, path, message, rest)
+        }
+        Some(false) if !is_missing || drift.recorded.is_none() && !is_looping || drift.is_new(difference) => {
+            let message = format!("{path} differs, and a dry run shows that applying this manifest would mend that.");
+            not_applied(subject, drift, path, message, "")
+        }
+        _ => {
+            let state = if is_missing { "is in the manifest, but not in the object" } else { what_happened };
+            let message = format!("{path} {state}. That is not explained: no other writer is on record.");
+            let hint = "A write that only removes a field leaves no record, and neither does a mutating webhook. prunesafe \
+                        why -f tries a dry run, and prunesafe's webhook names the writer the next time.";
+            Problem::new(path, message, hint).caused_by(cause::UNEXPLAINED)
+        }
+    }
+}
+
+/// It never advises to repeat what has just been done.
+pub fn not_applied(
+    subject: &Subject<'_>,
+    drift: &Drift<'_>,
+    path: &Path<'_>,
+    message: String,
+    rest_of_hint: &str,
+) -> Problem {
+    const OR_UNSTABLE: &str = " If nothing has changed, the chart renders it differently each time, as with randAlphaNum, genCA or \
+                               now: give it that value instead.";
+    let (hint, is_rendered) = match subject.deployer() {
+        _ if drift.has_placeholder => (
+            "Have its deployer apply it. This text has masks, encrypted values or variables, which must not reach the \
+             cluster as they stand.",
+            false,
+        ),
+        _ if drift.is_just_synced() => {
+            ("What is in Git has been synced. If this manifest is a change, commit it.", drift.is_rendered())
+        }
+        Deployer::Kustomization => {
+            ("If this is a change, commit it. If it is in Git, ask prunesafe why about its Kustomization.", false)
+        }
+        Deployer::HelmRelease => {
+            ("If this is a change, commit it. If it is in Git, ask prunesafe why about its HelmRelease.", true)
+        }
+        Deployer::Helm => ("If the chart or its values have changed, upgrade the release.", true),
+        Deployer::ArgoCd | Deployer::Unknown => ("Apply it, or sync.", false),
+    };
+    let unstable = if is_rendered && drift.object.at(path).is_some() && !path.is_empty() { OR_UNSTABLE } else { "" };
+    Problem::new(path, message, [hint, unstable, rest_of_hint].concat()).caused_by(cause::NOT_APPLIED)
+}
+
+pub fn unstable_render(subject: &Subject<'_>, path: &Path<'_>, message: String) -> Problem {
+    let problem = if path.is_empty() {
+        Problem::new(
+            path,
+            message,
+            format!("{STEADY_RENDERING} To learn the field, pipe argocd app manifests into prunesafe why -f -."),
+        )
+    } else {
+        also_in_syncs(subject, or_ignoring(subject, path, message, STEADY_RENDERING))
+    };
+    problem.caused_by(cause::UNSTABLE_RENDER)
+}
+
+pub fn default_in_list(subject: &Subject<'_>, path: &Path<'_>, condition: &str) -> Problem {
+    let message = format!(
+        "{path} is filled in by the API server, inside a list that is applied as a whole. {condition} Argo CD sees a \
+         difference after every server-side apply."
+    );
+    let option = format!("{COMPARE_OPTIONS}: ServerSideDiff=true");
+    let remedy = Remedy::new(format!("Write the defaults into Git, or annotate the Application with {option}."));
+    let remedy = remedy.in_deployer(subject, &["metadata:", "annotations:", &option]);
+    Problem::with_remedy(path, message, remedy).caused_by(cause::DEFAULT_IN_LIST)
+}
+
+fn not_in_git(subject: &Subject<'_>, drift: &Drift<'_>) -> Problem {
+    let name = drift.listings.first().map_or("", |listing| listing.application.name());
+    let message = format!("the Application \"{name}\" has deployed it, but it is no longer in Git.");
+    let remedy = if argo_cd::options(drift.object, SYNC_OPTIONS).any(|option| option == "Prune=false") {
+        Remedy::new(
+            "It has Prune=false, so no sync removes it. Put it back into Git, delete it, or have Argo CD overlook it.",
+        )
+        .with_kubectl("annotate", subject, &[&format!("{COMPARE_OPTIONS}=IgnoreExtraneous")])
+    } else {
+        Remedy::new("Put it back into Git. Or, if it is meant to go, sync with pruning, which deletes it.")
+    };
+    Problem::with_remedy(&Path::default(), message, remedy).caused_by(cause::NOT_IN_GIT)
+}
+
+/// The fields that were applied last time and are still stored, but have left the manifest since.
+fn left_behind(subject: &Subject<'_>, drift: &Drift<'_>) -> Vec<Problem> {
+    // A Secret's `stringData` has become `data`.
+    let is_comparable = !drift.manifest.is_null() && !drift.is_unserved() && !drift.gvk.is("", "Secret");
+    let Some(recorded) = drift.recorded.as_ref().filter(|_| is_comparable) else { return Vec::new() };
+    let mut problems = Vec::new();
+    for Difference { change, path, declared, .. } in differences(drift.schema, recorded, drift.manifest) {
+        // Argo CD adds its marks to `metadata`.
+        let has_left = change == Change::Missing && !path.is_under("metadata") && !declared.is_empty();
+        if has_left && drift.object.at(&path).is_some() {
+            let message = format!("{path} has left the manifest since it was applied, and is still stored.");
+            problems.push(not_applied(subject, drift, &path, message, ""));
+        }
+    }
+    problems
+}

@@ -1,0 +1,123 @@
+//! Turns all that is known of one object into findings.
+
+use super::target::Source;
+use super::values::side_by_side;
+use super::{cause, differences, refusal, suspects, whole_object};
+use crate::compare::{Change, Difference, Drift, Unexplained};
+use crate::engine::{Action, Context, Finding, Policy, Problem, Subject};
+use crate::object::Listing;
+use crate::report::Report;
+
+/// A writer with more fields than this manages a part of the object, most of which Git leaves to it.
+const MAX_SUSPECTED_FIELDS: usize = 5;
+
+pub struct Explainer<'a> {
+    pub policy: &'a Policy,
+    pub context: Context<'a>,
+    pub drift: &'a Drift<'a>,
+    pub source: Source<'a>,
+}
+
+/// A finding that belongs to no rule of the webhook. It always warns.
+pub fn out_of_sync(subject: &Subject<'_>, problem: Problem) -> Finding {
+    Finding::new(cause::RULE, Action::Warn, subject, problem)
+}
+
+impl<'a> Explainer<'a> {
+    pub fn add_to(&self, report: &mut Report) {
+        let (subject, drift, findings) = (self.context.subject, self.drift, self.findings(report));
+        let is_known = !drift.manifest.is_null() || !drift.listings.is_empty() || self.source.flux().is_some();
+        if is_known || findings.iter().any(|finding| finding.cause.is_some()) {
+            report.summary.objects += 1;
+        } else {
+            let object = format!("{} \"{}\"", subject.gvk.kind, subject.name);
+            report.misses_object(format!(
+                "nothing records the manifest of {object}, as after a server-side apply: give it with -f"
+            ));
+        }
+        if drift.ignored.is_incomplete && !findings.is_empty() {
+            let notice = "A jqPathExpression could not be evaluated, so Argo CD may ignore some of these differences.";
+            report.summary.notices.insert(notice.into());
+        }
+        let differences = if findings.is_empty() { Vec::new() } else { drift.differences().0 };
+        for mut finding in findings {
+            let difference = differences.iter().find(|difference| difference.path.pointer() == finding.pointer);
+            finding.values = difference.and_then(|difference| side_by_side(drift, difference)).map(Box::new);
+            if let Source::File { name, document, manifest, .. } = self.source {
+                let spot = document.spot(manifest, &finding.pointer);
+                finding = finding.placed(name, spot);
+            }
+            report.add(finding);
+        }
+    }
+
+    fn findings(&self, report: &mut Report) -> Vec<Finding> {
+        let (subject, drift) = (self.context.subject, self.drift);
+        if let Some(problem) = whole_object::stuck_deleting(subject).filter(|_| drift.exists) {
+            return vec![out_of_sync(subject, problem)];
+        }
+        let mut open = drift.differences();
+        if drift.is_manifest_given && drift.refusal.is_some() {
+            // What a refused manifest adds has never been stored, so nobody has removed it.
+            open.0.retain(|difference| difference.change != Change::Missing);
+        }
+        if open.0.is_empty()
+            && let Some(suspects) = self.suspected_fields()
+        {
+            let notice = "Where no manifest is recorded, the fields that others have written since the last apply are taken for the difference. To be sure, use -f.";
+            report.summary.notices.insert(notice.into());
+            open = Unexplained(suspects);
+        }
+        let has_differences = !open.0.is_empty();
+        let mut findings = self.policy.explain(self.context, drift, &mut open);
+        let shared = if self.source.flux().is_some() {
+            whole_object::shared_by_flux(subject)
+        } else {
+            whole_object::shared_by_applications(subject, drift)
+        };
+        let mut problems = Vec::from_iter(shared);
+        if let Some(words) = drift.refusal {
+            // The remaining differences only follow from it, and a rule's finding has the better hint.
+            let is_news = |problem: &Problem| {
+                !findings.iter().any(|it| it.cause.is_some() && it.path == problem.path && it.action == Action::Deny)
+            };
+            problems.extend(refusal::explain(subject, Some(drift), words).into_iter().filter(is_news));
+        } else {
+            problems.extend(differences::problems(subject, drift, &open.0));
+            problems.extend((!drift.exists && !drift.is_unserved()).then(|| whole_object::absent(subject, drift)));
+        }
+        if !has_differences && problems.is_empty() {
+            problems = suspects::under_argo_cd(subject, drift);
+            problems.extend(self.corrections().map(|count| suspects::under_flux(subject, count)));
+        }
+        findings.extend(problems.into_iter().map(|problem| out_of_sync(subject, problem)));
+        findings
+    }
+
+    /// The fields that may be what the deployer sees, if it sees a difference and we have no manifest.
+    fn suspected_fields(&self) -> Option<Vec<Difference<'a>>> {
+        let drift = self.drift;
+        let is_looping =
+            drift.is_out_of_sync() && drift.is_just_synced() && !drift.listings.iter().any(Listing::is_extraneous);
+        // Flux's remedy removes the field from the manifest, and fails if that does not have it.
+        let most = if is_looping { MAX_SUSPECTED_FIELDS } else { self.corrections().map(|_| 1)? };
+        let fields =
+            if drift.manifest.is_null() && drift.refusal.is_none() { drift.written_since_apply() } else { Vec::new() };
+        (1..=most).contains(&fields.len()).then_some(fields)
+    }
+
+    fn corrections(&self) -> Option<u64> {
+        if let Source::Flux { corrections: count @ 2.., .. } = self.source { Some(count) } else { None }
+    }
+}
+
+/// While a sync fails or waits, what it has not reached yet is no problem of its own.
+pub fn fold_unreached(report: &mut Report) {
+    let is_blocker = |finding: &Finding| finding.cause.is_some_and(cause::stops_a_sync);
+    if !report.findings.iter().any(is_blocker) {
+        return;
+    }
+    let before = report.findings.len();
+    report.findings.retain(|finding| finding.cause != Some(cause::NOT_APPLIED));
+    report.summary.warn -= before - report.findings.len();
+}

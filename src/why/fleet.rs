@@ -1,0 +1,91 @@
+//! Finds the cluster that each Application deploys to, and explains it there.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+
+use super::reader::Reader;
+use super::session::Session;
+use super::{Asker, argo_cd};
+use crate::cluster::Api;
+use crate::cluster::hub::{Destination, Hub};
+use crate::json::Json;
+use crate::object::{Application, DeployedBy};
+use crate::report::Report;
+use crate::text::without_credentials;
+
+/// How many of an Application's objects are looked for, to learn whether it deploys to this cluster.
+const MAX_PROBES: usize = 5;
+
+pub async fn explain(asker: &Asker<'_>, home: &Reader, asked: &[Application<'_>]) -> Report {
+    let (hub, mut report) = (Hub::load(&home.api, asker.namespace, asked).await, Report::default());
+    let (all, mut by_destination) = (hub.applications(), BTreeMap::<_, Vec<_>>::new());
+    for application in asked {
+        by_destination.entry(hub.destination(*application)).or_default().push(*application);
+    }
+    for (destination, applications) in by_destination {
+        let remote = match connect(asker, home, destination, &applications, &mut report).await {
+            Ok(remote) => remote,
+            Err(error) => {
+                for application in applications {
+                    report.add_all(argo_cd::own_findings(application));
+                    let reason =
+                        format!("the Application {} deploys to another cluster: {error:#}", application.name());
+                    report.falls_short(without_credentials(&reason));
+                    report.summary.unexamined += application.listings().count();
+                }
+                continue;
+            }
+        };
+        let neighbours = all.iter().map(Application).filter(|it| hub.destination(*it) == destination);
+        let session = Session::new(remote.as_ref().unwrap_or(home), asker.policy, &hub, neighbours);
+        for application in applications {
+            report.append(argo_cd::explain(&session, application).await);
+        }
+    }
+    report
+}
+
+/// `None` if the destination is the home cluster.
+async fn connect(
+    asker: &Asker<'_>,
+    home: &Reader,
+    destination: Destination<'_>,
+    applications: &[Application<'_>],
+    report: &mut Report,
+) -> anyhow::Result<Option<Reader>> {
+    if asker.destination_context.is_some() {
+        return asker.destination().await;
+    }
+    let Destination::Remote { name, server } = destination else { return Ok(None) };
+    if server.is_empty()
+        && let Some(application) = applications.first()
+        && has_objects_here(home, *application).await
+    {
+        return Ok(None);
+    }
+    let (contexts, cluster) = (asker.connection.contexts()?, if name.is_empty() { server } else { name });
+    let context = destination
+        .among(&contexts)
+        .with_context(|| format!("no context of the kubeconfig is for {cluster}, so give --destination-context"))?;
+    let connect =
+        async { anyhow::Ok(Reader::new(Api::new(&asker.connection.with_context(&context.name)).await?).await?) };
+    let reader = connect.await.with_context(|| format!("cannot use the context {}", context.name))?;
+    report.summary.notices.insert(
+        without_credentials(&format!("The cluster {cluster} was read through the context {}.", context.name))
+            .into_owned(),
+    );
+    Ok(Some(reader))
+}
+
+/// Only a Secret says which cluster a name stands for. For a user who may not read that, Argo CD's marks tell.
+async fn has_objects_here(home: &Reader, application: Application<'_>) -> bool {
+    for id in application.listings().take(MAX_PROBES).map(|listing| listing.object()) {
+        let text = home.object(id).await.unwrap_or_default().unwrap_or_default();
+        let marked = Json::parse(&text).ok().and_then(|object| DeployedBy::of(&object, id.gvk, id.name));
+        if marked.is_some_and(|it| it.kind == DeployedBy::APPLICATION && it.name == application.name()) {
+            return true;
+        }
+    }
+    false
+}

@@ -1,0 +1,112 @@
+//! One cluster, and what the objects of a run need of it. Whatever they share is read once.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::TryFutureExt;
+
+use super::manifest::{comparable, is_hook};
+use crate::cluster::api::{AUTOSCALERS, Api, Error, View};
+use crate::cluster::discovery::{Discovery, Served};
+use crate::cluster::shared_reads::SharedReads;
+use crate::cluster::{reads, schemas};
+use crate::json::Json;
+use crate::object::{DeployedBy, FluxObject, ObjectRef};
+use crate::release;
+use crate::schema::{Crd, Node, builtin};
+
+/// Longer than the command runs.
+const RETENTION: Duration = Duration::from_hours(1);
+const PAGE_SIZE: u32 = 100;
+
+pub struct Reader {
+    pub api: Api,
+    pub discovery: Discovery,
+    shared: SharedReads,
+}
+
+/// A deployed Helm release.
+#[derive(Default)]
+pub struct Release {
+    /// For the manifests that name none.
+    pub namespace: String,
+    /// As JSON, without the hooks.
+    pub manifests: Vec<String>,
+}
+
+impl Reader {
+    pub async fn new(api: Api) -> Result<Self, Error> {
+        Ok(Self { discovery: Discovery::load(&api).await?, api, shared: SharedReads::default() })
+    }
+
+    /// The object as JSON text, through its version if that is served.
+    pub async fn object(&self, id: ObjectRef<'_>) -> Result<Option<String>, Error> {
+        let Some(kind) = self.discovery.find(id.gvk) else { return Ok(None) };
+        self.api.read(&kind.within(id.namespace).named(id.name), View::Whole).await
+    }
+
+    /// The CRD's schema, or else the one that the cluster publishes, which every user may read.
+    pub async fn schema(&self, kind: Option<&Served>) -> (Arc<Node>, Option<Arc<Crd>>) {
+        let Some(kind) = kind else { return (Node::free_form().into(), None) };
+        let gvk = kind.gvk();
+        if builtin::is_custom_group(gvk.group) {
+            let (api, name) = (self.api.clone(), format!("{}.{}", kind.plural, gvk.group));
+            let key = name.clone();
+            if let Some(crd) = self.once(&key, async move { schemas::current(&api, &name, None).await }).await
+                && let Some(version) = crd.version(gvk.version)
+            {
+                return (version.schema.clone(), Some(crd));
+            }
+        }
+        let published =
+            self.once(&gvk.api_version(), schemas::builtin(&self.api, gvk.group, gvk.version).map_ok(Arc::new)).await;
+        (published.get(gvk.kind).cloned().unwrap_or_else(|| Node::free_form().into()), None)
+    }
+
+    /// The namespace's HorizontalPodAutoscalers, as JSON text.
+    pub async fn autoscalers(&self, namespace: &str) -> Arc<[String]> {
+        let (api, within) = (self.api.clone(), namespace.to_owned());
+        let read = async move { api.list_texts(AUTOSCALERS.within(&within).in_pages_of(PAGE_SIZE, View::Whole)).await };
+        self.once(namespace, read.map_ok(Arc::from)).await
+    }
+
+    /// The Kustomization or HelmRelease as JSON text, if that is what this names.
+    pub async fn flux_object(&self, named: &DeployedBy) -> Option<Arc<str>> {
+        let kind = self.discovery.versions(FluxObject::group_of(&named.kind)?, &named.kind).next()?;
+        let read = self.api.read(&kind.within(&named.namespace).named(&named.name), View::Whole);
+        self.once(&named.to_string(), read.map_ok(|text| text.map(Arc::from))).await
+    }
+
+    /// `None` if no release of this name is deployed.
+    pub async fn release(&self, namespace: &str, name: &str) -> Result<Option<Arc<Release>>, Error> {
+        let (api, within, selector) = (self.api.clone(), namespace.to_owned(), format!("name={name}"));
+        let read = async move {
+            let secrets = api.list_texts(reads::deployed_releases(&within, &selector)).await?;
+            let secrets = secrets.iter().filter_map(|text| Json::parse(text).ok());
+            let latest = secrets.max_by_key(|secret| secret.labels()["version"].text().parse::<u64>().ok());
+            Ok(latest.map(|secret| Arc::new(Release::of(&secret))))
+        };
+        self.shared.unchanging(&format!("{namespace}/{name}"), RETENTION, read, |_| Some(())).await
+    }
+
+    /// What cannot be read is empty, and is not asked for again.
+    async fn once<T: Default + Clone + Send + Sync + 'static>(
+        &self,
+        key: &str,
+        read: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> T {
+        let read = async move { Ok(read.await.unwrap_or_default()) };
+        self.shared.unchanging(key, RETENTION, read, |_| Some(())).await.unwrap_or_default()
+    }
+}
+
+impl Release {
+    fn of(secret: &Json<'_>) -> Self {
+        let mut found = Self::default();
+        release::each_manifest(secret, |manifest, namespace| {
+            namespace.clone_into(&mut found.namespace);
+            found.manifests.extend(comparable(manifest).filter(|_| !is_hook(manifest)));
+        });
+        found
+    }
+}

@@ -1,0 +1,72 @@
+//! Fields that cannot be changed, and what replacing each kind of object costs.
+
+use super::Refusal;
+use crate::engine::{Problem, Remedy};
+use crate::json::{Path, Step};
+use crate::object::Deployer;
+use crate::schema::builtin;
+use crate::why::cause;
+use crate::why::words::has;
+
+/// All else in a StatefulSet's spec may change.
+const FIXED_IN_STATEFUL_SET: [&str; 4] = ["volumeClaimTemplates", "selector", "serviceName", "podManagementPolicy"];
+
+/// Whether these words say that a field cannot be changed.
+pub fn is_meant(words: &str) -> bool {
+    let pattern = "(?i)immutable|updates to .* are forbidden|may not (be )?change|can ?not (be )?change|\
+                   may not be (updated|modified)|can ?not be (less than (previous|status)|updated|modified)";
+    has(pattern, words)
+}
+
+pub fn problem(refusal: &Refusal<'_>, path: &Path<'_>, detail: &str) -> Problem {
+    let is_vague = path.len() <= 1;
+    let differences =
+        refusal.drift.filter(|it| it.is_manifest_given && is_vague).map(|it| it.differences().0).unwrap_or_default();
+    let is_stateful_set = refusal.subject.gvk.is("apps", "StatefulSet") && detail.contains("statefulset spec");
+    let is_fixed =
+        |field: &Path<'_>| matches!(field.get(1), Some(Step::Key(key)) if FIXED_IN_STATEFUL_SET.contains(key));
+    let changed =
+        differences.iter().map(|it| &it.path).find(|it| it.starts_with(path) && (!is_stateful_set || is_fixed(it)));
+    let path = changed.unwrap_or(path);
+    let message = match changed {
+        None if is_stateful_set => {
+            format!("the manifest changes one of spec.{}, and those are fixed.", FIXED_IN_STATEFUL_SET.join(", spec."))
+        }
+        None if path.is_empty() => format!("the manifest changes a field that is fixed{}", refusal.saying(detail)),
+        _ => format!("the manifest changes {path}, which is fixed once the object exists."),
+    };
+    refusal.problem_at(path, cause::IMMUTABLE_FIELD, message, remedy(refusal))
+}
+
+/// There is something to paste only where no data is lost.
+fn remedy(Refusal { subject, .. }: &Refusal<'_>) -> Remedy {
+    let or = |words: &str| Remedy::new(format!("Undo that change in Git. Or {words}"));
+    let deleting = |cost: &str| {
+        or(&format!("delete the object, and have it applied again. {cost}")).with_kubectl("delete", subject, &[])
+    };
+    match (subject.gvk.group, subject.gvk.kind) {
+        ("batch", "Job") => {
+            let annotation = match subject.deployer() {
+                Deployer::ArgoCd => "argocd.argoproj.io/sync-options: Force=true,Replace=true",
+                Deployer::Kustomization => "kustomize.toolkit.fluxcd.io/force: enabled",
+                _ => return deleting("The Job then runs again."),
+            };
+            or(&format!("have the Job replaced, with the annotation {annotation}. It then runs again each time.")).annotating(subject, annotation)
+        }
+        ("apps", "StatefulSet") => or(
+            "delete the StatefulSet with --cascade=orphan, and have it applied again. Its pods run on, and its claims stay as \
+             they are: resize those one by one, and if the selector changes, relabel or delete the pods. A plain or forced \
+             replacement stops the pods, and loses their data if the retention policy is Delete.",
+        )
+        .with_kubectl("delete", subject, &["--cascade=orphan"]),
+        ("apps", _) | ("", "Pod") => deleting("Its pods are down until then. To avoid that, deploy it under a new name first."),
+        ("", "Service") => deleting("It then gets new addresses, and a new load balancer if it has one."),
+        ("", "Secret" | "ConfigMap") => or("give the object a new name. Replacing it loses every value that is not in Git."),
+        ("", "PersistentVolumeClaim" | "PersistentVolume") => {
+            or("make a new one under another name, and copy the data. Do not replace it: that loses the data in the volume.")
+        }
+        _ if subject.gvk.is_crd() => or("back up its objects and migrate them. Do not replace it: that deletes all of its objects."),
+        (group, _) if builtin::is_group(group) => deleting("No data is lost, but it has no effect until then."),
+        _ => or("deploy it under a new name. Replacing it may lose data, as its operator may delete all that it stands for."),
+    }
+}

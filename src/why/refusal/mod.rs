@@ -1,0 +1,67 @@
+//! Explains the words with which a write has been refused, whether a dry run has heard them or a deployer has noted them.
+
+mod field_errors;
+mod immutable;
+mod invalid;
+mod outside;
+#[cfg(test)]
+mod tests;
+
+use super::cause;
+use super::words::{find, without_values};
+use crate::compare::Drift;
+use crate::engine::{Problem, Remedy, Subject};
+use crate::json::Path;
+use crate::object::Deployer;
+
+/// A refused write.
+pub struct Refusal<'a> {
+    subject: &'a Subject<'a>,
+    /// `None` if the object has not been read.
+    drift: Option<&'a Drift<'a>>,
+    words: &'a str,
+}
+
+/// Gives at least one problem, and none that repeats a value.
+pub fn explain(subject: &Subject<'_>, drift: Option<&Drift<'_>>, words: &str) -> Vec<Problem> {
+    // kubectl may print its whole patch before the reason.
+    let reason =
+        find(r#"(?s)^error when applying patch:.*?\nfor: "[^"]*": (.*)"#, words).map_or(words, |[reason]| reason);
+    let refusal = Refusal { subject, drift, words: reason };
+    if let Some(problem) = outside::explain(&refusal) {
+        return vec![problem];
+    }
+    let mut problems = invalid::explain(&refusal);
+    if problems.is_empty() {
+        let remedy = Remedy::new("Mend what those words say. The deployer's own status has them in full.");
+        problems.push(refusal.problem(
+            cause::FAILED,
+            format!("it could not be applied{}", refusal.saying(reason)),
+            remedy,
+        ));
+    }
+    problems
+}
+
+impl Refusal<'_> {
+    fn problem(&self, cause: &'static str, message: String, remedy: Remedy) -> Problem {
+        self.problem_at(&Path::default(), cause, message, remedy)
+    }
+
+    fn problem_at(&self, path: &Path<'_>, cause: &'static str, message: String, mut remedy: Remedy) -> Problem {
+        // After its retries a HelmRelease waits for a change to itself, and does not notice one in the cluster.
+        if self.subject.deployer() == Deployer::HelmRelease && remedy.has_command() {
+            remedy = remedy.with_flux("reconcile", self.subject, &["--force"]);
+        }
+        Problem::with_remedy(path, message, remedy).caused_by(cause)
+    }
+
+    /// The end of a sentence that repeats free text. Of a Secret nothing is repeated.
+    fn saying(&self, text: &str) -> String {
+        if text.is_empty() || self.is_of_secret() { ".".into() } else { format!(": {}", without_values(text)) }
+    }
+
+    fn is_of_secret(&self) -> bool {
+        self.subject.gvk.is("", "Secret")
+    }
+}

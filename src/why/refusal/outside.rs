@@ -1,0 +1,242 @@
+//! Refusals that come from around the object: webhooks, quotas, rights, and what the cluster lacks.
+
+use super::invalid::{SPLIT_IT, WITHOUT_SERVER_FIELDS};
+use super::{Refusal, immutable};
+use crate::engine::{Problem, Remedy};
+use crate::json::Path;
+use crate::object::{Deployer, Gvk};
+use crate::why::cause;
+use crate::why::words::{find, has};
+
+pub fn explain(refusal: &Refusal<'_>) -> Option<Problem> {
+    // A policy's own words could look like any of the others, and so could a value in a list of invalid fields.
+    denial(refusal).or_else(|| {
+        let readers =
+            [webhook_down, missing_kind, missing_namespace, quota, forbidden, not_permitted, conflict, too_large];
+        let words = refusal.words.split(" is invalid: ").next().unwrap_or_default();
+        readers.into_iter().find_map(|read| read(&Refusal { words, ..*refusal }))
+    })
+}
+
+fn denial(refusal: &Refusal<'_>) -> Option<Problem> {
+    let patterns = [
+        ("the webhook", r#"(?s)admission webhook "([\w.-]+)" denied the request(?:: (.*))?"#),
+        (
+            "the ValidatingAdmissionPolicy",
+            r"(?s)ValidatingAdmissionPolicy '([\w.-]+)'(?: with binding '[^']*')? denied request: (.*)",
+        ),
+        ("the Pod Security level", r#"(?s)violates PodSecurity "([\w.:-]+)": (.*)"#),
+    ];
+    let (what, [name, reason]) =
+        patterns.into_iter().find_map(|(what, pattern)| Some((what, find(pattern, refusal.words)?)))?;
+    // Our own words hold no value, and give the fix.
+    if name.ends_with(".prunesafe.dev")
+        && let Some([own]) = find(r#"^(?:prunesafe: )?(\w+ "[^"]*": .*(?:\n.*)?)"#, reason)
+    {
+        let message = format!("prunesafe's webhook denies it: {}", own.replace('\n', " "));
+        return Some(refusal.problem(cause::DENIED, message, Remedy::new("Do as that denial says.")));
+    }
+    if immutable::is_meant(reason) {
+        return Some(immutable::problem(refusal, &Path::default(), reason));
+    }
+    let remedy = Remedy::new("Change the manifest as the policy asks, or have the policy's owner exempt the object.");
+    Some(refusal.problem(cause::DENIED, format!("{what} \"{name}\" denies it{}", refusal.saying(reason)), remedy))
+}
+
+fn webhook_down(refusal: &Refusal<'_>) -> Option<Problem> {
+    let [name, kind, rest] = find(
+        r#"(?s)(?:failed calling webhook "([\w.-]+)"|conversion webhook for \S+ Kind=(\w+) failed)(.*)"#,
+        refusal.words,
+    )?;
+    let webhook =
+        if name.is_empty() { format!("the conversion webhook of {kind}") } else { format!("the webhook \"{name}\"") };
+    let (how, remedy) = if has("x509|tls:", rest) {
+        (
+            "its certificate is not trusted",
+            "Renew the webhook's certificate, or correct the caBundle that names its authority. If Git has a placeholder for caBundle, take that out.",
+        )
+    } else if has(r#"service "[^"]*" not found"#, rest) {
+        (
+            "its Service does not exist",
+            "Install the webhook's operator first. If that has been removed for good, delete the configuration that it has left behind.",
+        )
+    } else if has("no endpoints|connection refused", rest) {
+        (
+            "nothing listens there",
+            "Get the webhook's pods running. If they are deployed together with this object, deploy them in an earlier step.",
+        )
+    } else {
+        (
+            "it does not answer in time",
+            "See that the webhook's pods run, and that no firewall or NetworkPolicy keeps the API server from their port.",
+        )
+    };
+    Some(refusal.problem(
+        cause::WEBHOOK_DOWN,
+        format!("the API server cannot call {webhook}: {how}."),
+        Remedy::new(remedy),
+    ))
+}
+
+fn missing_kind(refusal: &Refusal<'_>) -> Option<Problem> {
+    let by_argo_cd =
+        find(r#"could not find (?:version "\w+" of )?([\w.-]*)/(\w+) for requested resource"#, refusal.words);
+    let by_kubectl = || {
+        find(r#"no matches for kind "(\w+)" in (?:version|group) "([\w.-]*)[\w/]*""#, refusal.words)
+            .map(|[kind, group]| [group, kind])
+    };
+    let [group, kind] = by_argo_cd.or_else(by_kubectl)?;
+    let served = refusal.drift.filter(|drift| drift.gvk.is(group, kind)).and_then(|drift| drift.served.first());
+    let path = Path::of(&["apiVersion"]);
+    let asked = find(r#"version "(?:[\w.-]+/)?(\w+)""#, refusal.words).map(|[version]| version);
+    if let Some(version) = served.filter(|it| asked.is_some_and(|asked| asked != **it)) {
+        let remedy = Remedy::new(format!(
+            "Set apiVersion to {}, or upgrade the chart that writes the old one.",
+            Gvk { group, version, kind }.api_version()
+        ));
+        return Some(refusal.problem_at(
+            &path,
+            cause::OLD_VERSION,
+            format!("this cluster does not serve {kind} in the manifest's version."),
+            remedy,
+        ));
+    }
+    if served.is_some() {
+        let message = format!("the cluster had no {kind} at the last try, and has it now.");
+        return Some(refusal.problem(
+            cause::MISSING_CRD,
+            message,
+            Remedy::new("Have it applied again. To keep that from recurring, install CRDs in an earlier step."),
+        ));
+    }
+    let order = match refusal.subject.deployer() {
+        Deployer::ArgoCd => {
+            " If this very sync has an operator create it, put the object in a later sync wave, with the sync option SkipDryRunOnMissingResource=true."
+        }
+        Deployer::Kustomization | Deployer::HelmRelease => {
+            " Have a Kustomization or HelmRelease of its own install it, and name that in dependsOn."
+        }
+        _ => "",
+    };
+    let remedy = Remedy::new(format!("Install its CRD first, or correct apiVersion and kind.{order}"));
+    Some(refusal.problem_at(
+        &path,
+        cause::MISSING_CRD,
+        format!("this cluster has no kind {kind} in the group \"{group}\"."),
+        remedy,
+    ))
+}
+
+fn missing_namespace(refusal: &Refusal<'_>) -> Option<Problem> {
+    let subject = refusal.subject;
+    if let Some([name]) = find(r"in namespace ([a-z0-9-]+) because it is being terminated", refusal.words) {
+        let remedy =
+            Remedy::new("Let that deletion end, and create the namespace again. Its conditions say what holds it up.");
+        let message = format!("the namespace \"{name}\" is being deleted.");
+        return Some(refusal.problem(
+            cause::STUCK_DELETING,
+            message,
+            remedy.running(&["kubectl", "describe", "namespace", name]),
+        ));
+    }
+    if has("namespace not specified|an empty namespace may not be set", refusal.words) {
+        let remedy = Remedy::new("Give the manifest a namespace, or give its deployer one: in Flux, targetNamespace.");
+        return Some(refusal.problem(cause::MISSING_NAMESPACE, "the manifest names no namespace.".into(), remedy));
+    }
+    let [name] = find(r#"namespaces "([a-z0-9-]+)" not found"#, refusal.words)?;
+    let application = refusal.drift.and_then(|drift| drift.listings.first()).map(|listing| listing.application);
+    // Each of these options creates only the one namespace that the deployer names.
+    let remedy = if application.is_some_and(|it| it.0["spec"]["destination"]["namespace"].text() == name) {
+        Remedy::new("Give the Application the sync option CreateNamespace=true.")
+            .with_sync_option(subject, "CreateNamespace=true")
+    } else if subject.deployer() == Deployer::HelmRelease {
+        Remedy::new(
+            "Add the Namespace to Git. If it is the HelmRelease's targetNamespace, install.createNamespace does it too.",
+        )
+    } else {
+        Remedy::new("Add the Namespace to the manifests in Git.").creating_namespace(name)
+    };
+    Some(refusal.problem(cause::MISSING_NAMESPACE, format!("there is no namespace \"{name}\"."), remedy))
+}
+
+fn quota(refusal: &Refusal<'_>) -> Option<Problem> {
+    let amounts = r"((?:[\w./-]+=\d[\w.]*,?)+)";
+    let exceeded = find(
+        &format!(r"exceeded quota: ([\w.-]+), requested: {amounts}, used: {amounts}, limited: {amounts}"),
+        refusal.words,
+    );
+    let (message, remedy) = if let Some([name, requested, used, limit]) = exceeded {
+        let [requested, used, limit] = [requested, used, limit].map(|it| it.trim_end_matches([',', '.']));
+        (
+            format!("it asks for {requested}, and the ResourceQuota \"{name}\" has {used} in use of {limit}."),
+            "Ask for less, free some, or have the quota raised.",
+        )
+    } else if let Some([name, resources]) = find(r"failed quota: ([\w.-]+): must specify ([\w./,-]+)", refusal.words) {
+        (
+            format!("the ResourceQuota \"{name}\" has each container give {resources}."),
+            "Give those requests and limits in the manifest.",
+        )
+    } else {
+        let [bound] = find(r"((?:maximum|minimum) [\w./-]+ usage per \w+ is [\w.]*\w)", refusal.words)?;
+        (format!("a LimitRange says that the {bound}."), "Stay within that bound, or have the LimitRange changed.")
+    };
+    Some(refusal.problem(cause::QUOTA, message, Remedy::new(remedy)))
+}
+
+fn forbidden(refusal: &Refusal<'_>) -> Option<Problem> {
+    let lacking = find(r#"User "([^"]+)" cannot (\w+) resource "([\w/-]+)" in API group "([\w.-]*)""#, refusal.words);
+    let message = if let Some([user, verb, resource, group]) = lacking {
+        format!("\"{user}\" may not {verb} {resource}{}{group}.", if group.is_empty() { "" } else { "." })
+    } else {
+        let [user] =
+            find(r#"user "([^"]+)" .*is attempting to grant RBAC permissions not currently held"#, refusal.words)?;
+        format!("\"{user}\" may not grant rights that it does not hold itself.")
+    };
+    let remedy = Remedy::new(
+        "Have that right granted to the deployer's account, or have a deployer that holds it apply the object.",
+    );
+    Some(refusal.problem(cause::FORBIDDEN, message, remedy))
+}
+
+fn not_permitted(refusal: &Refusal<'_>) -> Option<Problem> {
+    let [what, project] =
+        find(r"((?:resource|namespace) [\w.:-]+) is not permitted in project '?([\w.-]*\w)", refusal.words)?;
+    let remedy = "Allow it in the AppProject: a kind in clusterResourceWhitelist or namespaceResourceWhitelist, a namespace in destinations.";
+    Some(refusal.problem(
+        cause::MISCONFIGURED,
+        format!("the AppProject \"{project}\" does not permit the {what}."),
+        Remedy::new(remedy),
+    ))
+}
+
+fn conflict(refusal: &Refusal<'_>) -> Option<Problem> {
+    let words = refusal.words;
+    let (message, remedy) = if has(
+        "the object has been modified|Precondition failed: UID|uid mismatch|resourceVersion should not be set",
+        words,
+    ) {
+        ("the write names a resourceVersion or a uid that is not the stored one.".into(), WITHOUT_SERVER_FIELDS)
+    } else if has("managedFields must be nil", words) {
+        ("the manifest has metadata.managedFields.".into(), "Take metadata.managedFields out of Git.")
+    } else if let Some([manager]) = find(r#"conflicts? with "([^"]+)""#, words) {
+        (
+            format!("\"{manager}\" owns a field that the manifest sets to another value."),
+            "Take that field out of the manifest, or apply with --force-conflicts.",
+        )
+    } else {
+        find::<0>("invalid ownership metadata", words)?;
+        let remedy = "Keep it in only one release. To adopt it, give it the label app.kubernetes.io/managed-by=Helm, and the \
+                      annotations meta.helm.sh/release-name and meta.helm.sh/release-namespace.";
+        ("it exists already, and does not belong to this Helm release.".into(), remedy)
+    };
+    Some(refusal.problem(cause::CONFLICT, message, Remedy::new(remedy)))
+}
+
+fn too_large(refusal: &Refusal<'_>) -> Option<Problem> {
+    find::<0>("(?i)request is too large|request entity too large|message larger than max", refusal.words)?;
+    Some(refusal.problem(
+        cause::TOO_LARGE,
+        "it is larger than the API server or etcd takes.".into(),
+        Remedy::new(SPLIT_IT),
+    ))
+}

@@ -1,0 +1,98 @@
+//! What can still be said when the deployer sees a difference and we see none, as we lack the manifest in Git.
+
+use super::cause;
+use super::differences::{default_in_list, unstable_render};
+use crate::compare::Drift;
+use crate::engine::{Problem, Remedy, Subject};
+use crate::json::{Json, Path};
+use crate::object::{Listing, managed_fields};
+use crate::schema::walk;
+
+const MAX_DEFAULTS: usize = 100;
+
+/// For a resource that Argo CD calls OutOfSync.
+pub fn under_argo_cd(subject: &Subject<'_>, drift: &Drift<'_>) -> Vec<Problem> {
+    let is_puzzling = drift.exists && drift.is_out_of_sync() && !drift.listings.iter().any(Listing::is_extraneous);
+    let Some(application) = drift.listings.first().filter(|_| is_puzzling).map(|it| it.application) else {
+        return Vec::new();
+    };
+    let (name, root) = (application.name(), Path::default());
+    let compare = format!("argocd app manifests {name} | prunesafe why -f -");
+    if !drift.is_just_synced() {
+        let hint = format!("Sync. To see first what that would change, run: {compare}");
+        return vec![
+            Problem::new(&root, "it has not been synced from the present revision.".into(), hint)
+                .caused_by(cause::NOT_APPLIED),
+        ];
+    }
+    let defaults = defaults_in_lists(subject, drift);
+    if !defaults.is_empty() {
+        return defaults;
+    }
+    if drift.is_rendered()
+        && !drift.is_manifest_given
+        && application.status() != "Unknown"
+        && has_room_for_random_values(drift)
+    {
+        let message = "this revision has been synced and nobody has written the object since, so most likely it now renders differently.";
+        let path = if subject.gvk.is("", "Secret") { Path::of(&["data"]) } else { root };
+        return vec![unstable_render(subject, &path, message.into())];
+    }
+    let evidence = if drift.manifest.is_null() {
+        "no manifest is recorded to compare it with"
+    } else {
+        "it agrees with its manifest"
+    };
+    let message = format!("Argo CD sees a difference that is not explained: {evidence}.{}", writers(drift.object));
+    let hint = if drift.is_manifest_given {
+        format!("See: argocd app diff {name}")
+    } else {
+        format!("To compare with Git, run: {compare}")
+    };
+    vec![Problem::new(&root, message, hint).caused_by(cause::UNEXPLAINED)]
+}
+
+/// With no manifest on record, any lost field would look the same. So only the kinds count that charts give such values.
+fn has_room_for_random_values(drift: &Drift<'_>) -> bool {
+    let has_pod_annotations = !drift.object["spec"]["template"].annotations().is_empty();
+    !drift.manifest.is_null()
+        || drift.gvk.is("", "Secret")
+        || drift.gvk.kind.ends_with("WebhookConfiguration")
+        || has_pod_annotations
+}
+
+fn defaults_in_lists(subject: &Subject<'_>, drift: &Drift<'_>) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    if drift.manifest.is_null() && drift.compares_without_defaults() {
+        walk(drift.schema, drift.object, |path, _, value| {
+            let is_default =
+                drift.has_unforeseen_default(path, value) && drift.schema.list_without_keys_around(path).is_some();
+            let is_applied = || drift.applier.is_some_and(|it| it.owns(path, drift.object));
+            if is_default
+                && problems.len() < MAX_DEFAULTS
+                && is_applied()
+                && !drift.ignored.cover(path, path, drift.object)
+            {
+                problems.push(default_in_list(subject, path, "If Git leaves it out,"));
+            }
+            !is_default
+        });
+    }
+    problems
+}
+
+/// For an object that a Kustomization corrects again and again.
+pub fn under_flux(subject: &Subject<'_>, corrections: u64) -> Problem {
+    let message = format!(
+        "Flux has had to configure it {corrections} times, the last time from unchanged manifests.{}",
+        writers(subject.object)
+    );
+    let remedy = Remedy::new("To compare it with Git, pipe flux build kustomization into prunesafe why -f -.");
+    Problem::with_remedy(&Path::default(), message, remedy).caused_by(cause::UNEXPLAINED)
+}
+
+fn writers(object: &Json<'_>) -> String {
+    let writers = managed_fields::entries(object).filter(|entry| entry.subresource() != "status");
+    let writers = writers.map(|entry| entry.to_string()).collect::<Vec<_>>().join(", and by ");
+    if writers.is_empty() { writers } else { format!(" It was written by {writers}.") }
+}

@@ -1,0 +1,68 @@
+//! An object to look at, and how the user has come to it.
+
+use super::words::find;
+use crate::json::Json;
+use crate::manifest::Document;
+use crate::object::{FluxObject, Listing, ObjectRef};
+
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub id: ObjectRef<'a>,
+    pub source: Source<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Name,
+    Listing(Listing<'a>),
+    Flux {
+        owner: FluxObject<'a>,
+        /// From a HelmRelease's release. A Kustomization keeps none.
+        manifest: Option<&'a Json<'a>>,
+        refusal: Option<&'a str>,
+        /// How often Flux has had to correct it.
+        corrections: u64,
+    },
+    /// This manifest is tried in a dry run.
+    File {
+        name: &'a str,
+        document: &'a Document,
+        manifest: &'a Json<'a>,
+        /// The Namespaces among the other manifests.
+        namespaces: &'a [&'a str],
+    },
+}
+
+impl<'a> Source<'a> {
+    pub fn manifest(self) -> Option<&'a Json<'a>> {
+        match self {
+            Self::File { manifest, .. } => Some(manifest),
+            Self::Flux { manifest, .. } => manifest,
+            Self::Name | Self::Listing(_) => None,
+        }
+    }
+
+    pub fn flux(self) -> Option<FluxObject<'a>> {
+        if let Self::Flux { owner, .. } = self { Some(owner) } else { None }
+    }
+
+    /// The words with which the deployer's last write was refused, unless that is past.
+    pub fn refusal(self, listing: Option<Listing<'a>>) -> Option<&'a str> {
+        if let Self::Flux { refusal, .. } = self {
+            return refusal;
+        }
+        let listing = listing.filter(|it| it.status() != "Synced")?;
+        // A given manifest has a dry run of its own, which knows better than a sync of an earlier revision.
+        let is_past = self.manifest().is_some() && !listing.application.is_operation_current();
+        listing.result().filter(|result| result.was_refused() && !is_past).map(|result| result.message())
+    }
+
+    /// Whether a dry run was refused only for want of a namespace that a real apply would have created before.
+    pub fn creates_namespace_for(self, refusal: &str, listing: Option<Listing<'_>>) -> bool {
+        let (Self::File { namespaces, .. }, Some([name])) = (self, find(r#"^namespaces "(.*)" not found"#, refusal))
+        else {
+            return false;
+        };
+        namespaces.contains(&name) || listing.is_some_and(|it| it.application.has_sync_option("CreateNamespace=true"))
+    }
+}
