@@ -210,7 +210,15 @@ impl<'a> Drift<'a> {
     }
 
     pub fn was_sent(&self, difference: &Difference<'_>) -> bool {
-        self.applier.is_some_and(|entry| entry.owns(&difference.place, self.object))
+        let Difference { change, path, place, .. } = difference;
+        let Some(applier) = self.applier else { return false };
+        let is_keyed = self.schema.at(path.parent()).is_some_and(|list| !list.list_keys.is_empty());
+        if *change == Change::Missing && is_keyed {
+            // Only the manifest has the keys of a missing item. An entry that lists no item has lost them all to others.
+            let lists_no_item = applier.owns(place, self.object);
+            return !lists_no_item && applier.owns(path, self.manifest);
+        }
+        applier.owns(place, self.object)
     }
 
     /// Whether the missing field is new in the manifest, and applying that would store it.

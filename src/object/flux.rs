@@ -50,6 +50,11 @@ impl<'a> FluxObject<'a> {
         DeployedBy::new(self.kind(), self.0.namespace(), self.0.name())
     }
 
+    /// Whether Helm cannot read the last revision, as that has an API version which is gone.
+    pub fn has_outdated_release(self) -> bool {
+        self.failure().is_some_and(|it| it["message"].text().contains("current release manifest"))
+    }
+
     pub fn is_suspended(self) -> bool {
         self.0["spec"]["suspend"].is_true()
     }

@@ -118,14 +118,14 @@ impl Report {
     }
 
     pub fn add(&mut self, finding: Finding) {
-        let summary = &mut self.summary;
-        match finding.action {
-            Action::Deny => summary.deny += 1,
-            Action::Patch => summary.patch += 1,
-            Action::Warn => summary.warn += 1,
-            Action::Audit => summary.audit += 1,
-        }
+        *self.summary.count_of(finding.action) += 1;
         self.findings.push(finding);
+    }
+
+    pub fn retain(&mut self, is_kept: impl Fn(&Finding) -> bool) {
+        for dropped in self.findings.extract_if(.., |finding| !is_kept(finding)) {
+            *self.summary.count_of(dropped.action) -= 1;
+        }
     }
 
     pub fn add_all(&mut self, findings: Vec<Finding>) {
@@ -171,6 +171,15 @@ fn write_json(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
 }
 
 impl Summary {
+    fn count_of(&mut self, action: Action) -> &mut usize {
+        match action {
+            Action::Deny => &mut self.deny,
+            Action::Patch => &mut self.patch,
+            Action::Warn => &mut self.warn,
+            Action::Audit => &mut self.audit,
+        }
+    }
+
     /// What was not looked at, a sentence each.
     fn caveats(&self) -> Vec<String> {
         let mut lines = Vec::new();

@@ -41,6 +41,11 @@ pub async fn explain(session: &Session<'_>, application: Application<'_>) -> Rep
             "The last sync of {name} was of an earlier revision. If its cause has been mended since, sync again."
         ));
     }
+    if has_failed && application.is_operation_current() && report.findings.is_empty() {
+        notices.insert(format!(
+            "The last sync of {name} has failed, though nothing differs now. Sync again to clear that."
+        ));
+    }
     if report.findings.is_empty() && application.self_heals() >= LOOPING_SELF_HEALS {
         let (count, time) = (application.self_heals(), operation["startedAt"].text());
         notices.insert(format!("Self-healing has synced {name} {count} times in a row, last at {time}. If that goes on, ask again while it is OutOfSync."));

@@ -113,11 +113,12 @@ impl<'a> Explainer<'a> {
 
 /// While a sync fails or waits, what it has not reached yet is no problem of its own.
 pub fn fold_unreached(report: &mut Report) {
-    let is_blocker = |finding: &Finding| finding.cause.is_some_and(cause::stops_a_sync);
-    if !report.findings.iter().any(is_blocker) {
-        return;
+    let causes: Vec<_> = report.findings.iter().filter_map(|finding| finding.cause).collect();
+    if causes.iter().copied().any(cause::stops_a_sync) {
+        report.retain(|finding| finding.cause != Some(cause::NOT_APPLIED));
     }
-    let before = report.findings.len();
-    report.findings.retain(|finding| finding.cause != Some(cause::NOT_APPLIED));
-    report.summary.warn -= before - report.findings.len();
+    // Without its manifests a deployer takes all for removed, and pruning would then delete everything.
+    if causes.iter().any(|it| [cause::MISCONFIGURED, cause::SOURCE_NOT_READY, cause::CANNOT_RENDER].contains(it)) {
+        report.retain(|finding| finding.cause != Some(cause::NOT_IN_GIT));
+    }
 }

@@ -8,6 +8,7 @@ use super::dry_run::{self, DryRun};
 use super::findings::Explainer;
 use super::manifest::comparable;
 use super::reader::Reader;
+use super::refusal;
 use super::target::{Source, Target};
 use crate::bundle::Bundle;
 use crate::cluster::api::Error;
@@ -53,12 +54,10 @@ impl<'a> Session<'a> {
         while let Some((Target { id, .. }, outcome)) = outcomes.next().await {
             match outcome {
                 Ok(part) => report.append(part),
-                Err(error) => report.misses_object(format!(
-                    "cannot read {} \"{}\": {}",
-                    id.gvk.kind,
-                    id.name,
-                    error.without_values()
-                )),
+                Err(error) => {
+                    let reason = refusal::of_read(id, &error);
+                    report.misses_object(format!("cannot read {} \"{}\": {reason}", id.gvk.kind, id.name));
+                }
             }
         }
         report

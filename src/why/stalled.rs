@@ -4,6 +4,8 @@ use super::cause;
 use super::words::{has, without_values};
 use crate::engine::{Problem, Remedy, Subject};
 use crate::json::Path;
+use crate::object::Deployer;
+use crate::schema::builtin;
 
 /// The problem of a deployer that cannot fetch its source, or cannot make manifests of it.
 pub fn without_manifests(words: &str) -> Problem {
@@ -27,6 +29,11 @@ pub fn without_manifests(words: &str) -> Problem {
             cause::CANNOT_RENDER,
             "path does not exist|path not found",
             "Correct the path in the deployer's spec, or add that folder to Git.",
+        ),
+        (
+            cause::CANNOT_RENDER,
+            "already registered id",
+            "The source has one object twice. Keep one, or list the folder's files in a kustomization.yaml.",
         ),
         (
             cause::CANNOT_RENDER,
@@ -55,6 +62,10 @@ pub fn not_ready(subject: &Subject<'_>, message: String, rest_of_remedy: &str) -
         }
         ("", "Service") | ("networking.k8s.io", "Ingress") => {
             "It is ready once a controller gives it an address. Install that, or have it publish the address in the status."
+        }
+        (group, _) if subject.deployer() == Deployer::Kustomization && !builtin::is_group(group) => {
+            "Find out what holds it up, from its status and its Events. If it is well, Flux cannot read that from its status: \
+             tell it how in healthCheckExprs."
         }
         _ => "Find out what holds it up, from its status and its Events.",
     };

@@ -65,6 +65,20 @@ pub async fn findings(home: &Reader, finder: &Finder<'_>) -> Vec<Finding> {
                 Remedy::new("Correct the spec."),
             )]
         }
+        _ if owner.has_outdated_release() => {
+            let (namespace, name) = owner.release();
+            let remedy = Remedy::new(
+                "Helm reads the last revision before it upgrades, so no change in Git helps. Rewrite that revision with the \
+                 plugin helm-mapkubeapis. For a custom kind, give it a --mapfile.",
+            )
+            .running(&["helm", "mapkubeapis", &name, "-n", namespace])
+            .with_flux("reconcile", &as_deployer, &["--force"]);
+            vec![problem(
+                cause::OLD_VERSION,
+                "its last revision has an API version that is no longer served.".into(),
+                remedy,
+            )]
+        }
         _ if has("another operation .* is in progress", words) || reason == "PendingRelease" => {
             let remedy = Remedy::new("An earlier Helm operation was cut off. Have Flux try afresh.").with_flux(
                 "reconcile",

@@ -6,6 +6,7 @@ mod refused;
 
 use std::sync::Arc;
 
+use super::cause;
 use super::findings::fold_unreached;
 use super::reader::Reader;
 use super::session::Session;
@@ -53,7 +54,10 @@ pub async fn explain(home: &Reader, session: &Session<'_>, owner: FluxObject<'_>
         let corrections = corrections.get(&corrections::name_of(id)).copied().unwrap_or_default();
         Target { id, source: Source::Flux { owner, manifest, refusal, corrections } }
     });
-    report.append(session.explain(targets).await);
+    let mut of_objects = session.explain(targets).await;
+    // Their manifests are those of the outdated revision, which the release's own finding is about.
+    of_objects.retain(|finding| finding.cause != Some(cause::OLD_VERSION) || !owner.has_outdated_release());
+    report.append(of_objects);
     fold_unreached(&mut report);
 
     let (kind, name) = (owner.kind(), owner.0.name());

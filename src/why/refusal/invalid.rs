@@ -1,12 +1,10 @@
-//! Refusals that are about the object itself: its size, its fields, and what is left of its past.
-
-use serde_json::{Value, json};
+//! Refusals that are about the object itself: its size and its fields.
 
 use super::field_errors::{self, FieldError};
-use super::{Refusal, immutable};
+use super::{Refusal, immutable, leftover};
 use crate::compare::Drift;
 use crate::engine::{Problem, Remedy};
-use crate::json::{Path, Step};
+use crate::json::Path;
 use crate::object::Deployer;
 use crate::schema::builtin;
 use crate::why::cause;
@@ -21,7 +19,7 @@ pub fn explain(refusal: &Refusal<'_>) -> Vec<Problem> {
     if !immutable.is_empty() {
         return immutable.into_iter().map(|error| immutable::problem(refusal, &error.path, error.detail)).collect();
     }
-    let leftovers: Vec<_> = errors.iter().filter_map(|error| leftover(refusal, error)).collect();
+    let leftovers: Vec<_> = errors.iter().filter_map(|error| leftover::explain(refusal, error)).collect();
     if !leftovers.is_empty() {
         return leftovers;
     }
@@ -92,6 +90,12 @@ fn undecodable(refusal: &Refusal<'_>) -> Option<Problem> {
             Remedy::new(remedy),
         ));
     }
+    if has(r"The order in patch list|\$setElementOrder", refusal.words) {
+        let message = "two items of a list have the same name or port, so a client-side apply cannot merge it.";
+        let remedy = "Keep one of them in Git. Then replace the object once, in Argo CD by a sync with Replace=true: a patch \
+                      would remove both.";
+        return Some(refusal.problem(cause::INVALID_VALUE, message.into(), Remedy::new(remedy)));
+    }
     let patterns = [
         (r"(\.[^\s:]+): expected (string|numeric|boolean|list|map)", "must be of the type"),
         (r"Go struct field \w*(\.\S+) of type (\S+)", "must be of the type"),
@@ -100,63 +104,11 @@ fn undecodable(refusal: &Refusal<'_>) -> Option<Problem> {
     let (path, words) = patterns.into_iter().find_map(|(pattern, words)| {
         find(pattern, refusal.words).map(|[path, what]| (field_errors::path(path), format!("{words} {what}")))
     })?;
-    Some(refusal.problem_at(&path, cause::INVALID_VALUE, format!("{path} {words}."), Remedy::new(CORRECT_IT)))
-}
-
-/// A field that is ruled out by another, and that an apply does not remove, as its deployer has never set it.
-fn leftover(refusal: &Refusal<'_>, FieldError { path, detail, .. }: &FieldError<'_>) -> Option<Problem> {
-    let drift = refusal.drift.filter(|drift| drift.exists)?;
-    if !has(
-        "may not be (specified|used|set)|may not specify more than 1|only allowed for|may not have more than one",
-        detail,
-    ) {
-        return None;
-    }
-    let parent = Path::from(path.parent());
-    let rival = find(r"when `(\w+)` is not empty", detail).map(|[key]| parent.key(key));
-    // Of a probe's handlers or a volume's sources, the error names the later one, which may be the new one.
-    let mut siblings = drift.object.at(&parent)?.members().iter().filter(|it| it.value.is_object());
-    let other_choice = siblings.next().filter(|_| detail.contains("more than")).map(|it| parent.key(&it.key));
-    let path =
-        [Some(path.clone()), rival, other_choice].into_iter().flatten().find(|it| drift.object.at(it).is_some())?;
-    let is_the_manifests = match drift.manifest {
-        manifest if drift.is_manifest_given => manifest.at(&path).is_some(),
-        _ => {
-            drift.others().all(|it| !it.owns(&path, drift.object))
-                && drift.applier.is_some_and(|it| it.is_apply() && it.owns(&path, drift.object))
-        }
+    // kustomize drops the quotes around a variable before Flux fills it in.
+    let remedy = if refusal.subject.deployer() == Deployer::Kustomization && words.ends_with("type string") {
+        "Quote the value. If a variable gives it, write ${quote}${NAME}${quote}, with a variable quote that holds a quotation mark."
+    } else {
+        CORRECT_IT
     };
-    if is_the_manifests {
-        return None;
-    }
-    let message = format!(
-        "{path} is left in the stored object, where applying does not remove it, and the manifest rules it out."
-    );
-    let remedy = match new_type(detail).filter(|_| parent.iter().all(|step| matches!(step, Step::Key(_)))) {
-        // Without the new type in the same write, the API server would fill the field in again.
-        Some(new_type) => {
-            let change = json!({"type": new_type, path.last_key(): null});
-            let patch = parent.iter().rev().fold(change, |inner, step| nested(*step, inner)).to_string();
-            Remedy::new("Patch it out once, together with the new type. The next apply then passes.").with_kubectl(
-                "patch",
-                refusal.subject,
-                &["--type=merge", "-p", &patch],
-            )
-        }
-        None => {
-            Remedy::new("Make that one change by hand: take the field out, and put in what the manifest has instead.")
-                .with_kubectl("edit", refusal.subject, &[])
-        }
-    };
-    Some(refusal.problem_at(&path, cause::LEFTOVER_FIELD, message, remedy))
-}
-
-/// The `type` that the manifest asks for, if the error tells.
-fn new_type(detail: &str) -> Option<&str> {
-    let by_name = find(r"strategy `type` is '(\w+)'", detail).map(|[name]| name);
-    by_name.or_else(|| detail.contains("only allowed for updateStrategy").then_some("OnDelete"))
-}
-
-fn nested(step: Step<'_>, inner: Value) -> Value {
-    if let Step::Key(key) = step { json!({key: inner}) } else { inner }
+    Some(refusal.problem_at(&path, cause::INVALID_VALUE, format!("{path} {words}."), Remedy::new(remedy)))
 }

@@ -3,16 +3,18 @@
 mod field_errors;
 mod immutable;
 mod invalid;
+mod leftover;
 mod outside;
 #[cfg(test)]
 mod tests;
 
 use super::cause;
 use super::words::{find, without_values};
+use crate::cluster::api::Error;
 use crate::compare::Drift;
-use crate::engine::{Problem, Remedy, Subject};
-use crate::json::Path;
-use crate::object::Deployer;
+use crate::engine::{Origin, Problem, Remedy, Subject};
+use crate::json::{Json, Path};
+use crate::object::{Deployer, ObjectRef};
 
 /// A refused write.
 pub struct Refusal<'a> {
@@ -41,6 +43,17 @@ pub fn explain(subject: &Subject<'_>, drift: Option<&Drift<'_>>, words: &str) ->
         ));
     }
     problems
+}
+
+/// Why an object cannot be read, such as that its conversion webhook is down.
+pub fn of_read(id: ObjectRef<'_>, error: &Error) -> String {
+    let Error::Status { code: 500.., message } = error else { return error.without_values() };
+    let subject = Subject::identified(&Json::Null, id.gvk, id.namespace, id.name, Origin::Stored);
+    let refusal = Refusal { subject: &subject, drift: None, words: message };
+    match outside::explain(&refusal) {
+        Some(problem) => format!("{} {}", problem.message, problem.hint),
+        None => format!("{}{}", error.without_values(), refusal.saying(message)),
+    }
 }
 
 impl Refusal<'_> {

@@ -11,8 +11,17 @@ use crate::why::words::{find, has};
 pub fn explain(refusal: &Refusal<'_>) -> Option<Problem> {
     // A policy's own words could look like any of the others, and so could a value in a list of invalid fields.
     denial(refusal).or_else(|| {
-        let readers =
-            [webhook_down, missing_kind, missing_namespace, quota, forbidden, not_permitted, conflict, too_large];
+        let readers = [
+            webhook_down,
+            missing_kind,
+            missing_namespace,
+            missing_object,
+            quota,
+            forbidden,
+            not_permitted,
+            conflict,
+            too_large,
+        ];
         let words = refusal.words.split(" is invalid: ").next().unwrap_or_default();
         readers.into_iter().find_map(|read| read(&Refusal { words, ..*refusal }))
     })
@@ -159,6 +168,27 @@ fn missing_namespace(refusal: &Refusal<'_>) -> Option<Problem> {
     Some(refusal.problem(cause::MISSING_NAMESPACE, format!("there is no namespace \"{name}\"."), remedy))
 }
 
+fn missing_object(refusal: &Refusal<'_>) -> Option<Problem> {
+    let by_name = r#"(serviceaccount|RuntimeClass|(?:cluster)?roles?)(?:\.[\w.]+)? "([\w.:-]+)" not found"#;
+    let [kind, name] = find(by_name, refusal.words)
+        .or_else(|| find(r"no (PriorityClass) with name ([\w.-]+) was found", refusal.words))?;
+    let order = match refusal.subject.deployer() {
+        Deployer::ArgoCd => " If another Application has it, sync that first.",
+        // Flux tries all of its objects in a dry run before it applies the first.
+        Deployer::Kustomization => " Put it into a Kustomization of its own, and name that in dependsOn.",
+        _ => "",
+    };
+    let message = format!(
+        "it needs the {} \"{name}\", which does not exist.",
+        kind.strip_suffix("roles").map_or(kind.into(), |scope| format!("{scope}role"))
+    );
+    Some(refusal.problem(
+        cause::MISSING_OBJECT,
+        message,
+        Remedy::new(format!("Create that first, or correct its name.{order}")),
+    ))
+}
+
 fn quota(refusal: &Refusal<'_>) -> Option<Problem> {
     let amounts = r"((?:[\w./-]+=\d[\w.]*,?)+)";
     let exceeded = find(
@@ -204,7 +234,7 @@ fn not_permitted(refusal: &Refusal<'_>) -> Option<Problem> {
     let remedy = "Allow it in the AppProject: a kind in clusterResourceWhitelist or namespaceResourceWhitelist, a namespace in destinations.";
     Some(refusal.problem(
         cause::MISCONFIGURED,
-        format!("the AppProject \"{project}\" does not permit the {what}."),
+        format!("the AppProject \"{project}\" does not permit the {}.", what.replace(" :", " ")),
         Remedy::new(remedy),
     ))
 }

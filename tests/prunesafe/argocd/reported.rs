@@ -98,7 +98,20 @@ fn a_sync_that_fails_over_what_the_object_has_been_through() {
     let app = synced(&argo, "twice", &[&with_env(&["A", "B", "A"], "hunter1")]);
     write(&app.repository, "manifests.yaml", with_env(&["A", "B", "A"], "hunter2").to_string());
     app.push_and_wait_for("ComparisonError");
-    explained(&cluster, &app).is("invalid-value ", &["the same name", "Keep one"]);
+    // Argo CD's cache of comparisons hides that error every other time.
+    eventually("the error shows", || {
+        let answer = explained(&cluster, &app);
+        let is_shown = !answer.causes().is_empty();
+        if is_shown {
+            answer.is("invalid-value ", &["the same name", "Keep one", "Replace=true"]);
+        } else {
+            app.compare();
+        }
+        is_shown
+    });
+    app.commit(&[&with_env(&["A", "B"], "hunter2")]);
+    app.sync_with(&["Replace=true"]).succeeded();
+    assert_healthy(&cluster, &app);
 }
 
 #[test]
@@ -138,7 +151,11 @@ fn a_sync_that_argo_cd_does_not_come_to() {
     convert(json!({"strategy": "Webhook", "webhook": webhook}));
     write(&app.repository, "manifests.yaml", widget("v1alpha1", "w", json!({})).to_string());
     app.push_and_wait_for("ComparisonError");
-    explained(&cluster, &app).is("webhook-down ", &["the conversion webhook of Widget", "pods running"]);
+    let ran = run(cluster.prunesafe().args(["why", "application/converted", "-n=argocd"]));
+    assert_eq!(ran.code, Some(2), "{ran:?}");
+    assert_contains(&ran.stdout, &["[webhook-down]", "the conversion webhook of Widget", "pods running"]);
+    let unread = "cannot read Widget \"w\": the API server cannot call the conversion webhook";
+    assert_contains(&[ran.stdout, ran.stderr].concat(), &[unread]);
     convert(json!({"strategy": "None", "webhook": null}));
     settles(&cluster, &app);
 }

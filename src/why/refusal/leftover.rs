@@ -1,0 +1,101 @@
+//! Refusals that are about what is left of the object's past, and that no apply removes.
+
+use serde_json::{Value, json};
+
+use super::Refusal;
+use super::field_errors::FieldError;
+use crate::engine::{Problem, Remedy};
+use crate::json::{Json, Path, Step};
+use crate::why::cause;
+use crate::why::words::{find, has};
+
+pub fn explain(refusal: &Refusal<'_>, error: &FieldError<'_>) -> Option<Problem> {
+    [stored_version, rival_item, ruled_out_field].into_iter().find_map(|read| read(refusal, error))
+}
+
+/// A version that the new CRD lacks, and that objects may still be stored in.
+fn stored_version(refusal: &Refusal<'_>, error: &FieldError<'_>) -> Option<Problem> {
+    let path = Path::of(&["status", "storedVersions"]);
+    let message = "the manifest drops a version in which objects may still be stored.";
+    let remedy = "Migrate first: with a CRD that has both versions and stores the new one, write each object once, and then \
+                  take the old version out of status.storedVersions. Do not replace the CRD: that deletes all of its objects.";
+    (refusal.subject.gvk.is_crd() && error.path.starts_with(&path))
+        .then(|| refusal.problem_at(&path, cause::OLD_VERSION, message.into(), Remedy::new(remedy)))
+}
+
+/// Another writer's list item, which the manifest's item is added beside and clashes with.
+fn rival_item(refusal: &Refusal<'_>, FieldError { path, kind, .. }: &FieldError<'_>) -> Option<Problem> {
+    let drift = refusal.drift.filter(|drift| drift.exists && *kind == "Duplicate value")?;
+    let [list @ .., Step::Index(_), Step::Key(key)] = &path[..] else { return None };
+    let list = Path::from(list);
+    let is_duplicated = |item: &Json<'_>| refusal.words.contains(&format!("Duplicate value: {}", item[key]));
+    let declared = drift.manifest.at(&list).map(Json::items).unwrap_or_default();
+    if declared.iter().filter(|item| is_duplicated(item)).count() > 1 {
+        return None;
+    }
+    let item = list.index(drift.object.at(&list)?.items().iter().position(is_duplicated)?);
+    let writer = drift.others().find(|entry| entry.owns(&item, drift.object))?;
+    let message = format!(
+        "{writer} has written {item}. Applying does not remove that item, and adds the manifest's with the same {key}."
+    );
+    let remedy = Remedy::new("Change that item back by hand, or remove it.").with_kubectl("edit", refusal.subject, &[]);
+    Some(refusal.problem_at(&list, cause::LEFTOVER_FIELD, message, remedy))
+}
+
+/// A field that is ruled out by another, and that an apply does not remove, as its deployer has never set it.
+fn ruled_out_field(refusal: &Refusal<'_>, FieldError { path, detail, .. }: &FieldError<'_>) -> Option<Problem> {
+    let drift = refusal.drift.filter(|drift| drift.exists)?;
+    if !has(
+        "may not be (specified|used|set)|may not specify more than 1|only allowed for|may not have more than one",
+        detail,
+    ) {
+        return None;
+    }
+    let parent = Path::from(path.parent());
+    let rival = find(r"when `(\w+)` is not empty", detail).map(|[key]| parent.key(key));
+    // Of a probe's handlers or a volume's sources, the error names the later one, which may be the new one.
+    let mut siblings = drift.object.at(&parent)?.members().iter().filter(|it| it.value.is_object());
+    let other_choice = siblings.next().filter(|_| detail.contains("more than")).map(|it| parent.key(&it.key));
+    let path =
+        [Some(path.clone()), rival, other_choice].into_iter().flatten().find(|it| drift.object.at(it).is_some())?;
+    let is_the_manifests = match drift.manifest {
+        manifest if drift.is_manifest_given => manifest.at(&path).is_some(),
+        _ => {
+            drift.others().all(|it| !it.owns(&path, drift.object))
+                && drift.applier.is_some_and(|it| it.is_apply() && it.owns(&path, drift.object))
+        }
+    };
+    if is_the_manifests {
+        return None;
+    }
+    let message = format!(
+        "{path} is left in the stored object, where applying does not remove it, and the manifest rules it out."
+    );
+    let remedy = match new_type(detail).filter(|_| parent.iter().all(|step| matches!(step, Step::Key(_)))) {
+        // Without the new type in the same write, the API server would fill the field in again.
+        Some(new_type) => {
+            let change = json!({"type": new_type, path.last_key(): null});
+            let patch = parent.iter().rev().fold(change, |inner, step| nested(*step, inner)).to_string();
+            Remedy::new("Patch it out once, together with the new type. The next apply then passes.").with_kubectl(
+                "patch",
+                refusal.subject,
+                &["--type=merge", "-p", &patch],
+            )
+        }
+        None => {
+            Remedy::new("Make that one change by hand: take the field out, and put in what the manifest has instead.")
+                .with_kubectl("edit", refusal.subject, &[])
+        }
+    };
+    Some(refusal.problem_at(&path, cause::LEFTOVER_FIELD, message, remedy))
+}
+
+/// The `type` that the manifest asks for, if the error tells.
+fn new_type(detail: &str) -> Option<&str> {
+    let by_name = find(r"strategy `type` is '(\w+)'", detail).map(|[name]| name);
+    by_name.or_else(|| detail.contains("only allowed for updateStrategy").then_some("OnDelete"))
+}
+
+fn nested(step: Step<'_>, inner: Value) -> Value {
+    if let Step::Key(key) = step { json!({key: inner}) } else { inner }
+}
