@@ -82,6 +82,9 @@ impl<'a> Explainer<'a> {
                 !findings.iter().any(|it| it.cause.is_some() && it.path == problem.path && it.action == Action::Deny)
             };
             problems.extend(refusal::explain(subject, Some(drift), words).into_iter().filter(is_news));
+            for leftover in problems.iter().filter(|problem| problem.cause == Some(cause::LEFTOVER_FIELD)) {
+                findings.retain(|it| it.cause.is_none() || !it.path.starts_with(&format!("{}[", leftover.path)));
+            }
         } else {
             problems.extend(differences::problems(subject, drift, &open.0));
             problems.extend((!drift.exists && !drift.is_unserved()).then(|| whole_object::absent(subject, drift)));
@@ -111,14 +114,10 @@ impl<'a> Explainer<'a> {
     }
 }
 
-/// While a sync fails or waits, what it has not reached yet is no problem of its own.
+/// While a sync fails or waits, what it has not reached yet is no problem of its own. Advice to prune would even do harm:
+/// a deployer without manifests takes every object for removed.
 pub fn fold_unreached(report: &mut Report) {
-    let causes: Vec<_> = report.findings.iter().filter_map(|finding| finding.cause).collect();
-    if causes.iter().copied().any(cause::stops_a_sync) {
-        report.retain(|finding| finding.cause != Some(cause::NOT_APPLIED));
-    }
-    // Without its manifests a deployer takes all for removed, and pruning would then delete everything.
-    if causes.iter().any(|it| [cause::MISCONFIGURED, cause::SOURCE_NOT_READY, cause::CANNOT_RENDER].contains(it)) {
-        report.retain(|finding| finding.cause != Some(cause::NOT_IN_GIT));
+    if report.findings.iter().any(|finding| finding.cause.is_some_and(cause::stops_a_sync)) {
+        report.retain(|finding| !matches!(finding.cause, Some(cause::NOT_APPLIED | cause::NOT_IN_GIT)));
     }
 }

@@ -42,7 +42,12 @@ pub fn without_manifests(words: &str) -> Problem {
         ),
         (
             cause::CANNOT_RENDER,
-            "substitut",
+            "missing closing brace|bad substitution|unable to parse variable|var name is invalid",
+            "Give each variable a name of letters, digits and underscores, or write a $ that is no variable as $$.",
+        ),
+        (
+            cause::CANNOT_RENDER,
+            "substitut|envsubst",
             "Create the ConfigMap or Secret that substituteFrom names, or write a $ that is no variable as $$.",
         ),
     ];

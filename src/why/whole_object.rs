@@ -37,14 +37,15 @@ pub fn stuck_deleting(subject: &Subject<'_>) -> Option<Problem> {
     let (object, since) = (subject.object, subject.object["metadata"]["deletionTimestamp"].as_str()?);
     let finalizers = [&object["metadata"], &object["spec"]].into_iter().flat_map(|it| it["finalizers"].items());
     let finalizers = finalizers.map(Json::text).collect::<Vec<_>>().join(", ");
-    if finalizers.is_empty() {
-        return None;
-    }
+    let message = format!("it was deleted at {since}, and waits for the finalizers {finalizers}.");
+    (!finalizers.is_empty()).then(|| held_by_finalizers(subject, message))
+}
+
+pub fn held_by_finalizers(subject: &Subject<'_>, message: String) -> Problem {
     let words = "Get the controller behind each finalizer running, or remove what it waits for, such as a pod that uses a claim. \
                  Remove a finalizer only as a last resort: that skips its clean-up.";
-    let message = format!("it was deleted at {since}, and waits for the finalizers {finalizers}.");
     let remedy = Remedy::new(words).with_kubectl("describe", subject, &[]);
-    Some(Problem::with_remedy(&Path::of(&["metadata", "finalizers"]), message, remedy).caused_by(cause::STUCK_DELETING))
+    Problem::with_remedy(&Path::of(&["metadata", "finalizers"]), message, remedy).caused_by(cause::STUCK_DELETING)
 }
 
 /// The problem of an object that two Applications claim.

@@ -265,6 +265,10 @@ fn a_kustomization_that_fails_as_users_have_reported() {
     why(&cluster, &numeric.object).is("invalid-value spec.template.spec.containers[].env[].value", &["${quote}"]);
     numeric.settles_with(&web("${quote}${PORT}${quote}"));
 
+    write(&numeric.folder, "manifest.yaml", web("${MY-PORT").to_string());
+    fail(&cluster, &numeric.object, "BuildFailed", &numeric.flux("build").stderr);
+    why(&cluster, &numeric.object).is("cannot-render ", &["letters, digits and underscores"]);
+
     let pod = Kustomization::new(&cluster, "pod", &json!({}));
     let refusal = r#"Pod/shop/tool dry-run failed (Forbidden): pods "tool" is forbidden: error looking up service account shop/tool: serviceaccount "tool" not found"#;
     fail(&cluster, &pod.object, "ReconciliationFailed", refusal);

@@ -13,7 +13,9 @@ use crate::why::words::{find, has, without_users_values, without_values};
 const CORRECT_IT: &str = "Correct the manifest. prunesafe check finds many such mistakes before a commit.";
 
 pub fn explain(refusal: &Refusal<'_>) -> Vec<Problem> {
-    let errors = field_errors::parse(refusal.words);
+    let mut errors = field_errors::parse(refusal.words);
+    // A patch that cannot be decoded is told as if it were a field.
+    errors.retain(|error| error.path != Path::of(&["patch"]));
     // Other errors beside these only follow from them, as a Job's missing selector does.
     let immutable: Vec<_> = errors.iter().filter(|error| immutable::is_meant(error.detail)).collect();
     if !immutable.is_empty() {
@@ -95,6 +97,14 @@ fn undecodable(refusal: &Refusal<'_>) -> Option<Problem> {
         let remedy = "Keep one of them in Git. Then replace the object once, in Argo CD by a sync with Replace=true: a patch \
                       would remove both.";
         return Some(refusal.problem(cause::INVALID_VALUE, message.into(), Remedy::new(remedy)));
+    }
+    if refusal.words.contains("unrecognized type: string") {
+        let message = "the manifest has a number or a boolean where a string is wanted, as in an env value.";
+        return Some(refusal.problem(
+            cause::INVALID_VALUE,
+            message.into(),
+            Remedy::new("Quote it. prunesafe check says where it is."),
+        ));
     }
     let patterns = [
         (r"(\.[^\s:]+): expected (string|numeric|boolean|list|map)", "must be of the type"),

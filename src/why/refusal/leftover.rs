@@ -7,10 +7,17 @@ use super::field_errors::FieldError;
 use crate::engine::{Problem, Remedy};
 use crate::json::{Json, Path, Step};
 use crate::why::cause;
+use crate::why::whole_object::held_by_finalizers;
 use crate::why::words::{find, has};
 
 pub fn explain(refusal: &Refusal<'_>, error: &FieldError<'_>) -> Option<Problem> {
-    [stored_version, rival_item, ruled_out_field].into_iter().find_map(|read| read(refusal, error))
+    [being_deleted, stored_version, rival_item, ruled_out_field].into_iter().find_map(|read| read(refusal, error))
+}
+
+/// Its predecessor of the same name has not gone yet, as happens to a hook with a finalizer.
+fn being_deleted(refusal: &Refusal<'_>, error: &FieldError<'_>) -> Option<Problem> {
+    let message = "it has been deleted, and cannot be applied again while a finalizer holds it.";
+    error.detail.contains("if the object is being deleted").then(|| held_by_finalizers(refusal.subject, message.into()))
 }
 
 /// A version that the new CRD lacks, and that objects may still be stored in.

@@ -74,6 +74,11 @@ fn server_side_diff_for_the_whole_controller_and_an_autoscaler() {
         ],
     );
     explained_from_git(&cluster, &app).is("other-manager spec.replicas", &words).follow(&cluster);
+    // The block's list has replaced the Application's, where a user would add to that.
+    assert_eq!(app.get()["spec"]["syncPolicy"]["syncOptions"], json!(["RespectIgnoreDifferences=true"]));
+    app.change(
+        &json!({"spec": {"syncPolicy": {"syncOptions": ["ServerSideApply=true", "RespectIgnoreDifferences=true"]}}}),
+    );
     app.sync().succeeded();
     assert_healthy(&cluster, &app);
     assert_eq!(cluster.fetch(&ledger)["spec"]["replicas"], 3);

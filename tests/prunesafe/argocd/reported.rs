@@ -210,3 +210,24 @@ fn a_sync_that_does_not_last() {
     second.commit(&[]);
     settles(&cluster, &app);
 }
+
+#[test]
+#[ignore = "needs a control plane and Argo CD: run scripts/test"]
+fn a_sync_that_fails_in_obscure_words() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let argo = ArgoCd::start(&cluster);
+
+    let web = |value: Value| deployment("web", &json!({"env": [{"name": "ON", "value": value}]}));
+    let app = synced(&argo, "boolean", &[&deployment("web", &json!({}))]);
+    refused(&cluster, &app, &[&web(json!(true))]).is("invalid-value ", &["where a string is wanted", "Quote it"]);
+    mend(&cluster, &app, &web(json!("true")));
+
+    let as_hook =
+        json!({"argocd.argoproj.io/hook": "PreSync", "argocd.argoproj.io/hook-delete-policy": "HookSucceeded"});
+    let hook =
+        merged(settings("hook"), &json!({"metadata": {"finalizers": ["example.com/hold"], "annotations": as_hook}}));
+    let app = synced(&argo, "hook", &[&hook, &settings("a")]);
+    refused(&cluster, &app, &[&hook, &settings("b")]).is("stuck-deleting metadata.finalizers", &["configmap/hook"]);
+    cluster.patch(&hook, "", &json!({"metadata": {"finalizers": null}})).accepted();
+    settles(&cluster, &app);
+}
