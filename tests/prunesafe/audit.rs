@@ -46,5 +46,6 @@ fn the_server_still_writes_every_key_of_the_fixture() {
         record["object"]["namespace"].take();
         record["findings"][0]["namespace"].take();
     }
+    stored["findings"][0]["docs"] = "docs/rules.md#unknown-field".into();
     assert_eq!(written, stored);
 }

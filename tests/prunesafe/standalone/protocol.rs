@@ -92,7 +92,7 @@ fn a_key_cannot_forge_a_line_or_drive_a_terminal() {
     let denied = server.judge("validate", &hostile);
     server.reconfigure("mode: warn");
     let warned = server.judge("validate", &hostile);
-    for (text, lines) in [(&denied["status"]["message"], 3), (&warned["warnings"][0], 1)] {
+    for (text, lines) in [(&denied["status"]["message"], 4), (&warned["warnings"][0], 1)] {
         assert_contains(text.as_str().unwrap(), &[r"w\nforged", r"spec.a\n\u{1b}[2Jb"]);
         assert_eq!(text.as_str().unwrap().lines().count(), lines);
     }
