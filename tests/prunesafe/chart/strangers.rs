@@ -66,6 +66,10 @@ fn a_stranger_gets_no_stored_value_and_forges_no_record() {
 fn the_key_can_be_changed_under_steady_writers() {
     let cluster = Cluster::with_crds(&[BINDING_CRD]);
     let (_node, pods) = Node::with_defaults::<2>(&cluster);
+    // Another replica that had found none either would conflict with its creator, and take its key.
+    let configuration = cluster.get("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/prunesafe");
+    let creator = &configuration.accepted()["metadata"]["managedFields"][0];
+    assert!(creator["operation"] == "Apply" && creator["manager"] != "prunesafe", "{creator}");
     let old_path = format!("/validate/{}", cluster.key());
     let probe = review(&binding("v1", "probe"), ADMIN);
     assert_eq!(post(&pods[0], &old_path, &probe).0, 200);

@@ -35,12 +35,13 @@ impl Configuration {
     }
 
     /// Creates it, or replaces it whole: an apply would leave in place what an editor has added.
-    pub async fn write(self, api: &Api, phase: Phase, name: &str) -> anyhow::Result<Self> {
+    pub async fn write(self, api: &Api, phase: Phase, name: &str, replica: Option<&str>) -> anyhow::Result<Self> {
         let (object, Self { metadata, webhooks }) = (Self::object(phase, name), self);
         let body = json!({"apiVersion": format!("{GROUP}/v1"), "kind": names(phase).0, "metadata": metadata, "webhooks": webhooks});
         let stored = match metadata.resource_version {
             Some(_) => api.put(&object, &body).await,
-            None => api.create(&object, FIELD_MANAGER, &body).await,
+            // Under one manager, replicas that start together would overwrite each other, each with its own key.
+            None => api.create(&object, replica.unwrap_or(FIELD_MANAGER), &body).await,
         };
         Ok(serde_json::from_value(stored?)?)
     }

@@ -217,7 +217,7 @@ impl Registration {
                 if let Some(installation) = installation {
                     configuration.metadata.owner_references = Some(installation.owner_references(api).await?);
                 }
-                let stored = configuration.write(api, phase, &self.name).await?;
+                let stored = configuration.write(api, phase, &self.name, installation.map(|it| &*it.replica)).await?;
                 tracing::debug!(phase = phase.name(), "wrote the registration");
                 self.last_writes.insert(phase, LastWrite { sent: webhooks, stored: stored.webhooks.clone() });
                 *live = Some(stored);
