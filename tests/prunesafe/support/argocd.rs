@@ -141,6 +141,8 @@ impl Components {
             ("ARGOCD_GPG_ENABLED", "false"),
         ]);
         command.envs(["TMPDIR", "HOME", "ARGOCD_PLUGINSOCKFILEPATH"].map(|variable| (variable, &self.dir)));
+        // Unless told, every repo server takes the same socket in /tmp.
+        command.env("ARGOCD_ASK_PASS_SOCK", self.dir.join("ask-pass.sock"));
         command.env("KUBECONFIG", self.dir.join("kubeconfig")).env("PATH", path);
         Process::start(&mut command, &self.dir.join(format!("{name}.log")))
     }
