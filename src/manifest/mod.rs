@@ -5,6 +5,7 @@ mod cause;
 
 pub mod files;
 mod kubectl;
+mod plain;
 mod scalar;
 mod spans;
 mod split;
@@ -49,7 +50,7 @@ pub struct Document {
 }
 
 /// A line and a column, both counted from 1. The column counts characters.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct Position {
     pub line: usize,
     pub column: usize,

@@ -12,7 +12,7 @@ pub fn resolve(text: &str) -> Option<Json<'static>> {
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Some(Json::Bool(false)),
         _ if text.starts_with("._") => None,
         _ if text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '-' | '+' | '.')) => {
-            number(&text.replace('_', "")).map(Json::Number)
+            if text.contains('_') { number(&text.replace('_', "")) } else { number(text) }.map(Json::Number)
         }
         _ => None,
     }

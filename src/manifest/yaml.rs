@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::budget::{Budget, VALUE_BYTES};
 use super::kubectl::{self, Checker};
-use super::{Spans, cause, scalar};
+use super::{Spans, cause, plain, scalar};
 use crate::json::{Json, Member};
 
 /// The deepest CRDs in use nest about 40 levels.
@@ -30,7 +30,13 @@ pub fn parse<'a>(
 ) -> Result<Vec<Json<'a>>, Error> {
     let mut trees = Vec::new();
     budget.start(text).map_err(at(0))?;
-    if is_json_stream(text) {
+    // The webhook's budgets are tighter than those of files, and only the full parser keeps to them.
+    if is_for_kubectl
+        && spans.is_none()
+        && let Some(tree) = plain::parse(text)
+    {
+        trees.push(tree);
+    } else if is_json_stream(text) {
         for (base, part) in json_values(text).flatten() {
             Builder::new(part, base, budget, spans.as_deref_mut()).documents(&mut trees)?;
         }

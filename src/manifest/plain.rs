@@ -1,0 +1,278 @@
+//! Reads the plain block style that nearly every manifest is written in, several times as fast as the full parser.
+//!
+//! It never reports an error. It gives up at the first thing that is unusual, and leaves the document to that parser. A
+//! property test holds the two to the same result.
+
+use std::borrow::Cow;
+
+use super::scalar;
+use crate::json::{Json, Member};
+
+/// These keep it far within the full parser's limits, so that it need not count.
+const MAX_BYTES: usize = 1 << 20;
+const MAX_INDENT: usize = 80;
+const MAX_KEY_BYTES: usize = 300;
+
+pub(super) fn parse(text: &str) -> Option<Json<'_>> {
+    // No early exit, so that it is vectorised.
+    let is_ascii = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~' | b'\n'));
+    if text.len() > MAX_BYTES || !is_ascii || !text.ends_with('\n') {
+        return None;
+    }
+    let next_line = if text.starts_with("---\n") { "---\n".len() } else { 0 };
+    let mut reader = Reader { text, next_line, line: None, members: Vec::with_capacity(32) };
+    reader.advance();
+    let tree = reader.map(0)?;
+    reader.line.is_none().then_some(tree)
+}
+
+/// What is left of a line, and the column at which that starts.
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    column: usize,
+    rest: &'a str,
+}
+
+struct Reader<'a> {
+    text: &'a str,
+    next_line: usize,
+    /// `None` at the end.
+    line: Option<Line<'a>>,
+    /// Those of all open maps.
+    members: Vec<Member<'a>>,
+}
+
+impl<'a> Reader<'a> {
+    fn take_line(&mut self) -> Option<Line<'a>> {
+        let rest = self.text.get(self.next_line..)?;
+        let line = rest.get(..memchr::memchr(b'\n', rest.as_bytes())?)?;
+        self.next_line += line.len() + 1;
+        let rest = line.trim_ascii_start();
+        Some(Line { column: line.len() - rest.len(), rest })
+    }
+
+    /// Goes on to the next line that is neither blank nor a comment.
+    fn advance(&mut self) {
+        self.line = std::iter::from_fn(|| self.take_line()).find(|line| !is_end(line.rest));
+    }
+
+    fn map(&mut self, column: usize) -> Option<Json<'a>> {
+        let first = self.members.len();
+        while let Some(Line { rest, .. }) = self.line.filter(|line| line.column == column && column <= MAX_INDENT) {
+            let (key, value) = split_key(rest)?;
+            let offset = u32::try_from(self.next_line - 1 - rest.len()).ok()?;
+            let value = if is_end(value) { self.below(column) } else { self.beside(value, column) }?;
+            self.members.push(Member { offset, ..Member::new(key.into(), value) });
+        }
+        let mut members = self.members.split_off(first);
+        members.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        let has_duplicate = members.windows(2).any(|pair| matches!(pair, [a, b] if a.key == b.key));
+        (!members.is_empty() && !has_duplicate).then(|| Json::Object(members.into()))
+    }
+
+    /// The value in the lines below a key.
+    fn below(&mut self, key_column: usize) -> Option<Json<'a>> {
+        self.advance();
+        match self.line {
+            Some(line) if line.column >= key_column && line.rest.starts_with("- ") => self.list(line.column),
+            Some(line) if line.column > key_column => self.map(line.column),
+            _ => Some(Json::Null),
+        }
+    }
+
+    fn list(&mut self, column: usize) -> Option<Json<'a>> {
+        let mut items = Vec::new();
+        while let Some(item) =
+            self.line.filter(|line| line.column == column).and_then(|line| line.rest.strip_prefix("- "))
+        {
+            items.push(if split_key(item).is_some() {
+                self.line = Some(Line { column: column + 2, rest: item });
+                self.map(column + 2)?
+            } else {
+                self.beside(item, column)?
+            });
+        }
+        Some(Json::Array(items.into()))
+    }
+
+    /// The value that starts on the line of its key or its dash, which stand at this column.
+    fn beside(&mut self, text: &'a str, column: usize) -> Option<Json<'a>> {
+        let value = match text {
+            "|" | "|-" => self.literal(column, text == "|")?,
+            "{}" => Json::Object(Box::default()),
+            "[]" => Json::Array(Box::default()),
+            _ if let Some(items) = text.strip_prefix('[') => {
+                let is_simple = |item: &&str| !item.contains(['[', ']', '{', '}', '?', ':', '#']);
+                let items = items.strip_suffix(']')?.split(',').map(str::trim_ascii);
+                Json::Array(items.map(|item| one_scalar(Some(item).filter(is_simple)?)).collect::<Option<_>>()?)
+            }
+            _ => one_scalar(text)?,
+        };
+        self.advance();
+        Some(value)
+    }
+
+    fn literal(&mut self, parent_column: usize, keeps_line_break: bool) -> Option<Json<'a>> {
+        let first = self.take_line().filter(|line| line.column > parent_column && !line.rest.is_empty())?;
+        let mut content = String::from(first.rest);
+        loop {
+            let start = self.next_line;
+            match self.take_line() {
+                Some(Line { column: 0, rest: "" }) => content.push('\n'),
+                Some(Line { rest: "", .. }) => return None,
+                Some(line) if line.column >= first.column => {
+                    content.extend(["\n", self.text.get(start + first.column..self.next_line - 1)?]);
+                }
+                // YAML is strict about the indentation of a comment here.
+                Some(line) if line.rest.starts_with('#') => return None,
+                _ => {
+                    self.next_line = start;
+                    content.truncate(content.trim_end_matches('\n').len());
+                    content.extend(keeps_line_break.then_some('\n'));
+                    return Some(Json::String(Cow::Owned(content)));
+                }
+            }
+        }
+    }
+}
+
+fn is_end(rest_of_line: &str) -> bool {
+    rest_of_line.is_empty() || rest_of_line.starts_with('#')
+}
+
+/// The key that the line starts with, and what follows its colon.
+fn split_key(line: &str) -> Option<(&str, &str)> {
+    let length =
+        line.bytes().position(|byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'_' | b'.' | b'/' | b'-'))?;
+    let (key, rest) = line.split_at_checked(length)?;
+    let rest = rest.strip_prefix(':').filter(|rest| rest.is_empty() || rest.starts_with(' '))?;
+    let is_text = key.starts_with(|c: char| c.is_ascii_alphabetic()) && scalar::resolve(key).is_none();
+    (is_text && length <= MAX_KEY_BYTES).then(|| (key, rest.trim_ascii()))
+}
+
+/// A scalar that ends on its line, perhaps before a comment.
+fn one_scalar(text: &str) -> Option<Json<'_>> {
+    match text.as_bytes() {
+        [quote @ (b'"' | b'\''), ..] => {
+            let (content, after) = text.get(1..)?.split_once(char::from(*quote))?;
+            let ends_there = after.is_empty() || after.starts_with(' ') && is_end(after.trim_ascii());
+            (ends_there && !content.contains('\\')).then(|| Json::String(content.into()))
+        }
+        [first, ..] | [b'-', first, ..] | [b'-', b'-', first, ..]
+            if first.is_ascii_alphanumeric() || b"/$_".contains(first) =>
+        {
+            let bytes = text.as_bytes();
+            let end =
+                bytes.windows(2).position(|pair| matches!(pair, [b' ', b'#'] | [b':', b' '])).unwrap_or(bytes.len());
+            let value = text.get(..end)?.trim_ascii_end();
+            let is_key = bytes.get(end) == Some(&b':') || value.ends_with(':');
+            (!is_key).then(|| scalar::resolve(value).unwrap_or(Json::String(value.into())))
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+    use super::*;
+    use crate::manifest::{Budget, Spans, yaml};
+
+    const STARTS: [&str; 16] = [
+        "a: ",
+        "b: ",
+        "c: ",
+        "d: ",
+        "e.f/g-h: ",
+        "i:",
+        "j: ",
+        "k: ",
+        "- ",
+        "- l: ",
+        "- m: ",
+        "",
+        "on: ",
+        "1: ",
+        "n:",
+        "-  o: ",
+    ];
+    const VALUES: [&str; 48] = [
+        "",
+        "",
+        "",
+        "",
+        "",
+        "x",
+        "x",
+        "x y",
+        "1",
+        "-1",
+        "0x1F",
+        "1e3",
+        "1e999",
+        "1_000",
+        "no",
+        "null",
+        "~",
+        ".inf",
+        "-.inf",
+        "--p=q",
+        "- x",
+        "---",
+        "x # c",
+        "x#y",
+        "# c",
+        "x: y",
+        "x:y",
+        "x:",
+        "x ",
+        "'x'",
+        "'x''y'",
+        "\"x: y\" # c",
+        "\"x\\n\"",
+        "\"x\"y",
+        "'x",
+        "|",
+        "|-",
+        "|+",
+        "{}",
+        "[]",
+        "[x, 'y', 1]",
+        "[x,]",
+        "['x,y']",
+        "[x?]",
+        "&a x",
+        "${X}",
+        "x [y] {z}, *",
+        "2026-01-01",
+    ];
+
+    #[test]
+    fn what_it_reads_the_full_parser_reads_alike() {
+        let line = (select(&[0, 0, 0, 0, 2, 2, 2, 4, 1][..]), select(&STARTS[..]), select(&VALUES[..]))
+            .prop_map(|(indent, start, value)| format!("{:indent$}{start}{value}\n", ""));
+        let text = (select(&["", "---\n", "p:\n", "p:\n- q:\n", "p: |\n  q\n"][..]), prop::collection::vec(line, 1..5))
+            .prop_map(|(head, lines)| [head, &lines.concat()].concat());
+        let (config, read) =
+            (Config { cases: 60_000, rng_seed: RngSeed::Fixed(1), ..Config::default() }, std::cell::Cell::new(0));
+        let holds = TestRunner::new(config).run(&text, |text| {
+            if let Some(tree) = parse(&text) {
+                read.set(read.get() + 1);
+                // Only the full parser gives spans.
+                let full = yaml::parse(&text, &Budget::default(), true, Some(&mut Spans::default()));
+                prop_assert_eq!(format!("{:?}", full), format!("Ok([{:?}])", tree));
+            }
+            Ok(())
+        });
+        assert_eq!(holds, Ok(()));
+        assert!(read.get() > 2000, "{}", read.get());
+    }
+
+    #[test]
+    fn it_reads_ordinary_manifests() {
+        assert!(include_str!("../../benches/application.yaml").split("---\n").all(|text| parse(text).is_some()));
+    }
+}
