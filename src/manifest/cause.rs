@@ -3,6 +3,7 @@
 use super::yaml::Error;
 
 const NO_BREAK_SPACE: char = '\u{a0}';
+const TYPE_A_PLAIN_SPACE: &str = "this is a no-break space: type a plain one";
 
 /// The error at its real cause, if that is a known one.
 pub(super) fn named(text: &str, error: Error) -> Error {
@@ -13,7 +14,7 @@ pub(super) fn named(text: &str, error: Error) -> Error {
     let action = template_action(text, start).or_else(|| template_action(text, above).filter(is_whole_line));
     let cause = action.map(|offset| (offset, super::UNRENDERED));
     let cause = cause.or_else(|| pasted(text, start)).or_else(|| pasted(text, above));
-    match cause.or_else(|| json_comment(text, start)) {
+    match cause.or_else(|| json_comment(text, start)).or_else(|| no_break_space(text)) {
         Some((offset, reason)) => Error { offset, reason: reason.into() },
         None => error,
     }
@@ -38,7 +39,22 @@ fn pasted(text: &str, start: usize) -> Option<(usize, &'static str)> {
     }
     let (before, _) = line.split_once(NO_BREAK_SPACE)?;
     let is_syntax = before.trim_matches([' ', '-']).is_empty() || before.find(':') == before.len().checked_sub(1);
-    is_syntax.then_some((start + before.len(), "this is a no-break space: type a plain one"))
+    is_syntax.then_some((start + before.len(), TYPE_A_PLAIN_SPACE))
+}
+
+/// The first no-break space that breaks the syntax, if the text has no other mistake.
+fn no_break_space(text: &str) -> Option<(usize, &'static str)> {
+    let offsets: Vec<_> = text.match_indices(NO_BREAK_SPACE).map(|(offset, _)| offset).collect();
+    let is_valid_with_plain_from = |offset: usize| {
+        let (kept, rest) = text.split_at_checked(offset).unwrap_or_default();
+        let mended = [kept, &rest.replace(NO_BREAK_SPACE, " ")].concat();
+        granit_parser::Parser::new_from_str(&mended).all(|event| event.is_ok())
+    };
+    if offsets.is_empty() || is_valid_with_plain_from(text.len()) {
+        return None;
+    }
+    let harmless = offsets.partition_point(|offset| is_valid_with_plain_from(*offset));
+    Some((*offsets.get(harmless.checked_sub(1)?)?, TYPE_A_PLAIN_SPACE))
 }
 
 /// The first `//` line of what is meant as JSON, up to the line that starts here.
@@ -61,6 +77,11 @@ mod tests {
             ("a:\u{a0}b\nc: d\n", 1, "no-break space"),
             ("a: b\nc:\u{a0}d\ne: f\n", 2, "no-break space"),
             ("a: b\u{a0}c\n d: e\n", 2, "mapping values are not allowed"),
+            ("a:\n\u{a0}\u{a0}- b\n\n\n  - c\n", 2, "no-break space"),
+            ("# a\u{a0}b\nc: \"d\"\u{a0}\n", 2, "no-break space"),
+            ("a: |\u{a0}\n  b\n", 1, "no-break space"),
+            ("a: [b]\u{a0}# c\n", 1, "no-break space"),
+            ("a:\n  - b:\u{a0}c\n\n    # d\n    e: f\n", 2, "no-break space"),
             ("```yaml\na: b\n```\n", 1, "Markdown fence"),
             ("// a\n{\n  \"b\": 1\n}\n", 1, "// comments"),
             ("a: |\n  // b\nc: d: e\n", 3, "mapping values are not allowed"),
