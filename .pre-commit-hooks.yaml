@@ -1,8 +1,8 @@
 - id: prunesafe
   name: prunesafe
-  description: Finds the fields that Kubernetes would drop
+  description: Finds what Kubernetes would drop or refuse
   entry: prunesafe check
   language: rust
   types_or: [yaml, json]
-  # One run, so that CRDs and ServiceAccounts among the files count for all of them.
-  require_serial: true
+  # One file's findings depend on others, so it checks what a bare `prunesafe check` does.
+  pass_filenames: false

@@ -11,7 +11,8 @@ use crate::engine::{Lookup, Unavailable};
 use crate::json::Json;
 use crate::manifest::{self, Budget, Document, Unreadable};
 use crate::object::argo_cd::ArgoCd;
-use crate::object::{Gvk, ObjectRef};
+use crate::object::{Application, Gvk, ObjectRef};
+use crate::schema::builtin::{self, Release};
 use crate::schema::{Catalog, Crd, Detail, InvalidCrd, Kinds, Node};
 
 /// What the objects define, and so what each of them may count on.
@@ -25,7 +26,12 @@ pub struct Bundle {
     pub conflicting_crds: BTreeSet<String>,
     /// A cluster's built-in kinds by `apiVersion`, as far as they have been asked for.
     pub builtins: BTreeMap<String, Result<Kinds, Unavailable>>,
+    pub release: Option<Release>,
+    /// The versions for which no schema was found, of kinds that have only come from schema files. Each is `apiVersion Kind`.
+    pub versions_without_schema: BTreeSet<String>,
     pub namespaces: BTreeSet<String>,
+    /// Those that Applications have Argo CD create.
+    created_namespaces: BTreeSet<String>,
     /// Whether `namespaces` is all there are, as in a cluster, or just some, as in files.
     pub has_all_namespaces: bool,
     /// Namespaces by ServiceAccount name. An empty one is decided at apply time.
@@ -62,8 +68,14 @@ impl Bundle {
 
     /// Whether the text may have a kind that we learn from. This spares parsing most documents twice.
     fn might_learn_from(text: &str) -> bool {
-        const KINDS: [&str; 5] =
-            ["CustomResourceDefinition", "ServiceAccount", "Namespace", "HorizontalPodAutoscaler", "ScaledObject"];
+        const KINDS: [&str; 6] = [
+            "Application",
+            "CustomResourceDefinition",
+            "ServiceAccount",
+            "Namespace",
+            "HorizontalPodAutoscaler",
+            "ScaledObject",
+        ];
         // A binding names ServiceAccounts, and defines none.
         !text.contains("\nkind: RoleBinding\n")
             && memchr::memmem::find_iter(text.as_bytes(), "kind").any(|at| {
@@ -78,6 +90,10 @@ impl Bundle {
             self.add_crd(object)?;
         } else if gvk.is("", "Namespace") {
             self.namespaces.insert(name.to_owned());
+        } else if gvk.is(Application::GROUP, "Application")
+            && Application(object).has_sync_option("CreateNamespace=true")
+        {
+            self.created_namespaces.insert(object["spec"]["destination"]["namespace"].text().to_owned());
         } else if gvk.is("", "ServiceAccount") {
             self.add_kustomized_account(object, placement);
         } else if gvk.is("autoscaling", "HorizontalPodAutoscaler") || gvk.is("keda.sh", "ScaledObject") {
@@ -127,6 +143,24 @@ impl Bundle {
         self.autoscalers.insert(key.map(String::from), format!("{kind} \"{}\"{of_owner}", autoscaler.name()));
     }
 
+    /// Whether a file has given the kind's CRD, which may then be newer than a cluster's.
+    pub fn has_own_crd(&self, gvk: Gvk<'_>) -> bool {
+        self.catalog.get(gvk.group, gvk.kind).is_some_and(|crd| self.crd_fingerprints.contains_key(&crd.name()))
+    }
+
+    /// Whether it is among the manifests, or one of them has a deployer create it.
+    pub fn may_create_namespace(&self, name: &str) -> bool {
+        self.namespaces.contains(name) || self.created_namespaces.contains(name)
+    }
+
+    /// Each `apiVersion` and each `apiVersion/Kind` that there is, as Helm tells them to a chart.
+    pub fn api_versions(&self) -> BTreeSet<String> {
+        let is_served = |kind: &&builtin::Builtin| !matches!(self.builtin_schema(kind.gvk), Ok(None));
+        let built_in = builtin::kinds().filter(is_served).map(|kind| (kind.gvk.api_version(), kind.gvk.kind));
+        let custom = self.catalog.iter().flat_map(|crd| crd.served().map(|it| (it.api_version.clone(), &*crd.kind)));
+        built_in.chain(custom).flat_map(|(version, kind)| [format!("{version}/{kind}"), version]).collect()
+    }
+
     pub fn add_service_account(&mut self, name: &str, namespace: &str) {
         self.service_accounts.entry(name.to_owned()).or_default().insert(namespace.to_owned());
     }
@@ -142,8 +176,20 @@ impl Lookup for Bundle {
     }
 
     fn builtin_schema(&self, gvk: Gvk<'_>) -> Result<Option<Arc<Node>>, Unavailable> {
+        if self.builtins.is_empty() {
+            let (release, kind) = self.release.zip(builtin::find(gvk)).ok_or(Unavailable::NoCluster)?;
+            return Ok(kind.is_in(release).then(|| kind.schema_in(release).clone()));
+        }
         let kinds = self.builtins.get(&gvk.api_version()).ok_or(Unavailable::NoCluster)?;
         Ok(kinds.as_ref().map_err(Clone::clone)?.get(gvk.kind).cloned())
+    }
+
+    fn release(&self) -> Option<Release> {
+        self.release
+    }
+
+    fn lacks_schema(&self, gvk: Gvk<'_>) -> bool {
+        self.versions_without_schema.iter().any(|it| *it == format!("{} {}", gvk.api_version(), gvk.kind))
     }
 
     fn argo_cd(&self) -> Arc<ArgoCd> {

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::engine::Form;
+use super::Selector;
+use crate::engine::{Build, Form};
 use crate::json::Json;
-
-/// Stands for every kind, where a patch's target does not say which.
-pub const ANY_KIND: &str = "";
+use crate::object::Gvk;
 
 #[derive(Debug, Default, Clone)]
 pub struct Kustomized {
@@ -14,8 +13,26 @@ pub struct Kustomized {
     pub is_patch: bool,
     /// One for each way in which a kustomization includes the file. Empty if none does.
     pub transformations: BTreeSet<Transformation>,
-    /// The kinds that are patched or have values replaced. It may hold [`ANY_KIND`].
-    pub changed_kinds: BTreeSet<String>,
+    pub changes: Changes,
+}
+
+/// What kustomizations change in the objects themselves.
+#[derive(Debug, Default, Clone)]
+pub struct Changes {
+    /// The objects that are patched, or have values replaced.
+    pub targets: BTreeSet<Selector>,
+    /// The keys of the labels and annotations that every object gets.
+    pub marks: BTreeSet<String>,
+    /// The labels go into selectors too.
+    pub adds_selector: bool,
+}
+
+impl Changes {
+    pub fn add(&mut self, other: &Self) {
+        self.targets.extend(other.targets.iter().cloned());
+        self.marks.extend(other.marks.iter().cloned());
+        self.adds_selector |= other.adds_selector;
+    }
 }
 
 /// How the kustomizations above a file, taken together, rename and move its objects.
@@ -29,13 +46,29 @@ pub struct Transformation {
 
 impl Kustomized {
     /// For a manifest that is applied as it stands.
-    pub const UNCHANGED: &Self =
-        &Self { is_patch: false, transformations: BTreeSet::new(), changed_kinds: BTreeSet::new() };
+    pub const UNCHANGED: &Self = &Self {
+        is_patch: false,
+        transformations: BTreeSet::new(),
+        changes: Changes { targets: BTreeSet::new(), marks: BTreeSet::new(), adds_selector: false },
+    };
 
-    pub fn form_of(&self, kind: &str) -> Form {
+    pub fn changes_names_or_selectors(&self) -> bool {
+        self.renames() || self.changes.adds_selector
+    }
+
+    fn renames(&self) -> bool {
+        self.transformations.iter().any(|it| !it.prefix.is_empty() || !it.suffix.is_empty())
+    }
+
+    pub fn form_of(&self, object: &Json<'_>) -> Form {
+        let is_meant = |target: &Selector| {
+            target.takes_type(Gvk::of(object))
+                && (target.takes_name(object.name()) || self.renames() && target.may_take_name(object.name()))
+                && target.may_take_marks(object, &self.changes.marks)
+        };
         if self.is_patch {
             Form::Patch
-        } else if self.changed_kinds.contains(kind) || self.changed_kinds.contains(ANY_KIND) {
+        } else if self.changes.targets.iter().any(is_meant) {
             Form::Base
         } else {
             Form::Whole
@@ -55,12 +88,14 @@ pub struct Placement<'a> {
     /// For a namespaced object that names none. Empty if that is not known.
     pub default_namespace: &'a str,
     pub kustomized: &'a Kustomized,
+    /// `None` unless it is the output of kustomize.
+    pub build: Option<&'a Build>,
 }
 
 impl<'a> Placement<'a> {
     /// A placement for manifests that are applied as they stand.
     pub fn within(default_namespace: &'a str) -> Self {
-        Self { default_namespace, kustomized: Kustomized::UNCHANGED }
+        Self { default_namespace, kustomized: Kustomized::UNCHANGED, build: None }
     }
 
     /// The namespace that a namespaced object gets. Empty if that is not known.

@@ -4,7 +4,9 @@ mod definitions;
 mod kustomized;
 mod misleading;
 mod pipeline;
+mod selector;
 
 pub use definitions::Bundle;
-pub use kustomized::{ANY_KIND, Kustomized, Placement, Transformation};
+pub use kustomized::{Changes, Kustomized, Placement, Transformation};
 pub use pipeline::{Outcome, Pipeline};
+pub use selector::Selector;

@@ -13,6 +13,10 @@ use crate::object::Gvk;
 use crate::schema::{Crd, builtin};
 use crate::text::is_placeholder;
 
+const PATCHED: &str =
+    "A kustomization patches the manifest, so its missing fields and its strings were not checked: give --render";
+const IS_A_PATCH: &str = "The manifest is a patch, so its missing fields were not checked: give --render";
+
 /// Judges the documents of one file or one Helm release.
 pub struct Pipeline<'a> {
     pub policy: &'a Policy,
@@ -33,6 +37,8 @@ pub enum Outcome {
         findings: Vec<(Spot, Finding)>,
         /// `apiVersion Kind` and its place, if there is no schema to find unknown fields by.
         without_schema: Option<(String, Position)>,
+        /// Why checks were left out.
+        skipped: Vec<&'static str>,
     },
 }
 
@@ -53,7 +59,15 @@ impl Pipeline<'_> {
         let mut subject = Subject::new(object, self.origin);
         if matches!(self.origin, Origin::File) {
             let is_patch = object.contains(&manifest::has_directive);
-            subject.form = if is_patch { Form::Patch } else { self.placement.kustomized.form_of(subject.gvk.kind) };
+            subject.form = if is_patch { Form::Patch } else { self.placement.kustomized.form_of(object) };
+            (subject.gets_selector, subject.build) =
+                (self.placement.kustomized.changes.adds_selector, self.placement.build);
+            subject.gets_namespace = self.placement.kustomized.transformations.iter().any(|it| it.namespace.is_some());
+            match subject.form {
+                Form::Base => subject.note_skipped(PATCHED),
+                Form::Patch => subject.note_skipped(IS_A_PATCH),
+                Form::Whole => {}
+            }
             subject.is_kustomized = !self.placement.kustomized.transformations.is_empty();
         }
         if let Some(outcome) = why_not_to_judge(document, &subject) {
@@ -74,12 +88,13 @@ impl Pipeline<'_> {
         misleading::drop_misleading(&mut found, &subject);
         let mut findings: Vec<_> = found.into_iter().map(|it| (document.spot(object, &it.pointer), it)).collect();
         findings.sort_by_key(|(spot, _)| spot.position);
-        let has_schema = crd.is_some() || builtin::find(subject.gvk).is_some();
+        let has_schema =
+            crd.is_some() && !self.lookup.lacks_schema(subject.gvk) || builtin::find(subject.gvk).is_some();
         let cannot_exist = findings.iter().any(|(_, finding)| matches!(&*finding.path, "apiVersion" | "kind"));
         let place = || document.spot(object, Pointer::from_static("/kind")).position;
         let without_schema =
             (!has_schema && !cannot_exist).then(|| (format!("{} {kind}", subject.gvk.api_version()), place()));
-        Outcome::Judged { findings, without_schema }
+        Outcome::Judged { findings, without_schema, skipped: subject.take_skipped() }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Takes every document of a repository through the pipeline, and records what comes out.
 
+use std::collections::HashSet;
+
 use rayon::prelude::*;
 
 use super::repository::Repository;
@@ -13,11 +15,14 @@ use crate::report::{InputError, Report, Summary};
 /// Documents are judged in parallel, this much text at a time, while the next are read.
 const BATCH_BYTES: usize = 1 << 20;
 
+const FOR_MORE_SCHEMAS: &str = "To check the kinds that have no schema, give their CRDs with --crds or --cluster, or give \
+                                --schema-location https://raw.githubusercontent.com/datreeio/CRDs-catalog/main for the public catalog.";
+
 /// The first pass, which learns what the manifests define. What cannot be read is left for the second to report.
 pub fn learn(repository: &Repository, bundle: &mut Bundle) -> Vec<InputError> {
     let mut errors = Vec::new();
-    for input in &repository.inputs {
-        for document in documents(std::slice::from_ref(input)).filter_map(|(_, document)| document.ok()) {
+    for input in repository.inputs() {
+        for document in documents([input]).filter_map(|(_, document)| document.ok()) {
             let unusable = bundle.learn_from(&document, repository.placement(input), &Budget::default());
             errors.extend(unusable.into_iter().map(|it| InputError::unreadable(&input.name, it)));
         }
@@ -41,29 +46,37 @@ impl<'a> Checker<'a> {
 
     pub fn check_all(&self) -> Report {
         let mut report = Report::default();
-        let mut documents = documents(&self.repository.inputs);
+        let mut documents = documents(self.repository.inputs());
         let mut batch = next_batch(&mut documents);
         while !batch.is_empty() {
-            let judge =
-                || batch.into_par_iter().map(|(input, document)| self.check(input, document)).collect::<Vec<_>>();
+            let judge = || {
+                let check = |mut part, (input, document)| {
+                    self.check(input, document, &mut part);
+                    part
+                };
+                batch.into_par_iter().fold(Report::default, check).collect::<Vec<_>>()
+            };
             let (next, parts) = rayon::join(|| next_batch(&mut documents), judge);
             for part in parts {
                 report.append(part);
             }
             batch = next;
         }
+        let rendered = &self.repository.rendered;
+        if !rendered.outputs.is_empty() {
+            // A base that several overlays include has each of its mistakes once.
+            let mut seen = HashSet::new();
+            report.retain(|it| seen.insert((it.file.clone(), it.position, it.name.clone(), it.message.clone())));
+        }
+        report.add_all(rendered.unused_patches.iter().filter_map(|target| target.finding(self.policy)).collect());
         self.tell_of_schemas(&mut report.summary);
         report
     }
 
-    fn check(&self, input: &Input, document: Result<Document, InputError>) -> Report {
-        let mut report = Report::default();
+    fn check(&self, input: &Input, document: Result<Document, InputError>, report: &mut Report) {
         let document = match document {
             Ok(document) => document,
-            Err(error) => {
-                report.summary.errors.push(error);
-                return report;
-            }
+            Err(error) => return report.summary.errors.push(error),
         };
         // A chart's values, or a tsconfig.json with comments in it, is none of our business.
         let may_be_something_else = input.discovered || input.name.ends_with("json");
@@ -73,9 +86,8 @@ impl<'a> Checker<'a> {
             Err(error) => vec![Outcome::Malformed(error)],
         };
         for outcome in outcomes {
-            self.record(input, &document, outcome, &mut report);
+            self.record(input, &document, outcome, report);
         }
-        report
     }
 
     fn record(&self, input: &Input, document: &Document, outcome: Outcome, report: &mut Report) {
@@ -84,11 +96,15 @@ impl<'a> Checker<'a> {
             Outcome::NoManifest => summary.skipped += 1,
             Outcome::Malformed(mistake) => summary.errors.push(InputError::unreadable(&input.name, mistake)),
             Outcome::InExemptNamespace => summary.exempt += 1,
-            Outcome::Judged { findings, without_schema } => {
+            Outcome::Judged { findings, without_schema, skipped } => {
                 summary.objects += 1;
+                for reason in skipped {
+                    summary.skip(reason);
+                }
                 if let Some((kind, position)) = without_schema {
                     if self.require_schemas {
-                        let message = format!("there is no schema for {kind}: give its CRD with --crds or --cluster");
+                        let message =
+                            format!("there is no schema for {kind}: give --crds, --cluster or --schema-location");
                         summary.errors.push(InputError::new(&input.name, Some(position), message));
                     }
                     *summary.without_schema.entry(kind).or_default() += 1;
@@ -100,11 +116,18 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn record_finding(&self, input: &Input, document: &Document, finding: Finding, spot: Spot, report: &mut Report) {
-        match self.repository.templates.trace(input, document, &spot) {
+    pub(super) fn record_finding(
+        &self,
+        input: &Input,
+        document: &Document,
+        finding: Finding,
+        spot: Spot,
+        report: &mut Report,
+    ) {
+        match self.repository.trace(input, document, &finding.pointer, &spot) {
             Some((template, _)) if self.repository.excluded.matches(template.as_ref()) => {}
             Some((template, spot)) => report.add(finding.placed(&template, spot)),
-            None if input.is_rendered => report.add(Finding { file: Some(input.name.clone()), ..finding }),
+            None if input.rendering.is_some() => report.add(Finding { file: Some(input.name.clone()), ..finding }),
             None => report.add(finding.placed(&input.name, spot)),
         }
     }
@@ -112,6 +135,9 @@ impl<'a> Checker<'a> {
     fn tell_of_schemas(&self, summary: &mut Summary) {
         for name in &self.bundle.conflicting_crds {
             summary.notices.insert(format!("The inputs have different CRDs named {name}: the last was used."));
+        }
+        if !summary.without_schema.is_empty() {
+            summary.notices.insert(FOR_MORE_SCHEMAS.into());
         }
         summary.errors.extend(crd_files::refusals(self.bundle));
         let versions = self.bundle.catalog.iter().flat_map(|crd| crd.versions());
@@ -126,7 +152,7 @@ fn next_batch<'a>(documents: &mut impl Iterator<Item = Read<'a>>) -> Vec<Read<'a
     while bytes < BATCH_BYTES
         && let Some((input, document)) = documents.next()
     {
-        bytes += size_of::<Report>() + document.as_ref().map_or(0, |document| document.text.len());
+        bytes += size_of::<Read<'_>>() + document.as_ref().map_or(0, |document| document.text.len());
         batch.push((input, document));
     }
     batch

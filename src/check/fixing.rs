@@ -1,44 +1,56 @@
 //! `--fix` and `--diff`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use super::checker::Checker;
 use super::fix;
-use super::repository::Dependents;
+use super::repository::{Dependents, identity};
 use super::rewrite::{self, Original};
 use crate::report::{InputError, Report};
 use crate::text::counted;
+
+const ONLY_IN_OUTPUT: &str = "they show only in piped or rendered output";
 
 impl Checker<'_> {
     /// Fixes the files in which the report has found mechanical mistakes, and tells it of the others. `named` are the
     /// paths that the user gave. If it is only a `preview`, it changes nothing and gives unified diffs.
     pub fn fix(&self, named: &[PathBuf], found: &Report, preview: bool, report: &mut Report) -> String {
         let left_alone = |name: &str, reason: &str| format!("Left mistakes in {name} alone, because {reason}.");
-        let fixable = found.findings.iter().filter(|finding| fix::is_fixable(finding));
-        let mut fixable: BTreeSet<_> = fixable.filter_map(|finding| finding.file.as_deref()).collect();
+        let mut fixable = BTreeMap::<_, Vec<_>>::new();
+        for finding in found.findings.iter().filter(|finding| fix::is_fixable(finding)) {
+            fixable.entry(finding.file.as_deref().unwrap_or_default()).or_default().push(finding);
+        }
+        let files = self.repository.files.iter().filter_map(|input| Some((identity(input.path()?), input)));
+        let files: HashMap<_, _> = files.collect();
         let (folders, mut dependents) = (rewrite::folders(named), Dependents::new(&self.repository.excluded));
         let (summary, mut diffs) = (&mut report.summary, String::new());
-        for input in &self.repository.inputs {
-            let Some(path) = input.path().filter(|_| fixable.remove(&*input.name)) else { continue };
-            let read = Original::read(path, &folders).and_then(|original| Ok((original, dependents.of(path)?)));
-            summary.notices.extend(read.as_ref().err().map(|error| left_alone(&input.name, &format!("{error:#}"))));
+        for (name, findings) in fixable {
+            let path = identity(name.as_ref());
+            let (calls, input) = (self.repository.helm_calls_with(&path), files.get(&path));
+            if calls.is_empty() && input.is_none() {
+                summary.notices.insert(left_alone(name, ONLY_IN_OUTPUT));
+                continue;
+            }
+            let read = Original::read(&path, &folders).and_then(|original| Ok((original, dependents.of(&path)?)));
+            summary.notices.extend(read.as_ref().err().map(|error| left_alone(name, &format!("{error:#}"))));
             let Ok((original, references)) = read else { continue };
-            let fixed = fix::fix(&original.text, &self.pipeline(input), &references);
-            summary.notices.extend(fixed.obstacle.as_ref().map(|reason| left_alone(&input.name, reason)));
+            let fixed = match input.filter(|_| calls.is_empty()) {
+                Some(input) => fix::fix(&original.text, &self.pipeline(input), &references),
+                None => fix::fix_template(&path, &original.text, &findings, &calls),
+            };
+            summary.notices.extend(fixed.obstacle.as_ref().map(|reason| left_alone(name, reason)));
             if fixed.fixes == 0 {
-                // With no obstacle it is a kustomization, which lends its name to its output.
-                fixable.extend(fixed.obstacle.is_none().then_some(&*input.name));
+                summary.notices.extend(fixed.obstacle.is_none().then(|| left_alone(name, ONLY_IN_OUTPUT)));
             } else if preview {
-                diffs += &fix::diff(&input.name, &original.text, &fixed.text);
+                diffs += &fix::diff(name, &original.text, &fixed.text);
             } else if let Err(error) = original.replace_with(&fixed.text) {
-                summary.errors.push(InputError::new(&input.name, None, format!("cannot fix this: {error:#}")));
+                summary.errors.push(InputError::new(name, None, format!("cannot fix this: {error:#}")));
             } else {
-                summary.notices.insert(format!("Fixed {} in {}.", counted(fixed.fixes, "mistake"), input.name));
+                summary.notices.insert(format!("Fixed {} in {name}.", counted(fixed.fixes, "mistake")));
             }
         }
-        let rendered = fixable.into_iter().map(|name| left_alone(name, "they were found in piped or rendered output"));
-        summary.notices.extend(rendered);
+
         diffs
     }
 }

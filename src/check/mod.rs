@@ -1,7 +1,9 @@
 //! `prunesafe check`: judges the manifests of a repository, and fixes them.
 
 pub mod checker;
+mod cluster;
 pub mod fix;
 mod fixing;
+pub mod locations;
 pub mod repository;
 mod rewrite;

@@ -1,7 +1,7 @@
 //! `prunesafe check`: judges the manifests in files.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
@@ -11,18 +11,22 @@ use super::{Reporting, connected};
 use crate::bundle::Bundle;
 use crate::check::checker::{self, Checker};
 use crate::check::fix::is_fixable;
-use crate::check::repository::{Options, Repository};
-use crate::cluster::{Connection, schemas};
-use crate::config::Config;
+use crate::check::locations::{Location, Locations};
+use crate::check::repository::{HelmOptions, Options, Repository};
+use crate::cluster::{Api, Connection, schemas};
+use crate::config::{self, CheckOptions, Config};
+use crate::engine::Policy;
 use crate::inputs::crd_files;
 use crate::report::{Report, write_summary};
 use crate::schema::Detail;
+use crate::schema::builtin::Release;
+use crate::why::Trial;
 
 #[derive(Args)]
 #[expect(clippy::struct_excessive_bools, reason = "they are flags")]
 pub struct Check {
-    /// Files and folders of manifests, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
+    /// Files and folders of manifests, or - for standard input. Unless given, those of .prunesafe.yaml, or the working folder
+    #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Pass over the files that match this pattern, written as in .gitignore; may be repeated
     #[arg(long, value_name = "PATTERN")]
@@ -30,24 +34,39 @@ pub struct Check {
     /// The namespace of manifests that name none
     #[arg(long, short, value_name = "NS")]
     namespace: Option<String>,
-    /// Run helm and kustomize on the charts and kustomizations that are found, and check their output
-    #[arg(long)]
-    render: bool,
-    /// A file or folder with CRDs; may be repeated. CRDs among the manifests count too
-    #[arg(long, value_name = "PATH")]
-    crds: Vec<PathBuf>,
-    /// Read CRDs and built-in schemas from a cluster as well
-    #[arg(long)]
-    cluster: bool,
-    /// Treat a kind that has no schema as an error
-    #[arg(long)]
-    require_schemas: bool,
     /// Apply the mechanical fixes to the files, and report what is left
     #[arg(long)]
     fix: bool,
     /// Print what --fix would change instead of the findings, and change nothing
     #[arg(long, conflicts_with = "output")]
     diff: bool,
+    /// The Kubernetes that the manifests are for, such as 1.33. Unless given, the newest
+    #[arg(long, value_name = "VERSION", conflicts_with = "cluster", help_heading = "Schemas")]
+    kube_version: Option<Release>,
+    /// A file or folder with CRDs; may be repeated. CRDs among the manifests count too
+    #[arg(long, value_name = "PATH", help_heading = "Schemas")]
+    crds: Vec<PathBuf>,
+    /// A folder or URL with JSON Schemas for kinds that have no CRD, or a template as for kubeconform; may be repeated
+    #[arg(long, value_name = "LOCATION", help_heading = "Schemas")]
+    schema_location: Vec<String>,
+    /// Fetch the schemas that yaml-language-server comments name. A URL in --schema-location implies it
+    #[arg(long, help_heading = "Schemas")]
+    fetch: bool,
+    /// Take the version and the schemas from a cluster, and have it try each manifest in a dry run
+    #[arg(long, help_heading = "Schemas")]
+    cluster: bool,
+    /// Treat a kind that has no schema as an error
+    #[arg(long, help_heading = "Schemas")]
+    require_schemas: bool,
+    /// Run helm and kustomize as Argo CD and Flux would, and check their output
+    #[arg(long, help_heading = "Rendering")]
+    render: bool,
+    /// A file of values for every chart; may be repeated
+    #[arg(long, value_name = "FILE", help_heading = "Rendering")]
+    values: Vec<PathBuf>,
+    /// API versions that charts are told of, beside the built-in ones and those of --crds and --cluster
+    #[arg(long, value_name = "VERSIONS", value_delimiter = ',', help_heading = "Rendering")]
+    api_versions: Vec<String>,
     #[command(flatten)]
     connection: Connection,
     #[command(flatten)]
@@ -55,7 +74,7 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(mut self) -> anyhow::Result<ExitCode> {
         let is_connection_unused = self.connection.is_given() && !self.cluster;
         ensure!(!is_connection_unused, "--kubeconfig, --context and --as are used only with --cluster");
         let is_stdin = |path: &PathBuf| path.as_os_str() == "-";
@@ -63,46 +82,104 @@ impl Check {
             !self.paths.iter().any(is_stdin) || !self.crds.iter().any(is_stdin),
             "standard input can be read only once: give - without --crds, as CRDs among the manifests count"
         );
-        super::with_large_stacks(|| self.check())
+        let file = self.reporting.config.clone().or_else(config::find);
+        let config = Config::load(file.as_deref())?.without_default_exemption();
+        let folder = file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        let mut locations = Vec::new();
+        for (texts, base) in [(&self.schema_location, Path::new("")), (&config.check.schema_locations, folder)] {
+            for text in texts {
+                locations.extend(Location::parse(text, base)?);
+            }
+        }
+        self.complete_from(config.check, folder);
+        ensure!(
+            self.render || self.values.is_empty() && self.api_versions.is_empty(),
+            "--values and --api-versions need --render"
+        );
+        super::with_large_stacks(|| self.check(&config.policy, &locations, folder))
     }
 
-    fn check(&self) -> anyhow::Result<ExitCode> {
-        let config = Config::load(self.reporting.config.as_deref())?.without_default_exemption();
-        let mut bundle = self.schemas()?;
-        let namespace = self.namespace.as_deref().unwrap_or_default();
-        let options = Options { excluded: &self.exclude, render: self.render, namespace };
-        let mut report = Report::default();
-        let repository = Repository::open(&self.paths, &options, &mut report.summary)?;
-        report.summary.errors.extend(checker::learn(&repository, &mut bundle));
+    /// A flag wins over the file, and adds to its lists.
+    fn complete_from(&mut self, file: CheckOptions, folder: &Path) {
+        let placed = |paths: Vec<PathBuf>| paths.into_iter().map(|path| folder.join(path));
+        if self.paths.is_empty() {
+            // One that --config names may be anywhere.
+            let whole = Path::new(".").join(if self.reporting.config.is_none() { folder } else { Path::new("") });
+            self.paths = if file.paths.is_empty() { vec![whole] } else { placed(file.paths).collect() };
+        }
+        self.exclude.splice(..0, file.exclude);
+        self.crds.splice(..0, placed(file.crds));
+        self.values.splice(..0, placed(file.values));
+        self.api_versions.extend(file.api_versions);
+        self.namespace = self.namespace.take().or(file.namespace);
+        self.kube_version = self.kube_version.or(file.kube_version);
+        self.reporting.fail_on = self.reporting.fail_on.or(file.fail_on.map(Into::into));
+        self.fetch |= file.fetch;
+        self.render |= file.render;
+        self.require_schemas |= file.require_schemas;
+    }
 
-        let (policy, require_schemas) = (&config.policy, self.require_schemas);
-        let checker = Checker { repository: &repository, policy, bundle: &bundle, require_schemas };
+    fn check(&self, policy: &Policy, locations: &[Location], root: &Path) -> anyhow::Result<ExitCode> {
+        let mut bundle = self.schemas()?;
+        let namespace = self.namespace.clone().unwrap_or_default();
+        let mut report = Report::default();
+        let options = Options { excluded: &self.exclude, root, namespace: &namespace };
+        let mut repository = Repository::open(&self.paths, &options, &mut report.summary)?;
+        let helm = self.render.then(|| HelmOptions {
+            namespace,
+            values: self.values.clone(),
+            api_versions: bundle.api_versions().into_iter().chain(self.api_versions.clone()).collect(),
+            kube_version: Some(format!("{}.0", bundle.release.unwrap_or(Release::NEWEST))),
+        });
+        let mut rendering = repository.render(helm.as_ref());
+        report.summary.errors.extend(checker::learn(&repository, &mut bundle));
+        let fetches = self.fetch || locations.iter().any(Location::is_url);
+        Locations { templates: locations, fetches }.load(&repository, &mut bundle, &mut report.summary);
+
+        let require_schemas = self.require_schemas;
+        let mut checker = Checker { repository: &repository, policy, bundle: &bundle, require_schemas };
         let mut found = checker.check_all();
         if self.diff {
             let diffs = checker.fix(&self.paths, &found, true, &mut report);
             super::print(|out| out.write_all(diffs.as_bytes()))?;
-            report.append(found);
+        } else if self.fix && found.findings.iter().any(is_fixable) {
+            checker.fix(&self.paths, &found, false, &mut report);
+            rendering = repository.render(helm.as_ref());
+            checker = Checker { repository: &repository, policy, bundle: &bundle, require_schemas };
+            found = checker.check_all();
+        }
+        if self.cluster {
+            self.try_in_cluster(&checker, &mut found)?;
+        }
+        report.append(rendering);
+        report.append(found);
+        if self.diff {
             write_summary(&report.summary, &mut anstream::stderr())?;
             return Ok(self.reporting.exit_code(&report));
         }
-        if self.fix && found.findings.iter().any(is_fixable) {
-            checker.fix(&self.paths, &found, false, &mut report);
-            found = checker.check_all();
-        }
-        report.append(found);
         self.reporting.conclude(&report)
     }
 
     /// Loads the cluster's schemas, and then those of `--crds`, which win.
     fn schemas(&self) -> anyhow::Result<Bundle> {
         let mut bundle = Bundle::new(Detail::Values);
+        bundle.release = self.kube_version;
         if self.cluster {
-            (bundle.catalog, bundle.builtins) = connected(&self.connection, async |api| {
+            (bundle.catalog, bundle.builtins, bundle.release) = connected(&self.connection, async |api| {
                 let catalog = schemas::load(api, Detail::Values).await.context("cannot read the cluster's CRDs")?;
-                Ok((catalog, schemas::all_builtin(api).await))
+                let version = api.version().await.context("cannot read the cluster's version")?;
+                Ok((catalog, schemas::all_builtin(api).await, Release::any(&version)))
             })?;
         }
         crd_files::load(&self.crds, &mut bundle)?;
         Ok(bundle)
+    }
+
+    fn try_in_cluster(&self, checker: &Checker<'_>, report: &mut Report) -> anyhow::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let trial = runtime
+            .block_on(async { Trial::new(Api::new(&self.connection).await?, checker.policy, checker.bundle).await })?;
+        checker.try_in_cluster(&|manifests| runtime.block_on(trial.each(manifests)), report);
+        Ok(())
     }
 }

@@ -73,22 +73,26 @@ struct Reporting {
     /// The form of the report
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
-    /// The weakest finding that fails the run
-    #[arg(long, value_name = "ACTION", default_value = "deny", value_parser = threshold())]
-    fail_on: Action,
+    /// The weakest finding that fails the run. Unless given, deny
+    #[arg(long, value_name = "ACTION", value_parser = threshold())]
+    fail_on: Option<Action>,
 }
 
 impl Reporting {
+    fn fail_on(&self) -> Action {
+        self.fail_on.unwrap_or(Action::Deny)
+    }
+
     /// Prints the report.
     fn conclude(&self, report: &Report) -> anyhow::Result<ExitCode> {
-        print(|out| report.write(self.output, self.fail_on, out))?;
+        print(|out| report.write(self.output, self.fail_on(), out))?;
         Ok(self.exit_code(report))
     }
 
     fn exit_code(&self, report: &Report) -> ExitCode {
         if !report.summary.errors.is_empty() {
             COULD_NOT_DO_THE_JOB.into()
-        } else if report.fails(self.fail_on) {
+        } else if report.fails(self.fail_on()) {
             FOUND_SOMETHING.into()
         } else {
             ExitCode::SUCCESS

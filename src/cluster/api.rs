@@ -230,6 +230,11 @@ impl Api {
         Ok([core.items, named.items].concat())
     }
 
+    /// Such as `v1.34.2-eks-1`.
+    pub async fn version(&self) -> Result<String, Error> {
+        Ok(within_time(self.client.apiserver_version()).await?.git_version)
+    }
+
     /// What this manager's patch would store, as JSON text. A server-side apply is forced. Nothing is changed.
     pub async fn dry_run(&self, object: &Object<'_>, manager: &str, patch: &Patch<Value>) -> Result<String, Error> {
         let params = PatchParams { force: matches!(patch, Patch::Apply(_)), ..PatchParams::apply(manager).dry_run() };

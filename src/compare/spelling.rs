@@ -3,11 +3,12 @@
 use jiff::SignedDuration;
 
 use crate::json::Json;
+use crate::object::quantity;
 
 /// Whether both are the same Kubernetes quantity, such as `1000m` and `1`. Kubernetes rounds those up to a
 /// thousandth.
 pub fn is_same_quantity(a: &Json<'_>, b: &Json<'_>) -> bool {
-    matches!((quantity(a), quantity(b)), (Some(a), Some(b)) if (a - b).abs() < 0.000_999_9)
+    matches!((quantity::of(a), quantity::of(b)), (Some(a), Some(b)) if (a - b).abs() < 0.000_999_9)
 }
 
 /// Whether both are the same quantity, or the same duration such as `1h` and `1h0m0s`, or differ only in letter
@@ -26,17 +27,7 @@ pub fn is_duration(text: &str) -> bool {
 }
 
 pub fn is_quantity(text: &str) -> bool {
-    quantity(&Json::String(text.into())).is_some()
-}
-
-fn quantity(value: &Json<'_>) -> Option<f64> {
-    let text = unquoted(value);
-    let decimal = ["n", "u", "m", "k", "M", "G", "T", "P", "E"].into_iter().zip([-3, -2, -1, 1, 2, 3, 4, 5, 6]);
-    let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip(1..);
-    let mut units = decimal.map(|unit| (1000_f64, unit)).chain(binary.map(|unit| (1024_f64, unit)));
-    let scaled = units.find_map(|(base, (suffix, power))| Some((text.strip_suffix(suffix)?, base.powi(power))));
-    let (number, factor) = scaled.unwrap_or((&text, 1.0));
-    Some(number.parse::<f64>().ok()? * factor)
+    quantity::amount(text).is_some()
 }
 
 fn unquoted(value: &Json<'_>) -> String {

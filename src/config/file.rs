@@ -8,6 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::CheckOptions;
 use crate::engine::{Exemption, Mode};
 use crate::rules::RULES;
 
@@ -35,6 +36,8 @@ pub struct File {
     pub intercept: Intercept,
     /// How the API server calls the webhook.
     pub registration: Registration,
+    /// The options of `prunesafe check`. The other commands pass over them.
+    pub check: CheckOptions,
 }
 
 #[derive(Deserialize, Serialize, JsonSchema)]

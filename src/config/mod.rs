@@ -1,5 +1,6 @@
 //! The configuration: one optional YAML file, checked as strictly as we check manifests.
 
+mod check;
 mod file;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
+pub use check::{CheckOptions, find};
 pub use file::{FailurePolicy, Registration};
 
 use crate::engine::{ActiveRule, Descriptor, Mode, Policy};
@@ -36,6 +38,7 @@ pub struct Config {
     pub judges_helm_releases: bool,
     pub intercepted_groups: Vec<String>,
     pub registration: Registration,
+    pub check: CheckOptions,
 }
 
 /// A mistake, before its line is known.
@@ -115,6 +118,7 @@ impl Config {
             },
             intercepted_groups: file.intercept.groups,
             registration: file.registration,
+            check: file.check,
         })
     }
 

@@ -28,6 +28,8 @@ pub struct Problem {
     pub hint: String,
     /// The fix, for the author to apply to the manifest.
     pub patch: Vec<PatchOperation>,
+    /// The fix is to put its value in quotes. That is no patch, since only the text tells `1.10` from `1.1`.
+    pub needs_quotes: bool,
     /// The patch may be applied unasked: it deletes no value, and changes nobody's privileges.
     pub is_patch_safe: bool,
     pub repair: Option<Repair>,
@@ -191,6 +193,8 @@ pub struct Finding {
     #[serde(skip)]
     pub spot: Option<Box<Spot>>,
     #[serde(skip)]
+    pub needs_quotes: bool,
+    #[serde(skip)]
     pub is_patch_safe: bool,
     /// Its author could accept it.
     #[serde(skip)]
@@ -233,6 +237,7 @@ impl Finding {
             spot: None,
             accepted: false,
             is_acceptable: false,
+            needs_quotes: problem.needs_quotes,
             is_patch_safe: problem.is_patch_safe,
             pointer: problem.pointer,
             explains_fields_below: problem.explains_fields_below,
@@ -249,7 +254,7 @@ impl Finding {
     pub(super) fn accept(&mut self) {
         self.message = format!("{} Its author has accepted that.", self.message);
         (self.action, self.accepted, self.asks_to_retry) = (Action::Audit, true, false);
-        (self.patch, self.repair) = (Vec::new(), None);
+        (self.patch, self.needs_quotes, self.repair) = (Vec::new(), false, None);
     }
 
     /// Makes a denial a warning.

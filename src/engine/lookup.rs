@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::json::Json;
 use crate::object::argo_cd::ArgoCd;
 use crate::object::{Gvk, ObjectRef};
+use crate::schema::builtin::Release;
 use crate::schema::{Catalog, Crd, Node, Version};
 
 /// Why a question went unanswered, in words that follow "because".
@@ -68,6 +69,16 @@ pub trait Lookup {
     /// A built-in kind's schema in the cluster, if that serves the kind.
     fn builtin_schema(&self, _: Gvk<'_>) -> Result<Option<Arc<Node>>, Unavailable> {
         Err(Unavailable::NoCluster)
+    }
+
+    /// The Kubernetes that manifests are meant for, if that is known.
+    fn release(&self) -> Option<Release> {
+        None
+    }
+
+    /// Whether the CRD that we have for this kind says nothing of this version, although that may exist.
+    fn lacks_schema(&self, _: Gvk<'_>) -> bool {
+        false
     }
 
     /// The revision as JSON, read through this version. `None` if it is no longer the stored one.

@@ -20,7 +20,7 @@ pub use interest::{Installed, Interest, Operations, cel};
 pub use lookup::{Lookup, Revision, Unavailable, View, Visitor};
 pub use policy::{ActiveRule, Mode, Policy};
 pub use remedy::{Paste, Remedy};
-pub use subject::{Form, Origin, Subject};
+pub use subject::{Build, Form, Origin, Subject};
 
 use crate::compare::{Drift, Unexplained};
 use crate::object::Write;

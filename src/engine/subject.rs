@@ -1,6 +1,7 @@
 //! The object under judgement, and where it comes from.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
 
 use crate::json::Json;
 use crate::object::applied::{self, Applied, Delivery};
@@ -23,6 +24,14 @@ pub struct Subject<'a> {
     pub form: Form,
     /// It is in a file that a kustomization includes.
     pub is_kustomized: bool,
+    /// A kustomization adds labels to its selector.
+    pub gets_selector: bool,
+    /// A kustomization gives it its namespace, which for a Namespace is its name.
+    pub gets_namespace: bool,
+    /// What is known of the build that has made it.
+    pub build: Option<&'a Build>,
+    /// Why checks were left out, a sentence each.
+    skipped: RefCell<Vec<&'static str>>,
     /// Worked out for the first finding, since that parses `managedFields`.
     deployed_by: OnceCell<Option<DeployedBy>>,
 }
@@ -35,6 +44,15 @@ pub enum Form {
     Base,
     /// It is merged into another.
     Patch,
+}
+
+/// What kustomize and Flux have done to make a set of manifests.
+#[derive(Debug, Default)]
+pub struct Build {
+    /// The kinds and the former names of the generated ConfigMaps and Secrets that have been given a hash.
+    pub hashed: Vec<(String, String)>,
+    /// The variables that Flux has for it. `None` if it substitutes none, or if they are not all known.
+    pub variables: Option<BTreeSet<String>>,
 }
 
 /// Where a subject comes from.
@@ -79,6 +97,10 @@ impl<'a> Subject<'a> {
             overwritten: Vec::new(),
             form: Form::Whole,
             is_kustomized: false,
+            gets_selector: false,
+            gets_namespace: false,
+            build: None,
+            skipped: RefCell::default(),
             deployed_by: OnceCell::new(),
         };
         if let Origin::Write(write) = origin {
@@ -98,6 +120,18 @@ impl<'a> Subject<'a> {
     /// What the object is, or one of its manifests. A review that was made by hand may say that only beside its object.
     pub fn gvk_of(&self, tree: &'a Json<'a>) -> Gvk<'a> {
         if std::ptr::eq(tree, self.object) { self.gvk } else { Gvk::of(tree) }
+    }
+
+    /// Notes that a rule has left a check out, so that the report can say so.
+    pub fn note_skipped(&self, reason: &'static str) {
+        let mut skipped = self.skipped.borrow_mut();
+        if !skipped.contains(&reason) {
+            skipped.push(reason);
+        }
+    }
+
+    pub fn take_skipped(&self) -> Vec<&'static str> {
+        self.skipped.take()
     }
 
     pub fn write(&self) -> Option<&'a Write<'a>> {

@@ -7,8 +7,10 @@ use crate::manifest::{self, Document};
 use crate::report::InputError;
 
 /// Each document with its file, holding one at a time.
-pub fn documents(inputs: &[Input]) -> impl Iterator<Item = (&Input, Result<Document, InputError>)> {
-    inputs.iter().flat_map(|input| {
+pub fn documents<'a>(
+    inputs: impl IntoIterator<Item = &'a Input>,
+) -> impl Iterator<Item = (&'a Input, Result<Document, InputError>)> {
+    inputs.into_iter().flat_map(|input| {
         let (file, failure) = match input.open() {
             Ok(file) => (Some(file), None),
             Err(reason) => (None, Some(Err(InputError::new(&input.name, None, format!("cannot read this: {reason}"))))),

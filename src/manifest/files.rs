@@ -18,8 +18,8 @@ pub struct Input {
     pub name: String,
     /// It was found in a folder, rather than named.
     pub discovered: bool,
-    /// It is the output of Helm or kustomize, whose lines are not those of the file that `name` gives.
-    pub is_rendered: bool,
+    /// Which output of Helm or kustomize it is, if it is one. Its lines are then not those of the file that `name` gives.
+    pub rendering: Option<usize>,
     content: io::Result<Content>,
 }
 
@@ -45,12 +45,12 @@ impl Input {
     }
 
     /// What a program has printed into a temporary file, under the name of the file that it was run on.
-    pub fn printed(name: &Path, output: File) -> Self {
-        Self { is_rendered: true, ..Self::at(name, false, Ok(Content::Spooled(output))) }
+    pub fn printed(name: &Path, output: File, rendering: usize) -> Self {
+        Self { rendering: Some(rendering), ..Self::at(name, false, Ok(Content::Spooled(output))) }
     }
 
     fn at(path: &Path, discovered: bool, content: io::Result<Content>) -> Self {
-        Self { name: shown(path), discovered, is_rendered: false, content }
+        Self { name: shown(path), discovered, rendering: None, content }
     }
 }
 

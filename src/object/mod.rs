@@ -12,6 +12,8 @@ mod ignored;
 pub mod known_writers;
 pub mod managed_fields;
 mod metadata;
+pub mod quantity;
+pub mod substitution;
 mod writer;
 
 pub use application::{Application, Listing};

@@ -22,7 +22,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         command(out, level, finding.rule, place, &(in_cluster + &finding.in_full()))?;
     }
     for error in &report.summary.errors {
-        command(out, "error", "input", Some((&error.file, error.position)), &printable(&error.message))?;
+        command(out, "error", "input", Some((&error.file, error.position)), &error.in_full())?;
     }
     let summary: Vec<_> = report.summary.caveats().into_iter().chain([report.summary.conclusion()]).collect();
     command(out, "notice", "summary", None, &summary.join("\n"))

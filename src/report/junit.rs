@@ -14,7 +14,7 @@ pub fn write(report: &Report, threshold: Action, out: &mut impl Write) -> io::Re
     suite.add_test_cases(report.findings.iter().map(|finding| case_of(finding, threshold)));
     for error in &summary.errors {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-        status.set_type("input").set_message(&*printable(&error.message));
+        status.set_type("input").set_message(error.in_full());
         suite.add_test_case(case("input", &place(&error.file, error.position), status));
     }
     let lines: Vec<_> =

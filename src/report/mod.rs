@@ -75,6 +75,9 @@ pub struct Summary {
     /// Patterns and CEL rules that could not be evaluated.
     #[serde(skip_serializing_if = "is_zero")]
     pub unevaluated: usize,
+    /// How often a check was left out, by the reason.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub skipped_checks: BTreeMap<&'static str, usize>,
     /// Objects by `apiVersion Kind`.
     pub without_schema: BTreeMap<String, usize>,
     /// Resources that a scan could not list, with the reason.
@@ -93,11 +96,19 @@ pub struct InputError {
     #[serde(flatten)]
     pub position: Option<Position>,
     pub message: String,
+    /// What the program that has failed has said, a line each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub output: Vec<String>,
 }
 
 impl InputError {
     pub fn new(file: &str, position: Option<Position>, message: String) -> Self {
-        Self { file: file.into(), position, message }
+        Self { file: file.into(), position, message, output: Vec::new() }
+    }
+
+    /// The message and the output, safe to print.
+    fn in_full(&self) -> String {
+        [&self.message].into_iter().chain(&self.output).map(|line| printable(line)).collect::<Vec<_>>().join("\n")
     }
 
     pub fn unreadable(file: &str, Unreadable { position, reason }: Unreadable) -> Self {
@@ -122,7 +133,7 @@ impl Report {
         self.findings.push(finding);
     }
 
-    pub fn retain(&mut self, is_kept: impl Fn(&Finding) -> bool) {
+    pub fn retain(&mut self, mut is_kept: impl FnMut(&Finding) -> bool) {
         for dropped in self.findings.extract_if(.., |finding| !is_kept(finding)) {
             *self.summary.count_of(dropped.action) -= 1;
         }
@@ -144,6 +155,9 @@ impl Report {
         summary.unevaluated += other.unevaluated;
         summary.errors.extend(other.errors);
         summary.notices.extend(other.notices);
+        for (reason, count) in other.skipped_checks {
+            *summary.skipped_checks.entry(reason).or_default() += count;
+        }
         for (kind, count) in other.without_schema {
             *summary.without_schema.entry(kind).or_default() += count;
         }
@@ -171,6 +185,10 @@ fn write_json(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
 }
 
 impl Summary {
+    pub fn skip(&mut self, reason: &'static str) {
+        *self.skipped_checks.entry(reason).or_default() += 1;
+    }
+
     fn count_of(&mut self, action: Action) -> &mut usize {
         match action {
             Action::Deny => &mut self.deny,
@@ -188,6 +206,9 @@ impl Summary {
             lines.push(format!("No schema for {kind} ({objects}): fields and values were not checked."));
         }
         lines.extend(self.unreadable.iter().map(|(resource, reason)| format!("Could not read {resource}: {reason}.")));
+        lines.extend(
+            self.skipped_checks.iter().map(|(reason, count)| format!("{reason} ({}).", counted(*count, "time"))),
+        );
         if self.unevaluated > 0 {
             lines.push(format!("Could not evaluate {} of the CRDs' patterns and CEL rules.", self.unevaluated));
         }

@@ -20,7 +20,7 @@ pub fn log(report: &Report) -> Value {
     let rules: BTreeSet<_> = report.findings.iter().map(|finding| (finding.rule, &finding.docs)).collect();
     let rules: Vec<_> = rules.into_iter().map(rule).collect();
     let errors = report.summary.errors.iter().map(|error| {
-        json!({"level": "error", "message": message(&error.message), "locations": [location(&error.file, error.position)]})
+        json!({"level": "error", "message": message(&[std::slice::from_ref(&error.message), &error.output].concat().join(" ")), "locations": [location(&error.file, error.position)]})
     });
     let caveats =
         report.summary.caveats().into_iter().map(|caveat| json!({"level": "note", "message": message(&caveat)}));

@@ -42,6 +42,7 @@ pub fn write_summary(summary: &Summary, out: &mut impl Write) -> io::Result<()> 
     for error in &summary.errors {
         let origin = Origin::path(place(&error.file, error.position));
         let group = Level::ERROR.primary_title(printable(&error.message)).element(origin);
+        let group = group.elements(error.output.iter().map(|line| Level::NOTE.no_name().message(printable(line))));
         writeln!(out, "{}\n", renderer.render(&[group]))?;
     }
     for caveat in summary.caveats() {

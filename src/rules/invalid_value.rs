@@ -3,13 +3,15 @@
 use serde_json::Value;
 
 use crate::engine::{Context, Descriptor, Form, Mode, Problem, Rule, Subject};
-use crate::json::Json;
-use crate::schema::builtin;
+use crate::json::{Json, Path, patch};
+use crate::schema::builtin::{self, Release};
 use crate::schema::values::{Demand, Violation};
 use crate::text::is_placeholder;
 
 pub const RULE: Descriptor =
     Descriptor::new::<InvalidValue>("invalid-value", Mode::Deny).catching("A value that the API server would refuse");
+
+const SKIPPED_FOR_PLACEHOLDER: &str = "A value is encrypted or has a variable, and was taken to be valid";
 
 #[derive(Default)]
 struct InvalidValue;
@@ -24,18 +26,23 @@ impl Rule for InvalidValue {
         let subject = context.subject;
         let rules = match context.crd {
             Some(_) => context.version().and_then(|version| version.values.as_deref()),
-            None => builtin::find(subject.gvk).map(builtin::Builtin::values),
+            None => builtin::find(subject.gvk)
+                .map(|kind| kind.values_in(context.lookup.release().unwrap_or(Release::NEWEST))),
         };
         let mut problems: Vec<Problem> = Vec::new();
         let Some(rules) = rules else { return problems };
         rules.judge(subject.object, |violation| {
-            if !has_placeholder(&violation, subject.object) && !kustomize_may_mend(&violation, subject) {
-                problems.push(problem(&violation, subject.object));
+            if has_placeholder(&violation, subject.object) {
+                subject.note_skipped(SKIPPED_FOR_PLACEHOLDER);
+            } else if !kustomize_may_mend(&violation, subject) {
+                problems.push(problem(&violation, subject));
             }
         });
         // A value of the wrong type breaks the other rules for it too.
         problems.sort_by(|a, b| a.pointer.cmp(&b.pointer).then(b.explains_fields_below.cmp(&a.explains_fields_below)));
-        problems.dedup_by(|later, first| later.pointer == first.pointer && first.explains_fields_below);
+        problems.dedup_by(|later, first| {
+            later.pointer == first.pointer && (first.explains_fields_below || later.message == first.message)
+        });
         problems
     }
 }
@@ -57,7 +64,12 @@ fn has_placeholder(violation: &Violation<'_>, object: &Json<'_>) -> bool {
 
 /// Whether the violation may be gone once kustomize has merged the manifest with others.
 fn kustomize_may_mend(violation: &Violation<'_>, subject: &Subject<'_>) -> bool {
+    let is_namespace =
+        violation.path == Path::of(&["metadata", if subject.gvk.is("", "Namespace") { "name" } else { "namespace" }]);
+    let is_of_selector = violation.path == Path::of(&["spec", "selector"]);
     match (subject.form, &violation.demand) {
+        (_, Demand::Required | Demand::OfWhole(_)) if subject.gets_selector && is_of_selector => true,
+        _ if subject.gets_namespace && is_namespace => true,
         (Form::Whole, _) | (Form::Patch, Demand::Type(_)) => false,
         (_, Demand::Required | Demand::OfWhole(_)) => true,
         // Text or an empty value may stand in for what a patch supplies.
@@ -69,17 +81,48 @@ fn kustomize_may_mend(violation: &Violation<'_>, subject: &Subject<'_>) -> bool 
     }
 }
 
-fn problem(violation: &Violation<'_>, object: &Json<'_>) -> Problem {
-    let path = &violation.path;
+fn problem(violation: &Violation<'_>, of: &Subject<'_>) -> Problem {
+    let (path, object) = (&violation.path, of.object);
+    // A generator takes each line of a value that goes on for several for a key.
+    if let (Demand::OfKey(words), true) = (&violation.demand, of.gvk.is("", "Secret") && !path.is_under("metadata")) {
+        let data = Path::from(path.parent());
+        return Problem::new(
+            &data,
+            format!("each key of {data} {words}."),
+            "The key is not shown, as it may be a piece of a value.",
+        );
+    }
     let subject = if path.is_empty() { "the object".into() } else { path.to_string() };
     let hint = match (&violation.demand, violation.value) {
+        (Demand::Type(types), Value::Number(_) | Value::Bool(_))
+            if *types == ["string"] && of.build.is_some_and(|it| it.variables.is_some()) =>
+        {
+            "Put it in quotes. If a variable gives it, kustomize drops those: write ${quote}${NAME}${quote}, with a variable \
+             quote that holds a quotation mark."
+        }
         (Demand::Type(types), value) => hint_for_type(types, value),
         (Demand::Required, _) if object.at(path).is_some() => "Give it a value.",
         (Demand::Required, _) => "Add it, or check its indentation.",
-        (Demand::Other(_) | Demand::OfWhole(_), _) => "Change it: the API server would refuse the object.",
+        (Demand::Spelling(_), _) => "The case of its letters counts.",
+        (Demand::Other(_) | Demand::OfKey(_) | Demand::OfWhole(_), _) => {
+            "Change it: the API server would refuse the object."
+        }
     };
     let problem = Problem::new(path, format!("{subject} {}.", demanded(&violation.demand)), hint);
-    Problem { explains_fields_below: matches!(violation.demand, Demand::Type(_)), ..problem }
+    let is_scalar = violation.value.is_number() || violation.value.is_boolean();
+    Problem {
+        explains_fields_below: matches!(violation.demand, Demand::Type(_)),
+        patch: if let Demand::Spelling(meant) = &violation.demand {
+            vec![patch::replace(path, &**meant)]
+        } else {
+            Vec::new()
+        },
+        // Where a number is valid too, as for a port, it is more likely the number that is wrong.
+        needs_quotes: is_scalar && violation.demand == Demand::Type(vec!["string"]),
+        // A binding that begins to work grants rights.
+        is_patch_safe: !path.is_under("subjects") && !path.is_under("roleRef"),
+        ..problem
+    }
 }
 
 /// The words that follow the path.
@@ -95,6 +138,8 @@ pub(super) fn demanded(demand: &Demand) -> String {
     match demand {
         Demand::Type(types) => format!("must be {}", types.iter().map(in_words).collect::<Vec<_>>().join(" or ")),
         Demand::Required => "is required".into(),
+        Demand::OfKey(words) => format!("as a key {words}"),
+        Demand::Spelling(meant) => format!("must be spelt {meant}"),
         Demand::Other(words) | Demand::OfWhole(words) => words.clone(),
     }
 }

@@ -10,14 +10,18 @@ mod invalid_value;
 mod kind_collision;
 mod rbac_subject;
 mod reserved_label;
+mod stale_reference;
 #[cfg(test)]
 pub mod testing;
 mod unknown_field;
+mod unset_variable;
+mod unused_patch;
 mod version_loss;
 
 pub use crd_drops_field::{CrdUpgrade, problem_of_leaving_chart, problems_of_update};
 pub use field_fight::{also_in_syncs, or_ignoring};
-pub use inline_secret::{has_credential, is_credential};
+pub use inline_secret::is_credential;
+pub use unused_patch::problem_of_unused_patch;
 pub use version_loss::move_to_complete_version;
 
 use crate::engine::Descriptor;
@@ -26,6 +30,7 @@ pub const UNKNOWN_FIELD: &str = unknown_field::RULE.id;
 pub const CRD_DROPS_FIELD: &str = crd_drops_field::RULE.id;
 pub const INVALID_VALUE: &str = invalid_value::RULE.id;
 pub const RESERVED_LABEL: &str = reserved_label::RULE.id;
+pub const UNUSED_PATCH: &str = unused_patch::RULE.id;
 pub const DUPLICATE_KEY: &str = duplicate_key::RULE.id;
 
 /// Findings are reported in this order, and of two repairs or explanations for one field the earlier wins.
@@ -41,4 +46,7 @@ pub const RULES: &[Descriptor] = &[
     cleared_field::RULE,
     field_fight::RULE,
     invalid_value::RULE,
+    unset_variable::RULE,
+    stale_reference::RULE,
+    unused_patch::RULE,
 ];

@@ -18,13 +18,8 @@ pub(super) static OBJECT_META: LazyLock<Arc<Node>> = LazyLock::new(compile_json_
 
 /// The schema of a Rust type.
 pub fn compile_json_schema<T: JsonSchema>() -> Arc<Node> {
-    compile_rust_type(&json_schema::<T>())
-}
-
-/// The JSON Schema of a Rust type, as text.
-pub(super) fn json_schema<T: JsonSchema>() -> String {
     let generator = SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
-    generator.into_root_schema_for::<T>().to_value().to_string()
+    compile_rust_type(&generator.into_root_schema_for::<T>().to_value().to_string())
 }
 
 pub(super) fn compile_rust_type(json_schema: &str) -> Arc<Node> {

@@ -20,6 +20,8 @@ pub struct Crd {
     pub openness: intercept::Openness,
     /// We have opened or closed it, and not yet handed `spec.versions` back to its owner.
     pub is_managed_by_us: bool,
+    /// It is made from a schema file, which may lag behind the CRD that is installed.
+    pub may_be_outdated: bool,
     pub uid: String,
     pub generation: u64,
     /// The versions that objects may be stored in, as the cluster reports them.
@@ -121,6 +123,7 @@ impl Crd {
             converts,
             openness: intercept::Openness::of(crd),
             is_managed_by_us: intercept::is_managed_by_us(crd),
+            may_be_outdated: false,
             uid: crd["metadata"]["uid"].text().to_owned(),
             generation: generation(crd),
             stored_versions: crd["status"]["storedVersions"].items().iter().map(|it| it.text().to_owned()).collect(),

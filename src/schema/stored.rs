@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
-use super::{Node, walk};
+use super::{Node, Shape, walk};
 use crate::json::{Json, Path};
 
 /// What defaults may add to one object, each value counting as its text and [`VALUE_BYTES`]. The API server takes no
@@ -24,16 +24,28 @@ pub enum Unstorable {
 
 /// The value without its unknown fields, and without the nulls that the schema does not allow.
 pub fn pruned(schema: &Node, value: &Json<'_>) -> Result<Value, Unstorable> {
-    Decoder { fills_defaults: false, room: 0 }.value(schema, value, false)
+    Decoder { treatment: Treatment::Pruned, room: 0 }.value(schema, value, false)
 }
 
 /// The value pruned, and with its defaults filled in.
 pub fn defaulted(schema: &Node, value: &Json<'_>) -> Result<Value, Unstorable> {
-    Decoder { fills_defaults: true, room: MAX_DEFAULT_BYTES }.value(schema, value, false)
+    Decoder { treatment: Treatment::Defaulted, room: MAX_DEFAULT_BYTES }.value(schema, value, false)
+}
+
+/// The value pruned, as a built-in kind's Go types hold it: an empty string is no field, and a null in a map is an empty string.
+pub fn as_go_decodes(schema: &Node, value: &Json<'_>) -> Result<Value, Unstorable> {
+    Decoder { treatment: Treatment::AsInGo, room: 0 }.value(schema, value, false)
+}
+
+#[derive(PartialEq)]
+enum Treatment {
+    Pruned,
+    Defaulted,
+    AsInGo,
 }
 
 struct Decoder {
-    fills_defaults: bool,
+    treatment: Treatment,
     /// How many more bytes defaults may add.
     room: usize,
 }
@@ -50,6 +62,13 @@ impl Decoder {
                 let mut kept = Map::new();
                 for member in members {
                     let Some(field) = schema.child(&member.key) else { continue };
+                    if self.treatment == Treatment::AsInGo
+                        && field.shape == Shape::String
+                        && (member.value.is_null() || member.value.as_str() == Some(""))
+                    {
+                        kept.extend(schema.values.is_some().then(|| (member.key.to_string(), "".into())));
+                        continue;
+                    }
                     let child = self.value(field, &member.value, is_in_default)?;
                     kept.extend((field.is_nullable || !child.is_null()).then(|| (member.key.to_string(), child)));
                 }
@@ -66,7 +85,9 @@ impl Decoder {
 
     /// A field's default, with the defaults of its own fields filled in.
     fn default(&mut self, field: &Node, name: &str) -> Result<Option<Value>, Unstorable> {
-        let Some(text) = field.default.as_deref().filter(|_| self.fills_defaults) else { return Ok(None) };
+        let Some(text) = field.default.as_deref().filter(|_| self.treatment == Treatment::Defaulted) else {
+            return Ok(None);
+        };
         self.spend(name.len() + text.len())?;
         self.value(field, &Json::parse(text).map_err(|_| Unstorable::TooDeep)?, true).map(Some)
     }

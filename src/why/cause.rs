@@ -24,7 +24,7 @@ pub const STUCK_DELETING: &str = "stuck-deleting";
 pub const WAITING: &str = "waiting";
 pub const UNKNOWN_FIELD: &str = "unknown-field";
 pub const OLD_VERSION: &str = "old-version";
-const CLEARED_FIELD: &str = "cleared-field";
+pub const CLEARED_FIELD: &str = "cleared-field";
 pub const UNSTABLE_RENDER: &str = "unstable-render";
 pub const DEFAULT_IN_LIST: &str = "default-in-list";
 pub const CHANGED_ON_ADMISSION: &str = "changed-on-admission";
@@ -77,6 +77,11 @@ pub const ALL: &[(&str, &str)] = &[
 /// Whether nothing more is applied while this cause lasts.
 pub fn stops_a_sync(cause: &str) -> bool {
     ALL.iter().map(|(known, _)| *known).take_while(|known| *known != CLEARED_FIELD).any(|known| known == cause)
+}
+
+/// Whether the API server has refused the write.
+pub fn is_refusal(cause: &str) -> bool {
+    stops_a_sync(cause) && cause != STUCK_DELETING
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ mod session;
 mod stalled;
 mod suspects;
 mod target;
+mod trial;
 mod values;
 mod whole_object;
 mod words;
@@ -36,6 +37,7 @@ use crate::text::counted;
 use reader::Reader;
 use session::Session;
 use target::{Source, Target};
+pub use trial::Trial;
 
 const PAGE_SIZE: u32 = 100;
 

@@ -22,7 +22,8 @@ use crate::object::helm::ReleaseId;
 use crate::object::{Application, DeployedBy, FluxObject, Gvk, IgnoredFields, Listing, ObjectRef};
 use crate::report::Report;
 
-const CONCURRENT_OBJECTS: usize = 16;
+pub const CONCURRENT_OBJECTS: usize = 16;
+pub const NO_DRY_RUN: &str = "No dry run was possible, as without the right to patch, so a refusal may be missed";
 
 pub struct Session<'a> {
     pub reader: &'a Reader,
@@ -122,12 +123,7 @@ impl<'a> Session<'a> {
                     }
                 }
                 DryRun::Refused(words) if !source.creates_namespace_for(words, listing) => drift.refusal = Some(words),
-                _ => {
-                    _ = report
-                        .summary
-                        .notices
-                        .insert(format!("No dry run was possible for {}, so causes may be missed.", id.gvk.kind))
-                }
+                _ => report.summary.skip(NO_DRY_RUN),
             }
         }
         if let Some(listing) = listing.filter(|it| it.status() != "Synced" || !drift.differences().0.is_empty()) {

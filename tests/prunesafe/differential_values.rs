@@ -22,8 +22,8 @@ fn agrees_with_the_api_server_on_every_kind_of_rule() {
     compare(&cluster, &[(Cluster::collection_of(&object), object)], 1500, check);
 }
 
-/// Changes, removes or repeats one value below the object's identity.
-fn mutate(manifest: &mut Value, random: &mut TestRng) {
+/// The pointer to each value inside.
+pub fn places_in(manifest: &Value) -> Vec<String> {
     fn collect(value: &Value, pointer: &str, found: &mut Vec<String>) {
         let members =
             value.as_object().into_iter().flatten().map(|(key, it)| (key.replace('~', "~0").replace('/', "~1"), it));
@@ -35,6 +35,12 @@ fn mutate(manifest: &mut Value, random: &mut TestRng) {
     }
     let mut places = Vec::new();
     collect(manifest, "", &mut places);
+    places
+}
+
+/// Changes, removes or repeats one value below the object's identity.
+fn mutate(manifest: &mut Value, random: &mut TestRng) {
+    let mut places = places_in(manifest);
     places.retain(|place| {
         !["/apiVersion", "/kind", "/metadata", "/metadata/name", "/metadata/namespace"].contains(&&**place)
     });
@@ -80,4 +86,63 @@ pub fn compare(cluster: &Cluster, examples: &[(String, Value)], mutants_each: us
     let refused = flagged.len() + missed.len();
     println!("{} mutants, {refused} refused, {} of those missed: {missed:#?}", stream.len(), missed.len());
     assert!(refused > 500 && missed.len() * 100 <= refused);
+}
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn reads_patterns_as_go_does() {
+    let patterns = [
+        r"^\<.*\>$",
+        r"^\w+$",
+        r"^\W$",
+        r"^\d$",
+        r"^\s$",
+        r"^[^\S]$",
+        r"a\b",
+        r"^\Qa.\E$",
+        r"^a{,2}$",
+        r"^{a}$",
+        r"^a{1,2}$",
+        r"^a{01}$",
+        r"^[[]$",
+        r"^[]a]+$",
+        r"^[a&&b]$",
+        r"^[a~~b]$",
+        r"^[+--]$",
+        r"^[\w-.]+$",
+        r"^[[:alpha:]-]+$",
+        r"^\141\x2e$",
+        r"^\p{^Latin}$",
+        r"^\pL$",
+        r"^(?P<1>a)(?P<b>a)$",
+        r"(?i)^A\.$",
+        r"^\_\ \/$",
+        r"^a\z",
+        r"^[\d\-a]$",
+        r"^[^]]$",
+    ];
+    let texts = [
+        "<b>", "a", "aa", "a.", "aé", "é", "٣", "3", "\u{b}", " ", "a{,2}", "{a}", "a{01}", "[", "]", "&", "~", ",",
+        "a-b", "_ /",
+    ];
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let fields = (0..).zip(patterns).map(|(index, it)| (format!("p{index}"), json!({"type": "string", "pattern": it})));
+    let definition = crd("example.org", "Gadget", &fields.collect());
+    cluster.create(&definition).accepted();
+    cluster.wait_for_crds();
+    for text in texts {
+        let gadget =
+            object("example.org/v1", "Gadget", "g", (0..patterns.len()).map(|it| (format!("p{it}"), text)).collect());
+        let refusal =
+            cluster.send(ADMIN, "POST", &format!("{}?dryRun=All", Cluster::collection_of(&gadget)), gadget.to_string());
+        let report =
+            run_with_input(prunesafe().args(["check", "-", "-o=json"]), format!("{definition}\n---\n{gadget}"))
+                .report();
+        assert_eq!(report["summary"]["unevaluated"], Value::Null);
+        let flagged = findings_as(&report, &["path"]);
+        for (index, pattern) in patterns.iter().enumerate() {
+            let is_refused = refusal.message().contains(&format!("spec.p{index}: "));
+            assert_eq!(flagged.contains(&format!("spec.p{index}")), is_refused, "{text:?} against {pattern}");
+        }
+    }
 }

@@ -112,7 +112,7 @@ fn examples() -> Vec<Example> {
             message: block("text").into(),
         }
     };
-    page.split("\n## ").skip(1).filter(|section| !section.starts_with("out-of-sync")).map(example).collect()
+    page.split("\n## ").skip(1).filter(|section| section.contains("```diff")).map(example).collect()
 }
 
 /// The rule and the words of each finding in a report or an audit record.

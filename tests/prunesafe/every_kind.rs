@@ -20,7 +20,10 @@ fn fixed(mut manifest: Value) -> (Value, Vec<Value>) {
     (manifest, left)
 }
 
-fn pod(spec: Value) -> Value {
+fn pod(mut spec: Value) -> Value {
+    for container in spec.get_mut("containers").and_then(Value::as_array_mut).into_iter().flatten() {
+        container["image"] = "a".into();
+    }
     object("v1", "Pod", "p", spec)
 }
 
@@ -35,8 +38,9 @@ fn the_patches_of_one_object_work_together() {
     assert_eq!(fixed(pod(json!({"containers": [beside]}))), (right.clone(), vec![]));
     assert_eq!(fixed(pod(above)), (right, vec![]));
 
-    let (manifest, left) = fixed(pod(json!({"hostnam": "first", "hostnamee": "second", "containers": []})));
-    assert_eq!(manifest["spec"], json!({"hostname": "first", "hostnamee": "second", "containers": []}));
+    let (manifest, left) =
+        fixed(pod(json!({"hostnam": "first", "hostnamee": "second", "containers": [{"name": "a"}]})));
+    assert_eq!(manifest, pod(json!({"hostname": "first", "hostnamee": "second", "containers": [{"name": "a"}]})));
     assert_eq!(left.len(), 1);
 }
 

@@ -8,6 +8,7 @@ mod check;
 mod cluster;
 mod corpus;
 mod differential;
+mod differential_built_in;
 mod differential_values;
 mod docs;
 mod every_kind;

@@ -47,3 +47,8 @@ fn fights() {
 fn repos() {
     assert_table("tests/repos", &[FIGHT_CRDS]);
 }
+
+#[test]
+fn refusals() {
+    assert_table("tests/refusals", &[]);
+}

@@ -24,7 +24,12 @@ pub(super) fn apply(text: &str, operation: &PatchOperation) -> Option<String> {
     let editor = Editor::of(&document)?;
     match operation {
         PatchOperation::Replace(replace) => {
-            editor.respell(editor.entry(&replace.path)?.value.clone(), replace.value.as_str()?)
+            let (span, word) =
+                (super::quotes::span_of(&editor.tree, &editor.spans, &replace.path)?, replace.value.as_str()?);
+            match editor.tree.pointed_at(&replace.path)? {
+                Json::String(_) => editor.respell(span, word),
+                _ => editor.splice(span, &format!("\"{word}\"")),
+            }
         }
         PatchOperation::Add(add) if add.value == serde_json::json!({}) => editor.add_empty_map(&add.path),
         PatchOperation::Remove(remove) => editor.remove(&remove.path),

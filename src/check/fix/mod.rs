@@ -2,17 +2,22 @@
 
 mod diff;
 mod edit;
-
+mod items;
 mod overlays;
+mod quotes;
+mod template;
 #[cfg(test)]
 mod tests;
 
+use std::cell::OnceCell;
+
 use granit_parser::Parser;
-use json_patch::PatchOperation;
-use json_patch::jsonptr::PointerBuf;
+use json_patch::jsonptr::{Pointer, PointerBuf};
+use json_patch::{PatchOperation, ReplaceOperation};
 use serde_json::Value;
 
 pub use diff::diff;
+pub use template::fix_template;
 
 use super::repository::Reference;
 use crate::bundle::{Outcome, Pipeline};
@@ -20,8 +25,8 @@ use crate::engine::Finding;
 use crate::json::Json;
 use crate::manifest::{self, Document};
 
-/// The most fixes in one document, since each parses it again.
-const MAX_FIXES_IN_DOCUMENT: usize = 1000;
+/// The most fixes in one object, since each parses its document again.
+const MAX_ROUNDS: usize = 1000;
 
 type Patch = Vec<PatchOperation>;
 
@@ -36,7 +41,7 @@ pub struct Fixed {
 
 /// Whether `--fix` would try its patch.
 pub fn is_fixable(finding: &Finding) -> bool {
-    finding.is_patch_safe && !finding.patch.is_empty()
+    finding.is_patch_safe && (finding.needs_quotes || !finding.patch.is_empty())
 }
 
 /// Applies every safe fix to the text of a file. The references are those of the kustomizations that include it.
@@ -80,17 +85,21 @@ fn why_not_to_edit(document: &Document) -> Option<&'static str> {
 /// wrong.
 fn fix_document(original: &str, pipeline: &Pipeline<'_>, references: &[Reference]) -> Fixed {
     let mut fixed = Fixed { text: original.into(), ..Fixed::default() };
-    let mut failed = Vec::new();
+    let (mut failed, mut rounds) = (Vec::new(), 0);
     loop {
         let document = Document::new(&*fixed.text).for_kubectl();
         let (patches, conflict) = patches_for(&document, pipeline, references);
-        let may_edit = fixed.fixes < MAX_FIXES_IN_DOCUMENT && !has_duplicate_keys(&document);
-        if may_edit && let Some(text) = first_safe_edit(&document, &patches, &mut failed) {
-            fixed.text = text;
-            fixed.fixes += 1;
+        let may_edit = rounds < MAX_ROUNDS && !has_duplicate_keys(&document);
+        let side_by_side =
+            if may_edit && patches.len() > 1 { items::edit_each(&document, &patches, &failed) } else { None };
+        if may_edit
+            && let Some((text, fixes)) =
+                side_by_side.or_else(|| Some((first_safe_edit(&document, &patches, &mut failed)?, 1)))
+        {
+            (fixed.text, fixed.fixes, rounds) = (text, fixed.fixes + fixes, rounds + 1);
             continue;
         }
-        fixed.obstacle = conflict.or_else(|| (!patches.is_empty()).then(|| obstacle_in(&document, fixed.fixes).into()));
+        fixed.obstacle = conflict.or_else(|| (!patches.is_empty()).then(|| obstacle_in(&document, rounds).into()));
         return fixed;
     }
 }
@@ -111,9 +120,9 @@ fn first_safe_edit(document: &Document, patches: &[Patch], failed: &mut Vec<Patc
 }
 
 /// Why the document's remaining fixes cannot be applied.
-fn obstacle_in(document: &Document, fixes: usize) -> &'static str {
-    if fixes >= MAX_FIXES_IN_DOCUMENT {
-        "one document has too many for one run"
+fn obstacle_in(document: &Document, rounds: usize) -> &'static str {
+    if rounds >= MAX_ROUNDS {
+        "one object has too many for one run"
     } else if has_duplicate_keys(document) {
         "it has a key twice"
     } else if Parser::new_from_str(&document.text).flatten().any(|(event, _)| event.anchor_id().is_some()) {
@@ -133,38 +142,41 @@ fn has_duplicate_keys(document: &Document) -> bool {
 /// stands in the way of are left out, and the reason for the first is given.
 fn patches_for(document: &Document, pipeline: &Pipeline<'_>, references: &[Reference]) -> (Vec<Patch>, Option<String>) {
     let trees = document.parse().unwrap_or_default();
-    let (mut patches, mut conflict) = (Vec::new(), None);
-    for tree in &trees {
-        for object in manifest::objects(tree) {
-            let Outcome::Judged { findings, .. } = pipeline.judge_object(document, object) else { continue };
-            let prefix = pointer_to(object, tree).unwrap_or_default();
-            for Finding { patch, .. } in findings.into_iter().map(|(_, finding)| finding).filter(is_fixable) {
-                match overlays::conflict(&overlays::Fix::new(object, &patch), references, pipeline.lookup) {
-                    Some(reason) => conflict = conflict.or(Some(reason)),
-                    None => patches.push(patch.into_iter().map(|it| within(&prefix, it)).collect()),
-                }
+    let (mut patches, mut conflict, for_editing) = (Vec::new(), None, OnceCell::new());
+    for (prefix, object) in trees.iter().flat_map(|tree| placed_objects(tree, PointerBuf::new())) {
+        let Outcome::Judged { findings, .. } = pipeline.judge_object(document, object) else { continue };
+        for Finding { mut patch, pointer, needs_quotes, .. } in findings.into_iter().map(|it| it.1).filter(is_fixable) {
+            if needs_quotes {
+                let Some((tree, spans)) = for_editing.get_or_init(|| document.parse_for_editing()) else { continue };
+                // The edit of an alias fails, and says why.
+                let written = quotes::written(&document.text, tree, spans, &prefix.concat(&pointer));
+                patch.push(PatchOperation::Replace(ReplaceOperation { path: pointer, value: written.into() }));
+            }
+            match overlays::conflict(&overlays::Fix::new(object, &patch), references, pipeline.lookup) {
+                Some(reason) => conflict = conflict.or(Some(reason)),
+                None => patches.push(patch.into_iter().map(|it| rebased(it, |place| prefix.concat(place))).collect()),
             }
         }
     }
     (patches, conflict)
 }
 
-/// Where an item of a `List` is.
-fn pointer_to(object: &Json<'_>, tree: &Json<'_>) -> Option<PointerBuf> {
-    if std::ptr::eq(object, tree) {
-        return Some(PointerBuf::new());
-    }
-    let (items, list) = if tree.is_object() { (tree["items"].items(), "/items") } else { (tree.items(), "") };
-    let (index, inner) = items.iter().enumerate().find_map(|(index, item)| Some((index, pointer_to(object, item)?)))?;
-    PointerBuf::parse(format!("{list}/{index}{inner}")).ok()
+/// The tree itself or the items of a list, each with its place.
+fn placed_objects<'t, 'a>(tree: &'t Json<'a>, place: PointerBuf) -> Vec<(PointerBuf, &'t Json<'a>)> {
+    let (place, items) = match tree {
+        Json::Array(items) => (place, &items[..]),
+        _ if manifest::is_list(tree) => (place.with_trailing_token("items"), tree["items"].items()),
+        _ => return vec![(place, tree)],
+    };
+    items.iter().enumerate().flat_map(|(index, item)| placed_objects(item, place.with_trailing_token(index))).collect()
 }
 
-fn within(prefix: &PointerBuf, mut operation: PatchOperation) -> PatchOperation {
+fn rebased(mut operation: PatchOperation, rebase: impl Fn(&Pointer) -> PointerBuf) -> PatchOperation {
     match &mut operation {
-        PatchOperation::Add(add) => add.path = prefix.concat(&add.path),
-        PatchOperation::Remove(remove) => remove.path = prefix.concat(&remove.path),
-        PatchOperation::Replace(replace) => replace.path = prefix.concat(&replace.path),
-        PatchOperation::Move(step) => (step.from, step.path) = (prefix.concat(&step.from), prefix.concat(&step.path)),
+        PatchOperation::Add(add) => add.path = rebase(&add.path),
+        PatchOperation::Remove(remove) => remove.path = rebase(&remove.path),
+        PatchOperation::Replace(replace) => replace.path = rebase(&replace.path),
+        PatchOperation::Move(step) => (step.from, step.path) = (rebase(&step.from), rebase(&step.path)),
         PatchOperation::Copy(_) | PatchOperation::Test(_) => {}
     }
     operation
@@ -177,7 +189,8 @@ fn edited(document: &Document, patch: &[PatchOperation]) -> Option<String> {
         let overwritten = expected.pointer(operation.path().as_str());
         let holds_nothing =
             overwritten.is_none_or(|value| value.is_null() || value.as_object().is_some_and(serde_json::Map::is_empty));
-        if !holds_nothing && !operation.path().as_str().ends_with("/apiVersion") {
+        // A replacement only spells the value anew.
+        if !holds_nothing && !matches!(operation, PatchOperation::Replace(_)) {
             return None;
         }
         json_patch::patch(&mut expected, std::slice::from_ref(operation)).ok()?;

@@ -87,13 +87,16 @@ fn a_diff_shows_no_data_of_a_secret() {
 }
 
 #[test]
-fn a_diff_shows_keys_numbers_and_booleans_and_no_text() {
+fn a_diff_shows_keys_and_each_changed_line_and_no_value() {
     let rest = "spec:\n  containers:\n  - name: a\n  args: # hunter1\n  - --password=hunter2\n  - 'hunter3'\n  \
                 command: [hunter4, &hunter5 \"a, [b]\"]\n  stdin: true\n  priorty: 10\n  hostnam: hunter6\n";
     let pod = [POD, rest].concat();
     let shown = diff("p.yaml", &pod, &fixed(&pod).text);
-    let added = "+    args: ...\n+    - ...\n+    - ...\n+    command: [..., ...]\n+    stdin: true\n+  priority: 10\n";
+    let added = "+    args: ...\n+    - ...\n+    - ...\n+    command: [..., ...]\n+    stdin: ...\n+  priority: ...\n";
     assert!(shown.contains(added) && !shown.contains("hunter"), "{shown}");
+    let pod = [POD, "spec:\n  hostname: 4242\n  dnsPolicy: none\n"].concat();
+    let changed = "-  hostname: ...\n-  dnsPolicy: ...\n+  hostname: \"...\"\n+  dnsPolicy: ...\n";
+    assert_eq!(diff("p.yaml", &pod, &fixed(&pod).text), format!("--- p.yaml\n+++ p.yaml\n@@ -5,2 +5,2 @@\n{changed}"));
 }
 
 /// Fields of a container and of a pod, right and wrong. `@` becomes a number of its own each time.
@@ -169,4 +172,34 @@ fn every_value_and_comment_is_kept_and_a_second_run_changes_nothing() {
         obstacles.set(obstacles.get() + usize::from(once.obstacle.is_some()));
     });
     assert!(fixes.get() > 500 && obstacles.get() < 20, "{fixes:?} fixes, and {obstacles:?} files with an obstacle");
+}
+
+#[test]
+fn a_value_gets_quotes_as_it_is_written_an_enum_its_case_and_a_port_its_key() {
+    let pod = |env: &str, rest: &str| {
+        format!("{POD}spec:\n  containers:\n  - name: a\n    image: a\n    env: [{env}]\n{rest}")
+    };
+    let before = pod(
+        "{name: A, value: 1.10}, {name: B, value: no}",
+        "    args:\n    - -p\n    - 0755 # mode\n    imagePullPolicy: 'always'\n    ports: [{port: 80, protocol: udp}]\n",
+    );
+    let after = pod(
+        r#"{name: A, value: "1.10"}, {name: B, value: "no"}"#,
+        "    args:\n    - -p\n    - \"0755\" # mode\n    imagePullPolicy: 'Always'\n    ports: [{containerPort: 80, protocol: UDP}]\n",
+    );
+    assert_eq!(fixed(&before).text, after);
+    let shared = pod("{name: A, value: &port 80}", "    ports: [{containerPort: *port}]\n");
+    assert_eq!((fixed(&shared).text, fixed(&shared).obstacle.unwrap().contains("anchor")), (shared, true));
+}
+
+/// One at a time, they would be more than one run makes.
+#[test]
+fn the_items_of_a_long_list_are_fixed_side_by_side() {
+    let list = |item: &str| format!("apiVersion: v1\nkind: List\nitems:\n{}", item.repeat(MAX_ROUNDS + 1));
+    for item in [
+        "- apiVersion: v1\n  kind: ConfigMap # c\n  metadata: {name: c}\n  dat: {a: 1}\n",
+        "  - {apiVersion: v1, kind: ConfigMap, metadata: {name: c}, dat: {a: 1}}\n",
+    ] {
+        assert!(fixed(&list(item)).text == list(&item.replace("dat: {a: 1}", "data: {a: \"1\"}")));
+    }
 }

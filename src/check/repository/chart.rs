@@ -75,7 +75,7 @@ impl Templates {
     /// of its folder.
     fn file_of(&self, input: &Input, source: &str) -> Option<PathBuf> {
         let (name, within_chart) = source.split_once('/')?;
-        if input.is_rendered {
+        if input.rendering.is_some() {
             return Some(Path::new(&input.name).parent()?.join(within_chart));
         }
         let folders = self.charts.get_or_init(find_charts).get(name)?;
@@ -89,11 +89,17 @@ fn likeliest_line(template: &str, key: &str, rendered_line: usize) -> usize {
     if template.is_empty() {
         return rendered_line;
     }
-    let key = format!("{key}:");
-    let lines = template.lines().zip(1_usize..);
-    let with_key = lines.filter(|(line, _)| line.trim_start_matches([' ', '-']).starts_with(&key));
-    let nearest = with_key.map(|(_, number)| number).min_by_key(|number| number.abs_diff(rendered_line));
+    let nearest = lines_with(template, key).min_by_key(|number| number.abs_diff(rendered_line));
     nearest.unwrap_or(rendered_line.min(template.lines().count()))
+}
+
+fn lines_with(template: &str, key: &str) -> impl Iterator<Item = usize> {
+    let has_it = move |line: &str| line.split([' ', '{', ',']).any(|word| word.strip_suffix(':') == Some(key));
+    template.lines().zip(1..).filter(move |(line, _)| has_it(line)).map(|(_, number)| number)
+}
+
+pub(super) fn has_key(template: &Path, key: &str) -> bool {
+    files::read_small(template).is_ok_and(|text| lines_with(&String::from_utf8_lossy(&text), key).next().is_some())
 }
 
 fn find_charts() -> BTreeMap<String, Vec<PathBuf>> {

@@ -9,10 +9,12 @@ use anyhow::{anyhow, ensure};
 
 use super::chart::ChartFile;
 use super::excluded::Excluded;
-use super::kustomization::{FILE_NAMES, Kustomization, file_in};
-use super::reference::{Reader, Reference, Selector, Touch};
+use super::kustomization::{FILE_NAMES, Kustomization, file_in, manifests_in};
+use super::reference::{Reader, Reference, Touch};
 use super::{each_setting, from_working_folder, identity};
+use crate::bundle::Selector;
 use crate::json::Json;
+use crate::manifest::files::Input;
 use crate::manifest::{self, files};
 use crate::object::Gvk;
 
@@ -120,6 +122,26 @@ fn deployers_in(file: &Path, root: &Path) -> Vec<Layer> {
         }
     }
     layers
+}
+
+/// The Flux Kustomizations and Argo CD Applications among the inputs, each as a kustomization that includes its folder.
+pub(super) fn as_kustomizations(inputs: &[Input]) -> Vec<Kustomization> {
+    let has_one = |file: &&Path| {
+        let text = files::read_small(file).unwrap_or_default();
+        [FLUX, "kustomize:", "\"kustomize\""].iter().any(|word| memchr::memmem::find(&text, word.as_bytes()).is_some())
+    };
+    let files = inputs.iter().filter_map(Input::path).filter(has_one).map(identity);
+    let layers = files.flat_map(|file| deployers_in(&file, &search_root(&file)));
+    let complete = |Layer { mut parts, plain_folders, .. }| {
+        // One with no settings changes nothing, and may well mean a folder of another repository.
+        let changes_nothing =
+            parts.changes.targets.is_empty() && parts.transformation.namespace.is_none() && parts.components.is_empty();
+        for folder in plain_folders.iter().filter(|_| !changes_nothing) {
+            parts.resources.extend(manifests_in(folder).iter().map(|name| identity(&folder.join(name))));
+        }
+        (!changes_nothing).then_some(parts)
+    };
+    layers.filter_map(complete).collect()
 }
 
 /// The parts of a deployer that have a `path`, each with its kustomize settings.

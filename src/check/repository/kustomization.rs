@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 
 use super::reference::{Reader, Reference};
 use super::{each_setting, identity, is_present};
-use crate::bundle::Transformation;
+use crate::bundle::{Changes, Selector, Transformation};
 use crate::json::Json;
 
 pub(super) const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-/// `commonLabels` and `labels` can give these their required `spec.selector`.
-const KINDS_WITH_SELECTOR: [&str; 4] = ["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"];
+
+/// Flux leaves these out of what it fetches.
+const NEVER_IN_A_SOURCE: &str = ".git .github .circleci .travis.yml .gitlab-ci.yml appveyor.yml .drone.yml cloudbuild.yaml \
+                                 codeship-services.yml codeship-steps.yml .goreleaser.yml .sops.yaml .flux.yaml";
 
 /// What one kustomization includes and changes. Its paths are as [`identity`] gives them.
 #[derive(Default)]
@@ -24,13 +26,31 @@ pub(super) struct Kustomization {
     pub patches: Vec<PathBuf>,
     /// Files that go into a ConfigMap, a Secret or a chart's values, whatever they look like.
     pub data: Vec<PathBuf>,
-    /// The kinds that it patches or replaces values in. It may hold [`ANY_KIND`](crate::bundle::ANY_KIND).
-    pub changed_kinds: BTreeSet<String>,
+    pub changes: Changes,
+    /// The kinds and the names of what its generators make.
+    pub generated: Vec<(String, String)>,
+    /// It has kustomize run Helm, which fetches charts.
+    pub has_charts: bool,
     pub references: Vec<Reference>,
 }
 
 pub(super) fn file_in(folder: &Path) -> Option<PathBuf> {
     FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| is_present(file))
+}
+
+/// What Flux takes from a folder with no kustomization: each YAML file, and each folder that has one as a whole.
+pub(super) fn manifests_in(folder: &Path) -> Vec<String> {
+    let mut found = BTreeSet::new();
+    let mut walk = ignore::WalkBuilder::new(folder);
+    walk.standard_filters(false).parents(true).add_custom_ignore_filename(".sourceignore");
+    walk.filter_entry(|entry| NEVER_IN_A_SOURCE.split(' ').all(|name| entry.file_name() != name));
+    for file in walk.build().flatten().map(ignore::DirEntry::into_path).filter(|file| file.is_file()) {
+        let Ok(file) = file.strip_prefix(folder) else { continue };
+        let kustomized = file.ancestors().skip(1).filter(|parent| file_in(&folder.join(parent)).is_some()).last();
+        let is_yaml = file.extension().is_some_and(|it| it == "yaml" || it == "yml");
+        found.extend(kustomized.or(is_yaml.then_some(file)).map(|path| path.to_string_lossy().into_owned()));
+    }
+    found.into_iter().collect()
 }
 
 impl Kustomization {
@@ -52,13 +72,26 @@ impl Kustomization {
         let data = generated.filter_map(|file| file.text().rsplit('=').next()).chain(values.map(Json::text));
         let mut reader = Reader::new(file, folder);
         reader.kustomization(tree);
-        if !tree["commonLabels"].is_empty() || items(&["labels"]).any(|it| it["includeSelectors"].is_true()) {
-            reader.changed_kinds.extend(KINDS_WITH_SELECTOR.map(String::from));
-        }
+        reader.changed.extend(items(&["replicas"]).map(Selector::from_target));
+        let marks =
+            items(&["labels"]).map(|it| &it["pairs"]).chain([&tree["commonLabels"], &tree["commonAnnotations"]]);
+        let changes = Changes {
+            targets: reader.changed,
+            marks: marks.flat_map(Json::members).map(|member| member.key.to_string()).collect(),
+            adds_selector: !tree["commonLabels"].is_empty()
+                || items(&["labels"]).any(|it| it["includeSelectors"].is_true() || it["includeTemplates"].is_true()),
+        };
+        let generators = [("ConfigMap", "configMapGenerator"), ("Secret", "secretGenerator")].into_iter();
+        let generators =
+            generators.flat_map(|(kind, key)| tree[key].items().iter().map(move |it| (kind, it["name"].text())));
         Self {
             is_component: tree["kind"].text() == "Component",
             transformation: Transformation {
-                namespace: tree["namespace"].as_str().filter(|name| !name.is_empty()).map(String::from),
+                namespace: tree["namespace"]
+                    .as_str()
+                    .or(tree["targetNamespace"].as_str())
+                    .filter(|name| !name.is_empty())
+                    .map(String::from),
                 prefix: tree["namePrefix"].text().into(),
                 suffix: tree["nameSuffix"].text().into(),
             },
@@ -66,7 +99,9 @@ impl Kustomization {
             components: paths(&["components"]),
             patches: reader.patch_files,
             data: data.map(|name| identity(&folder.join(name))).collect(),
-            changed_kinds: reader.changed_kinds,
+            changes,
+            has_charts: !tree["helmCharts"].is_empty(),
+            generated: generators.map(|(kind, name)| (kind.into(), name.into())).collect(),
             references: reader.references,
         }
     }

@@ -7,28 +7,37 @@ mod kustomization;
 mod overlays;
 mod reference;
 mod render;
+mod trace;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+
+use json_patch::jsonptr::Pointer;
 
 pub use dependents::Dependents;
 pub use reference::{Reference, Touch, leaves};
+pub use render::{HelmCall, HelmOptions};
 
 use crate::bundle::{Kustomized, Placement};
 use crate::json::Json;
-use crate::manifest;
 use crate::manifest::files::{self, Input, shown};
-use crate::report::{InputError, Summary};
+use crate::manifest::{self, Document, Spot};
+use crate::report::{InputError, Report, Summary};
 use crate::text::counted;
 use chart::{ChartFile, Templates};
 use excluded::Excluded;
 use overlays::Overlays;
+use render::{Rendered, Rendering, Tool};
 
 /// The inputs that hold manifests.
 pub struct Repository {
-    pub inputs: Vec<Input>,
+    /// Less the templates of charts, and what is only data to kustomize.
+    pub files: Vec<Input>,
+    pub rendered: Rendered,
     pub excluded: Excluded,
-    pub templates: Templates,
+    templates: Templates,
+    /// Their folders, each with the number of its templates.
+    charts: BTreeMap<PathBuf, usize>,
     default_namespace: String,
     overlays: Overlays,
 }
@@ -36,18 +45,18 @@ pub struct Repository {
 pub struct Options<'a> {
     /// Patterns as in `.gitignore`.
     pub excluded: &'a [String],
-    /// Run Helm and kustomize, and take their output in place of their input.
-    pub render: bool,
+    /// The folder of the configuration file.
+    pub root: &'a Path,
     /// For manifests that name none. It may be empty.
     pub namespace: &'a str,
 }
 
 impl Repository {
-    /// Finds the inputs at these paths. The summary gets the number of files, and what was not rendered.
+    /// Finds the inputs at these paths. The summary gets the number of files.
     pub fn open(paths: &[PathBuf], options: &Options<'_>, summary: &mut Summary) -> anyhow::Result<Self> {
         let mut inputs = files::find(paths);
         anyhow::ensure!(!inputs.is_empty(), "found no .yaml, .yml or .json file that is not hidden or ignored");
-        let (excluded, found) = (Excluded::new(options.excluded, paths)?, inputs.len());
+        let (excluded, found) = (Excluded::new(options.excluded, paths, options.root)?, inputs.len());
         inputs.retain(|input| !input.path().is_some_and(|path| excluded.matches(path)));
         if inputs.len() < found {
             summary.notices.insert(format!("Excluded {}.", counted(found - inputs.len(), "file")));
@@ -57,30 +66,84 @@ impl Repository {
         let overlays = Overlays::around(&inputs);
         let mut charts = take_templates(&mut inputs);
         inputs.retain(|input| !input.path().is_some_and(|path| overlays.is_data(path)));
-        let mut repository = Self {
-            inputs,
-            excluded,
-            templates: Templates::default(),
-            default_namespace: options.namespace.into(),
-            overlays,
-        };
+        let (rendered, templates, default_namespace) =
+            (Rendered::default(), Templates::default(), options.namespace.into());
+        let mut repository =
+            Self { files: inputs, rendered, excluded, templates, charts: BTreeMap::new(), default_namespace, overlays };
         repository.report_unreadable(&mut charts, summary);
-        if options.render {
-            repository.render(charts.into_keys(), summary);
-        } else {
-            for (chart, templates) in charts.into_iter().filter(|(_, templates)| *templates > 0) {
-                let (chart, templates) = (shown(&chart), counted(templates, "template"));
-                let notice =
-                    format!("The chart {chart} was not rendered, so its {templates} went unchecked: give --render.");
-                summary.notices.insert(notice);
-            }
+        Ok(Self { charts, ..repository })
+    }
+
+    /// Has the output of Helm and kustomize stand in for their files, if there are options for that. Gives what has failed,
+    /// or what was not rendered.
+    pub fn render(&mut self, options: Option<&HelmOptions>) -> Report {
+        let mut report = Report::default();
+        if let Some(options) = options {
+            self.rendered = render::render(self, options, &mut report);
+            return report;
         }
-        Ok(repository)
+        for (chart, templates) in self.charts.iter().filter(|(_, templates)| **templates > 0) {
+            let (chart, templates) = (shown(chart), counted(*templates, "template"));
+            let notice =
+                format!("The chart {chart} was not rendered, so its {templates} went unchecked: give --render.");
+            report.summary.notices.insert(notice);
+        }
+        report
+    }
+
+    /// What is to be checked.
+    pub fn inputs(&self) -> impl Iterator<Item = &Input> {
+        let Rendered { consumed, outputs, .. } = &self.rendered;
+        let is_consumed = |path: &Path| !consumed.is_empty() && consumed.contains(&identity(path));
+        self.files.iter().filter(move |input| !input.path().is_some_and(is_consumed)).chain(outputs)
     }
 
     pub fn placement(&self, input: &Input) -> Placement<'_> {
-        let kustomized = input.path().and_then(|path| self.overlays.of(path)).unwrap_or(Kustomized::UNCHANGED);
-        Placement { default_namespace: &self.default_namespace, kustomized }
+        let mut placement = Placement::within(&self.default_namespace);
+        if let Some(Rendering { tool, build, kustomized }) = self.rendering_of(input) {
+            (placement.kustomized, placement.build) = (kustomized, Some(build));
+            if let Tool::Helm(call) = tool {
+                placement.default_namespace = &call.namespace;
+            }
+        } else {
+            placement.kustomized =
+                input.path().and_then(|path| self.overlays.of(path)).unwrap_or(Kustomized::UNCHANGED);
+        }
+        placement
+    }
+
+    fn rendering_of(&self, input: &Input) -> Option<&Rendering> {
+        self.rendered.renderings.get(input.rendering?)
+    }
+
+    /// The file and the spot that a field in a tool's output has come from.
+    pub fn trace(&self, input: &Input, document: &Document, pointer: &Pointer, spot: &Spot) -> Option<(String, Spot)> {
+        let template = self.templates.trace(input, document, spot);
+        let Some(Rendering { tool, .. }) = self.rendering_of(input) else { return template };
+        let object = document.parse().ok()?.pop()?;
+        let found = match (tool, &template) {
+            (Tool::Kustomize { base, parts }, _) => trace::in_kustomized(&object, pointer, base, parts),
+            (Tool::Helm(call), Some((file, _))) => {
+                trace::in_values(&object, pointer, file.as_ref(), &call.values_files())
+            }
+            (Tool::Helm(_), None) => None,
+        };
+        found.map(|(file, spot)| (from_working_folder(&file), spot)).or(template)
+    }
+
+    /// Each way in which a chart is rendered that has this file among its templates or its values.
+    pub fn helm_calls_with(&self, file: &Path) -> Vec<&HelmCall> {
+        let calls = self
+            .rendered
+            .renderings
+            .iter()
+            .filter_map(|it| if let Tool::Helm(call) = &it.tool { Some(call) } else { None });
+        let is_template = ChartFile::of(file).is_some_and(|it| it.is_template);
+        calls
+            .filter(|call| {
+                is_template && file.starts_with(&call.chart) || call.values_files().iter().any(|it| it == file)
+            })
+            .collect()
     }
 
     /// Reports each kustomization and `Chart.yaml` that cannot be read, once, and takes out such charts.
@@ -93,34 +156,13 @@ impl Repository {
             false
         });
         for (file, reason) in unreadable.into_iter().filter(|(file, _)| !self.excluded.matches(file)) {
-            self.inputs.retain(|input| input.path().is_none_or(|path| !is_same_file(path, &file)));
+            self.files.retain(|input| input.path().is_none_or(|path| !is_same_file(path, &file)));
             let message = format!("cannot read this: {reason}");
             summary.errors.push(InputError::new(&from_working_folder(&file), None, message));
         }
         summary.notices.extend(self.overlays.unfinished.iter().map(|folder| {
             format!("The kustomization in {} has a cycle, or too many parts to follow.", from_working_folder(folder))
         }));
-    }
-
-    fn render(&mut self, charts: impl Iterator<Item = PathBuf>, summary: &mut Summary) {
-        let (mut outputs, mut consumed) = (Vec::new(), BTreeSet::new());
-        let mut keep = |file: &Path, output: anyhow::Result<std::fs::File>| match output {
-            Ok(output) => outputs.push(Input::printed(file, output)),
-            Err(error) => summary.errors.push(InputError::new(&shown(file), None, format!("{error:#}"))),
-        };
-        for chart in charts.filter(|chart| !chart::is_library(chart)) {
-            keep(&chart.join(chart::FILE), render::helm(&chart, &self.default_namespace));
-        }
-        for root in self.overlays.roots() {
-            let output = render::kustomize(root.file.parent().unwrap_or(Path::new(".")));
-            // The files of a kustomization that cannot be built are still checked as they are.
-            if output.is_ok() {
-                consumed.extend(&root.includes);
-            }
-            keep(&root.file, output);
-        }
-        self.inputs.retain(|input| !input.path().is_some_and(|path| consumed.contains(&identity(path))));
-        self.inputs.extend(outputs);
     }
 }
 
@@ -136,7 +178,7 @@ fn take_templates(inputs: &mut Vec<Input>) -> BTreeMap<PathBuf, usize> {
 }
 
 /// The canonical path, which is the same for every path that leads to one file.
-fn identity(path: &Path) -> PathBuf {
+pub fn identity(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 

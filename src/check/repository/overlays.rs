@@ -5,19 +5,47 @@ use std::path::{Path, PathBuf};
 
 use super::chart::ChartFile;
 use super::kustomization::{Kustomization, file_in};
-use super::{folder_identity, identity};
-use crate::bundle::{Kustomized, Transformation};
+use super::{dependents, folder_identity, identity};
+use crate::bundle::{Changes, Kustomized, Transformation};
 use crate::manifest::files::Input;
 
 /// Ends a cycle, and bounds overlays that multiply. Large repositories need a few hundred.
 const MAX_VISITS_FROM_ONE_ROOT: usize = 10_000;
 
-/// A kustomization among the inputs that no other includes.
-pub(super) struct Root {
-    /// As the user would spell it.
-    pub file: PathBuf,
-    /// The identities of its manifests and patches, at any depth.
-    pub includes: BTreeSet<PathBuf>,
+/// All that goes into one build, as [`identity`] gives it.
+#[derive(Default)]
+pub struct Parts {
+    pub kustomizations: Vec<PathBuf>,
+    pub resources: BTreeSet<PathBuf>,
+    pub patches: BTreeSet<PathBuf>,
+    /// Such as URLs.
+    pub has_unread_resources: bool,
+    pub has_charts: bool,
+    pub generated: Vec<(String, String)>,
+    /// The keys of the labels and annotations that kustomizations add.
+    pub added_marks: BTreeSet<String>,
+}
+
+impl Parts {
+    /// Those of these files and folders together.
+    pub(super) fn of(start: &[PathBuf]) -> Self {
+        let all = read_included(start.to_vec(), &mut BTreeMap::new());
+        let mut parts = Self::default();
+        for (folder, kustomization) in &all {
+            parts.kustomizations.extend(file_in(folder));
+            parts.patches.extend(kustomization.patches.iter().cloned());
+            parts.has_charts |= kustomization.has_charts;
+            parts.generated.extend(kustomization.generated.iter().cloned());
+            parts.added_marks.extend(kustomization.changes.marks.iter().cloned());
+        }
+        let named = all.values().flat_map(|it| &it.resources).chain(start).filter(|it| !all.contains_key(*it));
+        let (files, others): (BTreeSet<_>, _) = named.cloned().partition(|it| it.is_file());
+        Self { resources: files, has_unread_resources: !others.is_empty(), ..parts }
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.resources.iter().chain(&self.patches)
+    }
 }
 
 /// What all kustomizations together do to each file.
@@ -25,7 +53,8 @@ pub(super) struct Root {
 pub(super) struct Overlays {
     files: HashMap<PathBuf, Kustomized>,
     data: HashSet<PathBuf>,
-    roots: Vec<Root>,
+    /// The kustomizations among the inputs that no other includes, as the user would spell them.
+    roots: Vec<PathBuf>,
     /// The kustomizations that cannot be read, each with the reason.
     pub unreadable: BTreeMap<PathBuf, String>,
     /// The roots that were not followed to their ends.
@@ -36,7 +65,7 @@ pub(super) struct Overlays {
 #[derive(Default, Clone)]
 struct Inherited {
     transformation: Transformation,
-    changed_kinds: BTreeSet<String>,
+    changes: Changes,
 }
 
 impl Overlays {
@@ -44,16 +73,21 @@ impl Overlays {
     /// hook passes only the changed files.
     pub fn around(inputs: &[Input]) -> Self {
         let mut overlays = Self::default();
-        let all = read_all(inputs, &mut overlays.unreadable);
+        let mut all = read_all(inputs, &mut overlays.unreadable);
         let included: HashSet<_> = all.values().flat_map(|it| it.resources.iter().chain(&it.components)).collect();
         let named: HashMap<_, _> = inputs.iter().filter_map(Input::path).map(|path| (identity(path), path)).collect();
         for (folder, root) in all.iter().filter(|(folder, _)| !included.contains(folder)) {
-            let includes = overlays.follow(folder, &all);
+            overlays.follow(folder, &all);
             if let Some(file) = file_in(folder).and_then(|file| named.get(&identity(&file)))
                 && !root.is_component
             {
-                overlays.roots.push(Root { file: file.to_path_buf(), includes });
+                overlays.roots.push(file.to_path_buf());
             }
+        }
+        for deployer in dependents::as_kustomizations(inputs) {
+            // No folder has this path.
+            all.insert(PathBuf::new(), deployer);
+            overlays.follow(Path::new(""), &all);
         }
         overlays
     }
@@ -67,20 +101,19 @@ impl Overlays {
         !self.data.is_empty() && self.data.contains(&identity(file)) && self.of(file).is_none()
     }
 
-    pub fn roots(&self) -> &[Root] {
+    pub fn roots(&self) -> &[PathBuf] {
         &self.roots
     }
 
-    /// Records what a root does to each file that it includes, and gives those files.
-    fn follow(&mut self, root: &Path, all: &BTreeMap<PathBuf, Kustomization>) -> BTreeSet<PathBuf> {
-        let (mut pending, mut reached) = (vec![(root, Inherited::default())], BTreeSet::new());
+    /// Records what a root does to each file that it includes.
+    fn follow(&mut self, root: &Path, all: &BTreeMap<PathBuf, Kustomization>) {
+        let mut pending = vec![(root, Inherited::default())];
         for _ in 0..MAX_VISITS_FROM_ONE_ROOT {
             let Some((path, inherited)) = pending.pop() else { break };
             let Some(kustomization) = all.get(path) else {
                 let file = self.files.entry(path.to_owned()).or_default();
                 file.transformations.insert(inherited.transformation);
-                file.changed_kinds.extend(inherited.changed_kinds);
-                reached.insert(path.to_owned());
+                file.changes.add(&inherited.changes);
                 continue;
             };
             // A component changes the resources of the kustomization that names it.
@@ -91,14 +124,12 @@ impl Overlays {
             pending.extend(kustomization.components.iter().map(|component| (component.as_path(), inherited.clone())));
             for patch in &kustomization.patches {
                 self.files.entry(patch.clone()).or_default().is_patch = true;
-                reached.insert(patch.clone());
             }
             self.data.extend(kustomization.data.iter().cloned());
         }
         if !pending.is_empty() {
             self.unfinished.push(root.to_owned());
         }
-        reached
     }
 }
 
@@ -111,7 +142,7 @@ impl Inherited {
             prefix: outer.prefix + &added.prefix,
             suffix: added.suffix.clone() + &outer.suffix,
         };
-        self.changed_kinds.extend(inner.changed_kinds.iter().cloned());
+        self.changes.add(&inner.changes);
         self
     }
 }
@@ -129,6 +160,13 @@ fn read_all(inputs: &[Input], unreadable: &mut BTreeMap<PathBuf, String>) -> BTr
             }
         }
     }
+    read_included(pending, unreadable)
+}
+
+fn read_included(
+    mut pending: Vec<PathBuf>,
+    unreadable: &mut BTreeMap<PathBuf, String>,
+) -> BTreeMap<PathBuf, Kustomization> {
     let (mut all, mut seen) = (BTreeMap::new(), HashSet::new());
     while let Some(folder) = pending.pop() {
         let Some(file) = seen.insert(folder.clone()).then(|| file_in(&folder)).flatten() else { continue };

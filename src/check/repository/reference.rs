@@ -5,13 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use json_patch::jsonptr::Pointer;
-use regex::Regex;
 
 use super::{each_tree_in, identity};
-use crate::bundle::ANY_KIND;
+use crate::bundle::Selector;
 use crate::json::{Json, Step};
 use crate::manifest::{self, has_directive, parse_embedded};
-use crate::object::Gvk;
 
 /// One patch, replacement or other setting.
 #[derive(Clone)]
@@ -20,15 +18,6 @@ pub struct Reference {
     pub source: Arc<PathBuf>,
     pub selector: Selector,
     pub touches: Vec<Touch>,
-}
-
-/// Regular expressions. An empty one matches everything.
-#[derive(Clone, Default)]
-pub struct Selector {
-    kind: String,
-    name: String,
-    group: String,
-    version: String,
 }
 
 /// Fields of the selected objects.
@@ -58,53 +47,20 @@ impl Touch {
     }
 }
 
-impl Selector {
-    /// From a patch's `target`, a replacement's `select` or `source`, a var's `objref`, or a field spec.
-    fn from_target(target: &Json<'_>) -> Self {
-        let (gvk, text) = (Gvk::of(target), |key| target[key].text());
-        let [group, version] =
-            if gvk.version.is_empty() { [text("group"), text("version")] } else { [gvk.group, gvk.version] };
-        Self { kind: gvk.kind.into(), name: text("name").into(), group: group.into(), version: version.into() }
-    }
-
-    fn from_object(object: &Json<'_>) -> Self {
-        Self { name: object.name().into(), ..Self::from_target(object) }
-    }
-
-    pub fn takes_type(&self, gvk: Gvk<'_>) -> bool {
-        matches(&self.kind, gvk.kind) && matches(&self.group, gvk.group) && matches(&self.version, gvk.version)
-    }
-
-    /// Whether it may take this name, once other kustomizations have given that a prefix or a suffix.
-    pub fn may_take_name(&self, name: &str) -> bool {
-        self.name.contains(name) || self.name.contains(|c| !is_literal(c)) || matches(&self.name, name)
-    }
-}
-
-fn is_literal(c: char) -> bool {
-    c.is_ascii_alphanumeric() || matches!(c, '-' | '.' | ':')
-}
-
-fn matches(pattern: &str, text: &str) -> bool {
-    pattern.is_empty()
-        || pattern == text
-        || !pattern.chars().all(is_literal)
-            && Regex::new(&format!("^(?:{pattern})$")).ok().is_none_or(|it| it.is_match(text))
-}
-
 /// Collects the references of one kustomization.
 pub(super) struct Reader<'a> {
     folder: &'a Path,
     source: Arc<PathBuf>,
     pub references: Vec<Reference>,
     pub patch_files: Vec<PathBuf>,
-    pub changed_kinds: BTreeSet<String>,
+    /// The objects that it patches, or replaces values in.
+    pub changed: BTreeSet<Selector>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(file: &Path, folder: &'a Path) -> Self {
-        let (references, patch_files, changed_kinds) = Default::default();
-        Self { folder, source: file.to_owned().into(), references, patch_files, changed_kinds }
+        let (references, patch_files, changed) = Default::default();
+        Self { folder, source: file.to_owned().into(), references, patch_files, changed }
     }
 
     pub fn kustomization(&mut self, tree: &Json<'_>) {
@@ -118,7 +74,7 @@ impl<'a> Reader<'a> {
             self.select(&var["objref"], vec![dotted(path.unwrap_or("metadata.name"))]);
         }
         for transformer in items(&["transformers"]) {
-            self.changed_kinds.insert(ANY_KIND.into());
+            self.changed.insert(Selector::default());
             self.each_tree(transformer, Self::transformer);
         }
         self.field_specs(&tree["labels"]);
@@ -167,12 +123,6 @@ impl<'a> Reader<'a> {
         self.references.push(Reference { source: self.source.clone(), selector, touches });
     }
 
-    /// A target's kind is a regular expression.
-    fn note_changed(&mut self, target: &Json<'_>) {
-        let kind = target["kind"].text();
-        self.changed_kinds.insert(if kind.chars().all(char::is_alphanumeric) { kind } else { ANY_KIND }.into());
-    }
-
     fn select(&mut self, target: &Json<'_>, touches: Vec<Touch>) {
         self.add(Selector::from_target(target), touches);
         // A fix to one of these would change which objects are selected.
@@ -196,7 +146,7 @@ impl<'a> Reader<'a> {
             trees.iter().any(|tree| tree.as_str().is_none())
         };
         if !is_read {
-            self.changed_kinds.insert(ANY_KIND.into());
+            self.changed.insert(Selector::default());
             self.add_for_all(vec![Touch::EVERYTHING]);
         }
         self.source = outer;
@@ -206,7 +156,7 @@ impl<'a> Reader<'a> {
         let (target, file) = (settings.get("target"), self.folder.join(content.text()));
         self.patch_files.extend(file.is_file().then(|| identity(&file)));
         self.each_tree(content, |reader, tree| {
-            reader.note_changed(target.unwrap_or(tree));
+            reader.changed.insert(target.map_or_else(|| Selector::from_object(tree), Selector::from_target));
             if let (Json::Array(operations), Some(target)) = (tree, target) {
                 let pointers = operations.iter().flat_map(|it| [&it["path"], &it["from"]]).filter_map(Json::as_str);
                 return reader.select(target, pointers.map(pointed).collect());
@@ -235,7 +185,7 @@ impl<'a> Reader<'a> {
                 for target in replacement["targets"].items() {
                     let paths = target["fieldPaths"].items().iter().map(Json::text);
                     let default = target["fieldPaths"].is_empty().then_some("metadata.name");
-                    reader.note_changed(&target["select"]);
+                    reader.changed.insert(Selector::from_target(&target["select"]));
                     reader.select(&target["select"], paths.chain(default).map(dotted).collect());
                     target["reject"].items().iter().for_each(|rejected| reader.select(rejected, Vec::new()));
                 }

@@ -46,11 +46,6 @@ fn has_parameters(schema: &Node) -> bool {
     holders.flat_map(Node::fields).any(|(name, field)| is_parameters(name) && is_free_form(field))
 }
 
-/// Whether anything in the value looks like a credential, whatever kind of object it is.
-pub fn has_credential(value: &Json<'_>) -> bool {
-    !credentials_in(value).is_empty()
-}
-
 fn is_service_kind(kind: &str) -> bool {
     ["Instance", "Binding", "ServiceKey"].iter().any(|ending| kind.ends_with(ending))
 }

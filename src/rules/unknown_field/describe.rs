@@ -62,6 +62,12 @@ impl<'a> Describer<'a> {
     /// Makes a problem of an unknown field. `fate` completes "... is not in v1 and".
     pub fn describe(&self, field: &Unknown<'a>, fate: &str) -> Problem {
         let slip = self.slip(field);
+        if slip.is_none() && self.crd.is_some_and(|crd| crd.may_be_outdated) && self.advisor.hint(field).is_none() {
+            let message = format!("{} is not in the schema that was found for {}.", field.path, self.gvk.api_version());
+            let hint =
+                "Unless your CRD is newer than that schema, it would be dropped. To be sure, give --crds or --cluster.";
+            return Problem::new(&field.path, message, hint).advisory();
+        }
         let (path, hint) = match slip {
             None => (self.schema.spell(&field.path), self.hint(field)),
             Some(slip) => (slip.path_without_value(&field.path), slip.hint().to_owned().into()),

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use crate::engine::{Context, Problem};
 use crate::json::{Path, patch};
 use crate::object::Gvk;
+use crate::schema::builtin::Release;
 use crate::schema::hint::closest;
 use crate::schema::versions::{self, Fate};
 use crate::schema::{Catalog, Crd, builtin, unknown_fields};
@@ -27,6 +28,11 @@ pub fn impossible(context: &Context<'_>) -> Option<Problem> {
         _ => {}
     }
     match versions::fate(gvk) {
+        Some(Fate::Removed { release, .. })
+            if context.lookup.release().is_some_and(|own| Some(own) < Release::any(release)) =>
+        {
+            None
+        }
         Some(Fate::Removed { release, replacement }) => Some(removed(gvk, release, replacement)),
         Some(Fate::MayBeServed) => None,
         None => {

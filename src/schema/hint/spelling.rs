@@ -7,7 +7,7 @@ use crate::json::{Path, patch};
 
 /// The hint for a field whose own parent would take it under another name.
 pub(super) fn hint(field: &Field<'_>) -> Option<Hint> {
-    boolean_key(field).or_else(|| misspelling(field)).or_else(|| flattened(field))
+    boolean_key(field).or_else(|| misspelling(field)).or_else(|| shortened_key(field)).or_else(|| flattened(field))
 }
 
 fn misspelling(field: &Field<'_>) -> Option<Hint> {
@@ -30,6 +30,17 @@ fn misspelling(field: &Field<'_>) -> Option<Hint> {
         Shape::String | Shape::Any => "a string",
     };
     is_same_word.then(|| format!("Did you mean {target}? It takes {takes}.").into())
+}
+
+/// The hint for the last word of the key that its list item lacks, such as `port` for `containerPort`.
+fn shortened_key(field: &Field<'_>) -> Option<Hint> {
+    let item = Path::from(field.path.parent());
+    let is_meant =
+        |name: &&str| field.siblings.get(name).is_none() && words(name).last().is_some_and(|last| last == field.key);
+    let name = field.schema.at(item.parent())?.list_keys.iter().map(|name| &**name).find(is_meant)?;
+    let target = item.key(name);
+    fits(field.value, field.parent.field(name)?)
+        .then(|| Hint { text: format!("Did you mean {target}?"), patch: vec![patch::relocate(field.path, &target)] })
 }
 
 /// The hint for a key that its author has put out of action, as in `_privileged`, if the other hint would turn it on.

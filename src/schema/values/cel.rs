@@ -5,11 +5,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use kube::core::cel::{CompiledSchema, ErrorKind, compile_schema, validate_compiled};
 use serde_json::Value;
 
-use super::{Demand, MAX_VIOLATIONS, Unevaluated, Violation, cost, step_into};
+use super::{CEL_RULES, Demand, MAX_VIOLATIONS, Source, Unevaluated, Violation, cost, step_into};
 use crate::json::Path;
 use crate::text::shortened;
 
-const KEYWORD: &str = "x-kubernetes-validations";
 /// The API server's own limit.
 const MAX_RULE_BYTES: usize = 100_000;
 const MAX_OPERATORS: usize = 1000;
@@ -19,18 +18,23 @@ const MAX_OPERATORS: usize = 1000;
 const RESERVED_FIELDS: [&str; 6] = [".namespace", ".package", ".function", ".import", ".loop", ".var"];
 
 #[derive(Debug)]
-pub(super) struct Rules(CompiledSchema);
+pub(super) struct Rules {
+    compiled: CompiledSchema,
+    /// What comes before a rule's own message.
+    lead: &'static str,
+}
 
 impl Rules {
     /// Compiles the schema's CEL rules. `None` if it has none.
-    pub fn compile(schema: &Value, unevaluated: &Unevaluated) -> Option<Self> {
+    pub fn compile(schema: &Value, source: Source, unevaluated: &Unevaluated) -> Option<Self> {
         let mut schema = schema.clone();
         if !keep_usable_rules(&mut schema, unevaluated) {
             return None;
         }
         // The CEL parser panics on some expressions.
         let compiled = catch_unwind(|| compile_schema(&schema));
-        compiled.inspect_err(|_| unevaluated.note(KEYWORD)).ok().map(Self)
+        let lead = if source == Source::BuiltIn { "" } else { "breaks a rule of the CRD: " };
+        compiled.inspect_err(|_| unevaluated.note(CEL_RULES)).ok().map(|compiled| Self { compiled, lead })
     }
 
     /// The error says why the rules were not run.
@@ -40,19 +44,19 @@ impl Rules {
         unevaluated: &Unevaluated,
         mut report: impl FnMut(Violation<'_>),
     ) -> Result<(), String> {
-        if let Some(rule) = cost::too_costly(&self.0, object) {
+        if let Some(rule) = cost::too_costly(&self.compiled, object) {
             let rule = shortened(&on_one_line(rule), 100).into_owned();
             return Err(format!("its CRD has a CEL rule that would take too much time or memory: {rule}"));
         }
-        let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| validate_compiled(&self.0, object, None))) else {
-            unevaluated.note(KEYWORD);
+        let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| validate_compiled(&self.compiled, object, None))) else {
+            unevaluated.note(CEL_RULES);
             return Ok(());
         };
         for error in outcome.err().into_iter().flatten().take(MAX_VIOLATIONS) {
             if error.kind == ErrorKind::ValidationFailure {
                 let rule = on_one_line(error.message.strip_prefix("failed rule: ").unwrap_or(&error.message));
                 let (path, value) = resolve(object, &error.field_path);
-                let demand = Demand::OfWhole(format!("breaks a rule of the CRD: {}", rule.trim_end_matches('.')));
+                let demand = Demand::OfWhole([self.lead, rule.trim_end_matches('.')].concat());
                 report(Violation { path, value, demand });
             } else {
                 unevaluated.note(&error.rule);
@@ -71,7 +75,7 @@ fn on_one_line(rule: &str) -> String {
 fn keep_usable_rules(schema: &mut Value, unevaluated: &Unevaluated) -> bool {
     let mut has_rules = false;
 
-    if let Some(Value::Array(rules)) = schema.get_mut(KEYWORD) {
+    if let Some(Value::Array(rules)) = schema.get_mut(CEL_RULES) {
         rules.retain(|rule| {
             let text = rule["rule"].as_str().unwrap_or_default();
             let is_usable = is_parsable(text)

@@ -6,6 +6,7 @@ use jsonschema::{JsonType, ValidationError};
 use serde_json::Value;
 
 use super::{Violation, step_into};
+use crate::json::patch::ancestors;
 use crate::json::{Path, Step};
 
 const MAX_OPTIONS_SHOWN: usize = 20;
@@ -17,14 +18,18 @@ pub enum Demand {
     Type(Vec<&'static str>),
     /// The field is missing.
     Required,
+    /// It is this member of an enum, but for the case of its letters.
+    Spelling(String),
     /// Words that follow the path, such as "must be at most 3".
     Other(String),
+    /// Words that say what its key must be.
+    OfKey(String),
     /// Words that follow the path, from a rule that looks at an object as a whole.
     OfWhole(String),
 }
 
 /// Turns `jsonschema`'s error, whose own text would quote the value, into a violation.
-pub(super) fn violation<'a>(error: &'a ValidationError<'a>, object: &'a Value) -> Violation<'a> {
+pub(super) fn violation<'a>(error: &'a ValidationError<'a>, schema: &Value, object: &'a Value) -> Violation<'a> {
     let (mut path, mut value) = (Path::default(), object);
     for token in Pointer::parse(error.instance_path().as_str()).unwrap_or(Pointer::root()) {
         let Some((step, child)) = step_into(value, &token.decoded()) else { break };
@@ -43,16 +48,38 @@ pub(super) fn violation<'a>(error: &'a ValidationError<'a>, object: &'a Value) -
         }
         Kind::PropertyNames { error } => {
             path.push(Step::Key(error.instance().as_str().unwrap_or_default()));
-            Demand::Other(words(error.kind()))
+            Demand::OfKey(words(error.kind()))
         }
         Kind::MinProperties { limit } => Demand::OfWhole(format!("must have no fewer fields than {limit}")),
         Kind::AnyOf { .. } => Demand::OfWhole("must have one of the forms that the CRD's anyOf allows".into()),
         Kind::OneOfNotValid { .. } | Kind::OneOfMultipleValid { .. } => {
             Demand::OfWhole("must have exactly one of the forms that the CRD's oneOf allows".into())
         }
+        Kind::Enum { options } if let Some(meant) = in_other_case(value, options) => Demand::Spelling(meant.into()),
         other => Demand::Other(words(other)),
     };
-    Violation { path, value, demand }
+    Violation { path, value, demand: by_our_tables(demand, error.schema_path().as_str(), schema) }
+}
+
+fn in_other_case<'a>(value: &Value, options: &'a Value) -> Option<&'a str> {
+    let text = value.as_str()?;
+    let mut alike = options.as_array()?.iter().filter_map(Value::as_str).filter(|it| it.eq_ignore_ascii_case(text));
+    alike.next().filter(|_| alike.next().is_none())
+}
+
+/// The demand in the words that the rules for built-in kinds give it, where it comes from one of those.
+fn by_our_tables(demand: Demand, keyword: &str, schema: &Value) -> Demand {
+    let (Some(start), Ok(keyword)) = (keyword.find("/allOf/"), Pointer::parse(keyword)) else { return demand };
+    let mut around = ancestors(keyword).take_while(|it| it.as_str().len() > start);
+    let said = around.find_map(|it| it.resolve(schema).ok()?.get("says")?.as_str()).map(String::from);
+    let depends_on_others = keyword.tokens().any(|it| matches!(it.encoded(), "then" | "dependencies"));
+    match (demand, said) {
+        (Demand::Required | Demand::OfWhole(_), Some(said)) => Demand::OfWhole(said),
+        (Demand::Other(words), said) if depends_on_others => Demand::OfWhole(said.unwrap_or(words)),
+        (Demand::Other(_), Some(said)) => Demand::Other(said),
+        (Demand::OfKey(_), Some(said)) => Demand::OfKey(said),
+        (demand, _) => demand,
+    }
 }
 
 fn words(kind: &Kind) -> String {
@@ -62,6 +89,7 @@ fn words(kind: &Kind) -> String {
             let shown: Vec<_> = options.iter().take(MAX_OPTIONS_SHOWN).map(Value::to_string).collect();
             format!("must be one of {}{}", shown.join(", "), if options.len() > shown.len() { ", ..." } else { "" })
         }
+        Kind::Constant { expected_value } => format!("must be {expected_value}"),
         Kind::Custom { message, .. } => message.clone(),
         Kind::Format { format } => format!("must have the format {format}"),
         Kind::Minimum { limit } => format!("must be at least {limit}"),

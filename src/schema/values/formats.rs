@@ -12,7 +12,7 @@ pub(super) const GO_BYTES: &str = "base64";
 /// Formats that the API server knows and we do not judge.
 const UNJUDGED: &str = "bsonobjectid creditcard hexcolor isbn isbn10 isbn13 k8slongname k8sshortname mac password rgbcolor ssn uuid3 uuid4 uuid5";
 
-type Check = fn(&str) -> bool;
+pub(super) type Check = fn(&str) -> bool;
 
 const FORMATS: [(&str, Check); 12] = [
     (GO_BYTES, |text| is_base64(&text.replace(['\r', '\n'], ""))),
@@ -38,7 +38,10 @@ pub(super) fn name(format: &str) -> Option<&'static str> {
 }
 
 pub(super) fn register(options: ValidationOptions<'_>) -> ValidationOptions<'_> {
-    FORMATS.into_iter().fold(options, |options, (name, check)| options.with_format(name, check))
+    FORMATS
+        .into_iter()
+        .chain(super::names::FORMATS)
+        .fold(options, |options, (name, check)| options.with_format(name, check))
 }
 
 fn is_base64(text: &str) -> bool {
@@ -47,12 +50,12 @@ fn is_base64(text: &str) -> bool {
 }
 
 /// Parses an IP address. Kubernetes still takes leading zeros in IPv4.
-fn ip_address(text: &str) -> Option<IpAddr> {
+pub(super) fn ip_address(text: &str) -> Option<IpAddr> {
     let parts = text.split('.').map(|part| part.parse::<u8>().map_or_else(|_| part.to_owned(), |it| it.to_string()));
     parts.collect::<Vec<_>>().join(".").parse().ok()
 }
 
-fn is_cidr(text: &str) -> bool {
+pub(super) fn is_cidr(text: &str) -> bool {
     let Some((address, length)) = text.split_once('/') else { return false };
     ip_address(address).zip(length.parse().ok()).is_some_and(|(ip, length)| ipnet::IpNet::new(ip, length).is_ok())
 }

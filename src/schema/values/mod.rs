@@ -7,8 +7,12 @@ mod cel;
 mod cost;
 mod demand;
 mod formats;
+mod go_regex;
 mod metadata;
+mod names;
 mod pattern;
+mod relations;
+mod schedule;
 
 #[cfg(test)]
 mod tests;
@@ -21,12 +25,19 @@ use jsonschema::{Draft, ValidationError, Validator};
 use serde_json::Value;
 
 pub use demand::Demand;
+#[cfg(test)]
+pub use relations::is_relation;
 
 pub use translate::Source;
 
-use super::stored::{Unstorable, defaulted};
+use super::stored::{Unstorable, as_go_decodes, defaulted};
 use super::{Node, RepeatedItem, pruned, repeated_items};
 use crate::json::{Json, Member, Path, Step};
+
+pub(super) const CEL_RULES: &str = "x-kubernetes-validations";
+/// Our own keywords, for the rules of built-in kinds.
+pub(super) const CONSTRAINTS: &str = "x-constraints";
+pub(super) const RELATIONS: &str = "x-relations";
 
 /// One object has no more violations of each kind reported than this.
 const MAX_VIOLATIONS: usize = 1000;
@@ -58,6 +69,7 @@ impl Unevaluated {
 struct Compiled {
     schema: Value,
     validator: Option<Validator>,
+    relations: Option<relations::Relations>,
     cel: Option<cel::Rules>,
 }
 
@@ -86,10 +98,14 @@ impl ValueRules {
 
     /// Reports each violation. CEL rules run only on an object that has no other, as in the API server.
     pub fn judge(&self, object: &Json<'_>, mut report: impl FnMut(Violation<'_>)) {
-        let Compiled { schema, validator, cel } = self.compiled.get_or_init(|| self.compile());
+        let Compiled { schema, validator, relations, cel } = self.compiled.get_or_init(|| self.compile());
         let is_crd = matches!(self.source, Source::Crd { .. });
-        // Built-in kinds get their defaults from code.
-        let mut stored = match if is_crd { defaulted(&self.fields, object) } else { pruned(&self.fields, object) } {
+        let decode = match self.source {
+            Source::Crd { .. } => defaulted,
+            Source::BuiltIn => as_go_decodes,
+            Source::WrittenThrough => pruned,
+        };
+        let mut stored = match decode(&self.fields, object) {
             Ok(stored) => stored,
             Err(Unstorable::TooDeep) => return,
             Err(error @ Unstorable::TooManyDefaults) => return self.refuse(object, error.to_string()),
@@ -102,7 +118,11 @@ impl ValueRules {
         let errors = failing.flat_map(|it| it.iter_errors(&stored)).filter(|it| !(is_crd && is_overlooked(it, schema)));
         let errors: Vec<_> = errors.take(MAX_VIOLATIONS).collect();
         for error in &errors {
-            report(demand::violation(error, &stored));
+            report(demand::violation(error, schema, &stored));
+        }
+        if let Some(relations) = relations {
+            let mut report = |path, demand| report(Violation { path, value: &Value::Null, demand });
+            relations.judge(object, object, &mut Path::default(), &mut report);
         }
 
         let mut repeated =
@@ -152,11 +172,11 @@ impl ValueRules {
 
     fn compile(&self) -> Compiled {
         let mut schema: Value = serde_json::from_str(&self.schema).unwrap_or_default();
-        let cel = cel::Rules::compile(&schema, &self.unevaluated);
+        let cel = cel::Rules::compile(&schema, self.source, &self.unevaluated);
         let unevaluated = self.unevaluated.clone();
         let options =
-            jsonschema::options().with_draft(Draft::Draft7).with_keyword(pattern::KEYWORD, move |schema, source, _| {
-                Ok(Box::new(pattern::Pattern::new(schema, source, unevaluated.clone())))
+            jsonschema::options().with_draft(Draft::Draft7).with_keyword(pattern::KEYWORD, move |_, source, _| {
+                Ok(Box::new(pattern::Pattern::new(source, unevaluated.clone())))
             });
         let options = formats::register(options.should_validate_formats(true));
         // Take out each keyword that cannot be compiled, until the rest can.
@@ -171,7 +191,7 @@ impl ValueRules {
                 break None;
             }
         };
-        Compiled { schema, validator, cel }
+        Compiled { relations: relations::Relations::compile(&schema), schema, validator, cel }
     }
 }
 

@@ -24,7 +24,7 @@ fn an_object_is_judged_after_pruning_and_defaulting() {
 #[test]
 fn what_cannot_be_evaluated_is_counted_and_the_rest_is_still_judged() {
     let rules = rules(
-        r"{type: object, properties: {a: {type: string, pattern: '\Qx\E'}, b: {type: integer}, namespace: {type: string}},
+        r"{type: object, properties: {a: {type: string, pattern: '\C'}, b: {type: integer}, namespace: {type: string}},
             x-kubernetes-validations: [{rule: 'unheardOf(self)'}, {rule: 'has(self.namespace)'}, {rule: 'self.b > 0', fieldPath: .b}]}",
     );
     assert_eq!(paths(&rules, "{a: other, b: 0, namespace: shop}"), ["spec.b"]);
@@ -66,7 +66,7 @@ fn a_field_is_written_through_only_if_every_rule_for_it_can_be_judged() {
         ("{type: string, format: uri}", "/path", false),
         ("{type: string, format: ipv4}", "[127.0.0.1]", false),
         ("{type: string, not: {format: uri}}", "/path", false),
-        (r"{type: string, pattern: '\Qx\E'}", "x", false),
+        (r"{type: string, pattern: '\C'}", "x", false),
     ] {
         let storage = format!("properties: {{new: {field}}}");
         let rules = ValueRules::of_lacked_fields(&yaml(&storage), crate::schema::schema(&storage), &Node::default());

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{formats, metadata, pattern};
+use super::{CEL_RULES, CONSTRAINTS, RELATIONS, formats, metadata, pattern};
 use crate::json::{Json, Step};
 use crate::schema::{Node, dropped_by};
 
@@ -20,7 +20,6 @@ pub enum Source {
     WrittenThrough,
 }
 
-const CEL_RULES: &str = "x-kubernetes-validations";
 const COMBINATORS: [&str; 4] = ["allOf", "anyOf", "oneOf", "not"];
 /// These keywords mean the same in both dialects, or are for CEL.
 const COPIED: [&[&str]; 3] = [
@@ -28,10 +27,6 @@ const COPIED: [&[&str]; 3] = [
     &["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"],
     &[CEL_RULES, "x-kubernetes-preserve-unknown-fields"],
 ];
-/// Built-in schemas require these, but the API server fills them in or takes them empty.
-const NOT_REALLY_REQUIRED: [&str; 8] =
-    ["apiGroup", "limits", "podSelector", "preference", "seconds", "serviceName", "sources", "value"];
-const QUANTITY: &str = r"^\s*[+-]?[0-9]*\.?[0-9]*([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?\s*$";
 
 /// The schema of a whole object.
 pub(super) fn schema(root: &Json<'_>, source: Source) -> Value {
@@ -146,9 +141,8 @@ fn translate_for_writing_through(openapi: &Json<'_>, schema: &mut Map<String, Va
 
 fn translate_for_built_in(openapi: &Json<'_>, schema: &mut Map<String, Value>) {
     bound_integer(openapi, schema);
-    if openapi["description"].text().starts_with("Quantity is") {
-        schema.insert(pattern::KEYWORD.into(), QUANTITY.into());
-        schema.insert("description".into(), "must be a quantity, such as 500m, 2 or 512Mi".into());
+    for (ours, keyword) in [(CONSTRAINTS, "allOf"), (RELATIONS, RELATIONS)] {
+        schema.extend(openapi.get(ours).and_then(Json::to_value).map(|rules| (keyword.into(), rules)));
     }
     if openapi["format"].text() == "byte" {
         schema.insert("format".into(), formats::GO_BYTES.into());
@@ -158,12 +152,7 @@ fn translate_for_built_in(openapi: &Json<'_>, schema: &mut Map<String, Value>) {
     if !has_fields && openapi["type"].text() == "object" {
         schema.remove("type");
     }
-    if let Some(Value::Array(required)) = schema.get_mut("required") {
-        let may_lack_spec = openapi["properties"]["spec"]["required"].is_empty();
-        required.retain(|name| {
-            !(NOT_REALLY_REQUIRED.iter().any(|optional| name == optional) || name == "spec" && may_lack_spec)
-        });
-    }
+
     // Go decodes a null item into an empty one, about which the schema says nothing certain.
     if let Some(Value::Object(item)) = schema.get_mut("items") {
         allow_null(item);
@@ -195,7 +184,7 @@ fn add_identity(schema: &mut Value, mut metadata: Value) {
         properties.entry(key).or_insert(json!({"type": "string"}));
     }
     if let Some(name) = properties.get("metadata").and_then(|own| own.pointer("/properties/name")) {
-        metadata["properties"]["name"]["allOf"] = json!([name]);
+        metadata["properties"]["name"]["allOf"].as_array_mut().into_iter().for_each(|all| all.push(name.clone()));
     }
     properties.insert("metadata".into(), metadata);
 }

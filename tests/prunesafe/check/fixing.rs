@@ -50,7 +50,7 @@ fn fix_says_what_it_leaves_alone_and_changes_no_privilege() {
         &[
             "encrypted.yaml alone, because it is encrypted",
             "utf-16.yaml alone, because it is not saved as UTF-8",
-            "<stdin> alone, because they were found in piped or rendered output",
+            "<stdin> alone, because they show only in piped or rendered output",
             "4 denials",
         ],
     );

@@ -3,8 +3,11 @@
 mod fixing;
 mod kubectl;
 mod limits;
+mod options;
 mod overlays;
+mod rendering;
 mod repository;
+mod schemas;
 mod values;
 
 use serde_json::{Value, json};

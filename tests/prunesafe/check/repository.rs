@@ -1,6 +1,5 @@
 //! `prunesafe check .` on a repository as it is.
 
-use std::path::Path;
 use std::process::Command;
 
 use serde_json::json;
@@ -8,9 +7,9 @@ use tempfile::TempDir;
 
 use crate::support::*;
 
-const TYPO: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c}\ndat: {a: b}\n";
+pub(super) const TYPO: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c}\ndat: {a: b}\n";
 
-fn repository(files: &[(&str, &str)]) -> TempDir {
+pub(super) fn repository(files: &[(&str, &str)]) -> TempDir {
     let dir = tempfile::tempdir().unwrap();
     std::fs::create_dir(dir.path().join(".git")).unwrap();
     for (name, content) in files {
@@ -19,7 +18,7 @@ fn repository(files: &[(&str, &str)]) -> TempDir {
     dir
 }
 
-fn check_in(dir: &TempDir, arguments: &[&str]) -> Command {
+pub(super) fn check_in(dir: &TempDir, arguments: &[&str]) -> Command {
     let mut command = prunesafe();
     command.current_dir(dir).arg("check").args(arguments);
     command
@@ -31,7 +30,7 @@ fn places(command: &mut Command) -> Vec<String> {
     findings_as(&report, &["file", "namespace", "path"])
 }
 
-fn overlays() -> TempDir {
+pub(super) fn overlays() -> TempDir {
     let web =
         merged(deployment("web", &json!({})), &json!({"metadata": {"namespace": null}, "spec": {"selector": null}}));
     let patch = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {replica: 2}\n";
@@ -75,7 +74,7 @@ fn patches_are_partial_and_a_kustomizations_namespace_and_prefix_apply() {
     assert_contains(&run(&mut check_in(&dir, &["."])).stdout, &["set the namespace to prod"]);
 }
 
-fn chart() -> TempDir {
+pub(super) fn chart() -> TempDir {
     let template = format!("{{{{- if true }}}}\n{{{{- /* A comment. */}}}}\n{TYPO}{{{{- end }}}}\n");
     repository(&[
         ("deploy/chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}"),
@@ -94,32 +93,26 @@ fn a_chart_that_was_not_rendered_is_mentioned_once() {
 }
 
 #[test]
-#[ignore = "needs other programs: run scripts/test"]
-fn rendered_output_is_traced_back_to_its_template_or_its_kustomization() {
-    let folders = ["helm3", "kustomize"].map(|name| Path::new(tool(name).get_program()).parent().unwrap().to_owned());
-    let path = std::env::join_paths(folders).unwrap();
-    let with = |dir: &TempDir, flag| run(check_in(dir, &[".", "--render", flag]).env("PATH", &path));
-    let render = |dir: &TempDir| with(dir, "-o=github");
-    let (chart, annotation) = (chart(), "file=deploy/chart/templates/settings.yaml,line=6,");
-    assert_contains(&render(&chart).stdout, &[annotation, "1 denial."]);
-    let output = run(tool("helm3").args(["template", "deploy/chart"]).current_dir(&chart)).succeeded();
-    assert_contains(&run_with_input(&mut check_in(&chart, &["-", "-o=github"]), output).stdout, &[annotation]);
-    assert_contains(
-        &render(&overlays()).stdout,
-        &[r#"file=prod/kustomization.yaml::Deployment "eu-web": spec.replica "#, "1 denial."],
-    );
-
-    assert_contains(&with(&chart, "--exclude=settings.yaml").succeeded(), &["Excluded 1 file.", "no findings"]);
-    assert_contains(
-        &with(&overlays(), "--fix").stdout,
-        &["prod/kustomization.yaml alone, because they were found in piped or rendered"],
-    );
-
-    write(&chart, "deploy/chart/templates/broken.yaml", r#"{{ fail "hunter2" }}"#);
-    let broken = render(&chart);
-    assert!(broken.code == Some(2) && !broken.stdout.contains("hunter2"));
-    assert_contains(&broken.stdout, &["To see why, run: helm template ./deploy/chart"]);
-    assert_contains(&run(check_in(&chart, &[".", "--render"]).env("PATH", "")).stdout, &["cannot run helm from PATH"]);
+fn a_patch_relaxes_the_checks_only_for_its_own_object_and_the_report_says_so() {
+    let broken =
+        |name: &str| merged(deployment(name, &json!({"image": null})), &json!({"metadata": {"labels": {"app": name}}}));
+    let manifests = ["front", "front-api", "back"].map(|name| broken(name).to_string()).join("\n---\n");
+    for (target, unrelaxed) in [
+        ("{kind: Deployment, name: front}", &["front-api", "back"][..]),
+        ("{name: front-api}", &["front", "back"]),
+        ("{name: 'front.*'}", &["back"]),
+        ("{labelSelector: app=back}", &["front", "front-api"]),
+        ("{group: batch}", &["front", "front-api", "back"]),
+    ] {
+        let kustomization = format!("resources: [apps.yaml]\npatches: [{{target: {target}, patch: '[]'}}]");
+        let dir = repository(&[("kustomization.yaml", &kustomization), ("apps.yaml", &manifests)]);
+        let report = run(&mut check_in(&dir, &["-o=json"])).report();
+        assert_eq!(findings_as(&report, &["name"]), unrelaxed, "{target}");
+        let skipped = report["summary"]["skippedChecks"].as_object().into_iter().flatten();
+        let counts: Vec<_> =
+            skipped.map(|(reason, count)| (reason.contains("patches the manifest"), count.clone())).collect();
+        assert_eq!(counts, Vec::from_iter((unrelaxed.len() < 3).then(|| (true, json!(3 - unrelaxed.len())))));
+    }
 }
 
 #[test]
@@ -194,7 +187,6 @@ fn a_kustomization_or_a_chart_that_cannot_be_read_is_an_error() {
                 Some(content) => _ = write(&dir, &format!("app/{name}"), content),
                 None => _ = run(Command::new("mkfifo").arg(dir.path().join("app").join(name))).succeeded(),
             }
-            // A pre-commit hook names only the files that have changed.
             for arguments in [&["."][..], &[".", "--render"], &["app/a.yaml", "app/templates/a.yaml"]] {
                 let ran = run(&mut check_in(&dir, arguments));
                 assert_contains(
@@ -213,4 +205,18 @@ fn a_column_far_into_one_line_counts_characters() {
     let line = widget("v1", "w", json!({"size": "é".repeat(3000), "zzz": 1})).to_string();
     let report = run_with_input(prunesafe().args(["check", "-", "-o=json", "--crds", WIDGET_CRD]), &line).json();
     assert_eq!(report["findings"][0]["column"], line.split("\"zzz").next().unwrap().chars().count() + 1);
+}
+
+#[test]
+fn what_a_flux_kustomization_supplies_is_not_missed_in_its_files() {
+    let web = merged(deployment("web", &json!({"image": null})), &json!({"metadata": {"namespace": "TO_BE_SET"}}));
+    let dir = repository(&[
+        ("app/web.yaml", &web.to_string()),
+        ("app/ns.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: _}}"),
+    ]);
+    assert_eq!(places(&mut check_in(&dir, &[])).len(), 3);
+    let spec =
+        json!({"path": "./app", "targetNamespace": "shop", "patches": [{"target": {"name": "web"}, "patch": "[]"}]});
+    write(&dir, "flux.json", object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "app", spec).to_string());
+    assert_eq!(places(&mut check_in(&dir, &[])), [""; 0]);
 }

@@ -110,3 +110,9 @@ fn a_deprecated_version_warns_and_two_crds_of_one_name_get_a_notice() {
     assert_contains(&report, &["different CRDs named servicebindings.services.cloud.sap.com"]);
     assert!(!check(read(BINDING_CRD), &[]).succeeded().contains("different CRDs"));
 }
+
+#[test]
+fn a_secrets_invalid_key_is_not_shown() {
+    let ran = check(core("Secret", "s", &json!({"stringData": {"hunter+2": ""}})).to_string(), &[]);
+    assert!(ran.stdout.contains("each key of stringData must be") && !ran.stdout.contains("hunter"), "{ran:?}");
+}

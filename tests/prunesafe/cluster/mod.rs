@@ -1,6 +1,7 @@
 //! The webhook beside a real API server.
 
 mod built_in;
+mod dry_run;
 mod field_fight;
 pub mod helm;
 mod interception;

@@ -1,4 +1,8 @@
-//! Kubernetes' own kinds, from the newest release that `k8s-openapi` describes.
+//! Kubernetes' own kinds, from the newest release that `k8s-openapi` describes, and as they were before.
+
+mod release;
+pub(super) mod rules;
+mod types;
 
 use std::any::TypeId;
 use std::collections::BTreeSet;
@@ -8,8 +12,11 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration;
 use k8s_openapi::{NamespaceResourceScope, Resource, api};
 
+pub use release::Release;
+use types::Types;
+
 use super::Node;
-use super::compile::{compile_rust_type, json_schema};
+use super::compile::compile_rust_type;
 use super::values::{Source, ValueRules};
 use crate::json::Json;
 use crate::object::Gvk;
@@ -29,7 +36,8 @@ pub fn unwatched() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn is_group(group: &str) -> bool {
-    GROUPS.contains(group)
+    // Among so few, comparing lengths beats ordering strings.
+    GROUPS.iter().any(|known| *known == group)
 }
 
 /// Whether a CRD could have this group.
@@ -42,9 +50,11 @@ pub struct Builtin {
     pub gvk: Gvk<'static>,
     pub plural: &'static str,
     pub namespaced: bool,
-    json_schema: fn() -> String,
-    schema: OnceLock<Arc<Node>>,
-    values: OnceLock<ValueRules>,
+    /// Such as `core.v1.Pod`.
+    type_name: String,
+    types: fn() -> Types,
+    schemas: [OnceLock<Arc<Node>>; Release::COUNT],
+    values: [OnceLock<Box<ValueRules>>; Release::COUNT],
 }
 
 impl Builtin {
@@ -53,21 +63,41 @@ impl Builtin {
             gvk: Gvk { group: K::GROUP, version: K::VERSION, kind: K::KIND },
             plural: K::URL_PATH_SEGMENT,
             namespaced: TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>(),
-            json_schema: json_schema::<K>,
-            schema: OnceLock::new(),
-            values: OnceLock::new(),
+            type_name: types::short_name(&K::schema_name()).into(),
+            types: Types::of::<K>,
+            schemas: Default::default(),
+            values: Default::default(),
         }
     }
 
-    pub fn schema(&self) -> &Arc<Node> {
-        self.schema.get_or_init(|| compile_rust_type(&(self.json_schema)()))
+    pub fn is_in(&self, release: Release) -> bool {
+        release.has_kind(&self.type_name)
     }
 
-    pub fn values(&self) -> &ValueRules {
-        let compile = |text: &str| {
-            ValueRules::new(&Json::parse(text).unwrap_or_default(), self.schema().clone(), Source::BuiltIn)
-        };
-        self.values.get_or_init(|| compile(&(self.json_schema)()))
+    pub fn schema(&self) -> &Arc<Node> {
+        self.schema_in(Release::NEWEST)
+    }
+
+    pub fn schema_in(&self, release: Release) -> &Arc<Node> {
+        self.schemas[release.index()].get_or_init(|| compile_rust_type(&self.types_in(release).joined()))
+    }
+
+    pub fn values_in(&self, release: Release) -> &ValueRules {
+        self.values[release.index()].get_or_init(|| {
+            let text = self.types_in(release).edited(|name, definition| {
+                rules::add(name, definition, release);
+                if name == self.type_name {
+                    rules::add_for_object(name, definition, self.namespaced, release);
+                }
+            });
+            let text = text.joined();
+            ValueRules::new(&Json::parse(&text).unwrap_or_default(), self.schema_in(release).clone(), Source::BuiltIn)
+                .into()
+        })
+    }
+
+    fn types_in(&self, release: Release) -> Types {
+        (self.types)().edited(|name, definition| release.roll_back(name, definition))
     }
 }
 
@@ -99,12 +129,13 @@ pub(super) fn list_keys(name: &str, item: &Node) -> &'static [&'static str] {
 }
 
 pub fn find(gvk: Gvk<'_>) -> Option<&'static Builtin> {
-    KINDS.iter().find(|builtin| builtin.gvk == gvk)
+    // Few kinds have a name of the same length, and many have the same group.
+    KINDS.iter().find(|builtin| builtin.gvk.kind == gvk.kind && builtin.gvk == gvk)
 }
 
 /// A built-in kind in its preferred version.
 pub fn find_kind(group: &str, kind: &str) -> Option<&'static Builtin> {
-    KINDS.iter().find(|builtin| builtin.gvk.is(group, kind))
+    KINDS.iter().find(|builtin| builtin.gvk.kind == kind && builtin.gvk.group == group)
 }
 
 pub fn find_resource(group: &str, plural: &str) -> Option<&'static Builtin> {

@@ -1,0 +1,83 @@
+//! The objects that a patch, a replacement or another setting of kustomize is meant for.
+
+use std::collections::BTreeSet;
+
+use regex::Regex;
+
+use crate::json::Json;
+use crate::object::Gvk;
+
+/// All but the labels are regular expressions. An empty one matches everything.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Selector {
+    kind: String,
+    name: String,
+    group: String,
+    version: String,
+    labels: String,
+    annotations: String,
+}
+
+impl Selector {
+    /// From a patch's `target`, a replacement's `select` or `source`, a var's `objref`, or a field spec.
+    pub fn from_target(target: &Json<'_>) -> Self {
+        let (gvk, text) = (Gvk::of(target), |key| target[key].text());
+        let [group, version] =
+            if gvk.version.is_empty() { [text("group"), text("version")] } else { [gvk.group, gvk.version] };
+        let [kind, name, group, version, labels, annotations] =
+            [gvk.kind, text("name"), group, version, text("labelSelector"), text("annotationSelector")]
+                .map(String::from);
+        Self { kind, name, group, version, labels, annotations }
+    }
+
+    pub fn from_object(object: &Json<'_>) -> Self {
+        Self { name: object.name().into(), ..Self::from_target(object) }
+    }
+
+    pub fn takes_type(&self, gvk: Gvk<'_>) -> bool {
+        matches(&self.kind, gvk.kind) && matches(&self.group, gvk.group) && matches(&self.version, gvk.version)
+    }
+
+    pub fn takes_name(&self, name: &str) -> bool {
+        matches(&self.name, name)
+    }
+
+    /// Whether it may take this name, once other kustomizations have given that a prefix or a suffix.
+    pub fn may_take_name(&self, name: &str) -> bool {
+        self.name.contains(name) || self.name.contains(|c| !is_literal(c)) || self.takes_name(name)
+    }
+
+    /// Whether it may have taken the object before that got this name, by a prefix, a suffix or a hash.
+    pub fn may_have_taken(&self, name: &str) -> bool {
+        name.contains(&self.name) || self.name.contains(|c| !is_literal(c))
+    }
+
+    /// Whether it may take an object with these labels and annotations, once those with the `added` keys have been set.
+    pub fn may_take_marks(&self, object: &Json<'_>, added: &BTreeSet<String>) -> bool {
+        let may_hold = |term: &str, marks: &Json<'_>| {
+            let (key, value) =
+                term.split_once("==").or(term.split_once('=')).map_or((term, None), |it| (it.0, Some(it.1)));
+            let mark = marks[key.trim()].as_str();
+            key.contains('!')
+                || added.contains(key.trim())
+                || mark.is_some_and(|it| value.is_none_or(|value| it == value.trim()))
+        };
+        // One with sets, as in `tier in (a, b)`, is taken to match.
+        [(&self.labels, object.labels()), (&self.annotations, object.annotations())].into_iter().all(
+            |(selector, marks)| {
+                selector.is_empty() || selector.contains('(') || selector.split(',').all(|term| may_hold(term, marks))
+            },
+        )
+    }
+}
+
+fn is_literal(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '-' | '.' | ':')
+}
+
+fn matches(pattern: &str, text: &str) -> bool {
+    pattern.is_empty()
+        || pattern == text
+        || !pattern.chars().all(is_literal)
+            && Regex::new(&format!("^(?:{pattern})$")).ok().is_none_or(|it| it.is_match(text))
+}

@@ -1,0 +1,94 @@
+//! Fetches schemas, and keeps them on disk for a day.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{anyhow, ensure};
+use base64::Engine;
+use reqwest::StatusCode;
+use reqwest::blocking::Client;
+
+use super::{read_file, read_within_limit};
+
+const FRESH_FOR: Duration = Duration::from_hours(24);
+const TIME_FOR_ONE: Duration = Duration::from_secs(20);
+/// So that a server which hangs does not take its time for each of a hundred kinds.
+const TIME_FOR_ALL: Duration = Duration::from_mins(2);
+
+#[derive(Default)]
+pub(super) struct Fetcher {
+    /// With the time of its first use.
+    client: OnceLock<(reqwest::Result<Client>, Instant)>,
+    has_used_stale: AtomicBool,
+}
+
+impl Fetcher {
+    /// `None` if the server has nothing there. That is kept too, as an empty file.
+    pub fn get(&self, url: &str) -> anyhow::Result<Option<Vec<u8>>> {
+        let file = cache_file(url);
+        let kept =
+            file.as_deref().and_then(|file| Some((read_file(file).ok()??, file.metadata().ok()?.modified().ok()?)));
+        let bytes = match kept {
+            Some((bytes, time)) if time.elapsed().is_ok_and(|age| age < FRESH_FOR) => bytes,
+            kept => match (self.download(url), kept) {
+                (Ok(bytes), _) => {
+                    // Without a cache it is only slower.
+                    _ = file.map(|file| keep(&file, &bytes));
+                    bytes
+                }
+                (Err(_), Some((bytes, _))) => {
+                    self.has_used_stale.store(true, Ordering::Relaxed);
+                    bytes
+                }
+                (Err(error), None) => return Err(error),
+            },
+        };
+        Ok((!bytes.is_empty()).then_some(bytes))
+    }
+
+    pub fn notice(&self) -> Option<String> {
+        let notice = "Some schemas could not be fetched, so copies that are over a day old were used.";
+        self.has_used_stale.load(Ordering::Relaxed).then(|| notice.into())
+    }
+
+    fn download(&self, url: &str) -> anyhow::Result<Vec<u8>> {
+        let (client, start) = self.client.get_or_init(|| {
+            _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+            (Client::builder().user_agent(concat!("prunesafe/", env!("CARGO_PKG_VERSION"))).build(), Instant::now())
+        });
+        ensure!(start.elapsed() < TIME_FOR_ALL, "fetching has taken more than {} s in all", TIME_FOR_ALL.as_secs());
+        let request = client.as_ref().map_err(|error| anyhow!("{error}"))?.get(url).timeout(TIME_FOR_ONE);
+        let response = request.send().map_err(reqwest::Error::without_url)?;
+        if response.status() == StatusCode::NOT_FOUND {
+            return Ok(Vec::new());
+        }
+        ensure!(response.status().is_success(), "the server answered {}", response.status());
+        let bytes = read_within_limit(response)?;
+        // A proxy's login page must not be kept for a day.
+        ensure!(
+            serde_json::from_reader::<_, serde::de::IgnoredAny>(crate::manifest::decoded(&bytes[..])).is_ok(),
+            "it is not JSON"
+        );
+        Ok(bytes)
+    }
+}
+
+fn cache_file(url: &str) -> Option<PathBuf> {
+    let folder = std::env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
+    let folder = folder.or_else(|| Some(std::env::home_dir()?.join(".cache")))?;
+    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, url.as_bytes());
+    Some(folder.join("prunesafe/schemas").join(base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(digest)))
+}
+
+/// In one step, since several runs may share the cache.
+fn keep(file: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    let folder = file.parent().unwrap_or(file);
+    std::fs::create_dir_all(folder)?;
+    let mut new = tempfile::NamedTempFile::new_in(folder)?;
+    new.write_all(bytes)?;
+    new.persist(file)?;
+    Ok(())
+}

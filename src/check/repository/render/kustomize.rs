@@ -1,0 +1,96 @@
+//! Builds a kustomization, so that each object says where it has come from.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Seek;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::tools::{self, Failure};
+use super::{Renderer, Rendering, Tool};
+use crate::bundle::Kustomized;
+use crate::check::repository::overlays::Parts;
+use crate::check::repository::{each_tree, folder_identity, identity, trace};
+use crate::engine::Build;
+use crate::object::Gvk;
+
+pub(super) const WITH_ORIGINS: &str = "originAnnotations";
+/// kustomize would download them into the repository.
+const HAS_CHARTS: &str = "A kustomization has helmCharts, so it was not built and its files were checked as they are";
+
+impl Renderer<'_> {
+    /// The kustomizations that no other includes, less those whose identities are given.
+    pub(super) fn roots_without(&self, others: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
+        self.repository.overlays.roots().iter().filter(|file| !others.contains(&identity(file))).cloned().collect()
+    }
+
+    /// Gives whether there is an output.
+    pub(super) fn build_root(&mut self, file: &Path) -> bool {
+        let folder = folder_identity(file.parent().unwrap_or(Path::new(".")));
+        let parts = Parts::of(std::slice::from_ref(&folder));
+        if parts.has_charts {
+            self.summary.skip(HAS_CHARTS);
+            return false;
+        }
+        self.keep_build(file, build(&folder), "/".into(), parts, None)
+    }
+
+    /// Keeps the output of kustomize, with what the rules need to know of it. Gives whether there is one.
+    pub(super) fn keep_build(
+        &mut self,
+        file: &Path,
+        output: Result<File, Failure>,
+        base: PathBuf,
+        parts: Parts,
+        variables: Option<BTreeSet<String>>,
+    ) -> bool {
+        let targets = parts.kustomizations.iter().flat_map(|file| super::patches::targets_in(file, None)).collect();
+        self.note_patches(targets, output.as_ref().ok(), &parts);
+        let build =
+            Build { hashed: output.as_ref().map(|output| hashed(output, &parts)).unwrap_or_default(), variables };
+        let rendering = Rendering { tool: Tool::Kustomize { base, parts }, build, kustomized: Kustomized::default() };
+        self.keep(file, output, rendering).is_some()
+    }
+}
+
+/// Only a kustomization can ask for origins, so this builds one that includes the user's.
+fn build(folder: &Path) -> Result<File, Failure> {
+    let wrapper = tempfile::tempdir()?;
+    // kustomize takes no absolute path there.
+    let to_root = "../".repeat(wrapper.path().canonicalize()?.components().count() - 1);
+    let relative = Path::new(&to_root).join(folder.strip_prefix("/")?);
+    let kustomization = json!({"resources": [relative.to_string_lossy()], "buildMetadata": [WITH_ORIGINS]});
+    std::fs::write(wrapper.path().join("kustomization.yaml"), kustomization.to_string())?;
+    let build = |folder: &Path| tools::run("kustomize", &["build".into(), folder.into()]);
+    // The error of the user's own is the one that they would see themselves.
+    build(wrapper.path()).or_else(|_| build(folder))
+}
+
+/// Calls `inspect` with each object of an output.
+pub(super) fn each_object(mut output: &File, inspect: impl FnMut(&crate::json::Json<'_>)) {
+    // What cannot be read is reported when the output is checked.
+    _ = output.rewind().map_err(anyhow::Error::from).and_then(|()| each_tree(output, inspect));
+}
+
+/// The generators' kinds and names that no object of the output has any more.
+fn hashed(output: &File, parts: &Parts) -> Vec<(String, String)> {
+    let (mut renamed, mut kept) = (BTreeSet::new(), BTreeSet::new());
+    each_object(output, |object| {
+        let (kind, name) = (Gvk::of(object).kind, object.name());
+        for generator in parts.generated.iter().filter(|(generated, _)| generated == kind) {
+            if name == generator.1 {
+                kept.insert(generator);
+            } else if trace::is_generated(object) && without_hash(name).is_some_and(|name| name.contains(&generator.1))
+            {
+                renamed.insert(generator);
+            }
+        }
+    });
+    renamed.difference(&kept).copied().cloned().collect()
+}
+
+fn without_hash(name: &str) -> Option<&str> {
+    let (name, hash) = name.rsplit_once('-')?;
+    (hash.len() == 10 && hash.chars().all(|c| "2456789bcdfghkmt".contains(c))).then_some(name)
+}

@@ -1,0 +1,115 @@
+//! Finds the patches that match nothing in any build.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use super::Renderer;
+use super::kustomize::each_object;
+use crate::bundle::Selector;
+use crate::check::repository::overlays::Parts;
+use crate::check::repository::{each_tree_in, from_working_folder, identity};
+use crate::engine::{Finding, Origin, Policy, Subject};
+use crate::json::{self, Json};
+use crate::manifest::{self, Spot};
+use crate::object::Gvk;
+use crate::rules::{UNUSED_PATCH, problem_of_unused_patch};
+
+/// The target of one patch.
+pub struct Target {
+    file: PathBuf,
+    spot: Spot,
+    /// The Flux Kustomization that has it, if it is not a kustomization's.
+    owner: Option<String>,
+    list: &'static str,
+    index: usize,
+    selector: Selector,
+}
+
+impl Target {
+    pub fn finding(&self, policy: &Policy) -> Option<Finding> {
+        let file = from_working_folder(&self.file);
+        let (group, version, name, within) = match &self.owner {
+            Some(name) => ("kustomize.toolkit.fluxcd.io", "v1", &**name, &["spec"][..]),
+            None => ("kustomize.config.k8s.io", "v1beta1", &*file, &[][..]),
+        };
+        let subject =
+            Subject::identified(&Json::Null, Gvk { group, version, kind: "Kustomization" }, "", name, Origin::File);
+        let path = json::Path::of(within).key(self.list).index(self.index).key("target");
+        Some(policy.finding(UNUSED_PATCH, &subject, problem_of_unused_patch(&path))?.placed(&file, self.spot.clone()))
+    }
+}
+
+/// Those of a kustomization's file, or of the Flux Kustomization of this name in a file.
+pub(super) fn targets_in(file: &Path, owner: Option<&str>) -> Vec<Target> {
+    let mut targets = Vec::new();
+    for document in File::open(file).into_iter().flat_map(manifest::split).flatten() {
+        let is_meant =
+            |tree: &&Json<'_>| owner.is_none_or(|name| tree.name() == name && Gvk::of(tree).kind == "Kustomization");
+        for tree in document.parse().iter().flatten().filter(is_meant) {
+            for list in ["patches", "patchesJson6902"] {
+                let place = json::Path::of(if owner.is_some() { &["spec"] } else { &[] }).key(list);
+                for (index, patch) in tree.at(&place).map(Json::items).unwrap_or_default().iter().enumerate() {
+                    // What a patch has deleted is in no output, and one that finds nothing to delete has its way.
+                    let own_file = file.with_file_name(patch["path"].text());
+                    let own_text = own_file
+                        .is_file()
+                        .then(|| manifest::files::read_small(&own_file).ok())
+                        .flatten()
+                        .unwrap_or_default();
+                    if [patch["patch"].text(), &String::from_utf8_lossy(&own_text)]
+                        .iter()
+                        .any(|it| it.contains("$patch: delete"))
+                    {
+                        continue;
+                    }
+                    // A variable may be filled in before kustomize sees it.
+                    let target = patch.get("target").filter(|it| !it.contains(&|it| it.text().contains("${")));
+                    targets.extend(target.map(|target| Target {
+                        file: identity(file),
+                        spot: document.spot(tree, &place.index(index).key("target").pointer()),
+                        owner: owner.map(String::from),
+                        list,
+                        index,
+                        selector: Selector::from_target(target),
+                    }));
+                }
+            }
+        }
+    }
+    targets
+}
+
+impl Renderer<'_> {
+    /// Notes which of these targets match in one build. If that has failed, any may.
+    pub(super) fn note_patches(&mut self, mut targets: Vec<Target>, output: Option<&File>, parts: &Parts) {
+        let mut matched = Vec::new();
+        let mut take = |targets: &mut Vec<Target>, object: &Json<'_>, may_be_renamed: bool| {
+            matched.extend(targets.extract_if(.., |Target { selector, .. }| {
+                selector.takes_type(Gvk::of(object))
+                    && (selector.takes_name(object.name()) || may_be_renamed && selector.may_have_taken(object.name()))
+                    && selector.may_take_marks(object, &parts.added_marks)
+            }));
+        };
+        // The files show an object before a patch has deleted or renamed it, and the output what no file has.
+        let mut written = BTreeSet::new();
+        for file in parts.resources.iter().take_while(|_| output.is_some()) {
+            _ = each_tree_in(file, |tree| {
+                for object in manifest::objects(tree) {
+                    written.insert(object.name().to_owned());
+                    take(&mut targets, object, false);
+                }
+            });
+        }
+        if let Some(output) = output {
+            each_object(output, |object| take(&mut targets, object, !written.contains(object.name())));
+        }
+        let is_unsure = output.is_none() || parts.has_unread_resources;
+        for (target, has_matched) in
+            matched.into_iter().map(|it| (it, true)).chain(targets.into_iter().map(|it| (it, is_unsure)))
+        {
+            let key = (target.file.clone(), target.spot.position.line, target.spot.position.column);
+            self.patches.entry(key).or_insert((target, false)).1 |= has_matched;
+        }
+    }
+}

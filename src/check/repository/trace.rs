@@ -1,0 +1,150 @@
+//! The way back from a place in rendered output to the file and the line that it has come from.
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+
+use json_patch::jsonptr::{Pointer, PointerBuf};
+
+use super::overlays::Parts;
+use super::{chart, identity};
+use crate::json::{Json, Step};
+use crate::manifest::{self, Document, Position, Spot, files};
+use crate::object::Gvk;
+
+const ORIGIN: &str = "config.kubernetes.io/origin";
+
+/// The file that kustomize has taken the object from, or the kustomization that has generated it.
+pub(super) fn origin_of(object: &Json<'_>, base: &Path) -> Option<PathBuf> {
+    let origin = manifest::parse_embedded(object.annotations()[ORIGIN].text()).pop()?;
+    let path = origin["path"].as_str().or(origin["configuredIn"].as_str()).filter(|_| origin["repo"].is_null())?;
+    Some(identity(&base.join(path))).filter(|file| file.is_file())
+}
+
+pub(super) fn is_generated(object: &Json<'_>) -> bool {
+    object.annotations()[ORIGIN].text().contains("configuredBy")
+}
+
+/// How much of a rendered field a file has, from least to most.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Likeness {
+    /// This many of the steps that lead to it.
+    Parent(usize),
+    Field,
+    Value,
+}
+
+/// Where a field of kustomize's output is written: in its object's own file, or in a patch.
+pub(super) fn in_kustomized(
+    object: &Json<'_>,
+    pointer: &Pointer,
+    base: &Path,
+    parts: &Parts,
+) -> Option<(PathBuf, Spot)> {
+    let origin = origin_of(object, base)?;
+    let mut places = Vec::new();
+    for file in [&origin].into_iter().chain(&parts.patches) {
+        for document in documents_in(file) {
+            for written in document.parse().iter().flatten().flat_map(manifest::objects) {
+                // A patch with a target may have any name.
+                let has_name = object.name().contains(written.name());
+                if Gvk::of(written).kind == Gvk::of(object).kind && (has_name || *file != origin) {
+                    let (likeness, place) = follow(object, written, pointer);
+                    let rank = (likeness, *file == origin, has_name, written.name().len());
+                    places.push((rank, file, document.spot(written, &place)));
+                }
+            }
+        }
+    }
+    places.retain(|((likeness, _, has_name, _), file, _)| {
+        **file == origin || *likeness == Likeness::Value || *has_name && *likeness == Likeness::Field
+    });
+    let best = places.into_iter().max_by(|a, b| a.0.cmp(&b.0));
+    let is_written = best.as_ref().is_some_and(|((likeness, ..), ..)| *likeness >= Likeness::Field);
+    if !is_written && let Some(key) = pointer.last().filter(|_| object.pointed_at(pointer).is_some()) {
+        let mut files =
+            parts.kustomizations.iter().chain(&parts.patches).chain(is_generated(object).then_some(&origin));
+        if let Some(inline) = files.find_map(|file| Some((file.clone(), first_mention(file, &key.decoded())?))) {
+            return Some(inline);
+        }
+    }
+    best.map(|(_, file, spot)| (file.clone(), spot))
+}
+
+/// Follows a pointer of the rendered object in the written one. A merge reorders lists, so items are told by their names.
+fn follow(mut rendered: &Json<'_>, mut written: &Json<'_>, pointer: &Pointer) -> (Likeness, PointerBuf) {
+    let mut place = PointerBuf::new();
+    for (depth, token) in pointer.tokens().enumerate() {
+        let key = token.decoded();
+        let next = match key.parse().ok().and_then(|index: usize| Some((index, rendered.items().get(index)?))) {
+            Some((index, item)) => {
+                let is_named_alike = |other: &Json<'_>| item.get("name").is_some() && other["name"] == item["name"];
+                let same = written.items().iter().position(|other| other == item || is_named_alike(other));
+                let index = same.unwrap_or(index);
+                written.items().get(index).map(|other| (index.to_string(), item, other))
+            }
+            None => rendered.get(&key).zip(written.get(&key)).map(|(own, other)| (key.to_string(), own, other)),
+        };
+        let Some((step, own, other)) = next else { return (Likeness::Parent(depth), place) };
+        place.push_back(step);
+        (rendered, written) = (own, other);
+    }
+    (if rendered == written { Likeness::Value } else { Likeness::Field }, place)
+}
+
+/// The first line of a kustomization or a JSON patch that sets this key.
+fn first_mention(file: &Path, key: &str) -> Option<Spot> {
+    let text = String::from_utf8(files::read_small(file).ok()?).ok()?;
+    let forms = [
+        format!(" {key}:"),
+        format!("{{{key}:"),
+        format!("/{key}\""),
+        format!("/{key},"),
+        format!("/{key}\n"),
+        format!(" {key}="),
+    ];
+    let mention = |(line, number): (&str, usize)| {
+        let start = forms.iter().find_map(|form| line.find(form))? + 1;
+        Some(Spot {
+            position: Position { line: number, column: line.get(..start)?.chars().count() + 1 },
+            key: key.into(),
+            indent: None,
+        })
+    };
+    text.split_inclusive('\n').zip(1..).find_map(mention)
+}
+
+/// Where a field of Helm's output stands in a file of values, if it is likelier to come from there than from its template.
+pub(super) fn in_values(
+    object: &Json<'_>,
+    pointer: &Pointer,
+    template: &Path,
+    files: &[PathBuf],
+) -> Option<(PathBuf, Spot)> {
+    let (value, key) = (object.pointed_at(pointer)?, pointer.last()?);
+    let wanted: Vec<_> = pointer.tokens().map(|token| token.decoded().into_owned()).collect();
+    let mut places = Vec::new();
+    for file in files {
+        for document in documents_in(file) {
+            for tree in document.parse().iter().flatten() {
+                tree.walk(|path, written| {
+                    let is_same = |(step, wanted): &(&Step<'_>, &String)| match step {
+                        Step::Key(key) => key == wanted,
+                        _ => wanted.parse::<usize>().is_ok(),
+                    };
+                    let shared = path.iter().rev().zip(wanted.iter().rev()).take_while(is_same).count();
+                    if shared > 0 && written == value {
+                        places.push((shared, file, document.spot(tree, &path.pointer())));
+                    }
+                    true
+                });
+            }
+        }
+    }
+    let (shared, file, spot) = places.into_iter().min_by_key(|(shared, ..)| Reverse(*shared))?;
+    (shared > 1 || !chart::has_key(template, &key.decoded())).then(|| (file.clone(), spot))
+}
+
+fn documents_in(file: &Path) -> impl Iterator<Item = Document> {
+    // Opening a FIFO would wait for a writer.
+    file.is_file().then(|| std::fs::File::open(file).ok()).flatten().into_iter().flat_map(manifest::split).flatten()
+}

@@ -1,0 +1,67 @@
+//! The options of `check`, which a repository keeps at its root so that everybody runs it alike.
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::engine::Action;
+use crate::schema::builtin::Release;
+
+const FILE_NAMES: [&str; 2] = [".prunesafe.yaml", ".prunesafe.yml"];
+
+/// Each is as the flag of its name. A path starts from this file's folder.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct CheckOptions {
+    /// What to check when no path is given. Unless given, this file's folder.
+    pub paths: Vec<PathBuf>,
+    pub exclude: Vec<String>,
+    pub namespace: Option<String>,
+    pub crds: Vec<PathBuf>,
+    pub schema_locations: Vec<String>,
+    pub fetch: bool,
+    pub require_schemas: bool,
+    #[serde(deserialize_with = "release")]
+    #[schemars(extend("type" = ["string", "number"]), with = "String")]
+    pub kube_version: Option<Release>,
+    pub render: bool,
+    pub values: Vec<PathBuf>,
+    pub api_versions: Vec<String>,
+    pub fail_on: Option<Threshold>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Threshold {
+    Deny,
+    Warn,
+}
+
+impl From<Threshold> for Action {
+    fn from(threshold: Threshold) -> Self {
+        match threshold {
+            Threshold::Deny => Self::Deny,
+            Threshold::Warn => Self::Warn,
+        }
+    }
+}
+
+/// Without quotes, YAML reads `1.30` as the number 1.3.
+fn release<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Release>, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    let text =
+        value.as_f64().map_or_else(|| value.as_str().unwrap_or_default().into(), |number| format!("{number:.2}"));
+    text.parse().map(Some).map_err(D::Error::custom)
+}
+
+/// The nearest configuration file in the working folder or above it, up to the root of its Git repository. Outside Git, a
+/// folder above may be anybody's, so only the working folder counts.
+pub fn find() -> Option<PathBuf> {
+    let working = std::env::current_dir().ok()?;
+    let levels = working.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or_default();
+    let folders = (0..=levels).map(|level| Path::new(".").join("../".repeat(level)));
+    folders.flat_map(|folder| FILE_NAMES.map(|name| folder.join(name))).find(|file| file.is_file())
+}

@@ -1,0 +1,49 @@
+//! A `${VARIABLE}` for which a Flux Kustomization has no value, and so puts nothing.
+
+use crate::engine::{Context, Descriptor, Mode, Problem, Rule};
+use crate::json::Path;
+use crate::object::substitution::{self, Form, Variable};
+
+pub const RULE: Descriptor = Descriptor::new::<UnsetVariable>("unset-variable", Mode::Deny)
+    .catching("A variable that Flux's substitution would blank, or could not read");
+
+const MAX_PROBLEMS: usize = 100;
+const OR_ESCAPE: &str = "If it is not meant for Flux, double its dollar sign, or annotate the object with \
+                         kustomize.toolkit.fluxcd.io/substitute: disabled.";
+
+#[derive(Default)]
+struct UnsetVariable;
+
+impl Rule for UnsetVariable {
+    fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
+        let (subject, mut problems) = (context.subject, Vec::<Problem>::new());
+        let known = subject.build.and_then(|build| build.variables.as_ref());
+        let Some(known) = known.filter(|_| !substitution::is_disabled(subject.object)) else { return problems };
+        subject.object.walk(|path, value| {
+            for variable in substitution::variables(value.text()) {
+                let is_filled_in = known.contains(variable.name) || matches!(variable.form, Form::WithDefault(_));
+                if problems.len() < MAX_PROBLEMS && (!is_filled_in || variable.form == Form::Unreadable) {
+                    let problem = problem(path, &variable, subject.gvk.is("", "Secret"));
+                    if problems.iter().all(|it| it.message != problem.message) {
+                        problems.push(problem);
+                    }
+                }
+            }
+            true
+        });
+        problems
+    }
+}
+
+/// In a Secret, what looks like a variable may be a piece of a password.
+fn problem(path: &Path<'_>, variable: &Variable<'_>, is_private: bool) -> Problem {
+    if variable.form == Form::Unreadable {
+        let message = format!("{path} has a ${{ that Flux cannot read as a variable, so its build would fail.");
+        return Problem::new(path, message, format!("A name has only letters, digits and underscores. {OR_ESCAPE}"));
+    }
+    let name = if is_private { "..." } else { variable.name };
+    let message = format!("{path} has ${{{name}}}, which is not among Flux's substitutions and would be blanked.");
+    let hint = format!("Give it a value in postBuild, or write $${{{name}}}. {OR_ESCAPE}");
+    // Its author may count on the blank.
+    Problem::new(path, message, hint).advisory()
+}

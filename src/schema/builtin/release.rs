@@ -1,0 +1,95 @@
+//! The releases of Kubernetes that we have schemas for, and how those differ from the newest.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde_json::{Value, json};
+
+/// A minor release, such as 1.34.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Release(u8);
+
+impl Release {
+    pub const OLDEST: Self = Self(30);
+    pub const NEWEST: Self = Self(37);
+    pub(super) const COUNT: usize = (Self::NEWEST.0 - Self::OLDEST.0 + 1) as usize;
+
+    /// Reads `1.34`, `v1.34.2` or `1.34.2-eks-1`, whether or not we have schemas for it.
+    pub fn any(text: &str) -> Option<Self> {
+        let rest = text.trim().trim_start_matches('v').strip_prefix("1.")?;
+        rest.split(['.', '-', '+']).next()?.parse().ok().map(Self)
+    }
+
+    pub(super) fn index(self) -> usize {
+        usize::from(self.clamp(Self::OLDEST, Self::NEWEST).0 - Self::OLDEST.0)
+    }
+
+    /// Whether it has the kind with this type name.
+    pub(super) fn has_kind(self, name: &str) -> bool {
+        !self.later_changes(name).any(|(_, fields)| fields.is_empty())
+    }
+
+    /// Makes the newest definition of a type that of this release.
+    pub(super) fn roll_back(self, name: &str, definition: &mut Value) {
+        let Some(properties) = definition.get_mut("properties").and_then(Value::as_object_mut) else { return };
+        for (was_added, fields) in self.later_changes(name) {
+            for field in fields.split_whitespace() {
+                if was_added {
+                    properties.remove(field);
+                } else {
+                    // Its own schema is gone with it, so anything goes there.
+                    properties.insert(field.into(), json!({}));
+                }
+            }
+        }
+    }
+
+    /// Whether each has added or removed, and which fields. The newest comes first.
+    fn later_changes(self, name: &str) -> impl Iterator<Item = (bool, &'static str)> {
+        include_str!("changes.tsv").lines().rev().filter_map(move |row| {
+            let mut columns = row.split('\t');
+            let (release, sign) = (Self::any(columns.next()?)?, columns.next()?);
+            (release > self && columns.next()? == name).then(|| (sign == "+", columns.next().unwrap_or_default()))
+        })
+    }
+}
+
+impl FromStr for Release {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let known = Self::any(text).filter(|release| (Self::OLDEST..=Self::NEWEST).contains(release));
+        known.ok_or_else(|| format!("give a Kubernetes version from {} to {}", Self::OLDEST, Self::NEWEST))
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "1.{}", self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_is_read_as_clusters_print_it() {
+        for text in ["1.32", "v1.32.4", "1.32.4-eks-1", "1.32+"] {
+            assert_eq!(text.parse(), Ok(Release(32)));
+        }
+        for text in ["1.3", "1.99", "2.32", "32", ""] {
+            assert_eq!(text.parse::<Release>(), Err("give a Kubernetes version from 1.30 to 1.37".into()));
+        }
+    }
+
+    #[test]
+    fn a_field_that_has_come_and_gone_is_only_in_the_releases_between() {
+        let has_it = |minor| {
+            let mut pod = json!({"properties": {}});
+            Release(minor).roll_back("core.v1.PodSpec", &mut pod);
+            pod["properties"].get("workloadRef").is_some()
+        };
+        assert_eq!([34, 35, 36].map(has_it), [false, true, false]);
+    }
+}

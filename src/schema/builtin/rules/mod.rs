@@ -1,0 +1,132 @@
+//! What the API server checks in Go code, and so no schema says. `README.md` beside this tells how to read the tables.
+
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use super::Release;
+use crate::manifest::Document;
+use crate::schema::values::{CEL_RULES, CONSTRAINTS, RELATIONS};
+
+/// One text, since the later files use the anchors of the first.
+const TABLES: &str = concat!(
+    include_str!("common.yaml"),
+    include_str!("pods.yaml"),
+    include_str!("volumes.yaml"),
+    include_str!("workloads.yaml"),
+    include_str!("networking.yaml"),
+    include_str!("settings.yaml"),
+    include_str!("extensions.yaml"),
+);
+
+static BY_TYPE: LazyLock<Value> = LazyLock::new(|| {
+    Document::new(TABLES).parse().ok().and_then(|trees| trees.first()?.to_value()).unwrap_or_default()
+});
+
+/// One of the constraints that many fields share.
+pub fn form(name: &str) -> &'static Value {
+    &BY_TYPE["Forms"][name]
+}
+
+/// Adds a type's rules to its definition.
+pub(super) fn add(name: &str, definition: &mut Value, release: Release) {
+    for (key, entry) in BY_TYPE[name].as_object().into_iter().flatten() {
+        let listed = in_force(entry, release);
+        match key.as_str() {
+            "Name" => {}
+            "Required" => append(definition, "required", listed),
+            "Optional" => {
+                if let Some(Value::Array(required)) = definition.get_mut("required") {
+                    required.retain(|field| !listed.contains(field));
+                }
+            }
+            "Unjudged" => {
+                for field in listed.iter().filter_map(Value::as_str) {
+                    definition["properties"][field] = json!({});
+                }
+            }
+            "OneOf" => append(definition, CONSTRAINTS, vec![one_of(&listed)]),
+            "Rules" => append(definition, CONSTRAINTS, listed),
+            "Relations" => append(definition, RELATIONS, listed),
+            "CEL" => append(definition, CEL_RULES, listed),
+            field => {
+                if let Some(field) = definition["properties"].get_mut(field) {
+                    append(field, CONSTRAINTS, listed);
+                }
+            }
+        }
+    }
+}
+
+/// Adds the rules for an object's name, which do not hold where its type is only a template in another.
+pub(super) fn add_for_object(name: &str, definition: &mut Value, is_namespaced: bool, release: Release) {
+    let Some(rules) = BY_TYPE[name].get("Name") else { return };
+    let mut named = json!({"properties": {"name": {}}, "if": {"not": {"required": ["generateName"]}}, "then": {"required": ["name"]}});
+    append(&mut named["properties"]["name"], "allOf", in_force(rules, release));
+    if is_namespaced {
+        named["properties"]["namespace"] = form("dns-label").clone();
+    }
+    append(definition, CONSTRAINTS, vec![json!({"required": ["metadata"], "properties": {"metadata": named}})]);
+}
+
+fn one_of(fields: &[Value]) -> Value {
+    let names: Vec<_> = fields.iter().filter_map(Value::as_str).collect();
+    let forms: Vec<_> = names.iter().map(|name| json!({"required": [name]})).collect();
+    json!({"if": {"type": "object"}, "then": {"oneOf": forms}, "says": format!("must have exactly one of {}", names.join(", "))})
+}
+
+/// An entry is one item or a list of them. Those that were given up before this release are left out.
+fn in_force(entry: &Value, release: Release) -> Vec<Value> {
+    let listed = entry.as_array().map_or(std::slice::from_ref(entry), Vec::as_slice).iter();
+    listed
+        .filter(|it| it["until"].as_str().and_then(Release::any).is_none_or(|last| release <= last))
+        .cloned()
+        .collect()
+}
+
+fn append(schema: &mut Value, keyword: &str, added: Vec<Value>) {
+    let mut all = schema[keyword].as_array().cloned().unwrap_or_default();
+    for item in added {
+        if !all.contains(&item) {
+            all.push(item);
+        }
+    }
+    if !all.is_empty() {
+        schema[keyword] = all.into();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::schema::builtin::kinds;
+
+    #[test]
+    fn every_type_and_field_in_the_tables_exists() {
+        let mut definitions = BTreeMap::new();
+        for kind in kinds() {
+            (kind.types)().edited(|name, definition| _ = definitions.insert(name.to_owned(), definition.clone()));
+        }
+        let document = Document::new(TABLES);
+        assert!(crate::manifest::duplicate_keys(&document.parse().unwrap()[0]).is_empty());
+        for (name, entries) in BY_TYPE.as_object().unwrap().iter().filter(|(name, _)| *name != "Forms") {
+            let fields = &definitions.get(name).unwrap_or_else(|| panic!("{name}"))["properties"];
+            for (key, entry) in entries.as_object().unwrap() {
+                let named = match key.as_str() {
+                    "Relations" => {
+                        assert!(entry.as_array().unwrap().iter().all(crate::schema::values::is_relation), "{name}");
+                        Vec::new()
+                    }
+                    "Name" | "Rules" | "CEL" => Vec::new(),
+                    "Required" | "Optional" | "Unjudged" | "OneOf" => {
+                        entry.as_array().unwrap().iter().map(|it| it.as_str().unwrap()).collect()
+                    }
+                    field => vec![field],
+                };
+                assert!(named.iter().all(|field| fields.get(field).is_some()), "{name}: {key}");
+            }
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Rules that relate one field of a built-in kind to others, which JSON Schema cannot say.
+//!
+//! A place is a path with slashes, from the object that has the rule or, after a slash, from the root. `*` is each item.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Demand, RELATIONS};
+use crate::json::{Json, Path, Step};
+use crate::object::quantity;
+use crate::text::{is_dns_label, is_placeholder};
+
+const MAX_NAMES_SHOWN: usize = 10;
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+enum Relation {
+    /// No text is at two of these places.
+    Unique(Vec<String>),
+    /// No number is at this place twice with one protocol beside it.
+    UniquePorts(String),
+    /// Each name at `from` is at `to` too.
+    Refers { from: Vec<String>, to: Vec<String>, what: String },
+    /// A number is no greater than its bound, or each quantity of a map no greater than that with its key in another.
+    AtMost { values: String, bounds: String, default: Option<u32> },
+    /// The object's name is the texts at these places, with a dot between.
+    NamedAfter([String; 2]),
+    /// A label selector takes these labels.
+    Selects { selector: String, labels: String },
+}
+
+/// The relations of a schema and of all below it, without the branches that have none.
+#[derive(Debug, Default)]
+pub(super) struct Relations {
+    own: Vec<Relation>,
+    fields: Vec<(String, Self)>,
+    items: Option<Box<Self>>,
+}
+
+type Reporter<'a, 'r> = &'r mut dyn FnMut(Path<'a>, Demand);
+
+impl Relations {
+    /// `None` if the schema has none.
+    pub fn compile(schema: &Value) -> Option<Self> {
+        let own = schema[RELATIONS].as_array().into_iter().flatten().flat_map(Relation::deserialize).collect();
+        let fields = schema["properties"].as_object().into_iter().flatten();
+        let fields = fields.filter_map(|(name, field)| Some((name.clone(), Self::compile(field)?))).collect();
+        let all = Self { own, fields, items: schema.get("items").and_then(Self::compile).map(Box::new) };
+        (!all.own.is_empty() || !all.fields.is_empty() || all.items.is_some()).then_some(all)
+    }
+
+    pub fn judge<'a>(&self, root: &'a Json<'a>, object: &'a Json<'a>, path: &mut Path<'a>, report: Reporter<'a, '_>) {
+        for relation in &self.own {
+            relation.judge(&mut Scope { root, object, path, report });
+        }
+        let fields = self.fields.iter().filter_map(|(name, inner)| Some((object.member(name)?, inner)));
+        let fields = fields.map(|(member, inner)| (Step::Key(&member.key), &member.value, inner));
+        let items = object.items().iter().enumerate();
+        let items = items.filter_map(|(index, item)| Some((Step::Index(index), item, self.items.as_deref()?)));
+        for (step, child, inner) in fields.chain(items) {
+            path.push(step);
+            inner.judge(root, child, path, report);
+            path.pop();
+        }
+    }
+}
+
+/// The object that has a rule, and where to tell of a violation.
+struct Scope<'a, 'r> {
+    root: &'a Json<'a>,
+    object: &'a Json<'a>,
+    path: &'r Path<'a>,
+    report: Reporter<'a, 'r>,
+}
+
+impl Relation {
+    fn judge(&self, scope: &mut Scope<'_, '_>) {
+        match self {
+            Self::Unique(places) => scope.unique(places, |_| ""),
+            Self::UniquePorts(place) => {
+                scope.unique(std::slice::from_ref(place), |port| match port["protocol"].text() {
+                    "" => "TCP",
+                    protocol => protocol,
+                });
+            }
+            Self::Refers { from, to, what } => scope.refers(from, to, what),
+            Self::AtMost { values, bounds, default } => scope.at_most(values, bounds, *default),
+            Self::NamedAfter(parts) => scope.named_after(parts),
+            Self::Selects { selector, labels } => scope.selects(selector, labels),
+        }
+    }
+}
+
+impl<'a> Scope<'a, '_> {
+    fn visit(&self, place: &str, visit: &mut dyn FnMut(&Path<'a>, &'a Json<'a>)) {
+        match place.strip_prefix('/') {
+            Some(place) => visit_at(self.root, place, &mut Path::default(), visit),
+            None => visit_at(self.object, place, &mut Path::default(), visit),
+        }
+    }
+
+    fn tell(&mut self, inner: &[Step<'a>], words: String) {
+        (self.report)(self.path.join(inner), Demand::OfWhole(words));
+    }
+
+    /// `beside` gives what else tells two values apart, from the item that has the value.
+    fn unique(&mut self, places: &[String], beside: fn(&'a Json<'a>) -> &'a str) {
+        let (mut seen, mut repeated) = (BTreeSet::new(), Vec::new());
+        for place in places {
+            self.visit(place, &mut |path, value| {
+                let number = if let Json::Number(number) = value { number.as_i64() } else { None };
+                let item = self.object.at(path.parent()).unwrap_or(value);
+                if !value.is_empty() && !seen.insert((value.text(), number, beside(item))) {
+                    repeated.push(path.clone());
+                }
+            });
+        }
+        for path in repeated {
+            self.tell(&path, format!("must differ from the {} of every other item", path.last_key()));
+        }
+    }
+
+    fn refers(&mut self, from: &[String], to: &[String], what: &str) {
+        let (mut names, mut dangling) = (BTreeSet::new(), Vec::new());
+        for place in to {
+            self.visit(place, &mut |_, name| _ = names.insert(name.text()));
+        }
+        for place in from {
+            self.visit(place, &mut |path, name| {
+                dangling.extend((!name.text().is_empty() && !names.contains(name.text())).then(|| path.clone()));
+            });
+        }
+        if dangling.is_empty() || names.iter().any(|name| is_placeholder(name)) {
+            return;
+        }
+        let shown: Vec<_> = names.into_iter().filter(|name| is_dns_label(name)).take(MAX_NAMES_SHOWN).collect();
+        let known = if shown.is_empty() { "none".into() } else { shown.join(", ") };
+        for path in dangling {
+            self.tell(&path, format!("must name a {what} of the pod, which has {known}"));
+        }
+    }
+
+    fn at_most(&mut self, values: &str, bounds: &str, default: Option<u32>) {
+        let Some(values) = self.object.member(values) else { return };
+        let exceeds = |value: &Json<'_>, bound: &Json<'_>| amount(value).zip(amount(bound)).is_some_and(|(a, b)| a > b);
+        let default = default.map_or(Json::Null, |number| Json::Number(number.into()));
+        let (place, bound) = (Path::of(&[&values.key]), self.object.get(bounds).unwrap_or(&default));
+        if exceeds(&values.value, bound) {
+            self.tell(&place, format!("must not be greater than {bounds}"));
+        }
+        for member in values.value.members().iter().filter(|it| exceeds(&it.value, &bound[&it.key])) {
+            self.tell(&place.key(&member.key), format!("must not be greater than the same in {bounds}"));
+        }
+    }
+
+    fn named_after(&mut self, places: &[String; 2]) {
+        let meant = places.each_ref().map(|place| value_at(self.object, place).text()).join(".");
+        if self.object.name() != meant && !is_placeholder(&meant) {
+            let words = format!("must be {}", places.join(", a dot, and ").replace('/', "."));
+            self.tell(&Path::of(&["metadata", "name"]), words);
+        }
+    }
+
+    fn selects(&mut self, selector: &str, place: &str) {
+        let Some(selector) = self.object.member(selector) else { return };
+        let labels = value_at(self.object, place);
+        let meets = |expression: &Json<'_>| {
+            let label = labels.get(expression["key"].text());
+            let is_listed = label.is_some_and(|label| expression["values"].items().contains(label));
+            match expression["operator"].text() {
+                "In" => is_listed,
+                "NotIn" => !is_listed,
+                "Exists" => label.is_some(),
+                "DoesNotExist" => label.is_none(),
+                _ => true,
+            }
+        };
+        let mut wanted = selector.value["matchLabels"].members().iter().filter(|it| it.value.as_str().is_some());
+        let takes_them = wanted
+            .all(|it| labels.get(&it.key).is_some_and(|label| label.as_str().is_none() || *label == it.value))
+            && selector.value["matchExpressions"].items().iter().all(meets);
+        if !takes_them && !labels.members().iter().any(|it| is_placeholder(&it.key) || is_placeholder(it.value.text()))
+        {
+            self.tell(&[Step::Key(&selector.key)], format!("must match {}", place.replace('/', ".")));
+        }
+    }
+}
+
+fn value_at<'a>(object: &'a Json<'a>, place: &str) -> &'a Json<'a> {
+    place.split('/').fold(object, |value, key| &value[key])
+}
+
+fn visit_at<'a>(value: &'a Json<'a>, place: &str, path: &mut Path<'a>, visit: &mut dyn FnMut(&Path<'a>, &'a Json<'a>)) {
+    if place.is_empty() {
+        return visit(path, value);
+    }
+    let (step, rest) = place.split_once('/').unwrap_or((place, ""));
+    let items = value.items().iter().enumerate().filter(|_| step == "*").map(|(index, it)| (Step::Index(index), it));
+    for (step, child) in items.chain(value.member(step).map(|it| (Step::Key(&it.key), &it.value))) {
+        path.push(step);
+        visit_at(child, rest, path, visit);
+        path.pop();
+    }
+}
+
+/// Rounded up to thousandths, as the API server stores a quantity.
+fn amount(value: &Json<'_>) -> Option<f64> {
+    let exact = quantity::of(value)?;
+    // Less a little, so that a float's own error is not rounded up.
+    Some((exact * 1000.0 * (1.0 - 1e-13)).ceil())
+}
+
+#[cfg(test)]
+pub fn is_relation(value: &Value) -> bool {
+    Relation::deserialize(value).is_ok()
+}

@@ -1,0 +1,102 @@
+//! The dry runs of `check --cluster`, which wants to hear only of what would be refused or lost.
+
+use futures_util::stream::{self, StreamExt};
+
+use super::cause;
+use super::manifest::is_hook;
+use super::reader::Reader;
+use super::session::{CONCURRENT_OBJECTS, NO_DRY_RUN, Session};
+use super::target::{Source, Target};
+use crate::bundle::Bundle;
+use crate::cluster::Api;
+use crate::cluster::hub::Hub;
+use crate::compare::placeholder::stands_in;
+use crate::engine::{Finding, Origin, Policy, Problem, Subject};
+use crate::json::Json;
+use crate::manifest::Document;
+use crate::object::argo_cd::{self, SYNC_OPTIONS};
+use crate::object::{Gvk, ObjectRef};
+use crate::report::Report;
+use crate::rules::INVALID_VALUE;
+
+const NEEDS_THE_OTHERS: &str =
+    "The cluster lacks a namespace, a CRD or an object that the manifest needs, so its dry run told nothing";
+
+pub struct Trial<'a> {
+    reader: Reader,
+    policy: &'a Policy,
+    /// What the manifests define, and so what the cluster may still lack.
+    bundle: &'a Bundle,
+}
+
+impl<'a> Trial<'a> {
+    pub async fn new(api: Api, policy: &'a Policy, bundle: &'a Bundle) -> anyhow::Result<Self> {
+        Ok(Self { reader: Reader::new(api).await?, policy, bundle })
+    }
+
+    /// Gives a report for each manifest. Each comes with its namespace, which may be empty.
+    pub async fn each(&self, manifests: &[(&Json<'_>, &str)]) -> Vec<Report> {
+        stream::iter(manifests)
+            .map(|(manifest, namespace)| self.one(manifest, namespace))
+            .buffered(CONCURRENT_OBJECTS)
+            .collect()
+            .await
+    }
+
+    async fn one(&self, manifest: &Json<'_>, namespace: &str) -> Report {
+        let (gvk, name, mut report) = (Gvk::of(manifest), manifest.name(), Report::default());
+        let namespace = if namespace.is_empty() { self.reader.api.default_namespace() } else { namespace };
+        let is_served = self.reader.discovery.find(gvk).is_some_and(|kind| kind.gvk() == gvk);
+        if !is_served || name.is_empty() || stands_in(name) || stands_in(namespace) {
+            report.summary.skip(if is_served { NO_DRY_RUN } else { NEEDS_THE_OTHERS });
+            return report;
+        }
+        let (hub, document) = (Hub::default(), Document::default());
+        let source = Source::File { name: "", document: &document, manifest, namespaces: &[] };
+        let session = Session::new(&self.reader, self.policy, &hub, std::iter::empty());
+        let found = session.explain([Target { id: ObjectRef { gvk, namespace, name }, source }]).await;
+        report.summary.skipped_checks = found.summary.skipped_checks;
+        if !found.summary.errors.is_empty() {
+            report.summary.skip(NO_DRY_RUN);
+        }
+        let has_new_crd = self.bundle.has_own_crd(gvk);
+        for finding in found.findings {
+            match finding.cause.unwrap_or_default() {
+                cause::MISSING_NAMESPACE if self.bundle.may_create_namespace(namespace) => {
+                    report.summary.skip(NEEDS_THE_OTHERS)
+                }
+                cause::MISSING_OBJECT | cause::MISSING_CRD => report.summary.skip(NEEDS_THE_OTHERS),
+                cause::INVALID_VALUE | cause::FAILED | cause::CLEARED_FIELD if has_new_crd => {
+                    report.summary.skip(NEEDS_THE_OTHERS)
+                }
+                cause::IMMUTABLE_FIELD if is_replaced(manifest) => {}
+                cause::CLEARED_FIELD => report.add(finding),
+                cause if finding.rule == cause::RULE && cause::is_refusal(cause) => {
+                    let subject = Subject::identified(manifest, gvk, &finding.namespace, name, Origin::File);
+                    let Finding { path, pointer, message, hint, .. } = &finding;
+                    let (path, pointer, hint) = (path.clone(), pointer.clone(), hint.clone());
+                    let problem = Problem {
+                        path,
+                        pointer,
+                        message: format!("in a dry run, {message}"),
+                        hint,
+                        ..Problem::default()
+                    };
+                    report.add_all(self.policy.finding(INVALID_VALUE, &subject, problem).into_iter().collect());
+                }
+                _ => {}
+            }
+        }
+        report
+    }
+}
+
+/// Whether its deployer deletes the object rather than fail on a field that is fixed.
+fn is_replaced(manifest: &Json<'_>) -> bool {
+    let force = "kustomize.toolkit.fluxcd.io/force";
+    is_hook(manifest)
+        || argo_cd::options(manifest, SYNC_OPTIONS).any(|option| option == "Force=true")
+        || [manifest.labels(), manifest.annotations()]
+            .iter()
+            .any(|marks| marks[force].text().eq_ignore_ascii_case("enabled"))
+}
