@@ -1,41 +1,57 @@
-//! `prunesafe check` on ordinary manifests, with all cores.
+//! `prunesafe check` on ordinary manifests, with all cores, beside the kubeconform on PATH.
 
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use crate::kubeconform;
 use crate::load::median;
 use crate::support::*;
 use crate::workloads::application;
 
+const TICKS_A_SECOND: f64 = 100.0;
+
 pub fn measure() {
     let dir = tempfile::tempdir().unwrap();
-    println!("| manifests | input | time | a second | peak memory |\n{}|", "| --- ".repeat(5));
+    println!("| program | manifests | input | time | CPU time | a second | peak memory |\n{}|", "| --- ".repeat(7));
     for manifests in [20_000_u32, 200_000] {
         let text = (0..manifests as usize / 5).map(application).collect::<Vec<_>>().join("---\n");
-        let mut check = prunesafe();
-        check.args(["check", "--require-schemas", "--crds", BINDING_CRD]).arg(write(&dir, "manifests.yaml", &text));
-        assert_contains(
-            &run(&mut check).succeeded(),
-            &[&format!("Checked {manifests} objects in 1 file: no findings")],
-        );
-        let runs: Vec<_> = (0..5).map(|_| time_and_peak(&mut check)).collect();
-        let (seconds, peak) = (median(runs.iter().map(|run| run.0)), median(runs.iter().map(|run| run.1)));
-        println!(
-            "| {manifests} | {} MiB | {seconds:.2} s | {:.0} | {peak:.0} MiB |",
-            text.len() >> 20,
-            f64::from(manifests) / seconds
-        );
+        let (file, mut check) = (write(&dir, "manifests.yaml", &text), prunesafe());
+        check.args(["check", "--require-schemas", "--crds", BINDING_CRD]).arg(&file);
+        let mut programs =
+            vec![("prunesafe".to_owned(), check, format!("Checked {manifests} objects in 1 file: no findings"))];
+        if manifests == 20_000 {
+            match kubeconform::on(&file, dir.path()) {
+                Some((command, version)) => {
+                    programs.push((format!("kubeconform {version}"), command, format!("Valid: {manifests},")))
+                }
+                None => eprintln!("There is no kubeconform on PATH to compare with."),
+            }
+        }
+        for (name, mut command, verdict) in programs {
+            assert_contains(&run(&mut command).succeeded(), &[&verdict]);
+            let runs: Vec<_> = (0..5).map(|_| times_and_peak(&mut command)).collect();
+            let [seconds, cpu, peak] = [0, 1, 2].map(|figure| median(runs.iter().map(|run| run[figure])));
+            let (size, rate) = (text.len() >> 20, f64::from(manifests) / seconds);
+            println!("| {name} | {manifests} | {size} MiB | {seconds:.2} s | {cpu:.2} s | {rate:.0} | {peak:.0} MiB |");
+        }
     }
 }
 
 /// The peak can be read only while the process lives.
-fn time_and_peak(command: &mut std::process::Command) -> (f64, f64) {
-    let (started, mut peak) = (Instant::now(), 0.0);
+fn times_and_peak(command: &mut Command) -> [f64; 3] {
+    let (started, cpu_before, mut peak) = (Instant::now(), cpu_time_of_children(), 0.0);
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap();
     while let Some(now) = process::memory_mib(child.id(), "VmHWM") {
         peak = now;
         std::thread::sleep(Duration::from_millis(2));
     }
     assert!(child.wait().unwrap().success());
-    (started.elapsed().as_secs_f64(), peak)
+    [started.elapsed().as_secs_f64(), cpu_time_of_children() - cpu_before, peak]
+}
+
+/// `cutime` and `cstime`, of those that have ended.
+fn cpu_time_of_children() -> f64 {
+    let stat = read("/proc/self/stat");
+    let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
+    fields.skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
 }

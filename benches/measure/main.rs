@@ -3,6 +3,7 @@
 
 mod check;
 mod cluster;
+mod kubeconform;
 mod load;
 #[path = "../../tests/prunesafe/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
