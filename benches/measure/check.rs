@@ -3,12 +3,19 @@
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::kubeconform;
 use crate::load::median;
 use crate::support::*;
 use crate::workloads::application;
 
 const TICKS_A_SECOND: f64 = 100.0;
+/// Those of `benches/application.yaml`.
+const KINDS: [(&str, &str); 5] = [
+    ("apps/v1", "Deployment"),
+    ("v1", "Service"),
+    ("v1", "ConfigMap"),
+    ("rbac.authorization.k8s.io/v1", "RoleBinding"),
+    ("services.cloud.sap.com/v1", "ServiceBinding"),
+];
 
 pub fn measure() {
     let dir = tempfile::tempdir().unwrap();
@@ -17,14 +24,14 @@ pub fn measure() {
         let text = (0..manifests as usize / 5).map(application).collect::<Vec<_>>().join("---\n");
         let (file, mut check) = (write(&dir, "manifests.yaml", &text), prunesafe());
         check.args(["check", "--require-schemas", "--crds", BINDING_CRD]).arg(&file);
-        let mut programs =
-            vec![("prunesafe".to_owned(), check, format!("Checked {manifests} objects in 1 file: no findings"))];
+        let mut programs = vec![("prunesafe", check, format!("Checked {manifests} objects in 1 file: no findings"))];
         if manifests == 20_000 {
-            match kubeconform::on(&file, dir.path()) {
-                Some((command, version)) => {
-                    programs.push((format!("kubeconform {version}"), command, format!("Valid: {manifests},")))
-                }
-                None => eprintln!("There is no kubeconform on PATH to compare with."),
+            let other = kubeconform(&Cluster::with_crds(&[BINDING_CRD]), dir.path(), KINDS);
+            if let Some(mut other) = other {
+                other.arg(&file);
+                programs.push(("kubeconform", other, format!("Valid: {manifests},")));
+            } else {
+                eprintln!("There is no kubeconform on PATH to compare with.");
             }
         }
         for (name, mut command, verdict) in programs {

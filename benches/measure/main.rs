@@ -3,7 +3,6 @@
 
 mod check;
 mod cluster;
-mod kubeconform;
 mod load;
 #[path = "../../tests/prunesafe/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]

@@ -114,7 +114,7 @@ fn why_not_to_judge(document: &Document, subject: &Subject<'_>) -> Option<Outcom
         _ if gvk.group == "kustomize.config.k8s.io" || gvk.version == "builtin" => return Some(Outcome::NoManifest),
         _ if [gvk.group, gvk.version, gvk.kind].into_iter().any(is_placeholder) => return Some(Outcome::NoManifest),
         ("", _) | (_, "") if subject.form == Form::Patch => return Some(Outcome::NoManifest),
-        ("", "" | "Kustomization") => return Some(Outcome::NoManifest),
+        ("", "" | "Kustomization" | "Component") => return Some(Outcome::NoManifest),
         ("", _) | (_, "") if name.is_empty() => return Some(Outcome::NoManifest),
         ("", _) => ("", "this manifest has no apiVersion"),
         (_, "") => ("", "this manifest has no kind"),

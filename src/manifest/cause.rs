@@ -31,9 +31,15 @@ fn template_action(text: &str, start: usize) -> Option<usize> {
     (!is_quoted && !before.contains('#') && !before.ends_with('$')).then_some(start + before.len())
 }
 
-/// What has come along from a web page or a chat into the line that starts here.
+/// What has come along from a template, a web page or a chat into the line that starts here.
 fn pasted(text: &str, start: usize) -> Option<(usize, &'static str)> {
     let line = text.get(start..)?.lines().next()?;
+    if line.trim_start().starts_with("{%") {
+        return Some((
+            start,
+            "this looks like a Jinja template: name it in .prunesafeignore, or check its output instead",
+        ));
+    }
     if line.starts_with("```") {
         return Some((start, "this line is a Markdown fence: remove it"));
     }
@@ -82,6 +88,7 @@ mod tests {
             ("a: |\u{a0}\n  b\n", 1, "no-break space"),
             ("a: [b]\u{a0}# c\n", 1, "no-break space"),
             ("a:\n  - b:\u{a0}c\n\n    # d\n    e: f\n", 2, "no-break space"),
+            ("a:\n  {% for b in c %}\n  - {{ b }}\n", 2, "Jinja template"),
             ("```yaml\na: b\n```\n", 1, "Markdown fence"),
             ("// a\n{\n  \"b\": 1\n}\n", 1, "// comments"),
             ("a: |\n  // b\nc: d: e\n", 3, "mapping values are not allowed"),

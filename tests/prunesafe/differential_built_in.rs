@@ -114,6 +114,14 @@ fn foresees_nine_refusals_in_ten_and_raises_no_false_alarm() {
         refused.len(),
         missed.len()
     );
+    let kinds: BTreeSet<_> =
+        samples.iter().map(|(_, it)| (it["apiVersion"].as_str().unwrap(), it["kind"].as_str().unwrap())).collect();
+    for (what, are_refused) in [("refused", true), ("accepted", false)] {
+        let Some(mut other) = kubeconform(&cluster, cluster.dir.path(), kinds.clone()) else { break };
+        let objects = tried.iter().filter(|(_, refusal)| refusal.is_some() == are_refused).map(|(text, _)| &**text);
+        let verdict = run_with_input(other.arg("-"), objects.collect::<Vec<_>>().join("\n---\n")).stdout;
+        println!("kubeconform, of those that are {what}: {}", verdict.lines().last().unwrap());
+    }
     assert!(false_alarms.is_empty(), "\n{}", false_alarms.join("\n"));
     assert!(refused.len() > 700 && missed.len() * 10 <= refused.len());
 }

@@ -61,6 +61,7 @@ fn a_built_in_kind_is_judged_as_go_decodes_it() {
     }
     assert_eq!(words("{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: c}}"), [""; 0]);
     assert_eq!(words("{apiVersion: '${API}', kind: ConfigMap, metadata: {name: c}}"), [""; 0]);
+    assert_eq!(words("{kind: Component, metadata: {name: of-kustomize}}"), [""; 0]);
 }
 
 #[test]
