@@ -88,7 +88,7 @@ pub struct Placement<'a> {
     /// For a namespaced object that names none. Empty if that is not known.
     pub default_namespace: &'a str,
     pub kustomized: &'a Kustomized,
-    /// `None` unless it is the output of kustomize.
+    /// `None` unless it is the output of a tool.
     pub build: Option<&'a Build>,
 }
 

@@ -16,7 +16,7 @@ const FILE_NAMES: [&str; 2] = [".prunesafe.yaml", ".prunesafe.yml"];
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct CheckOptions {
-    /// What to check when no path is given. Unless given, this file's folder.
+    /// What to check when no path is given. Unless given, this file's folder, or with --config the working folder.
     pub paths: Vec<PathBuf>,
     pub exclude: Vec<String>,
     pub namespace: Option<String>,

@@ -39,7 +39,7 @@ pub struct Fixed {
     pub obstacle: Option<String>,
 }
 
-/// Whether `--fix` would try its patch.
+/// Whether `--fix` would try to mend it.
 pub fn is_fixable(finding: &Finding) -> bool {
     finding.is_patch_safe && (finding.needs_quotes || !finding.patch.is_empty())
 }
@@ -81,7 +81,7 @@ fn why_not_to_edit(document: &Document) -> Option<&'static str> {
     is_encrypted.then_some("it is encrypted, and an edit would break its checksum: use sops to edit it")
 }
 
-/// Applies a document's fixes one at a time, since one may bring another mistake to light, or make another fix
+/// Applies each object's fixes one at a time, since one may bring another mistake to light, or make another fix
 /// wrong.
 fn fix_document(original: &str, pipeline: &Pipeline<'_>, references: &[Reference]) -> Fixed {
     let mut fixed = Fixed { text: original.into(), ..Fixed::default() };

@@ -69,8 +69,8 @@ struct Inherited {
 }
 
 impl Overlays {
-    /// Reads the kustomizations in the inputs' folders and above them. Those above count because a pre-commit
-    /// hook passes only the changed files.
+    /// Reads the kustomizations in the inputs' folders and above them. Those above count because the user may
+    /// name only a part of the repository.
     pub fn around(inputs: &[Input]) -> Self {
         let mut overlays = Self::default();
         let mut all = read_all(inputs, &mut overlays.unreadable);

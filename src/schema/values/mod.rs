@@ -1,7 +1,8 @@
 //! Judges values as the API server does: by types, required fields, enums, patterns, formats,
 //! bounds, list keys and CEL rules, after pruning and defaulting.
 //!
-//! `jsonschema` and `kube-cel` do the judging. What they cannot evaluate is counted and passes.
+//! `jsonschema` and `kube-cel` do the judging, but for the [`relations`] in built-in kinds, whose defaults are not filled in.
+//! What they cannot evaluate is counted and passes.
 
 mod cel;
 mod cost;

@@ -63,11 +63,11 @@ impl Renderer<'_> {
 
     /// Builds the Kustomizations in the last output. Flux's own is among those that it deploys.
     fn build_children(&mut self, parent: Option<&Found>, built: &mut BTreeSet<String>, depth: usize) {
-        let children = self.rendered.outputs.last().map(|output| self.deployers_in(output, &KINDS));
+        let children = self.deployers_in_last_output(&KINDS);
         let is_parent = |child: &Found| {
             parent.is_some_and(|it| it.file == child.file && it.object().name() == child.object().name())
         };
-        for child in children.iter().flatten().filter(|child| !is_parent(child)) {
+        for child in children.iter().filter(|child| !is_parent(child)) {
             self.build_with_children(child, built, depth + 1);
         }
     }

@@ -20,7 +20,7 @@ const KINDS: [(&str, &str); 3] = [
     ("helm.toolkit.fluxcd.io", "HelmRelease"),
 ];
 const VALUES_UNKNOWN: &str = "A chart takes values that are secret or not in the repository, and was not rendered";
-const NOT_HERE: &str = "An Application's path is not in this repository, and was not rendered";
+const NOT_HERE: &str = "The source of an Application or a HelmRelease is not in this repository, and was not rendered";
 const SETTINGS_UNUSED: &str = "The settings of an ApplicationSet, or an Application's for kustomize, were not applied";
 
 /// What the user gives every chart.
@@ -84,16 +84,9 @@ impl Renderer<'_> {
                     continue;
                 }
                 let (file, output) = (from_working_folder(&call.chart.join(chart::FILE)), call.run(None));
-                if self
-                    .keep(
-                        file.as_ref(),
-                        output,
-                        Rendering { tool: Tool::Helm(call), build: Build::default(), kustomized },
-                    )
-                    .is_some()
-                {
-                    pending
-                        .extend(self.rendered.outputs.last().into_iter().flat_map(|it| self.deployers_in(it, &KINDS)));
+                let rendering = Rendering { tool: Tool::Helm(call), build: Build::default(), kustomized };
+                if self.keep(file.as_ref(), output, rendering).is_some() {
+                    pending.extend(self.deployers_in_last_output(&KINDS));
                 }
             }
         }
@@ -110,7 +103,7 @@ impl Renderer<'_> {
                 let local = source["path"].as_str().and_then(|path| found.locate(path, source["repoURL"].as_str()));
                 if source.get("kustomize").is_some() {
                     self.summary.skip(SETTINGS_UNUSED);
-                } else if source.get("path").is_some() && local.is_none() {
+                } else if local.is_none() && source.get("ref").is_none() {
                     self.summary.skip(NOT_HERE);
                 }
                 calls.extend(
@@ -125,6 +118,8 @@ impl Renderer<'_> {
                 kustomized.changes.add(&Kustomization::of(&renderer["kustomize"], &found.file, &local.root).changes);
             }
             calls.push((self.of_release(FluxObject(&object), &local), kustomized));
+        } else {
+            self.summary.skip(NOT_HERE);
         }
         calls
     }

@@ -105,6 +105,10 @@ impl Renderer<'_> {
         deployers::find(input, rendering, kinds)
     }
 
+    fn deployers_in_last_output(&self, kinds: &[(&str, &str)]) -> Vec<Found> {
+        self.rendered.outputs.last().map(|output| self.deployers_in(output, kinds)).unwrap_or_default()
+    }
+
     fn is_consumed(&self, file: &Path) -> bool {
         self.rendered.consumed.contains(&identity(file))
     }
