@@ -23,6 +23,7 @@ use super::interception::{self, GroupsToOpen};
 use super::lease::Election;
 use super::retry::Failures;
 use super::{Cluster, Installation};
+use crate::cluster::api;
 use crate::config::Config;
 use crate::engine::Installed;
 use crate::webhook::admission::{Access, Phase};
@@ -166,7 +167,14 @@ impl Registration {
                     Some(live) if awaits_others => live.webhooks.clone(),
                     _ => self.webhooks(phase, config, &identity),
                 };
-                self.execute(phase, webhooks, live).await?;
+                match self.execute(phase, webhooks, live).await {
+                    // A replica that has started at the same moment has created it. The next round takes its key.
+                    Err(error) if live.is_none() && error.downcast_ref().is_some_and(api::Error::is_conflict) => {
+                        self.is_leader = false;
+                        return Ok(SHORTEST_INTERVAL);
+                    }
+                    outcome => outcome?,
+                }
             }
         }
 
