@@ -11,7 +11,7 @@ use crate::differential_values::places_in;
 use crate::support::*;
 
 /// `PRUNESAFE_SAMPLES` may name another file, such as the output of real charts.
-const SAMPLES: &str = "tests/fixtures/built-in.yaml";
+const SAMPLES: &str = "tests/fixtures/slips.yaml";
 const MUTANTS: usize = 6000;
 
 /// Removes a field, or gives it a wrong case, a bad character, a long name, or a number that is quoted, negative or too large.

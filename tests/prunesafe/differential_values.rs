@@ -17,8 +17,8 @@ fn agrees_with_the_api_server_on_every_kind_of_rule() {
     let [crd, object] = as_kubectl_reads(&cluster, file.as_ref()).try_into().unwrap();
     cluster.create(&crd).accepted();
     cluster.wait_for_crds();
-    let mut check = cluster.prunesafe();
-    check.args(["check", "-o=json", "--cluster"]);
+    let mut check = prunesafe();
+    check.args(["check", "-o=json", "--crds", file]);
     compare(&cluster, &[(Cluster::collection_of(&object), object)], 1500, check);
 }
 

@@ -97,15 +97,13 @@ fn a_sync_that_fails_over_what_the_object_has_been_through() {
     };
     let app = synced(&argo, "twice", &[&with_env(&["A", "B", "A"], "hunter1")]);
     write(&app.repository, "manifests.yaml", with_env(&["A", "B", "A"], "hunter2").to_string());
-    app.push_and_wait_for("ComparisonError");
-    // Argo CD's cache of comparisons hides that error every other time.
+    // Argo CD's cache of comparisons hides that error again, until the next revision.
     eventually("the error shows", || {
+        app.push_and_wait_for("ComparisonError");
         let answer = explained(&cluster, &app);
         let is_shown = !answer.causes().is_empty();
         if is_shown {
             answer.is("invalid-value ", &["the same name", "Keep one", "Replace=true"]);
-        } else {
-            app.compare();
         }
         is_shown
     });

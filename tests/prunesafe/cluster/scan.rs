@@ -206,7 +206,7 @@ fn check_judges_built_in_kinds_by_the_clusters_schemas_and_the_docs_command_save
     let cluster = Cluster::with_crds(&[BINDING_CRD]);
     let volume = json!({"name": "v", "projected": {"sources": [{"podCertificate":
         {"signerName": "example.com/a", "keyType": "ED25519", "userAnnotations": {"example.com/a": "b"}}}]}});
-    let pod = object("v1", "Pod", "p", json!({"containers": [{"name": "a"}], "volumes": [volume]}));
+    let pod = object("v1", "Pod", "p", json!({"containers": [{"name": "a", "image": "a"}], "volumes": [volume]}));
     let policy = object("admissionregistration.k8s.io/v1", "MutatingAdmissionPolicy", "m", json!({}));
     let check = |flags: &[&str], input: String| {
         findings_as(
@@ -217,9 +217,9 @@ fn check_judges_built_in_kinds_by_the_clusters_schemas_and_the_docs_command_save
     assert_eq!(check(&[], format!("{pod}\n{policy}")), [""; 0]);
     assert_eq!(check(&["--cluster"], format!("{pod}\n{policy}")), ["p", "m"]);
 
-    let manual = read("docs/check.md");
+    let manual = read("docs/schemas.md");
     let (command, _) =
-        manual.lines().find(|line| line.starts_with("kubectl get crds")).unwrap().split_once('>').unwrap();
+        manual.split('`').find(|code| code.starts_with("kubectl get crds")).unwrap().split_once('>').unwrap();
     let saved = write(&cluster.dir, "crds.yaml", cluster.shell(command).succeeded());
     assert_eq!(check(&["--crds", saved.to_str().unwrap()], binding("v1alpha1", "b").to_string()), ["b"]);
 }
