@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
-use futures_util::FutureExt;
 use hyper::Request;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
@@ -22,6 +21,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::eager;
 use super::reply::Response;
 use crate::webhook::metrics::Counters;
 
@@ -116,7 +116,11 @@ impl<H: Handler> Connections<H> {
         let had_request = AtomicBool::new(false);
         let service = service_fn(|request| {
             had_request.store(true, Ordering::Relaxed);
-            self.handler.clone().respond(request).map(Ok::<_, Infallible>)
+            let handler = self.handler.clone();
+            async move {
+                eager::let_body_in().await;
+                Ok::<_, Infallible>(handler.respond(request).await)
+            }
         });
         let mut http = Builder::new(TokioExecutor::new());
         http.http1().auto_date_header(false).max_buf_size(MAX_HEADER_BYTES as usize);
@@ -144,7 +148,7 @@ impl<H: Handler> Connections<H> {
         tokio::select! {
             // Nearly every wake-up is for the connection, and a fixed order spares a random number.
             biased;
-            _ = &mut connection => return,
+            _ = eager::run(&mut connection) => return,
             () = stalled => return,
             () = self.stop.cancelled() => connection.as_mut().graceful_shutdown(),
         }

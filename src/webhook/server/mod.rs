@@ -1,6 +1,7 @@
 //! The two ports: routes, connections, and the limits on both.
 
 mod admin;
+mod eager;
 mod intake;
 mod listener;
 mod repeats;
