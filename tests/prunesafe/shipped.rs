@@ -180,6 +180,9 @@ fn the_kubectl_plugin_and_the_action_run_from_the_archives() {
     let (archive, folder) = (uri.strip_prefix("file://").unwrap(), release.site.path());
     assert_contains(&run(Command::new("sha256sum").arg(archive)).succeeded(), &[sha256]);
     run(Command::new("tar").args(["-xzf", archive, "-C"]).arg(folder)).succeeded();
+    let notices = read(folder.join("THIRD-PARTY-NOTICES"));
+    let of_mimalloc = notices.split("\n======== ").find(|part| part.starts_with("libmimalloc-sys ")).unwrap();
+    assert_contains(of_mimalloc, &[": MIT\n", "Microsoft Corporation"]);
     std::os::unix::fs::symlink(bin, folder.join("kubectl-prunesafe")).unwrap();
     cluster.create(&applied(binding("v1alpha1", "b"))).accepted();
     let why = run(cluster.client("kubectl").args(["prunesafe", "why", "servicebinding/b"]).env("PATH", folder));
@@ -209,4 +212,16 @@ fn the_kubectl_plugin_and_the_action_run_from_the_archives() {
     action(BINDING_CRD).succeeded();
     std::fs::write(archive, "something else").unwrap();
     action(BINDING_CRD).failed_with(&["does not match its checksum"]);
+}
+
+#[test]
+#[ignore = "needs curl: run scripts/test"]
+fn the_trial_run_that_tunes_the_binary_does_the_usual_work() {
+    let printed = run(Command::new("release/train").arg(prunesafe().get_program()).arg("20")).succeeded();
+    let expected = r#"prunesafe_requests_total{phase="mutate",decision="patch"} 20
+prunesafe_requests_total{phase="validate",decision="allow"} 80
+prunesafe_requests_total{phase="validate",decision="deny"} 20
+Checked 10 objects in 1 file: no findings.
+"#;
+    assert_eq!(printed, expected);
 }
