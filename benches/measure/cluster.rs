@@ -8,12 +8,14 @@ use crate::load::{self, median};
 use crate::support::*;
 use crate::workloads;
 
+const STARTS: usize = 9;
+
 pub fn measure() {
     let crds: Vec<_> = corpus("crds").iter().map(|file| workloads::as_json(file)).collect();
     let cluster = Cluster::with_crds(&corpus("crds"));
     println!(
-        "| CRDs | at rest | peak of start-up | ready after | all listed after | clean reviews a second |\n{}|",
-        "| --- ".repeat(6)
+        "| CRDs | at rest | peak of start-up | ready after | at the slowest | all listed after | clean reviews a second |\n{}|",
+        "| --- ".repeat(7)
     );
     footprint(&cluster);
     // Each copy is in a group of its own. Schemas share nothing across CRDs, so copies cost in full.
@@ -28,9 +30,10 @@ pub fn measure() {
 
 fn footprint(cluster: &Cluster) {
     cluster.wait_for_crds();
+    let starts: Vec<_> = (0..STARTS).map(|_| seconds_until_ready(cluster)).collect();
+    let (ready, slowest) = (median(starts.clone()), starts.into_iter().fold(0.0, f64::max));
     let started = Instant::now();
     let mut server = load::attached(cluster);
-    let ready = started.elapsed().as_secs_f64();
     eventually("all CRDs are listed", || server.metric(&["schemas_loaded"]) > 0);
     let listed = started.elapsed().as_secs_f64();
     std::thread::sleep(Duration::from_secs(20));
@@ -44,8 +47,16 @@ fn footprint(cluster: &Cluster) {
     );
     api_server.signal("CONT");
     println!(
-        "| {} | {at_rest:.0} MiB | {peak:.0} MiB | {ready:.1} s | {listed:.1} s | {rate:.0} |",
+        "| {} | {at_rest:.0} MiB | {peak:.0} MiB | {ready:.1} s | {slowest:.1} s | {listed:.1} s | {rate:.0} |",
         server.metric(&["schemas_loaded"])
     );
     server.stop();
+}
+
+fn seconds_until_ready(cluster: &Cluster) -> f64 {
+    let started = Instant::now();
+    let mut server = load::attached(cluster);
+    let seconds = started.elapsed().as_secs_f64();
+    server.stop();
+    seconds
 }
