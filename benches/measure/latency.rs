@@ -1,4 +1,6 @@
 //! What prunesafe adds to a real write, against a webhook that does nothing.
+//!
+//! One API server takes all writes, and their namespace decides what it calls. So whatever else slows it falls on all alike.
 
 use std::process::Command;
 use std::time::Instant;
@@ -6,52 +8,81 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use crate::floor::Floor;
-use crate::load::median;
+use crate::load::{median, with_two_threads};
 use crate::support::*;
 use crate::workloads;
 
-const TURNS: usize = 150;
-const WRITES_A_TURN: usize = 20;
+const WRITES_EACH: usize = 3000;
+/// With no webhook, with the floor behind a plain rule, with the floor registered as prunesafe is, and with prunesafe.
+const NAMESPACES: [&str; 4] = ["none", "bare", "same", "shop"];
+/// A write finds the caches as the one before has left them, so each namespace follows every other as often.
+const ORDER: [usize; 12] = [0, 1, 2, 3, 1, 0, 2, 0, 3, 2, 1, 3];
 
 pub fn measure() {
-    let clusters: [_; 4] = std::array::from_fn(|_| Cluster::with_crds(&corpus("crds")));
-    let [bare, plain, same_rules, ours] = &clusters;
-    let mut command = prunesafe();
-    command.env("TOKIO_WORKER_THREADS", "2");
-    let _server = Server::attached(command, ours, &ours.kubeconfig(), "");
-
-    let floor = Floor::start(Command::new(std::env::current_exe().unwrap()));
-    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"],
-                      "resources": ["deployments", "servicebindings", "secrets"]});
-    let webhook =
-        json!({"name": "floor.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": [rule]});
-    floor.register(plain, "Validating", json!([webhook]));
-    for phase in ["Validating", "Mutating"] {
-        floor.register(same_rules, phase, ours.registration(&phase.to_lowercase()).accepted()["webhooks"].take());
-    }
-    for cluster in [plain, same_rules] {
-        eventually("the floor is called", || {
-            cluster.dry_run(&applied(binding("v1", "b"))).accepted();
-            cluster.metrics().contains("apiserver_admission_webhook_request_total{code=\"200\"")
-        });
-    }
-
+    let cluster = Cluster::with_crds(&corpus("crds"));
+    let _server = start_behind_service(&cluster);
+    let _floors = start_floors(&cluster);
     println!(
-        "| write | without | a webhook that does nothing adds | the same, registered as prunesafe is | prunesafe adds |\n{}|",
-        "| --- ".repeat(5)
+        "| write | without | a webhook that does nothing adds | the same, registered as prunesafe is | prunesafe adds \
+         | over that |\n{}|",
+        "| --- ".repeat(6)
     );
-    for (name, object, status) in writes(bare) {
+    for (name, object, status) in writes(&cluster) {
+        let objects = NAMESPACES.map(|namespace| moved(&object, namespace));
         let mut times = [const { Vec::new() }; 4];
-        // In short turns, so that a noisy moment falls on all alike.
-        for _ in 0..TURNS {
-            for (index, cluster) in clusters.iter().enumerate() {
-                let expected = if std::ptr::eq(cluster, ours) { status } else { 201 };
-                times[index].extend((0..WRITES_A_TURN).map(|_| milliseconds(cluster, &object, expected)));
-            }
+        for index in ORDER.into_iter().cycle().take(WRITES_EACH * NAMESPACES.len()) {
+            let expected = if NAMESPACES[index] == "shop" { status } else { 201 };
+            times[index].push(milliseconds(&cluster, &objects[index], expected));
         }
         let [without, with @ ..] = times.map(median);
-        println!("| {name} | {without:.2} ms | {} |", with.map(|time| format!("{:.2} ms", time - without)).join(" | "));
+        let added = with.map(|time| time - without);
+        let columns = added.map(|time| format!("{time:.2} ms")).join(" | ");
+        println!("| {name} | {without:.2} ms | {columns} | {:.0}% |", (added[2] / added[1] - 1.0) * 100.0);
     }
+}
+
+/// The API server speaks HTTP/1.1 to a Service, as to the chart's, and HTTP/2 to a URL on loopback.
+fn start_behind_service(cluster: &Cluster) -> Server {
+    for namespace in ["prunesafe", "none", "bare", "same"] {
+        cluster.create_namespace(namespace);
+    }
+    cluster
+        .kubectl(&["create", "service", "externalname", "prunesafe", "-n=prunesafe", "--external-name=localhost"])
+        .succeeded();
+    // The owner of what the server creates.
+    cluster.kubectl(&["create", "clusterrole", "prunesafe", "--verb=get", "--resource=namespaces"]).succeeded();
+    let server = Server::start(with_two_threads(prunesafe()), "exemptNamespaces: [none, bare, same]", |port| {
+        let kubeconfig = format!("--kubeconfig={}", cluster.kubeconfig().display());
+        vec![kubeconfig, "--namespace=prunesafe".into(), format!("--service-port={port}")]
+    });
+    cluster.wait_until_it_calls(&[&server.admin]);
+    server
+}
+
+/// There is one for each namespace, so that none is called more often than prunesafe, and is warmer for it.
+fn start_floors(cluster: &Cluster) -> [Floor; 2] {
+    let [bare, same] = [(); 2].map(|()| Floor::start(with_two_threads(Command::new(std::env::current_exe().unwrap()))));
+    for phase in ["Validating", "Mutating"] {
+        same.register(
+            cluster,
+            "same",
+            phase,
+            cluster.registration(&phase.to_lowercase()).accepted()["webhooks"].take(),
+        );
+    }
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"],
+                      "resources": ["deployments", "servicebindings", "secrets"]});
+    let webhook = json!({"name": "validate.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": [rule]});
+    bare.register(cluster, "bare", "Validating", json!([webhook]));
+    for (namespace, phase) in [("bare", "validate"), ("same", "validate"), ("same", "mutate")] {
+        eventually("the floor is called", || {
+            cluster.dry_run(&moved(&labelled_secret("probe"), namespace)).accepted();
+            let answered =
+                format!("apiserver_admission_webhook_request_total{{code=\"200\",name=\"{namespace}-{phase}.");
+            cluster.metrics().contains(&answered)
+        });
+    }
+    [bare, same]
 }
 
 /// Each with the status that it gets under prunesafe.
@@ -65,6 +96,11 @@ fn writes(cluster: &Cluster) -> [(&'static str, Value, u16); 5] {
         ("an operator's Secret, patched", labelled_secret("s"), 201),
         ("a denial", applied(binding("v1alpha1", "b")), 400),
     ]
+}
+
+/// The object, and the manifest in its annotation, in another namespace. Their names are equally long.
+fn moved(object: &Value, namespace: &str) -> Value {
+    object.to_string().replace("shop", namespace).parse().unwrap()
 }
 
 fn milliseconds(cluster: &Cluster, object: &Value, expected_status: u16) -> f64 {

@@ -19,11 +19,15 @@ pub fn pinned(core: &str, program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// A server on the first core, attached to the cluster and with the chart's two threads.
-pub fn attached(cluster: &Cluster) -> Server {
-    let mut command = pinned("0", prunesafe().get_program());
+/// As the chart runs it.
+pub fn with_two_threads(mut command: Command) -> Command {
     command.env("TOKIO_WORKER_THREADS", "2");
-    Server::attached(command, cluster, &cluster.kubeconfig(), "")
+    command
+}
+
+/// A server on the first core, attached to the cluster.
+pub fn attached(cluster: &Cluster) -> Server {
+    Server::attached(with_two_threads(pinned("0", prunesafe().get_program())), cluster, &cluster.kubeconfig(), "")
 }
 
 /// Some seconds of HTTP/1.1, which is what the API server speaks to a Service.

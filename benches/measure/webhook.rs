@@ -67,8 +67,7 @@ pub fn compare() {
     );
     for workload in workloads::all() {
         let route = workload.route;
-        let urls =
-            [ours.url(route), standalone.url(route), format!("https://127.0.0.1:{opa_port}/"), floor.url.clone()];
+        let urls = [ours.url(route), standalone.url(route), format!("https://127.0.0.1:{opa_port}/"), floor.url()];
         let has_opa = workload.expected_of_opa.is_some();
         let expected = [workload.expected, workload.expected, workload.expected_of_opa.unwrap_or_default(), "allowed"];
         for (url, expected) in urls.iter().zip(expected) {
