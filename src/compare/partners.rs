@@ -19,6 +19,10 @@ pub struct Matcher {
 impl Matcher {
     /// For each written item, the index of the one that it has become. `None` if we cannot tell.
     pub fn partners(&mut self, list: &Node, written: &[Json<'_>], arrived: &[Json<'_>]) -> Option<Vec<Option<usize>>> {
+        // Nearly every list arrives in its order, and then no item has to be looked for.
+        if written.len() <= arrived.len() && written.iter().zip(arrived).all(|(a, b)| list.has_kept_keys(a, b)) {
+            return Some((0..written.len()).map(Some).collect());
+        }
         if let Some(identities) = written.iter().map(|item| list.identity_of(item)).collect::<Option<Vec<_>>>() {
             let mut by_identity = HashMap::<_, Vec<_>>::new();
             for (index, item) in arrived.iter().enumerate().rev() {
@@ -85,7 +89,14 @@ mod tests {
     #[test]
     fn an_item_is_known_by_its_keys_or_else_by_its_content_its_name_or_its_place() {
         let [keyed, keyless] = ["{x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [k]}", "{}"].map(schema);
+        let defaulted = schema(
+            "{x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [k], items: {properties: {k: {default: a}}}}",
+        );
         for (list, written, arrived, expected) in [
+            (&keyed, "[{k: a}, {k: b}]", "[{k: a}, {k: b, v: 1}, {k: c}]", [Some(0), Some(1)]),
+            (&keyed, "[{k: a}, {k: b}]", "[{k: a}]", [Some(0), None]),
+            (&defaulted, "[{}, {k: b}]", "[{k: a}, {k: b}]", [Some(0), Some(1)]),
+            (&defaulted, "[{}, {k: b}]", "[{k: c}, {k: b}]", [None, Some(1)]),
             (&keyed, "[{k: a, v: 1}, {k: b}]", "[{k: c}, {k: a, v: 2}]", [Some(1), None]),
             (&keyless, "[{v: 1}, {v: 2}]", "[{v: 2, added: x}, {v: 1}]", [Some(1), Some(0)]),
             (&keyless, "[{name: a, v: 1}, {name: b, v: 1}]", "[{name: b, v: 2}, {name: a, v: 2}]", [Some(1), Some(0)]),

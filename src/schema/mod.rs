@@ -162,6 +162,15 @@ impl Node {
         if self.list_keys.is_empty() { None } else { self.list_keys.iter().map(|key| value(key)).collect() }
     }
 
+    /// Whether this list has keys, and the arrived item has those of the written one, or their defaults.
+    pub fn has_kept_keys(&self, written: &Json<'_>, arrived: &Json<'_>) -> bool {
+        let is_kept = |key: &str| match &written[key] {
+            Json::Null => self.item().field(key).is_some_and(|field| field.defaults_to(&arrived[key])),
+            value => *value == arrived[key],
+        };
+        !self.list_keys.is_empty() && self.list_keys.iter().all(|key| is_kept(key))
+    }
+
     /// Whether the API server would fill in this very value if it were absent.
     pub fn defaults_to(&self, value: &Json<'_>) -> bool {
         let Some(Ok(default)) = self.default.as_deref().map(Json::parse) else { return false };
