@@ -92,9 +92,11 @@ impl Serve {
         state.stopping.reach();
         tracing::info!("shutting down");
         let cleaned_up = match registration {
-            Some(task) => {
+            Some(task) if self.namespace.is_some() => {
                 timeout(CLEAN_UP_TIMEOUT, task).await.context("the API server did not answer").and_then(|it| it?)
             }
+            // Restoring CRDs reads them all, and no pod's grace runs out here. Each request has a timeout of its own.
+            Some(task) => task.await.unwrap_or_else(|error| Err(error.into())),
             None => Ok(()),
         };
         tokio::time::sleep(self.shutdown_delay).await;

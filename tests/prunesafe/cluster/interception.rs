@@ -170,3 +170,18 @@ fn switching_it_on_and_off_costs_no_field_and_no_valid_write() {
         }
     });
 }
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn a_clean_exit_restores_crds_and_removes_the_registration_however_long_that_takes() {
+    let cluster = Cluster::with_crds(&[WIDGET_CRD]);
+    let (original, link) = (cluster.crd(WIDGETS), cluster.link());
+    let mut server = Server::linked(&cluster, &link, WEBHOOK, INTERCEPT);
+    wait_until_intercepted(&cluster);
+
+    // Its requests then take longer than a pod may clean up.
+    link.delay(std::time::Duration::from_millis(1500));
+    server.stop();
+    assert_eq!(cluster.crd(WIDGETS), original);
+    assert_eq!(["validating", "mutating"].map(|phase| cluster.registration(phase).status), [404, 404]);
+}

@@ -249,6 +249,7 @@ impl Registration {
             || !self.cluster.schemas.is_loaded()
             || !interception::due(&self.cluster.schemas.catalog.load(), &[]).is_empty()
         {
+            tracing::info!("looking for CRDs to restore");
             outcome = interception::restore_all(api).await.map(drop);
         }
         // If they are switched off they are empty, and are what remembers the switch.
