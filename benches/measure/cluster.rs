@@ -55,8 +55,12 @@ fn footprint(cluster: &Cluster) {
 
 fn seconds_until_ready(cluster: &Cluster) -> f64 {
     let started = Instant::now();
-    let mut server = load::attached(cluster);
+    let server = load::attached(cluster);
     let seconds = started.elapsed().as_secs_f64();
-    server.stop();
+    // A clean exit this early would first read every CRD.
+    drop(server);
+    cluster
+        .kubectl(&["delete", "validatingwebhookconfiguration,mutatingwebhookconfiguration", "prunesafe"])
+        .succeeded();
     seconds
 }
