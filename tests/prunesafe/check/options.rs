@@ -65,8 +65,9 @@ fn the_hook_gives_what_check_gives() {
     write(&dir, "a.yaml", TYPO.replace("dat:", "data:"));
     commit_all(dir.path());
 
-    let ours = Path::new(prunesafe().get_program()).parent().unwrap().display().to_string();
-    let path = format!("{ours}:{}", std::env::var("PATH").unwrap());
+    // The binary under test may have another name.
+    std::os::unix::fs::symlink(prunesafe().get_program(), hooks.path().join("prunesafe")).unwrap();
+    let path = format!("{}:{}", hooks.path().display(), std::env::var("PATH").unwrap());
     for code in [0, 1] {
         let mut pre_commit = tool("pre-commit");
         pre_commit.args(["run", "--all-files", "--verbose"]).current_dir(&dir);
