@@ -19,7 +19,7 @@ use crate::object::Gvk;
 use crate::release;
 use crate::schema::{Detail, Node, builtin};
 use crate::webhook::admission::{self, Access, Call, Phase, Request, Setting};
-use crate::webhook::server::{Handler, Limits, Listener, reply};
+use crate::webhook::server::{Handler, Limits, Listener, reply, runtime_for_reviews};
 use crate::webhook::state::State;
 use crate::webhook::tls::Identity;
 
@@ -112,7 +112,7 @@ pub fn serve_floor(address: SocketAddr, certificate: &Path) -> anyhow::Result<()
     state.offer_certificate(Identity::from_pem(&chain?, &key?, None)?);
     let limits =
         Limits { refused: state.metrics.refused.clone(), connections: 1024, request_timeout: Duration::from_secs(10) };
-    tokio::runtime::Runtime::new()?.block_on(async {
+    runtime_for_reviews()?.block_on(async {
         let tls = state.certificates.server_config(None)?;
         Listener::bind(address).await?.serve(Floor, Some(tls), limits, CancellationToken::new()).await;
         Ok(())

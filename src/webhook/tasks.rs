@@ -3,6 +3,7 @@
 //! A server that has lost its CRD watch or its registration would go on looking healthy. So the
 //! process ends instead, and whatever started it starts another.
 
+use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
@@ -18,8 +19,17 @@ impl Tasks {
         name: &'static str,
         task: F,
     ) -> JoinHandle<F::Output> {
+        self.spawn_on(&Handle::current(), name, task)
+    }
+
+    pub fn spawn_on<F: Future<Output: Send> + Send + 'static>(
+        &self,
+        runtime: &Handle,
+        name: &'static str,
+        task: F,
+    ) -> JoinHandle<F::Output> {
         let lifeline = self.lifeline(name);
-        tokio::spawn(async move {
+        runtime.spawn(async move {
             let _lifeline = lifeline;
             task.await
         })

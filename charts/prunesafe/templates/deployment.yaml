@@ -86,9 +86,6 @@ spec:
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
-            {{- /* Else there is one for each of the node's cores, each with a heap of its own. */}}
-            - name: TOKIO_WORKER_THREADS
-              value: "2"
           ports:
             - {name: webhook, containerPort: {{ .Values.port }}}
             - {name: admin, containerPort: {{ .Values.adminPort }}}

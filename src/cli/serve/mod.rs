@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use tempfile::NamedTempFile;
+use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -29,31 +30,37 @@ use crate::webhook::attached::certificate::SharedCertificate;
 use crate::webhook::attached::registration::{Endpoint, Registration};
 use crate::webhook::attached::{Cluster, Installation, read_role, scan_totals};
 use crate::webhook::audit_log::{RotatingFile, Sink, Totals};
-use crate::webhook::server::{Admin, Limits, Listener, Webhook};
+use crate::webhook::server::{Admin, Limits, Listener, Webhook, runtime_for_reviews};
 use crate::webhook::state::State;
 use crate::webhook::tls::{self, Identity, Lifetimes, Material};
 
 /// With the shutdown delay and the request timeout, these fit in a pod's 30 s of grace.
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(8);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
+/// While one reads a long list, the other is free for probes, the registration and look-ups.
+const BACKGROUND_THREADS: usize = 2;
 
 impl Serve {
     pub fn run(self) -> anyhow::Result<()> {
         let _log = logging::start(self.log_format, self.log_level);
-        let runtime = tokio::runtime::Runtime::new()?;
-        let outcome = runtime.block_on(self.serve());
-        runtime.shutdown_background();
+        let background = Builder::new_multi_thread().worker_threads(BACKGROUND_THREADS).enable_all().build()?;
+        let reviews = runtime_for_reviews()?;
+        let outcome = background.block_on(self.serve(reviews.handle()));
+        reviews.shutdown_background();
+        background.shutdown_background();
         outcome
     }
 
-    async fn serve(&self) -> anyhow::Result<()> {
+    async fn serve(&self, reviews: &Handle) -> anyhow::Result<()> {
         let signalled = on_signal()?;
         let state = self.load_config()?;
         let audit = self.open_audit_log(&state);
         let audit = audit.with_context(|| format!("cannot open the audit log {}", self.audit_log.display()))?;
         let client_ca = self.client_ca.as_ref().map(|path| reload::read_named(path)).transpose()?;
         let tls = state.certificates.server_config(client_ca.as_deref())?;
-        let (https, admin) = (Listener::bind(self.listen).await?, Listener::bind(self.admin_listen).await?);
+        // A socket is watched by the runtime that has opened it.
+        let https = reviews.spawn(Listener::bind(self.listen)).await??;
+        let admin = Listener::bind(self.admin_listen).await?;
         tracing::info!(webhook = %https.address, admin = %admin.address, version = env!("CARGO_PKG_VERSION"), "listening");
         let refused = state.metrics.refused.clone();
         let limits = Limits { refused, connections: self.max_connections, request_timeout: self.request_timeout };
@@ -85,7 +92,7 @@ impl Serve {
         };
         let webhook = Webhook::new(state.clone(), setting, audit.clone(), self.request_timeout);
         let drain = CancellationToken::new();
-        let serving = state.tasks.spawn("webhook", https.serve(webhook, Some(tls), limits, drain.clone()));
+        let serving = state.tasks.spawn_on(reviews, "webhook", https.serve(webhook, Some(tls), limits, drain.clone()));
         state.schemas_loaded.reach();
 
         let stopped = until_stopped(&signalled, &state).await;

@@ -6,8 +6,10 @@ mod intake;
 mod listener;
 mod repeats;
 pub mod reply;
+mod threads;
 mod webhook;
 
 pub use admin::Admin;
 pub use listener::{Handler, Limits, Listener};
+pub use threads::runtime_for_reviews;
 pub use webhook::Webhook;
