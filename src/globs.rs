@@ -1,16 +1,31 @@
 //! Patterns for names, as the configuration writes them.
 
-use globset::{Glob, GlobSet, GlobSetBuilder};
+use globset::{Glob, GlobSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+/// The characters that may stand for more than themselves.
+const SPECIAL: [char; 7] = ['*', '?', '{', '}', '[', ']', '\\'];
 
 /// Patterns in which `*` stands for any text and `?` for one character.
 #[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
 #[schemars(with = "Vec<String>")]
-pub struct Globs {
-    patterns: Vec<String>,
-    set: GlobSet,
+pub struct Globs(Vec<Pattern>);
+
+#[derive(Debug, Clone)]
+struct Pattern {
+    text: String,
+    /// `None` for a plain name.
+    wildcard: Option<Box<Wildcard>>,
+}
+
+/// A compiled pattern with its plain ends, which rule out most texts far more cheaply.
+#[derive(Debug, Clone)]
+struct Wildcard {
+    start: String,
+    end: String,
+    matcher: GlobSet,
 }
 
 impl Globs {
@@ -20,32 +35,60 @@ impl Globs {
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        !self.patterns.is_empty() && self.set.is_match(text)
+        self.0.iter().any(|pattern| pattern.matches(text))
     }
 
     pub fn matching(&self, text: &str) -> impl Iterator<Item = &String> {
-        self.set.matches(text).into_iter().filter_map(|index| self.patterns.get(index))
+        self.0.iter().filter(|pattern| pattern.matches(text)).map(|pattern| &pattern.text)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.patterns.is_empty()
+        self.0.is_empty()
     }
 
-    pub fn patterns(&self) -> &[String] {
-        &self.patterns
+    pub fn patterns(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().map(|pattern| &pattern.text)
     }
+}
+
+impl Pattern {
+    fn new(text: String) -> Result<Self, globset::Error> {
+        let (Some((start, _)), Some((_, end))) = (text.split_once(SPECIAL), text.rsplit_once(SPECIAL)) else {
+            return Ok(Self { text, wildcard: None });
+        };
+        // `**/a` matches `a` too.
+        let end = end.trim_start_matches('/');
+        let wildcard = Wildcard { start: start.into(), end: end.into(), matcher: compile(&text)? };
+        Ok(Self { text, wildcard: Some(wildcard.into()) })
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        match &self.wildcard {
+            None => self.text == text,
+            Some(wildcard) => wildcard.fits_ends_of(text) && wildcard.matcher.is_match(text),
+        }
+    }
+}
+
+impl Wildcard {
+    /// Byte by byte, as the first one mostly settles it.
+    fn fits_ends_of(&self, text: &str) -> bool {
+        let agree = |(ours, theirs): (u8, u8)| ours == theirs;
+        self.start.bytes().zip(text.bytes()).all(agree) && self.end.bytes().rev().zip(text.bytes().rev()).all(agree)
+    }
+}
+
+/// A set of one, since a lone `Glob` panics if it is too large.
+fn compile(pattern: &str) -> Result<GlobSet, globset::Error> {
+    // Brackets are list indexes here, not character classes.
+    GlobSet::new([Glob::new(&pattern.replace("[]", "[*]").replace('[', r"\[").replace(']', r"\]"))?])
 }
 
 impl TryFrom<Vec<String>> for Globs {
     type Error = globset::Error;
 
     fn try_from(patterns: Vec<String>) -> Result<Self, Self::Error> {
-        let mut set = GlobSetBuilder::new();
-        for pattern in &patterns {
-            // Brackets are list indexes here, not character classes.
-            set.add(Glob::new(&pattern.replace("[]", "[*]").replace('[', r"\[").replace(']', r"\]"))?);
-        }
-        Ok(Self { set: set.build()?, patterns })
+        patterns.into_iter().map(Pattern::new).collect::<Result<_, _>>().map(Self)
     }
 }
 
@@ -59,6 +102,32 @@ impl std::str::FromStr for Globs {
 
 impl From<Globs> for Vec<String> {
     fn from(globs: Globs) -> Self {
-        globs.patterns
+        globs.0.into_iter().map(|pattern| pattern.text).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every text of up to four of these pieces.
+    fn texts_of(pieces: &[&str]) -> Vec<String> {
+        let longer = |texts: &Vec<String>| {
+            Some(texts.iter().flat_map(|text| pieces.iter().map(move |piece| format!("{text}{piece}"))).collect())
+        };
+        std::iter::successors(Some(vec![String::new()]), longer).take(5).flatten().collect()
+    }
+
+    #[test]
+    fn the_short_cuts_agree_with_the_compiled_pattern() {
+        let texts = texts_of(&["a", "/", "[1]"]);
+        for pattern in texts_of(&["a", "/", "*", "{a,/}", "[]", r"\"]).into_iter().skip(1) {
+            let (globs, compiled) = (pattern.parse::<Globs>(), compile(&pattern));
+            assert_eq!(globs.is_ok(), compiled.is_ok(), "{pattern}");
+            let (Ok(globs), Ok(compiled)) = (globs, compiled) else { continue };
+            for text in &texts {
+                assert_eq!(globs.matches(text), compiled.is_match(text), "{pattern} on {text}");
+            }
+        }
     }
 }

@@ -143,7 +143,7 @@ impl Config {
 
     /// Also exempts prunesafe's own namespace, so that the webhook never blocks its own pods.
     pub fn exempting(mut self, namespace: Option<&str>) -> Self {
-        let patterns = self.policy.exempt_namespaces.patterns().iter().map(String::as_str).chain(namespace);
+        let patterns = self.policy.exempt_namespaces.patterns().map(String::as_str).chain(namespace);
         self.policy.exempt_namespaces = Globs::of(&patterns.collect::<Vec<_>>());
         self
     }

@@ -11,15 +11,6 @@ use crate::manifest::Document;
 
 static KNOWN: LazyLock<Known> = LazyLock::new(|| parse(include_str!("known_writers.yaml")).unwrap_or_default());
 
-/// All deployers as one, which rules out an operator in two matches instead of dozens.
-static ANY_DEPLOYER: LazyLock<Writers> = LazyLock::new(|| {
-    let union = |globs: fn(&Writers) -> &Globs| {
-        let patterns = KNOWN.deployers.iter().flat_map(|deployer| globs(&deployer.writers).patterns());
-        Globs::of(&patterns.map(String::as_str).collect::<Vec<_>>())
-    };
-    Writers { users: union(|it| &it.users), managers: union(|it| &it.managers) }
-});
-
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Known {
@@ -54,7 +45,7 @@ pub fn is_deployer(writer: &Writer<'_>, object: &Json<'_>) -> bool {
         deployer.writers.include(writer)
             && deployer.only_with_label.as_ref().is_none_or(|label| object.labels().get(label).is_some())
     };
-    ANY_DEPLOYER.include(writer) && KNOWN.deployers.iter().any(fits)
+    KNOWN.deployers.iter().any(fits)
 }
 
 /// The field managers that are deployers of any object, as globs.

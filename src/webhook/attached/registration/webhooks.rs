@@ -202,7 +202,7 @@ fn condition(name: &str, expression: String) -> MatchCondition {
 /// Selects the namespaces that are not exempt by a plain name. Selectors have no globs, so those exemptions are
 /// applied after the call.
 fn namespace_selector(config: &Config) -> LabelSelector {
-    let names: BTreeSet<_> = config.policy.exempt_namespaces.patterns().iter().filter(|it| is_dns_label(it)).collect();
+    let names: BTreeSet<_> = config.policy.exempt_namespaces.patterns().filter(|it| is_dns_label(it)).collect();
     let not_exempt = (!names.is_empty()).then(|| LabelSelectorRequirement {
         key: "kubernetes.io/metadata.name".into(),
         operator: "NotIn".into(),
