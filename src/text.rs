@@ -5,12 +5,21 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde::Serialize;
 
 /// Stands for a key that may be nothing but a piece of a value.
 pub const HIDDEN_KEY: &str = "(hidden)";
 
-/// What people put between a key and its value, and no field's name has.
-const SEPARATORS: &str = ":= \t\u{a0},;>|(\"'：＝，；";
+/// Room for a response or an audit record with one finding.
+const USUAL_JSON_BYTES: usize = 2048;
+
+/// Whether people put it between a key and its value. No field's name has one.
+fn is_separator(c: char) -> bool {
+    matches!(
+        c,
+        ':' | '=' | ' ' | '\t' | '\u{a0}' | ',' | ';' | '>' | '|' | '(' | '"' | '\'' | '：' | '＝' | '，' | '；'
+    )
+}
 
 /// Whether the character could end a line, drive a terminal or reorder what it shows.
 fn acts(c: char) -> bool {
@@ -53,10 +62,17 @@ pub fn printable_json(json: &[u8]) -> Cow<'_, [u8]> {
     escaped.into_bytes().into()
 }
 
+/// Serializes the value as compact JSON that is printable.
+pub fn to_printable_json(value: &impl Serialize) -> Result<Vec<u8>, jiter::serde::Error> {
+    let mut json = Vec::with_capacity(USUAL_JSON_BYTES);
+    jiter::serde::write_to_vec(&mut json, value)?;
+    Ok(if let Cow::Owned(escaped) = printable_json(&json) { escaped } else { json })
+}
+
 /// The name and the separator of a key that a typo may have fused with its value, as in
 /// `password=hunter2`. What follows them must never be shown.
 pub fn split_fused(key: &str) -> Option<(&str, char)> {
-    let (end, separator) = key.char_indices().find(|&(_, c)| !c.is_ascii_alphanumeric() && SEPARATORS.contains(c))?;
+    let (end, separator) = key.char_indices().find(|&(_, c)| is_separator(c))?;
     let starts_with_name = key.starts_with(|c: char| c.is_alphanumeric() || "_-.$".contains(c));
     (starts_with_name && end + separator.len_utf8() < key.len()).then(|| (&key[..end], separator))
 }
@@ -77,6 +93,12 @@ pub fn without_credentials(text: &str) -> Cow<'_, str> {
         }
         _ => text.into(),
     }
+}
+
+/// As `==`, but quick for two empty texts, such as the core group. With AVX-512, `memcmp` is slow at their dangling
+/// addresses.
+pub fn is_same(a: &str, b: &str) -> bool {
+    if a.is_empty() { b.is_empty() } else { a == b }
 }
 
 /// At most `limit` bytes of the text, ending in `...` where it was cut.

@@ -113,14 +113,9 @@ pub struct Repair {
 impl Problem {
     pub fn new(path: &Path<'_>, message: String, hint: impl Into<String>) -> Self {
         let may_hide = path.iter().any(|step| matches!(step, Step::Key(key) if split_fused(key).is_some()));
-        Self {
-            path: path.to_string(),
-            verbatim_path: may_hide.then(|| path.verbatim()),
-            pointer: path.pointer(),
-            message,
-            hint: hint.into(),
-            ..Self::default()
-        }
+        let verbatim = path.verbatim();
+        let (shown, verbatim_path) = if may_hide { (path.to_string(), Some(verbatim)) } else { (verbatim, None) };
+        Self { path: shown, verbatim_path, pointer: path.pointer(), message, hint: hint.into(), ..Self::default() }
     }
 
     pub fn with_remedy(path: &Path<'_>, message: String, remedy: Remedy) -> Self {

@@ -61,8 +61,10 @@ impl<'a> Member<'a> {
 impl<'a> Json<'a> {
     /// Makes an object. Of members with the same key the last one wins, as in the API server.
     pub fn object(mut members: Vec<Member<'a>>) -> Self {
-        if !members.is_sorted_by(|a, b| a.key < b.key) {
-            members.sort_by(|a, b| a.key.cmp(&b.key));
+        // Keys mostly differ within a few bytes, sooner than a call to `memcmp` pays off.
+        let order = |a: &Member<'_>, b: &Member<'_>| a.key.bytes().cmp(b.key.bytes());
+        if !members.is_sorted_by(|a, b| order(a, b).is_lt()) {
+            members.sort_by(order);
             members.dedup_by(|later, kept| {
                 let same = later.key == kept.key;
                 if same {

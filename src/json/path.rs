@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use derive_more::{Deref, DerefMut};
-use json_patch::jsonptr::{PointerBuf, Token};
+use json_patch::jsonptr::PointerBuf;
 
 use crate::text::{split_fused, without_fused_value};
 
@@ -65,16 +65,15 @@ impl<'a> Path<'a> {
     }
 
     pub fn pointer(&self) -> PointerBuf {
-        let mut text = String::with_capacity(USUAL_BYTES);
+        let mut pointer = PointerBuf::parse(String::with_capacity(USUAL_BYTES)).unwrap_or_default();
         for step in self.iter() {
-            text.push('/');
             match *step {
-                Step::Key(key) => text.push_str(Token::new(key).encoded()),
-                Step::Index(index) => text.push_str(&index.to_string()),
-                Step::Each => text.push('-'),
+                Step::Key(key) => pointer.push_back(key),
+                Step::Index(index) => pointer.push_back(index),
+                Step::Each => pointer.push_back("-"),
             }
         }
-        PointerBuf::parse(text).unwrap_or_default()
+        pointer
     }
 }
 

@@ -51,9 +51,9 @@ impl DeployedBy {
     /// Reads the marks that each tool leaves on an object. The outermost tool wins, as Flux runs Helm.
     pub fn of(object: &Json<'_>, gvk: Gvk<'_>, name: &str) -> Option<Self> {
         let marked = |(kind, place, prefix): (_, _, &str)| {
-            let mark =
-                |key| object["metadata"][place].members().iter().find(|it| it.key.strip_prefix(prefix) == Some(key));
-            Self::new(kind, mark("namespace").map_or("", |it| it.value.text()), mark("name")?.value.text())
+            let marks = object["metadata"][place].members();
+            let mark = |key| Some(marks.iter().find(|it| it.key.strip_prefix(prefix) == Some(key))?.value.text());
+            mark("name").and_then(|name| Self::new(kind, mark("namespace").unwrap_or_default(), name))
         };
         Self::application(tracking_application(object, gvk, name)).or_else(|| MARKS.into_iter().find_map(marked))
     }

@@ -38,7 +38,7 @@ pub fn unwatched() -> impl Iterator<Item = &'static str> {
 pub fn is_group(group: &str) -> bool {
     // Each review asks this many times, and the shape of most other groups gives them away.
     let could_be = group.ends_with(".k8s.io") || !group.contains('.');
-    could_be && GROUPS.iter().any(|known| *known == group)
+    could_be && GROUPS.iter().any(|known| crate::text::is_same(known, group))
 }
 
 /// Whether a CRD could have this group.

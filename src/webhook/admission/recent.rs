@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash};
 use std::sync::{Mutex, PoisonError};
 
+use foldhash::quality::RandomState;
+
 use super::Request;
 
 const MAX_TRACKED: usize = 10_000;
 
 /// A value for each object that was written lately. When it is full it starts afresh.
-pub struct Recent<T>(Mutex<HashMap<u64, T>>);
+pub struct Recent<T>(Mutex<HashMap<u64, T, RandomState>>);
 
 impl<T> Default for Recent<T> {
     fn default() -> Self {

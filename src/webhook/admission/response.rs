@@ -10,12 +10,12 @@ use serde::Serialize;
 
 use super::{Request, Verdict};
 use crate::engine::{Action, Finding};
-use crate::text::{counted, printable, printable_json};
+use crate::text::{counted, printable, to_printable_json};
 
 /// Past 4,096 in all, the API server cuts every warning short, and the fix is at the end.
 const MAX_WARNING_BYTES: usize = 4000;
-/// Room for a response with one finding.
-const USUAL_BYTES: usize = 1536;
+/// Room for the message of one finding.
+const USUAL_BYTES: usize = 1024;
 
 type Encoded = Result<Vec<u8>, jiter::serde::Error>;
 
@@ -102,7 +102,7 @@ impl Verdict {
                 name: &it.name,
                 path: &it.path,
             });
-            let findings = String::from_utf8(to_json(&audited.collect::<Vec<_>>())?).unwrap_or_default();
+            let findings = String::from_utf8(to_printable_json(&audited.collect::<Vec<_>>())?).unwrap_or_default();
             response.audit_annotations = Some(AuditAnnotations { decision, findings });
             response.warnings = self.warnings(decision);
             if decision == Action::Deny {
@@ -112,7 +112,7 @@ impl Verdict {
         }
         if !self.patch.is_empty() {
             response.patch_type = Some("JSONPatch");
-            response.patch = Some(STANDARD.encode(to_json(&self.patch)?));
+            response.patch = Some(STANDARD.encode(to_printable_json(&self.patch)?));
         }
         response.encode()
     }
@@ -210,13 +210,6 @@ impl<'a> Request<'a> {
 
 impl Response<'_> {
     fn encode(self) -> Encoded {
-        to_json(&Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response: self })
+        to_printable_json(&Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response: self })
     }
-}
-
-/// Serializes the value, with control characters escaped.
-fn to_json(value: &impl Serialize) -> Encoded {
-    let mut json = Vec::with_capacity(USUAL_BYTES);
-    jiter::serde::write_to_vec(&mut json, value)?;
-    Ok(if let Cow::Owned(escaped) = printable_json(&json) { escaped } else { json })
 }

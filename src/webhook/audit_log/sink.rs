@@ -1,6 +1,5 @@
 //! Hands records to a writer thread, so that a slow disk or a blocked pipe never delays admission.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -8,7 +7,7 @@ use std::time::{Duration, Instant};
 use prometheus_client::metrics::counter::Counter;
 
 use super::Record;
-use crate::text::printable_json;
+use crate::text::to_printable_json;
 use crate::webhook::tasks::Tasks;
 
 /// About 10,000 records. Past it they are dropped and counted.
@@ -68,14 +67,12 @@ impl Sink {
     }
 
     pub fn record(&self, record: &Record<'_>) {
+        let line = to_printable_json(record);
         let mut queue = self.0.lock();
-        let start = queue.lines.len();
-        if start >= MAX_QUEUED_BYTES || jiter::serde::write_to_vec(&mut queue.lines, record).is_err() {
-            queue.lines.truncate(start);
-            return self.0.lose(&mut queue, 1, &"its output does not keep up");
-        }
-        if let Cow::Owned(escaped) = printable_json(queue.lines.get(start..).unwrap_or_default()) {
-            queue.lines.splice(start.., escaped);
+        match line {
+            Ok(line) if queue.lines.len() < MAX_QUEUED_BYTES => queue.lines.extend_from_slice(&line),
+            Ok(_) => return self.0.lose(&mut queue, 1, &"its output does not keep up"),
+            Err(error) => return self.0.lose(&mut queue, 1, &error),
         }
         queue.lines.push(b'\n');
         queue.unsettled += 1;
