@@ -8,7 +8,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use crate::floor::Floor;
-use crate::load::{median, with_two_threads};
+use crate::load::median;
 use crate::support::*;
 use crate::workloads;
 
@@ -51,7 +51,7 @@ fn start_behind_service(cluster: &Cluster) -> Server {
         .succeeded();
     // The owner of what the server creates.
     cluster.kubectl(&["create", "clusterrole", "prunesafe", "--verb=get", "--resource=namespaces"]).succeeded();
-    let server = Server::start(with_two_threads(prunesafe()), "exemptNamespaces: [none, bare, same]", |port| {
+    let server = Server::start(prunesafe(), "exemptNamespaces: [none, bare, same]", |port| {
         let kubeconfig = format!("--kubeconfig={}", cluster.kubeconfig().display());
         vec![kubeconfig, "--namespace=prunesafe".into(), format!("--service-port={port}")]
     });
@@ -61,7 +61,7 @@ fn start_behind_service(cluster: &Cluster) -> Server {
 
 /// There is one for each namespace, so that none is called more often than prunesafe, and is warmer for it.
 fn start_floors(cluster: &Cluster) -> [Floor; 2] {
-    let [bare, same] = [(); 2].map(|()| Floor::start(with_two_threads(Command::new(std::env::current_exe().unwrap()))));
+    let [bare, same] = [(); 2].map(|()| Floor::start(Command::new(std::env::current_exe().unwrap())));
     for phase in ["Validating", "Mutating"] {
         same.register(
             cluster,

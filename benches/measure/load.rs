@@ -1,8 +1,10 @@
-//! Load from h2load on the second core, for a server on the first, and what a command costs.
+//! Load from wrk on the second core, for a server on the first, and what a command costs.
 
 use std::ffi::OsStr;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
+
+use jiff::SignedDuration;
 
 use crate::support::{Cluster, Server, process, prunesafe, read, run, write};
 
@@ -19,45 +21,30 @@ pub fn pinned(core: &str, program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// As the chart runs it.
-pub fn with_two_threads(mut command: Command) -> Command {
-    command.env("TOKIO_WORKER_THREADS", "2");
-    command
-}
-
 /// A server on the first core, attached to the cluster.
 pub fn attached(cluster: &Cluster) -> Server {
-    Server::attached(with_two_threads(pinned("0", prunesafe().get_program())), cluster, &cluster.kubeconfig(), "")
+    Server::attached(pinned("0", prunesafe().get_program()), cluster, &cluster.kubeconfig(), "")
 }
 
 /// Some seconds of HTTP/1.1, which is what the API server speaks to a Service.
 pub fn measure(url: &str, body: &str, connections: usize, seconds: u32) -> Measured {
     let dir = tempfile::tempdir().unwrap();
-    let log = dir.path().join("requests.tsv");
-    let mut h2load = pinned("1", "h2load");
-    h2load.args([
-        "--h1",
-        &format!("--duration={seconds}"),
-        &format!("--warm-up-time={}ms", seconds * 1000 / 6),
-        "-H",
-        "content-type: application/json",
-        &format!("-c{connections}"),
-        url,
-    ]);
-    let summary = run(h2load.arg("-d").arg(write(&dir, "body", body)).arg("--log-file").arg(&log)).succeeded();
-    assert!(summary.contains(" 0 failed, 0 errored, 0 timeout") && summary.contains("0 4xx, 0 5xx"), "{summary}");
-    let per_second = summary.split(" req/s").next().unwrap().rsplit(' ').next().unwrap().parse().unwrap();
-    let microseconds = read(log).lines().map(|line| line.split('\t').nth(2).unwrap().parse().unwrap()).collect();
-    Measured { per_second, p99_ms: percentile(microseconds, 99) / 1000.0 }
-}
-
-pub fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() * percent / 100]
+    let request =
+        format!("wrk.method = 'POST'\nwrk.headers['Content-Type'] = 'application/json'\nwrk.body = [=[{body}]=]");
+    let mut wrk = pinned("1", "wrk");
+    wrk.args(["--threads=1", "--timeout=30", "--latency", "--script"]).arg(write(&dir, "request.lua", request));
+    wrk.args([&format!("--duration={seconds}"), &format!("--connections={connections}"), url]);
+    let report = run(&mut wrk).succeeded();
+    assert!(!report.contains("Socket errors") && !report.contains("Non-2xx"), "{report}");
+    let figure = |label| report.lines().find_map(|line| line.trim().strip_prefix(label)).unwrap().trim();
+    let p99: SignedDuration = figure("99%").parse().unwrap();
+    Measured { per_second: figure("Requests/sec:").parse().unwrap(), p99_ms: p99.as_millis_f64() }
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    percentile(values.into_iter().collect(), 50)
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
 
 /// Seconds, seconds of CPU time, and MiB. The peak can be read only while the process lives.
