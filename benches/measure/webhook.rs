@@ -9,7 +9,9 @@ use crate::load::{Measured, attached, measure, median, pinned};
 use crate::support::*;
 use crate::workloads;
 
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 7;
+/// wrk has no warm-up, so a turn must be long beside its handshakes and its slowest review.
+const TURN_SECONDS: u32 = 5;
 
 fn crd_files() -> Vec<PathBuf> {
     let is_needed = |file: &PathBuf| {
@@ -76,9 +78,11 @@ pub fn compare() {
             assert_contains(&post().unwrap().text().unwrap(), &[expected]);
         }
         let lookups_before = ours.metric(&["lookups_total"]);
-        // In short turns, so that a noisy moment does not fall on one server alone.
+        // In turns, so that a noisy moment does not fall on one server alone.
         let round = || {
-            [0, 1, 2, 3].map(|server| (has_opa || server != 2).then(|| measure(&urls[server], &workload.body, 16, 1)))
+            [0, 1, 2, 3].map(|server| {
+                (has_opa || server != 2).then(|| measure(&urls[server], &workload.body, 16, TURN_SECONDS))
+            })
         };
         let rounds: Vec<_> = std::iter::repeat_with(round).take(ROUNDS).collect();
         let of = |server: usize, figure: fn(&Measured) -> f64| {
