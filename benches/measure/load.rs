@@ -21,6 +21,14 @@ pub fn pinned(core: &str, program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// Keeps the control plane off the first core, as it is off a webhook's node.
+pub fn move_to_second_core(cluster: &Cluster) {
+    for process in [cluster.api_server.as_ref().unwrap(), &cluster.etcd] {
+        run(Command::new("taskset").args(["--all-tasks", "--cpu-list", "--pid", "1", &process.id().to_string()]))
+            .succeeded();
+    }
+}
+
 /// A server on the first core, attached to the cluster.
 pub fn attached(cluster: &Cluster) -> Server {
     Server::attached(pinned("0", prunesafe().get_program()), cluster, &cluster.kubeconfig(), "")

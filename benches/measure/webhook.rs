@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::floor::Floor;
-use crate::load::{Measured, attached, measure, median, pinned};
+use crate::load::{Measured, attached, measure, median, move_to_second_core, pinned};
 use crate::support::*;
 use crate::workloads;
 
@@ -60,6 +60,7 @@ fn start_opa(dir: &tempfile::TempDir, port: u16) -> Process {
 pub fn compare() {
     let (dir, opa_port) = (development_certificate(), free_port());
     let cluster = Cluster::with_crds(&crd_files());
+    move_to_second_core(&cluster);
     let (ours, standalone, opa) = (attached(&cluster), start_standalone(), start_opa(&dir, opa_port));
     let floor = Floor::start(pinned("0", std::env::current_exe().unwrap()));
     println!(

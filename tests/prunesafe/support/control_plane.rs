@@ -44,7 +44,8 @@ webhook,webhook,6,system:masters
 
 pub struct Cluster {
     pub api_server: Option<Process>,
-    _etcd: Process,
+    #[allow(dead_code, reason = "the tests only keep it running")]
+    pub etcd: Process,
     port: u16,
     etcd_url: String,
     /// The first three bytes of this cluster's loopback addresses. Services get the upper half.
@@ -78,7 +79,7 @@ impl Cluster {
         run(Command::new("openssl").args(["genrsa", "-out", "sa.key", "2048"]).current_dir(&dir)).succeeded();
         let mut cluster = Self {
             api_server: None,
-            _etcd: Process::start(&mut etcd, &dir.path().join("etcd.log")),
+            etcd: Process::start(&mut etcd, &dir.path().join("etcd.log")),
             port: free_port(),
             etcd_url,
             subnet: format!("127.{}.{}", 1 + std::process::id() % 250, STARTED.fetch_add(1, Ordering::Relaxed)),

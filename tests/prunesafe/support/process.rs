@@ -108,12 +108,16 @@ impl Process {
         Self { child: command.stdin(Stdio::null()).stderr(file).spawn().unwrap(), log: log.to_owned() }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn log(&self) -> String {
         super::read(&self.log)
     }
 
     pub fn signal(&self, name: &str) {
-        run(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.child.id().to_string()])).succeeded();
+        run(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.id().to_string()])).succeeded();
     }
 
     pub fn wait(&mut self) -> ExitStatus {
@@ -135,11 +139,11 @@ impl Process {
     }
 
     pub fn threads(&self) -> usize {
-        std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().count()
+        std::fs::read_dir(format!("/proc/{}/task", self.id())).unwrap().count()
     }
 
     pub fn memory_mib(&self, measure: &str) -> f64 {
-        memory_mib(self.child.id(), measure).unwrap()
+        memory_mib(self.id(), measure).unwrap()
     }
 }
 
