@@ -65,6 +65,7 @@ impl<'a> Path<'a> {
     }
 
     pub fn pointer(&self) -> PointerBuf {
+        // `PointerBuf` has no `with_capacity`, but keeps that of its text.
         let mut pointer = PointerBuf::parse(String::with_capacity(USUAL_BYTES)).unwrap_or_default();
         for step in self.iter() {
             match *step {

@@ -1,7 +1,7 @@
-//! The threads that answer reviews.
+//! The threads that answer reviews, and run their look-ups.
 //!
-//! They do nothing else. So no review waits while a page of CRDs is read, and their heaps stay small enough for the
-//! processor's cache.
+//! Background work has others. So no review waits while a page of the CRD list is parsed, and that list does not spread
+//! their heaps over more memory than the processor caches.
 
 use std::num::NonZero;
 
