@@ -42,9 +42,7 @@ fn footprint(cluster: &Cluster) {
     // The API server spends minutes on the OpenAPI of new CRDs, on the cores that are measured.
     let api_server = cluster.api_server.as_ref().unwrap();
     api_server.signal("STOP");
-    let rate = median(
-        (0..5).map(|_| load::measure(&server.url("validate"), &workloads::clean().to_string(), 16, 3).per_second),
-    );
+    let rate = median((0..5).map(|_| load::measure(&server.url("validate"), &workloads::clean(), 16, 3).per_second));
     api_server.signal("CONT");
     println!(
         "| {} | {at_rest:.0} MiB | {peak:.0} MiB | {ready:.1} s | {slowest:.1} s | {listed:.1} s | {rate:.0} |",

@@ -19,42 +19,28 @@ pub struct Workload {
 }
 
 pub fn all() -> [Workload; 5] {
-    let workload = |name, route, body: Value, expected, expected_of_opa| Workload {
-        name,
-        route,
-        body: body.to_string(),
-        expected,
-        expected_of_opa,
-    };
-    let allowed = r#""allowed":true"#;
-    let mut secret = labelled_secret("shop-user");
-    let fields = json!({"f:data": {".": {}, "f:password": {}}, "f:type": {},
-        "f:metadata": {"f:labels": {".": {}, "f:app.kubernetes.io/instance": {}, "f:app.kubernetes.io/managed-by": {}}}});
-    secret["metadata"]["managedFields"] = json!([{"manager": OPERATOR, "operation": "Update", "apiVersion": "v1", "time": "2026-01-01T00:00:00Z", "fieldsType": "FieldsV1", "fieldsV1": fields}]);
+    let workload =
+        |name, route, body, expected, expected_of_opa| Workload { name, route, body, expected, expected_of_opa };
+    let (allowed, secret) = (r#""allowed":true"#, read("release/reviews/mutate/operator-secret.json"));
+    let [large, release] = [applied(prometheus(100)), release()].map(|object| review(&object, ADMIN).to_string());
     [
-        workload("denial", "validate", captured(), "It exists in v1", Some("spec/serviceInstanceNamespace")),
+        workload("denial", "validate", denial(), "It exists in v1", Some("spec/serviceInstanceNamespace")),
         workload("clean resource", "validate", clean(), allowed, Some(allowed)),
-        workload(
-            "label patch",
-            "mutate",
-            review(&secret, "system:serviceaccount:kafka:main-entity-operator"),
-            "JSONPatch",
-            Some("JSONPatch"),
-        ),
-        workload("large Prometheus", "validate", review(&applied(prometheus(100)), ADMIN), allowed, None),
-        workload("Helm release", "validate", review(&release(), ADMIN), "It exists in v1", None),
+        workload("label patch", "mutate", secret.trim().into(), "JSONPatch", Some("JSONPatch")),
+        workload("large Prometheus", "validate", large, allowed, None),
+        workload("Helm release", "validate", release, "It exists in v1", None),
     ]
 }
 
-fn captured() -> Value {
-    serde_json::from_str(&read("tests/fixtures/review.json")).unwrap()
+/// A captured review, without its indentation. A `Value` would sort its keys, and so spare the server some work.
+fn denial() -> String {
+    read("tests/fixtures/review.json").lines().map(|line| line.trim().replacen("\": ", "\":", 1)).collect()
 }
 
-/// The captured review, as it would be for v1.
-pub fn clean() -> Value {
-    let mut review: Value = serde_json::from_str(&captured().to_string().replace("v1alpha1", "v1")).unwrap();
-    review["request"]["object"]["spec"]["serviceInstanceNamespace"] = "integration".into();
-    review
+/// The same review, as it would be for v1.
+pub fn clean() -> String {
+    let kept = r#""serviceInstanceName":"credstore""#;
+    denial().replace("v1alpha1", "v1").replace(kept, &format!(r#"{kept},"serviceInstanceNamespace":"integration""#))
 }
 
 fn container(index: usize) -> Value {
