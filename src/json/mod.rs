@@ -15,7 +15,7 @@ use json_patch::jsonptr::Pointer;
 use serde::ser::{Error, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-pub use parse::SyntaxError;
+pub use parse::{Reader, Stop, SyntaxError};
 pub use path::{Path, Step};
 
 /// A JSON value that may borrow from the text that it was read from.

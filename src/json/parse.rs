@@ -1,4 +1,4 @@
-//! Builds a [`Json`] tree from `jiter`'s tokens.
+//! Reads JSON text from `jiter`'s tokens: into a [`Json`] tree, or only the parts that are wanted.
 
 use std::borrow::Cow;
 
@@ -21,39 +21,28 @@ pub struct SyntaxError {
 
 impl<'a> Json<'a> {
     pub fn parse(text: &'a str) -> Result<Self, SyntaxError> {
-        Self::parse_deferring(text, None)
-    }
-
-    /// Parses JSON text, but leaves the value of every key with this name as text, which is quicker.
-    pub fn parse_deferring(text: &'a str, deferred_key: Option<&'static str>) -> Result<Self, SyntaxError> {
-        let (tokens, members) = (Jiter::new(text.as_bytes()), Vec::with_capacity(32));
-        let mut builder = Builder { text, tokens, origin: 0, deferred_key, items: Vec::new(), members };
-        builder.document().map_err(|fault| {
-            let (cause, offset) = match *fault {
-                Fault::Token(error) => (error.error_type.to_string(), builder.origin + error.index),
-                Fault::Value(cause) => (cause.into(), builder.offset()),
-            };
-            SyntaxError { cause, position: LinePosition::find(text.as_bytes(), offset) }
-        })
+        Reader::read_all(text, None, Reader::tree)
     }
 }
+
+/// What stops a [`Reader`]. It is boxed, so that a result is no larger than its tree.
+pub struct Stop(Box<Fault>);
 
 enum Fault {
     Token(JiterError),
-    /// In the value at which the builder stands.
+    /// In the value at which the reader stands.
     Value(&'static str),
 }
 
-/// Boxed, so that a result is no larger than its tree.
-impl From<JiterError> for Box<Fault> {
+impl From<JiterError> for Stop {
     fn from(error: JiterError) -> Self {
-        Self::new(Fault::Token(error))
+        Self(Fault::Token(error).into())
     }
 }
 
-/// Builds the tree. Children wait on shared stacks, so that each container is allocated once, at its final
-/// size.
-struct Builder<'a> {
+/// Stands before a value in a text. In a tree, children wait on shared stacks, so that each container is allocated once,
+/// at its final size.
+pub struct Reader<'a> {
     text: &'a str,
     tokens: Jiter<'a>,
     /// Where in the text `tokens` has started.
@@ -63,18 +52,67 @@ struct Builder<'a> {
     members: Vec<Member<'a>>,
 }
 
-type Built<'a> = Result<Json<'a>, Box<Fault>>;
+type Built<'a> = Result<Json<'a>, Stop>;
 
-impl<'a> Builder<'a> {
+impl<'a> Reader<'a> {
+    /// Has `read` take the text's one value. In trees, the value of every `deferred_key` stays text, which is quicker.
+    pub fn read_all<T>(
+        text: &'a str,
+        deferred_key: Option<&'static str>,
+        read: impl FnOnce(&mut Self) -> Result<T, Stop>,
+    ) -> Result<T, SyntaxError> {
+        let (tokens, members) = (Jiter::new(text.as_bytes()), Vec::with_capacity(16));
+        let mut reader = Self { text, tokens, origin: 0, deferred_key, items: Vec::new(), members };
+        let value = read(&mut reader).map_err(|stop| reader.explain(stop))?;
+        reader.tokens.finish().map_err(|error| reader.explain(error.into()))?;
+        Ok(value)
+    }
+
+    /// Takes the value as a tree.
+    pub fn tree(&mut self) -> Built<'a> {
+        let start = self.tokens.peek()?;
+        self.value(start, 0)
+    }
+
+    /// Passes over the value.
+    pub fn skip(&mut self) -> Result<(), Stop> {
+        Ok(self.tokens.next_skip()?)
+    }
+
+    /// Has `take` take the value of each key, and says whether this was an object. Anything else is passed over.
+    pub fn each_member(&mut self, mut take: impl FnMut(&mut Self, &str) -> Result<(), Stop>) -> Result<bool, Stop> {
+        if self.tokens.peek()? != Peek::Object {
+            return self.skip().map(|()| false);
+        }
+        let mut next_key = self.tokens.known_object()?;
+        while let Some(key) = next_key {
+            let key = borrowed_if_within(self.text, key);
+            take(self, &key)?;
+            next_key = self.tokens.next_key()?;
+        }
+        Ok(true)
+    }
+
+    /// Takes the values of these keys, and passes over the others. A missing key reads as null.
+    pub fn pick<const N: usize>(&mut self, keys: [&str; N]) -> Result<[Json<'a>; N], Stop> {
+        let mut values = [const { Json::Null }; N];
+        self.each_member(|reader, key| match keys.iter().zip(&mut values).find(|(wanted, _)| **wanted == key) {
+            Some((_, value)) => reader.tree().map(|tree| *value = tree),
+            None => reader.skip(),
+        })?;
+        Ok(values)
+    }
+
     fn offset(&self) -> usize {
         self.origin + self.tokens.current_index()
     }
 
-    fn document(&mut self) -> Built<'a> {
-        let start = self.tokens.peek()?;
-        let tree = self.value(start, 0)?;
-        self.tokens.finish()?;
-        Ok(tree)
+    fn explain(&self, Stop(fault): Stop) -> SyntaxError {
+        let (cause, offset) = match *fault {
+            Fault::Token(error) => (error.error_type.to_string(), self.origin + error.index),
+            Fault::Value(cause) => (cause.into(), self.offset()),
+        };
+        SyntaxError { cause, position: LinePosition::find(self.text.as_bytes(), offset) }
     }
 
     #[inline]
@@ -116,7 +154,7 @@ impl<'a> Builder<'a> {
 
     fn number(&mut self, start: Peek) -> Built<'a> {
         let number = serde_json::from_slice(self.tokens.known_number_bytes(start)?);
-        Ok(Json::Number(number.map_err(|_| Fault::Value("number out of range"))?))
+        Ok(Json::Number(number.map_err(|_| Stop(Fault::Value("number out of range").into()))?))
     }
 
     /// Passes over a value with `serde_json`, which unlike `jiter` needs no recursion for that.
@@ -124,7 +162,7 @@ impl<'a> Builder<'a> {
         let rest = self.text.get(self.offset()..).unwrap_or_default();
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
         let parts = values.next().and_then(Result::ok).and_then(|_| rest.split_at_checked(values.byte_offset()));
-        let (value, after) = parts.ok_or(Fault::Value("a mistake in the value"))?;
+        let (value, after) = parts.ok_or_else(|| Stop(Fault::Value("a mistake in the value").into()))?;
         (self.origin, self.tokens) = (self.text.len() - after.len(), Jiter::new(after.as_bytes()));
         Ok(Json::Raw(value))
     }
@@ -181,7 +219,7 @@ mod tests {
             let expected = serde_json::from_str::<serde_json::Value>(&text).ok();
             for deferred_key in [None, Some("later")] {
                 assert_eq!(
-                    Json::parse_deferring(&text, deferred_key).ok().and_then(|it| it.to_value()),
+                    Reader::read_all(&text, deferred_key, Reader::tree).ok().and_then(|it| it.to_value()),
                     expected,
                     "{text}"
                 );
@@ -191,9 +229,20 @@ mod tests {
 
     #[test]
     fn a_mistake_is_placed_in_the_whole_text_also_around_a_deferred_value() {
-        let error = |text| Json::parse_deferring(text, Some("a")).unwrap_err().to_string();
+        let error = |text| Reader::read_all(text, Some("a"), Reader::tree).unwrap_err().to_string();
         assert_eq!(error("{\"a\": [1],\n \"b\": hunter2}"), "expected value at line 2 column 7");
         assert_eq!(error("{\"a\": [hunter2]}"), "a mistake in the value at line 1 column 7");
+    }
+
+    #[test]
+    fn picked_values_are_those_of_the_tree_and_a_mistake_beside_them_is_found() {
+        let picked = |text| Reader::read_all(text, None, |reader| reader.pick(["a", "b"])).map_err(|it| it.to_string());
+        for text in [r#"{"z": {"a": 1}, "\u0062": [2], "a": 3, "a": {"c": null}}"#, r#"{"b": "x"}"#, "[1]", "null"] {
+            let tree = Json::parse(text).unwrap();
+            assert_eq!(picked(text), Ok([tree["a"].clone(), tree["b"].clone()]), "{text}");
+        }
+        assert_eq!(picked(r#"{"z": [hunter2]}"#).unwrap_err(), "expected value at line 1 column 8");
+        assert_eq!(picked("{} {}").unwrap_err(), "trailing characters at line 1 column 4");
     }
 
     #[test]
