@@ -17,15 +17,15 @@ pub struct Globs(Vec<Pattern>);
 struct Pattern {
     text: String,
     /// `None` for a plain name.
-    wildcard: Option<Box<Wildcard>>,
+    wildcard: Option<Wildcard>,
 }
 
-/// A compiled pattern with its plain ends, which rule out most texts far more cheaply.
+/// A compiled pattern, with the lengths of its plain ends. Those rule out most texts far more cheaply.
 #[derive(Debug, Clone)]
 struct Wildcard {
-    start: String,
-    end: String,
-    matcher: GlobSet,
+    start: usize,
+    end: usize,
+    matcher: Box<GlobSet>,
 }
 
 impl Globs {
@@ -58,23 +58,17 @@ impl Pattern {
         };
         // `**/a` matches `a` too.
         let end = end.trim_start_matches('/');
-        let wildcard = Wildcard { start: start.into(), end: end.into(), matcher: compile(&text)? };
-        Ok(Self { text, wildcard: Some(wildcard.into()) })
+        let wildcard = Wildcard { start: start.len(), end: end.len(), matcher: compile(&text)?.into() };
+        Ok(Self { text, wildcard: Some(wildcard) })
     }
 
     fn matches(&self, text: &str) -> bool {
-        match &self.wildcard {
-            None => self.text == text,
-            Some(wildcard) => wildcard.fits_ends_of(text) && wildcard.matcher.is_match(text),
-        }
-    }
-}
-
-impl Wildcard {
-    /// Byte by byte, as the first one mostly settles it.
-    fn fits_ends_of(&self, text: &str) -> bool {
+        let Some(Wildcard { start, end, matcher }) = &self.wildcard else { return self.text == text };
+        // Byte by byte, as the first one mostly settles it. Users' names all start alike, so the end comes first.
         let agree = |(ours, theirs): (u8, u8)| ours == theirs;
-        self.start.bytes().zip(text.bytes()).all(agree) && self.end.bytes().rev().zip(text.bytes().rev()).all(agree)
+        self.text.bytes().rev().zip(text.bytes().rev()).take(*end).all(agree)
+            && self.text.bytes().zip(text.bytes()).take(*start).all(agree)
+            && matcher.is_match(text)
     }
 }
 

@@ -8,12 +8,13 @@ mod selection;
 #[cfg(test)]
 mod tests;
 
+use json_patch::{PatchOperation, RemoveOperation};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::compare::{Change, Drift, Unexplained};
 use crate::engine::{Context, Descriptor, Finding, Installed, Interest, Mode, Origin, Problem, Repair, Rule, Subject};
-use crate::json::{Json, Path, Step, patch};
+use crate::json::{Json, Path, Step};
 use crate::object::argo_cd::{self, ArgoCd, INSTANCE_LABEL, TRACKING_LABELS};
 use crate::object::{Writer, Writers, known_writers};
 use crate::schema::builtin;
@@ -92,12 +93,12 @@ impl Rule for ReservedLabel {
             return Vec::new();
         }
         let argo_cd = context.lookup.argo_cd();
-        self.all_labels(&argo_cd).into_iter().filter_map(|label| self.judge_label(context, label, &argo_cd)).collect()
+        self.all_labels(&argo_cd).filter_map(|label| self.judge_label(context, label, &argo_cd)).collect()
     }
 
     fn interests(&self, installed: &Installed<'_>) -> Vec<Interest> {
-        let mut interests =
-            Vec::from(selection::prunable(&self.all_labels(installed.argo_cd), self.operators.is_empty()));
+        let all_labels: Vec<_> = self.all_labels(installed.argo_cd).collect();
+        let mut interests = Vec::from(selection::prunable(&all_labels, self.operators.is_empty()));
         let labels: Vec<_> = self.labels.iter().map(String::as_str).collect();
         let never_protects_owned = self.repair != Some(LabelRepair::Protect) && self.protect_for.is_empty();
         let has_label = selection::repairable(&labels, self.operators.is_empty(), never_protects_owned);
@@ -113,9 +114,9 @@ impl Rule for ReservedLabel {
 }
 
 impl ReservedLabel {
-    fn all_labels<'a>(&'a self, argo_cd: &'a ArgoCd) -> Vec<&'a str> {
+    fn all_labels<'a>(&'a self, argo_cd: &'a ArgoCd) -> impl Iterator<Item = &'a str> {
         let learnt = argo_cd.custom_labels().into_iter().filter(|label| !self.is_configured(label));
-        self.labels.iter().map(String::as_str).chain(learnt).collect()
+        self.labels.iter().map(String::as_str).chain(learnt)
     }
 
     fn is_configured(&self, label: &str) -> bool {
@@ -123,18 +124,16 @@ impl ReservedLabel {
     }
 
     /// The group and the name of each kind that gets `repair`.
-    fn repaired_kinds(&self) -> Vec<(&str, &str)> {
-        match &self.kinds {
-            Some(kinds) => kinds.iter().map(|it| (&*it.group, &*it.kind)).collect(),
-            None => vec![("", "Secret")],
-        }
+    fn repaired_kinds(&self) -> impl Iterator<Item = (&str, &str)> {
+        let configured = self.kinds.iter().flatten().map(|it| (&*it.group, &*it.kind));
+        configured.chain(self.kinds.is_none().then_some(("", "Secret")))
     }
 
     fn judge_label(&self, context: &Context<'_>, label: &str, argo_cd: &ArgoCd) -> Option<Problem> {
         let subject = context.subject;
         let value = subject.object.labels()[label].as_str()?;
         let gets_repair =
-            self.is_configured(label) && self.repaired_kinds().iter().any(|(group, kind)| subject.gvk.is(group, kind));
+            self.is_configured(label) && self.repaired_kinds().any(|(group, kind)| subject.gvk.is(group, kind));
         // Argo CD does not prune an object that has an owner.
         if !gets_repair
             && (subject.object.has_owner() && label != APPLYSET_LABEL || selection::is_left_out(subject.gvk))
@@ -158,7 +157,7 @@ impl ReservedLabel {
             None => return None,
         };
         let danger = danger(subject, label, value, argo_cd);
-        problem.message = format!("{} was set by the operator \"{}\". {danger}", problem.path, author.name());
+        problem.message = [&problem.path, " was set by the operator \"", author.name(), "\". ", &danger].concat();
         if is_stored && may_prune(label, subject.object, argo_cd) {
             problem.hint = format!("`prunesafe scan --protect` keeps Argo CD off it. {}", problem.hint);
         }
@@ -226,7 +225,7 @@ fn danger(subject: &Subject<'_>, label: &str, value: &str, argo_cd: &ArgoCd) -> 
         return format!("kubectl takes the object for part of the ApplySet \"{value}\", and may prune it.");
     }
     let object = if subject.object.has_owner() { "the object once it has no owner" } else { "the object" };
-    let pruning = format!("an Application named \"{value}\" would prune {object}");
+    let pruning = format_args!("an Application named \"{value}\" would prune {object}");
     match argo_cd.tracks_by(label) {
         Some(true) => format!("Argo CD tracks by that label, so {pruning}."),
         Some(false) => "This cluster's Argo CD does not track by that label, so it does no harm today.".into(),
@@ -247,7 +246,9 @@ pub(super) fn was_removed_by_us(subject: &Subject<'_>, path: &Path<'_>) -> bool 
 }
 
 fn removal(path: &Path<'_>, label: &str, value: &str) -> Problem {
-    let patch = vec![patch::remove(path)];
+    let hint = "Stop the operator from setting it, or have Argo CD track by annotation.";
+    let problem = Problem::new(path, String::new(), hint);
+    let patch = vec![PatchOperation::Remove(RemoveOperation { path: problem.pointer.clone() })];
     let repair = Repair {
         summary: "It was moved to the annotation prunesafe.dev/removed-labels.",
         is_quiet: true,
@@ -259,6 +260,5 @@ fn removal(path: &Path<'_>, label: &str, value: &str) -> Problem {
         ),
         ..Repair::default()
     };
-    let hint = "Stop the operator from setting it, or have Argo CD track by annotation.";
-    Problem { patch, repair: Some(repair), ..Problem::new(path, String::new(), hint) }
+    Problem { patch, repair: Some(repair), ..problem }
 }

@@ -33,19 +33,18 @@ pub fn combine(findings: &mut Vec<Finding>, object: &Json<'_>) -> Vec<PatchOpera
         if let Some((annotation, key, value)) = repair.record.take() {
             records.entry(annotation).or_insert_with(|| entries_in(&annotations[annotation])).insert(key, value);
         }
-        *message = [message, repair.summary].join(" ");
+        message.extend([" ", repair.summary]);
     }
 
-    let parent = Path::of(&["metadata", "annotations"]);
     for (annotation, entries) in records {
         let text = serde_json::to_string(&entries).unwrap_or_default();
         if annotations[annotation].text() != text {
-            operations.push(patch::add(&parent.key(annotation), text));
+            operations.push(patch::add(&Path::annotation(annotation), text));
         }
     }
     let adds_annotation = operations.iter().any(|it| it.path().as_str().starts_with("/metadata/annotations/"));
     if adds_annotation && !annotations.is_object() {
-        operations.insert(0, patch::add(&parent, Map::new()));
+        operations.insert(0, patch::add(&Path::of(&["metadata", "annotations"]), Map::new()));
     }
     operations
 }
