@@ -4,7 +4,7 @@ pub mod admission;
 pub mod attached;
 pub mod audit_log;
 mod keys;
-mod metrics;
+pub mod metrics;
 pub mod server;
 pub mod state;
 mod tasks;

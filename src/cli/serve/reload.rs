@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 
 use crate::manifest::files::read_small;
+use crate::webhook::metrics::Labels;
 use crate::webhook::state::State;
 
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -39,7 +40,7 @@ pub fn follow(
             // Twice the same, or we might apply a file that is still being written.
             if contents == last_read && contents != tried {
                 if let Err(error) = try_apply(&state, &contents) {
-                    state.metrics.reload_failures.get_or_create(&[("file", label)]).inc();
+                    state.metrics.reload_failures.get_or_create(&Labels([("file", label)])).inc();
                     tracing::error!(error = format!("{error:#}"), "keeping the last good {label}");
                 } else {
                     tracing::info!("reloaded the {label}");

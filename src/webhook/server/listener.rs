@@ -23,7 +23,7 @@ use tokio_util::task::TaskTracker;
 
 use super::eager;
 use super::reply::Response;
-use crate::webhook::metrics::Counters;
+use crate::webhook::metrics::{Counters, Labels};
 
 /// Longer than the 90 s after which the API server drops an idle connection itself. If we closed
 /// first, a review could be on its way.
@@ -96,7 +96,7 @@ impl Listener {
 
 impl<H: Handler> Connections<H> {
     fn refuse(&self, reason: &'static str) {
-        self.limits.refused.get_or_create(&[("reason", reason)]).inc();
+        self.limits.refused.get_or_create(&Labels([("reason", reason)])).inc();
     }
 
     async fn handshake(self: Arc<Self>, stream: TcpStream) {

@@ -20,6 +20,7 @@ use crate::release;
 use crate::text::printable;
 use crate::webhook::admission::{self, Access, Call, Phase, Request, Setting, Verdict};
 use crate::webhook::audit_log::{Record, Sink};
+use crate::webhook::metrics::Labels;
 use crate::webhook::state::State;
 
 /// How many creates of one object make an Event. Two may only mean that an operator's cache lags.
@@ -109,7 +110,7 @@ impl Webhook {
     fn refuse(&self, refusal: &Refusal) -> Response {
         let (status, reason) = refusal.status();
         tracing::debug!(error = %refusal, "refused a request");
-        self.state.metrics.refused.get_or_create(&[("reason", reason)]).inc();
+        self.state.metrics.refused.get_or_create(&Labels([("reason", reason)])).inc();
         reply::text(status, refusal)
     }
 
@@ -121,8 +122,8 @@ impl Webhook {
             _ => ("error", request.failure_response(self.fails_closed(call, request, &config))),
         };
         let phase = ("phase", if call.access == Access::Gate { "gate" } else { call.phase.name() });
-        self.state.metrics.requests.get_or_create(&[phase, ("decision", decision)]).inc();
-        self.state.metrics.duration.get_or_create(&[phase]).observe(call.arrived.elapsed().as_secs_f64());
+        self.state.metrics.requests.get_or_create(&Labels([phase, ("decision", decision)])).inc();
+        self.state.metrics.duration.get_or_create(&Labels([phase])).observe(call.arrived.elapsed().as_secs_f64());
         response.map_or_else(|error| reply::text(StatusCode::INTERNAL_SERVER_ERROR, error), reply::json)
     }
 
@@ -163,15 +164,15 @@ impl Webhook {
         self.audit.record(&Record::of(request, verdict, repeat, &config.cluster_name));
         let metrics = &self.state.metrics;
         for finding in &verdict.findings {
-            metrics.findings.get_or_create(&[("rule", finding.rule), ("action", finding.action.name())]).inc();
+            metrics.findings.get_or_create(&Labels([("rule", finding.rule), ("action", finding.action.name())])).inc();
             if repeat > 0 {
-                metrics.repeated_findings.get_or_create(&[("rule", finding.rule)]).inc();
+                metrics.repeated_findings.get_or_create(&Labels([("rule", finding.rule)])).inc();
             }
         }
 
         for finding in verdict.losses().filter(|_| !request.dry_run) {
             let objects = (finding.objects.len() + finding.unnamed_objects).max(1);
-            metrics.losses.get_or_create(&[("rule", finding.rule)]).inc_by(objects as u64);
+            metrics.losses.get_or_create(&Labels([("rule", finding.rule)])).inc_by(objects as u64);
         }
 
         self.notice_recreation(request, verdict, now);
