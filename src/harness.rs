@@ -94,7 +94,7 @@ pub fn manifests(file: &[u8]) {
 struct Floor;
 
 impl Handler for Floor {
-    async fn respond(self: Arc<Self>, request: hyper::Request<Incoming>) -> reply::Response {
+    async fn respond(self: &Arc<Self>, request: hyper::Request<Incoming>) -> reply::Response {
         let body = request.collect().await.unwrap_or_default().to_bytes();
         let uid = memchr::memmem::find(&body, br#""uid":""#)
             .and_then(|at| body.get(at + 7..)?.split(|it| *it == b'"').next());

@@ -12,7 +12,7 @@ use crate::webhook::state::State;
 pub struct Admin(pub Arc<State>);
 
 impl Handler for Admin {
-    async fn respond(self: Arc<Self>, request: Request<Incoming>) -> Response {
+    async fn respond(self: &Arc<Self>, request: Request<Incoming>) -> Response {
         if ![Method::GET, Method::HEAD].contains(request.method()) {
             return reply::wrong_method("GET, HEAD");
         }

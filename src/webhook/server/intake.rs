@@ -5,13 +5,13 @@
 //! whatever the caller has to unpack while it judges the review.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::Bytes;
 use tokio::sync::{OwnedSemaphorePermit as Permit, Semaphore};
-use tokio::time::timeout;
+use tokio::time::{timeout, timeout_at};
 
 use crate::webhook::admission::Malformed;
 
@@ -97,9 +97,9 @@ impl Intake {
         }
     }
 
-    pub async fn receive(&self, body: impl Body) -> Result<Received, Refusal> {
+    pub async fn receive(&self, body: impl Body, arrived: Instant) -> Result<Received, Refusal> {
         let mut on_timeout = Refusal::TooSlow;
-        let outcome = timeout(self.patience, self.read(body, &mut on_timeout)).await;
+        let outcome = timeout_at((arrived + self.patience).into(), self.read(body, &mut on_timeout)).await;
         outcome.unwrap_or(Err(on_timeout))
     }
 

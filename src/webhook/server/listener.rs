@@ -19,10 +19,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::eager;
 use super::reply::Response;
+use super::turns::{self, Turns};
 use crate::webhook::metrics::{Counters, Labels};
 
 /// Longer than the 90 s after which the API server drops an idle connection itself. If we closed
@@ -35,7 +35,7 @@ const MAX_HEADER_BYTES: u32 = 64 << 10;
 
 /// What answers the requests on one port.
 pub trait Handler: Send + Sync + 'static {
-    fn respond(self: Arc<Self>, request: Request<Incoming>) -> impl Future<Output = Response> + Send;
+    fn respond(self: &Arc<Self>, request: Request<Incoming>) -> impl Future<Output = Response> + Send;
 }
 
 #[derive(Clone)]
@@ -57,7 +57,14 @@ struct Connections<H> {
     handler: Arc<H>,
     tls: Option<TlsAcceptor>,
     limits: Limits,
+    turns: Turns,
     stop: CancellationToken,
+}
+
+/// Why a connection is ended from our side.
+enum End {
+    Stalled,
+    Stopping,
 }
 
 impl Listener {
@@ -75,7 +82,8 @@ impl Listener {
         stop: CancellationToken,
     ) {
         let tls = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
-        let connections = Arc::new(Connections { handler: Arc::new(handler), tls, limits, stop: stop.clone() });
+        let (handler, turns) = (Arc::new(handler), Turns::default());
+        let connections = Arc::new(Connections { handler, tls, limits, turns, stop: stop.clone() });
         let tasks = TaskTracker::new();
         while let Some(accepted) = stop.run_until_cancelled(self.socket.accept()).await {
             match accepted {
@@ -112,14 +120,17 @@ impl<H: Handler> Connections<H> {
         }
     }
 
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let had_request = AtomicBool::new(false);
+    async fn converse(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let had_request = Arc::new(AtomicBool::new(false));
         let service = service_fn(|request| {
             had_request.store(true, Ordering::Relaxed);
-            let handler = self.handler.clone();
+            let connections = self.clone();
             async move {
-                eager::let_body_in().await;
-                Ok::<_, Infallible>(handler.respond(request).await)
+                // hyper now delivers what has arrived of the body. A handler that finds it all never sets its timer.
+                turns::end_step().await;
+                let response = connections.handler.respond(request).await;
+                connections.turns.give_way().await;
+                Ok::<_, Infallible>(response)
             }
         });
         let mut http = Builder::new(TokioExecutor::new());
@@ -131,27 +142,34 @@ impl<H: Handler> Connections<H> {
             .initial_connection_window_size((MAX_STREAMS + 2) * STREAM_WINDOW_BYTES);
         let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
 
-        let stalled = async {
-            let mut last_request = None;
-            loop {
-                sleep(self.limits.request_timeout).await;
-                if had_request.swap(false, Ordering::Relaxed) {
-                    last_request = Some(Instant::now());
-                }
-                match last_request {
-                    None => return self.refuse("too-slow"),
-                    Some(time) if time.elapsed() >= IDLE_TIMEOUT => return,
-                    Some(_) => {}
-                }
-            }
-        };
+        // As a task, since its timer and the token would otherwise be polled in each of the connection's turns.
+        let end = AbortOnDropHandle::new(tokio::spawn(self.clone().wait_for_end(had_request.clone())));
         tokio::select! {
             // Nearly every wake-up is for the connection, and a fixed order spares a random number.
             biased;
-            _ = eager::run(&mut connection) => return,
-            () = stalled => return,
-            () = self.stop.cancelled() => connection.as_mut().graceful_shutdown(),
+            _ = self.turns.run(&mut connection) => return,
+            end = end => match end {
+                Ok(End::Stalled) => return,
+                Ok(End::Stopping) | Err(_) => connection.as_mut().graceful_shutdown(),
+            },
         }
         _ = timeout(self.limits.request_timeout, connection).await;
+    }
+
+    async fn wait_for_end(self: Arc<Self>, had_request: Arc<AtomicBool>) -> End {
+        let mut last_request = None;
+        while timeout(self.limits.request_timeout, self.stop.cancelled()).await.is_err() {
+            if had_request.swap(false, Ordering::Relaxed) {
+                last_request = Some(Instant::now());
+            }
+            let Some(last_request) = last_request else {
+                self.refuse("too-slow");
+                return End::Stalled;
+            };
+            if last_request.elapsed() >= IDLE_TIMEOUT {
+                return End::Stalled;
+            }
+        }
+        End::Stopping
     }
 }

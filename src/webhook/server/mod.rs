@@ -1,12 +1,12 @@
 //! The two ports: routes, connections, and the limits on both.
 
 mod admin;
-mod eager;
 mod intake;
 mod listener;
 mod repeats;
 pub mod reply;
 mod threads;
+mod turns;
 mod webhook;
 
 pub use admin::Admin;

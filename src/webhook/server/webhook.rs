@@ -38,7 +38,7 @@ pub struct Webhook {
 }
 
 impl Handler for Webhook {
-    async fn respond(self: Arc<Self>, request: hyper::Request<Incoming>) -> Response {
+    async fn respond(self: &Arc<Self>, request: hyper::Request<Incoming>) -> Response {
         let (head, body) = request.into_parts();
         self.review(&head.method, &head.uri, body).await
     }
@@ -71,7 +71,7 @@ impl Webhook {
     }
 
     async fn try_review(self: &Arc<Self>, call: Call, body: impl Body) -> Result<Response, Refusal> {
-        let body = self.intake.receive(body).await?;
+        let body = self.intake.receive(body, call.arrived).await?;
         let review = block_in_place_if(body.is_heavy(), || admission::parse(&body.bytes))?;
         let mut request = Request::of(&review, self.setting.caller())?;
         let scaled =
