@@ -4,8 +4,9 @@
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::{BoxFuture, FutureExt, Shared};
 use tokio::sync::oneshot;
@@ -17,6 +18,8 @@ use super::api::Error;
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a read waits for the one before it. Whoever asks meanwhile joins it.
 const GATHERING: Duration = Duration::from_millis(250);
+/// How long a fresh answer is kept, for the requests that had arrived before it was asked for.
+const FRESH_RETENTION: Duration = Duration::from_millis(250);
 
 /// The outcome of a read, which any number of requests may wait for.
 pub type Answer<T> = Shared<BoxFuture<'static, Result<T, Error>>>;
@@ -24,28 +27,37 @@ pub type Answer<T> = Shared<BoxFuture<'static, Result<T, Error>>>;
 /// What is asked for. Answers of different types have keys of their own.
 type Key = (TypeId, String);
 
+static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
 struct Read {
+    id: u64,
     answer: Box<dyn Any + Send>,
-    /// False once it has been sent, if the answer can change: it might predate a later asker's write.
-    is_joinable: bool,
+    /// When it was sent, if the answer can change. It might predate the writes of a request that has arrived since.
+    sent: Option<Instant>,
 }
 
 #[derive(Default, Clone)]
 pub struct SharedReads(Arc<Mutex<HashMap<Key, Read>>>);
 
 impl SharedReads {
-    /// An answer that is no older than this call.
+    /// An answer that is no older than a request which has `arrived` then.
     pub fn fresh<T: Clone + Send + Sync + 'static>(
         &self,
         key: &str,
+        arrived: Instant,
         read: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Answer<T> {
-        self.join_or_start(key, async move |entry: Entry<T>, previous: Option<Answer<T>>, reply: Reply<T>| {
+        self.join_or_start(key, arrived, async move |entry: Entry, previous: Option<Answer<T>>, reply: Reply<T>| {
             if let Some(previous) = previous {
                 _ = timeout(GATHERING, previous).await;
             }
-            entry.close();
-            _ = reply.send(within_time(read).await);
+            entry.note_sent();
+            let answer = within_time(read).await;
+            let is_answered = answer.is_ok();
+            _ = reply.send(answer);
+            if is_answered {
+                sleep(FRESH_RETENTION).await;
+            }
         })
     }
 
@@ -58,7 +70,7 @@ impl SharedReads {
         read: impl Future<Output = Result<T, Error>> + Send + 'static,
         reserve: impl FnOnce(&T) -> Option<Memory> + Send + 'static,
     ) -> Answer<T> {
-        self.join_or_start(key, async move |_entry: Entry<T>, _, reply: Reply<T>| {
+        self.join_or_start(key, Instant::now(), async move |_entry: Entry, _, reply: Reply<T>| {
             let answer = within_time(read).await;
             let memory = answer.as_ref().ok().and_then(reserve);
             _ = reply.send(answer);
@@ -71,19 +83,23 @@ impl SharedReads {
     fn join_or_start<T: Clone + Send + Sync + 'static, F: Future<Output = ()> + Send + 'static>(
         &self,
         key: &str,
-        task: impl FnOnce(Entry<T>, Option<Answer<T>>, Reply<T>) -> F,
+        arrived: Instant,
+        task: impl FnOnce(Entry, Option<Answer<T>>, Reply<T>) -> F,
     ) -> Answer<T> {
         let (key, mut reads) = ((TypeId::of::<T>(), key.to_owned()), self.lock());
         let previous =
-            reads.get(&key).and_then(|read| Some((read.answer.downcast_ref::<Answer<T>>()?.clone(), read.is_joinable)));
-        if let Some((answer, true)) = previous {
-            return answer;
+            reads.get(&key).and_then(|read| Some((read.answer.downcast_ref::<Answer<T>>()?.clone(), read.sent)));
+        if let Some((answer, sent)) = &previous
+            && sent.is_none_or(|sent| sent > arrived)
+        {
+            return answer.clone();
         }
         let (reply, received) = oneshot::channel();
         let answer = received.map(|answer| answer.unwrap_or(Err(Error::TimedOut(READ_TIMEOUT)))).boxed().shared();
-        reads.insert(key.clone(), Read { answer: Box::new(answer.clone()), is_joinable: true });
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        reads.insert(key.clone(), Read { id, answer: Box::new(answer.clone()), sent: None });
         drop(reads);
-        let entry = Entry { reads: self.clone(), key, answer: answer.clone() };
+        let entry = Entry { reads: self.clone(), key, id };
         tokio::spawn(task(entry, previous.map(|(answer, _)| answer), reply));
         answer
     }
@@ -99,26 +115,26 @@ async fn within_time<T>(read: impl Future<Output = Result<T, Error>>) -> Result<
     timeout(READ_TIMEOUT, read).await.unwrap_or(Err(Error::TimedOut(READ_TIMEOUT)))
 }
 
-/// A task's place in the map, which it gives up when it ends.
-struct Entry<T: 'static> {
+/// A task's place in the map, which it gives up when it ends. A later read may have taken it by then.
+struct Entry {
     reads: SharedReads,
     key: Key,
-    answer: Answer<T>,
+    id: u64,
 }
 
-impl<T> Entry<T> {
-    /// Makes whoever asks from now on start another read.
-    fn close(&self) {
+impl Entry {
+    /// Makes whoever arrives from now on start another read.
+    fn note_sent(&self) {
         if let Some(read) = self.reads.lock().get_mut(&self.key) {
-            read.is_joinable = false;
+            read.sent = Some(Instant::now());
         }
     }
 }
 
-impl<T> Drop for Entry<T> {
+impl Drop for Entry {
     fn drop(&mut self) {
         let mut reads = self.reads.lock();
-        if reads.get(&self.key).and_then(|read| read.answer.downcast_ref()).is_some_and(|it| self.answer.ptr_eq(it)) {
+        if reads.get(&self.key).is_some_and(|read| read.id == self.id) {
             reads.remove(&self.key);
         }
     }
@@ -134,17 +150,31 @@ mod tests {
     async fn those_who_ask_during_a_read_share_the_next_one() {
         let reads = SharedReads::default();
         let ((sent, was_sent), (finish, finished)) = (oneshot::channel(), oneshot::channel());
-        let first = reads.fresh("a", async move {
+        let first = reads.fresh("a", Instant::now(), async move {
             sent.send(()).unwrap();
             Ok(finished.await.unwrap())
         });
         was_sent.await.unwrap();
-        let later = [2, 3].map(|number| reads.fresh("a", async move { Ok(number) }));
-        let other = reads.fresh("b", async { Ok(4) });
+        let later = [2, 3].map(|number| reads.fresh("a", Instant::now(), async move { Ok(number) }));
+        let other = reads.fresh("b", Instant::now(), async { Ok(4) });
         finish.send(1).unwrap();
         let answers = futures_util::future::join_all([first].into_iter().chain(later).chain([other])).await;
         assert_eq!(answers.into_iter().flatten().collect::<Vec<_>>(), [1, 2, 2, 4]);
-        assert!(reads.lock().is_empty());
+        let is_forgotten = async {
+            while !reads.lock().is_empty() {
+                tokio::task::yield_now().await;
+            }
+        };
+        timeout(Duration::from_mins(2), is_forgotten).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_finished_read_serves_only_those_who_had_arrived_before_it() {
+        let (reads, early) = (SharedReads::default(), Instant::now());
+        let ask = |arrived, answer| reads.fresh("a", arrived, async move { answer });
+        assert!(ask(early, Err(Error::Garbled)).await.is_err());
+        assert_eq!([ask(early, Ok(1)).await.unwrap(), ask(early, Ok(2)).await.unwrap()], [1, 1]);
+        assert_eq!(ask(Instant::now(), Ok(3)).await.unwrap(), 3);
     }
 
     #[tokio::test]

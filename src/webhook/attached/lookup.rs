@@ -42,6 +42,7 @@ pub struct Live<'a> {
     cluster: &'a Cluster,
     request: &'a Request<'a>,
     config: &'a Config,
+    arrived: Instant,
     /// For what a verdict depends on. Time that is spent on advice moves it back.
     deadline: Cell<Instant>,
     time_for_advice: Cell<Duration>,
@@ -56,6 +57,7 @@ impl<'a> Live<'a> {
             cluster,
             request,
             config,
+            arrived: call.arrived,
             deadline: Cell::new(call.arrived + call.patience(config)),
             time_for_advice: Cell::new(call.patience_for_advice(config)),
             access: call.access,
@@ -103,7 +105,9 @@ impl<'a> Live<'a> {
         }
         let all = self.once("all-accounts", String::new(), |key| {
             let read = reads::all_accounts(self.cluster.api.clone()).map_ok(|all| all.map(Arc::new));
-            self.ask_for_advice(("service-account", SERVICE_ACCOUNTS), || self.cluster.reads.fresh(key, read))
+            self.ask_for_advice(("service-account", SERVICE_ACCOUNTS), || {
+                self.cluster.reads.fresh(key, self.arrived, read)
+            })
         });
         all?.ok_or_else(|| Unavailable::Lasting("the cluster has too many ServiceAccounts to list".into())).map(Some)
     }
@@ -166,7 +170,7 @@ impl Lookup for Live<'_> {
         if !self.cluster.schemas.is_loaded() {
             // If this fails, Helm's own writes to those CRDs are still judged.
             let read = schemas::of_release(self.cluster.api.clone(), name.to_owned());
-            return self.ask(("crd", CRDS), || self.cluster.reads.fresh(name, read)).unwrap_or_default();
+            return self.ask(("crd", CRDS), || self.cluster.reads.fresh(name, self.arrived, read)).unwrap_or_default();
         }
         let catalog = self.cluster.schemas.catalog.load();
         let is_of_release =
@@ -199,7 +203,7 @@ impl Lookup for Live<'_> {
             let plural = cached.as_ref().map(|cached| &*cached.plural).or(of_request).map(String::from);
             let owned_gvk = [gvk.group, gvk.version, gvk.kind].map(String::from);
             let read = read_crd(self.cluster.api.clone(), owned_gvk, plural, cached);
-            self.ask(("crd", CRDS), || self.cluster.reads.fresh(key, read))
+            self.ask(("crd", CRDS), || self.cluster.reads.fresh(key, self.arrived, read))
         })
     }
 
@@ -255,7 +259,7 @@ impl Lookup for Live<'_> {
         }
         self.once("namespace", name.to_owned(), |key| {
             let exists = self.cluster.api.read(&NAMESPACES.named(name), View::Metadata).map_ok(|it| it.is_some());
-            self.ask_for_advice(("namespace", NAMESPACES), || self.cluster.reads.fresh(key, exists))
+            self.ask_for_advice(("namespace", NAMESPACES), || self.cluster.reads.fresh(key, self.arrived, exists))
         })
     }
 
@@ -265,7 +269,9 @@ impl Lookup for Live<'_> {
         }
         self.once("service-account", format!("{:?}", (name, expected)), |key| {
             let read = reads::account_homes(self.cluster.api.clone(), name.to_owned(), expected.to_owned());
-            self.ask_for_advice(("service-account", SERVICE_ACCOUNTS), || self.cluster.reads.fresh(key, read))
+            self.ask_for_advice(("service-account", SERVICE_ACCOUNTS), || {
+                self.cluster.reads.fresh(key, self.arrived, read)
+            })
         })
     }
 }
