@@ -84,13 +84,7 @@ impl<'a> Reader<'a> {
         if self.tokens.peek()? != Peek::Object {
             return self.skip().map(|()| false);
         }
-        let mut next_key = self.tokens.known_object()?;
-        while let Some(key) = next_key {
-            let key = borrowed_if_within(self.text, key);
-            take(self, &key)?;
-            next_key = self.tokens.next_key()?;
-        }
-        Ok(true)
+        self.members_of_object(|reader, key| take(reader, &key)).map(|()| true)
     }
 
     /// Takes the values of these keys, and passes over the others. A missing key reads as null.
@@ -128,16 +122,27 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn object(&mut self, depth: usize) -> Built<'a> {
-        let first = self.members.len();
+    fn members_of_object(
+        &mut self,
+        mut take: impl FnMut(&mut Self, Cow<'a, str>) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
         let mut next_key = self.tokens.known_object()?;
         while let Some(key) = next_key {
             let key = borrowed_if_within(self.text, key);
-            let start = self.tokens.peek()?;
-            let value = if Some(&*key) == self.deferred_key { self.raw()? } else { self.value(start, depth)? };
-            self.members.push(Member::new(key, value));
+            take(self, key)?;
             next_key = self.tokens.next_key()?;
         }
+        Ok(())
+    }
+
+    fn object(&mut self, depth: usize) -> Built<'a> {
+        let first = self.members.len();
+        self.members_of_object(|reader, key| {
+            let start = reader.tokens.peek()?;
+            let value = if Some(&*key) == reader.deferred_key { reader.raw()? } else { reader.value(start, depth)? };
+            reader.members.push(Member::new(key, value));
+            Ok(())
+        })?;
         Ok(Json::object(self.members.split_off(first)))
     }
 
