@@ -3,7 +3,7 @@
 //! Its value is a list of rules, each perhaps with paths: `duplicate-key, unknown-field=spec.a,spec.b`. A label
 //! cannot hold those separators, so on a Helm release it is `duplicate-key_unknown-field_spec.a`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Finding;
 
@@ -41,20 +41,19 @@ pub fn from_label(label: &str, rules: &[&str]) -> String {
 
 /// The narrowest value of the annotation that accepts all these findings.
 pub fn suggested_annotation<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
-    let mut places: Vec<_> = findings.map(|finding| (finding.rule, without_indexes(&finding.path))).collect();
-    places.sort();
-    places.dedup();
-    let mut annotation = String::new();
-    for of_rule in places.chunk_by(|a, b| a.0 == b.0) {
-        let Some((rule, _)) = of_rule.first() else { continue };
-        annotation.extend([if annotation.is_empty() { "" } else { "," }, rule]);
-        if of_rule.len() <= MAX_SUGGESTED_PATHS && of_rule.iter().all(|(_, path)| can_be_pasted(path)) {
-            for (index, (_, path)) in of_rule.iter().enumerate() {
-                annotation.extend([if index == 0 { "=" } else { "," }, path]);
-            }
+    let mut paths_by_rule = BTreeMap::<_, BTreeSet<_>>::new();
+    for finding in findings {
+        paths_by_rule.entry(finding.rule).or_default().insert(without_indexes(&finding.path));
+    }
+    let mut entries = Vec::new();
+    for (rule, paths) in paths_by_rule {
+        if paths.len() <= MAX_SUGGESTED_PATHS && paths.iter().all(|path| can_be_pasted(path)) {
+            entries.push(format!("{rule}={}", Vec::from_iter(paths).join(",")));
+        } else {
+            entries.push(rule.to_owned());
         }
     }
-    annotation
+    entries.join(",")
 }
 
 /// The value of a release's label that accepts all these findings: only at their paths, if a label can hold those.

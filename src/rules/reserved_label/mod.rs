@@ -8,13 +8,12 @@ mod selection;
 #[cfg(test)]
 mod tests;
 
-use json_patch::{PatchOperation, RemoveOperation};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::compare::{Change, Drift, Unexplained};
 use crate::engine::{Context, Descriptor, Finding, Installed, Interest, Mode, Origin, Problem, Repair, Rule, Subject};
-use crate::json::{Json, Path, Step};
+use crate::json::{Json, Path, Step, patch};
 use crate::object::argo_cd::{self, ArgoCd, INSTANCE_LABEL, TRACKING_LABELS};
 use crate::object::{Writer, Writers, known_writers};
 use crate::schema::builtin;
@@ -157,7 +156,7 @@ impl ReservedLabel {
             None => return None,
         };
         let danger = danger(subject, label, value, argo_cd);
-        problem.message = [&problem.path, " was set by the operator \"", author.name(), "\". ", &danger].concat();
+        problem.message = format!("{} was set by the operator \"{}\". {danger}", problem.path, author.name());
         if is_stored && may_prune(label, subject.object, argo_cd) {
             problem.hint = format!("`prunesafe scan --protect` keeps Argo CD off it. {}", problem.hint);
         }
@@ -246,9 +245,7 @@ pub(super) fn was_removed_by_us(subject: &Subject<'_>, path: &Path<'_>) -> bool 
 }
 
 fn removal(path: &Path<'_>, label: &str, value: &str) -> Problem {
-    let hint = "Stop the operator from setting it, or have Argo CD track by annotation.";
-    let problem = Problem::new(path, String::new(), hint);
-    let patch = vec![PatchOperation::Remove(RemoveOperation { path: problem.pointer.clone() })];
+    let patch = vec![patch::remove(path)];
     let repair = Repair {
         summary: "It was moved to the annotation prunesafe.dev/removed-labels.",
         is_quiet: true,
@@ -260,5 +257,6 @@ fn removal(path: &Path<'_>, label: &str, value: &str) -> Problem {
         ),
         ..Repair::default()
     };
-    Problem { patch, repair: Some(repair), ..problem }
+    let hint = "Stop the operator from setting it, or have Argo CD track by annotation.";
+    Problem { patch, repair: Some(repair), ..Problem::new(path, String::new(), hint) }
 }
