@@ -40,15 +40,14 @@ pub struct Review<'a> {
 /// Reads a body. What is around its objects is half of a small review, and so gets no tree.
 pub fn parse(body: &[u8]) -> Result<Review<'_>, Malformed> {
     let text = str::from_utf8(body).map_err(|_| Malformed::NotUtf8)?;
-    let (mut api_version, mut kind, mut has_request) = (Json::Null, Json::Null, false);
-    let mut review = Review::default();
+    let (mut api_version, mut kind, mut review) = (Json::Null, Json::Null, None);
     // The bulk of managedFields is a large part of an object, and few requests need it.
     let read = Reader::read_all(text, Some(managed_fields::FIELD_SET), |reader| {
         reader.each_member(|reader, key| {
             match key {
                 "apiVersion" => api_version = reader.tree()?,
                 "kind" => kind = reader.tree()?,
-                "request" => has_request = reader.each_member(|reader, key| review.take(reader, key))?,
+                "request" => review = Review::read(reader)?,
                 _ => reader.skip()?,
             }
             Ok(())
@@ -58,10 +57,16 @@ pub fn parse(body: &[u8]) -> Result<Review<'_>, Malformed> {
     if api_version.text() != "admission.k8s.io/v1" || kind.text() != "AdmissionReview" {
         return Err(Malformed::NotAReview);
     }
-    if has_request { Ok(review) } else { Err(Malformed::Missing("request")) }
+    review.ok_or(Malformed::Missing("request"))
 }
 
 impl<'a> Review<'a> {
+    /// `None` if the value is not an object.
+    fn read(reader: &mut Reader<'a>) -> Result<Option<Self>, Stop> {
+        let mut review = Self::default();
+        Ok(reader.each_member(|reader, key| review.take(reader, key))?.then_some(review))
+    }
+
     fn take(&mut self, reader: &mut Reader<'a>, key: &str) -> Result<(), Stop> {
         match key {
             "uid" => self.uid = reader.tree()?,

@@ -75,6 +75,8 @@ fn names_what_is_wrong_with_a_body_without_quoting_it() {
         (denial().replace("admission.k8s.io/v1", "admission.k8s.io/v1beta1").into(), "of admission.k8s.io/v1"),
         (review("hunter2".into()), "has no request"),
         (review(json!({"uid": 7})), "has no request.uid"),
+        // The last of two counts, and takes nothing over from the first.
+        ([denial().trim_end().strip_suffix('}').unwrap(), r#", "request": {}}"#].concat().into(), "has no request.uid"),
         (review(json!({"uid": "1", "operation": "CREATE", "kind": {"kind": "A"}})), "has no request.object"),
     ] {
         let (status, text) = server.post("validate", body);
@@ -82,7 +84,7 @@ fn names_what_is_wrong_with_a_body_without_quoting_it() {
     }
     assert_eq!(server.post("other", denial()).0, 404);
     assert_eq!(server.client.get(server.url("validate")).send().unwrap().status(), 405);
-    assert_eq!(server.metric(&["refused_total", "malformed"]), 8);
+    assert_eq!(server.metric(&["refused_total", "malformed"]), 9);
 }
 
 #[test]
