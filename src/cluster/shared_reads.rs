@@ -47,18 +47,22 @@ impl SharedReads {
         arrived: Instant,
         read: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Answer<T> {
-        self.join_or_start(key, arrived, async move |entry: Entry, previous: Option<Answer<T>>, reply: Reply<T>| {
-            if let Some(previous) = previous {
-                _ = timeout(GATHERING, previous).await;
-            }
-            entry.note_sent();
-            let answer = within_time(read).await;
-            let is_answered = answer.is_ok();
-            _ = reply.send(answer);
-            if is_answered {
-                sleep(FRESH_RETENTION).await;
-            }
-        })
+        self.join_or_start(
+            key,
+            Some(arrived),
+            async move |entry: Entry, previous: Option<Answer<T>>, reply: Reply<T>| {
+                if let Some(previous) = previous {
+                    _ = timeout(GATHERING, previous).await;
+                }
+                entry.note_sent();
+                let answer = within_time(read).await;
+                let is_answered = answer.is_ok();
+                _ = reply.send(answer);
+                if is_answered {
+                    sleep(FRESH_RETENTION).await;
+                }
+            },
+        )
     }
 
     /// An answer that does not change, from a read of any age. It is kept for `retention` if
@@ -70,7 +74,7 @@ impl SharedReads {
         read: impl Future<Output = Result<T, Error>> + Send + 'static,
         reserve: impl FnOnce(&T) -> Option<Memory> + Send + 'static,
     ) -> Answer<T> {
-        self.join_or_start(key, Instant::now(), async move |_entry: Entry, _, reply: Reply<T>| {
+        self.join_or_start(key, None, async move |_entry: Entry, _, reply: Reply<T>| {
             let answer = within_time(read).await;
             let memory = answer.as_ref().ok().and_then(reserve);
             _ = reply.send(answer);
@@ -80,17 +84,18 @@ impl SharedReads {
         })
     }
 
+    /// Joins the read of this key, unless that was sent before the request `arrived`.
     fn join_or_start<T: Clone + Send + Sync + 'static, F: Future<Output = ()> + Send + 'static>(
         &self,
         key: &str,
-        arrived: Instant,
+        arrived: Option<Instant>,
         task: impl FnOnce(Entry, Option<Answer<T>>, Reply<T>) -> F,
     ) -> Answer<T> {
         let (key, mut reads) = ((TypeId::of::<T>(), key.to_owned()), self.lock());
         let previous =
             reads.get(&key).and_then(|read| Some((read.answer.downcast_ref::<Answer<T>>()?.clone(), read.sent)));
         if let Some((answer, sent)) = &previous
-            && sent.is_none_or(|sent| sent > arrived)
+            && sent.zip(arrived).is_none_or(|(sent, arrived)| sent > arrived)
         {
             return answer.clone();
         }

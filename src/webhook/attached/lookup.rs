@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 use super::Cluster;
 use crate::bundle::Bundle;
 use crate::cluster::api::{Api, CRDS, Collection, Error, LEASES, NAMESPACES, OPENAPI, SERVICE_ACCOUNTS, View};
-use crate::cluster::{reads, schemas};
+use crate::cluster::{reads, schemas, shared_reads};
 use crate::config::Config;
 use crate::engine::{Lookup, Revision, Unavailable, Visitor};
 use crate::json::Json;
@@ -87,6 +87,15 @@ impl<'a> Live<'a> {
         answer
     }
 
+    /// An answer that is no older than this request, from a read that others may share.
+    fn fresh<T: Clone + Send + Sync + 'static>(
+        &self,
+        key: &str,
+        read: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> shared_reads::Answer<T> {
+        self.cluster.reads.fresh(key, self.arrived, read)
+    }
+
     /// Fails at a gate, whose caller may not learn the names of other objects.
     fn may_name_others(&self) -> Answer<()> {
         match self.access {
@@ -105,9 +114,7 @@ impl<'a> Live<'a> {
         }
         let all = self.once("all-accounts", String::new(), |key| {
             let read = reads::all_accounts(self.cluster.api.clone()).map_ok(|all| all.map(Arc::new));
-            self.ask_for_advice(("service-account", SERVICE_ACCOUNTS), || {
-                self.cluster.reads.fresh(key, self.arrived, read)
-            })
+            self.ask_for_advice(("service-account", SERVICE_ACCOUNTS), || self.fresh(key, read))
         });
         all?.ok_or_else(|| Unavailable::Lasting("the cluster has too many ServiceAccounts to list".into())).map(Some)
     }
@@ -170,7 +177,7 @@ impl Lookup for Live<'_> {
         if !self.cluster.schemas.is_loaded() {
             // If this fails, Helm's own writes to those CRDs are still judged.
             let read = schemas::of_release(self.cluster.api.clone(), name.to_owned());
-            return self.ask(("crd", CRDS), || self.cluster.reads.fresh(name, self.arrived, read)).unwrap_or_default();
+            return self.ask(("crd", CRDS), || self.fresh(name, read)).unwrap_or_default();
         }
         let catalog = self.cluster.schemas.catalog.load();
         let is_of_release =
@@ -203,7 +210,7 @@ impl Lookup for Live<'_> {
             let plural = cached.as_ref().map(|cached| &*cached.plural).or(of_request).map(String::from);
             let owned_gvk = [gvk.group, gvk.version, gvk.kind].map(String::from);
             let read = read_crd(self.cluster.api.clone(), owned_gvk, plural, cached);
-            self.ask(("crd", CRDS), || self.cluster.reads.fresh(key, self.arrived, read))
+            self.ask(("crd", CRDS), || self.fresh(key, read))
         })
     }
 
@@ -259,7 +266,7 @@ impl Lookup for Live<'_> {
         }
         self.once("namespace", name.to_owned(), |key| {
             let exists = self.cluster.api.read(&NAMESPACES.named(name), View::Metadata).map_ok(|it| it.is_some());
-            self.ask_for_advice(("namespace", NAMESPACES), || self.cluster.reads.fresh(key, self.arrived, exists))
+            self.ask_for_advice(("namespace", NAMESPACES), || self.fresh(key, exists))
         })
     }
 
@@ -269,9 +276,7 @@ impl Lookup for Live<'_> {
         }
         self.once("service-account", format!("{:?}", (name, expected)), |key| {
             let read = reads::account_homes(self.cluster.api.clone(), name.to_owned(), expected.to_owned());
-            self.ask_for_advice(("service-account", SERVICE_ACCOUNTS), || {
-                self.cluster.reads.fresh(key, self.arrived, read)
-            })
+            self.ask_for_advice(("service-account", SERVICE_ACCOUNTS), || self.fresh(key, read))
         })
     }
 }

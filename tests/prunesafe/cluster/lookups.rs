@@ -140,3 +140,26 @@ fn helm_releases_do_not_wait_for_each_others_look_ups() {
         cluster.create(&pending_release(&format!("shop{index}"), &release)).denied(&["It exists in v1"]);
     });
 }
+
+#[test]
+#[ignore = "needs a control plane: run scripts/test"]
+fn a_write_is_never_judged_by_what_was_read_before_it_was_sent() {
+    let cluster = Cluster::with_crds(&[BINDING_CRD]);
+    let _server = Server::beside(&cluster, "");
+    // Each has a ServiceAccount of its own, while their releases all ask for the one list.
+    at_once(8, |index| {
+        let (name, namespace) = (format!("importer{index}"), format!("team{index}"));
+        let binding = role_binding("RoleBinding", &name, &name, &namespace);
+        let release = pending_release(&name, &json!({"manifest": binding.to_string()}));
+        let account =
+            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": namespace}});
+        for write in [&release, &binding] {
+            cluster.dry_run(write).warned(&[&format!("\"{namespace}\", which does not exist")]);
+        }
+        cluster.create_namespace(&namespace);
+        cluster.create(&account).accepted();
+        for write in [&release, &binding] {
+            cluster.dry_run(write).untouched();
+        }
+    });
+}
