@@ -151,8 +151,7 @@ fn a_write_is_never_judged_by_what_was_read_before_it_was_sent() {
         let (name, namespace) = (format!("importer{index}"), format!("team{index}"));
         let binding = role_binding("RoleBinding", &name, &name, &namespace);
         let release = pending_release(&name, &json!({"manifest": binding.to_string()}));
-        let account =
-            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": namespace}});
+        let account = core("ServiceAccount", &name, &json!({"metadata": {"namespace": namespace}}));
         for write in [&release, &binding] {
             cluster.dry_run(write).warned(&[&format!("\"{namespace}\", which does not exist")]);
         }
