@@ -24,11 +24,11 @@ pub fn all() -> [Workload; 5] {
     let (allowed, secret) = (r#""allowed":true"#, read("benches/operator-secret.json"));
     let [large, release] = [applied(prometheus(100)), release()].map(|object| review(&object, ADMIN).to_string());
     [
-        workload("denial", "validate", denial(), "It exists in v1", Some("spec/serviceInstanceNamespace")),
+        workload("denial", "validate", denial(), "The field exists in v1", Some("spec/serviceInstanceNamespace")),
         workload("clean resource", "validate", clean(), allowed, Some(allowed)),
         workload("label patch", "mutate", secret.trim().into(), "JSONPatch", Some("JSONPatch")),
         workload("large Prometheus", "validate", large, allowed, None),
-        workload("Helm release", "validate", release, "It exists in v1", None),
+        workload("Helm release", "validate", release, "The field exists in v1", None),
     ]
 }
 

@@ -12,7 +12,7 @@ use crate::engine::Fix;
 use crate::report::{InputError, Report};
 use crate::text::counted;
 
-const ONLY_IN_OUTPUT: &str = "they show only in piped or rendered output";
+const ONLY_IN_OUTPUT: &str = "the mistakes show only in piped or rendered output";
 
 impl Checker<'_> {
     /// Fixes the mechanical mistakes in `found`, and notes in `report` what was fixed and what was left alone. `named`

@@ -32,7 +32,10 @@ fn mistakes_come_with_their_line_and_a_way_out() {
             "rules:\n  unknown-feild: {}",
             "line 2, column 3: rules.unknown-feild is not a configuration key. Did you mean rules.unknown-field?",
         ),
-        ("\ngroups: [a.b]", "line 2, column 1: groups is not a configuration key. It belongs at intercept.groups"),
+        (
+            "\ngroups: [a.b]",
+            "line 2, column 1: groups is not a configuration key. The field belongs at intercept.groups",
+        ),
         (
             "exemptions:\n- namespace: [a]",
             "line 2, column 3: exemptions[0].namespace is not a configuration key. Did you mean exemptions[0].namespaces?",

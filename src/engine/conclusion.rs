@@ -58,7 +58,7 @@ impl Policy {
                 finding.decision = finding.decision.acceptable();
             }
         } else if self.honours_acceptance {
-            finding.message.push_str(" Its author has accepted that.");
+            finding.message.push_str(" The author has accepted this finding.");
             finding.decision = finding.decision.accepted();
             finding.repair = None;
             // `check --fix` leaves the field alone too.

@@ -223,7 +223,7 @@ fn doubt(problem: &mut Problem, subject: &Subject<'_>, reason: &Unavailable) {
     match (subject.origin, reason) {
         // A release offers no other evidence, and Helm's own writes will not show the field again.
         (Origin::Release { .. }, Unavailable::Passing(_)) => {
-            problem.message = format!("{} Its CRD could not be read again, because {reason}.", problem.message);
+            problem.message = format!("{} The CRD could not be read again, because {reason}.", problem.message);
             problem.severity = Severity::Undecided;
         }
         (Origin::Release { .. }, _) => problem.severity = Severity::Advisory,

@@ -3,7 +3,7 @@
 use super::error::Error;
 
 const NO_BREAK_SPACE: char = '\u{a0}';
-const TYPE_A_PLAIN_SPACE: &str = "this is a no-break space: type a plain one";
+const TYPE_A_PLAIN_SPACE: &str = "this is a no-break space: type a plain space";
 
 /// Replaces the error with its real cause and position, if the cause is one that we recognise.
 pub(super) fn named(text: &str, error: Error) -> Error {

@@ -68,11 +68,11 @@ impl<'a> Checker<'a> {
                 self.documents += 1;
                 let before = self.text.get(..range.start).unwrap_or_default();
                 if self.documents == 1 && before.lines().any(|line| line.starts_with('%') || line.starts_with("...")) {
-                    return refuse("a line with % or ... stands before the document: remove that");
+                    return refuse("a line with % or ... stands before the document: remove that line");
                 }
             }
             _ if event.is_node() && self.documents > 1 && !range.is_empty() => {
-                return refuse("it would skip this document: put --- before it, and end lines with LF or CRLF");
+                return refuse("kubectl would skip this document: put --- before it, and end lines with LF or CRLF");
             }
             Event::Anchor { name, .. } if !name.bytes().all(|c| c.is_ascii_alphanumeric() || b"_-".contains(&c)) => {
                 return refuse("an anchor's name may only have ASCII letters, digits, _ and -");

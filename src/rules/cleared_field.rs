@@ -68,12 +68,12 @@ fn is_meant_to_go(subject: &Subject<'_>, path: &Path<'_>) -> bool {
 fn problem(subject: &Subject<'_>, field: &Difference<'_>) -> Problem {
     let is_item = matches!(field.path.last(), Some(Step::Index(_)));
     let hint = if !builtin::is_group(subject.gvk.group) {
-        "Another webhook has removed it, as the operator's own does if it is older than its CRD: upgrade the operator."
+        "Another webhook has removed the field. An operator's webhook does that if the operator is older than its CRD: upgrade the operator."
     } else if subject.gvk.is_crd() && field.path.contains(&Step::Key("openAPIV3Schema")) {
         "A CRD's schema has no such keyword: check its spelling and its indentation."
     } else if is_item && subject.old().is_some() {
         "A client-side apply merges items that share a name or a port number: use server-side apply. Otherwise another \
-         webhook has removed it."
+         webhook has removed the item."
     } else {
         "The field has no effect. Check that its feature gate is on, that the cluster is new enough, that no other field conflicts with it, and that another webhook does not remove it."
     };
@@ -93,11 +93,11 @@ fn explain(drift: &Drift<'_>, difference: &Difference<'_>) -> Option<Diagnosis> 
     let (fate, hint) = if drift.is_typed() && is_swallowed {
         (
             "a client-side apply has merged it with another item",
-            "Apply it server-side: in Argo CD, ServerSideApply=true.",
+            "Apply the manifest server-side: in Argo CD, ServerSideApply=true.",
         )
     } else if drift.is_in_dry_run(difference).unwrap_or_else(|| drift.was_sent(difference)) {
         let hint = "The field's feature gate is off, another field conflicts with it, or a mutating webhook removes or moves it. If kubectl \
-                    get shows the setting in another field, write it that way in Git. Otherwise remove the cause, or take \
+                    get shows the setting in another field, write the setting that way in Git. Otherwise remove the cause, or take \
                     the field out of Git if you can do without it.";
         ("is cleared on the way in", hint)
     } else {

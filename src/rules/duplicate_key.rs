@@ -46,7 +46,8 @@ impl Rule for DuplicateKey {
 fn missing_separator(subject: &Subject<'_>) -> Problem {
     let first_key = subject.object.members().iter().filter(|it| it.duplicate).min_by_key(|it| it.offset);
     let path = Path::of(&[first_key.map_or("apiVersion", |member| &member.key)]);
-    let message = format!("no --- stands before it, so {} would never be made.", subject.overwritten.join(" and "));
+    let message =
+        format!("there is no --- before this manifest, so {} would never be made.", subject.overwritten.join(" and "));
     Problem::new(&path, message, "Put a line with --- between the manifests.").losing_data()
 }
 
@@ -72,7 +73,7 @@ fn repeated(path: &Path<'_>, shown: &Path<'_>, overrides: bool) -> Problem {
     Problem {
         path: shown.to_string(),
         loses_data: overrides,
-        ..Problem::new(path, message, "Merge them, or remove one.")
+        ..Problem::new(path, message, "Merge the repeated keys, or remove one.")
     }
 }
 

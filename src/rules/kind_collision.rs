@@ -23,8 +23,8 @@ impl Rule for KindCollision {
             "metadata.name is the same as its namespace, as happens when kustomize takes a Namespace of {} for the core kind and renames it.",
             subject.gvk.group
         );
-        let hint = "If you gave it another name, upgrade kustomize (also the one in kubectl, Argo CD or Flux), or set \
-                    metadata.namespace in the manifest instead of in kustomization.yaml. Take care if the object is already applied: once its name is corrected, your deployer prunes the old object. Its operator then deletes the cloud resource.";
+        let hint = "If you gave the object another name, upgrade kustomize (also the one in kubectl, Argo CD or Flux), or set \
+                    metadata.namespace in the manifest instead of in kustomization.yaml. Take care if the object is already applied: once its name is corrected, your deployer prunes the old object. The operator then deletes the cloud resource.";
         // A name cannot be changed by an update.
         vec![Problem::new(&Path::of(&["metadata", "name"]), message, hint).advisory_if(subject.old().is_some())]
     }

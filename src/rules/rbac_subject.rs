@@ -166,12 +166,12 @@ fn hint(name: &str, homes: &[String], namespace_can_exist: bool) -> String {
             "Correct the namespace, or create it. Otherwise whoever creates that namespace later gets these rights."
                 .to_owned()
         }
-        [] => format!("Set it to the namespace of the ServiceAccount \"{name}\"."),
-        [home] => format!("That ServiceAccount is in \"{home}\": set the namespace to {home}."),
+        [] => format!("Set the field to the namespace of the ServiceAccount \"{name}\"."),
+        [home] => format!("The ServiceAccount is in \"{home}\": set the namespace to {home}."),
         _ => {
             let named = homes.get(..MAX_NAMED_HOMES).unwrap_or(homes).join(", ");
             let more = if homes.len() > MAX_NAMED_HOMES { ", ..." } else { "" };
-            format!("There is one of that name in each of {named}{more}: set the namespace that you mean.")
+            format!("A ServiceAccount of that name is in each of {named}{more}: set the namespace that you mean.")
         }
     }
 }
@@ -206,7 +206,7 @@ fn renamed_account(context: &Context<'_>, index: usize, account: &Json<'_>) -> O
     let path = Path::of(&["subjects"]).index(index).key("name");
     let message = format!("{path} is \"{}\", and there is no such ServiceAccount.", shortened(name, 253));
     let hint = format!(
-        "There is \"{renamed}\", named like this binding. If kustomize has renamed both, set the name to that."
+        "The ServiceAccount \"{renamed}\" is named like this binding. If kustomize has renamed both, use that name."
     );
     Some(
         Problem { fix: Fix::Suggested(vec![patch::replace(&path, renamed)]), ..Problem::new(&path, message, hint) }
@@ -262,7 +262,7 @@ mod tests {
         let text = binding("ClusterRoleBinding", "a", "").to_string();
         let object = crate::json::Json::parse(&text).unwrap();
         let findings = world.config.policy.check(&super::Subject::new(&object, super::Origin::File), &world);
-        assert_eq!(findings[0].hint, "Set it to the namespace of the ServiceAccount \"a\".");
+        assert_eq!(findings[0].hint, "Set the field to the namespace of the ServiceAccount \"a\".");
     }
 
     #[test]

@@ -43,8 +43,9 @@ impl Rule for SharedNamespace {
             Some(reason) => {
                 let severity =
                     if matches!(reason, Unavailable::Passing(_)) { Severity::Undecided } else { Severity::Advisory };
-                let message =
-                    format!("other deployers may have objects in this Namespace. That is not known, because {reason}.");
+                let message = format!(
+                    "other deployers may have objects in this Namespace. prunesafe cannot tell, because {reason}."
+                );
                 Problem { severity, ..problem(message) }
             }
         };

@@ -55,6 +55,6 @@ fn problem(path: &Path<'_>, variable: &Variable<'_>, is_private: bool) -> Proble
     let is_plain = variable.form == Form::Plain;
     let outcome = if is_plain { "so its build would fail" } else { "and would be blanked" };
     let message = format!("{path} has ${{{name}}}, which is not among Flux's substitutions, {outcome}.");
-    let hint = format!("Give it a value in postBuild, or write $${{{name}}}. {OR_ESCAPE}");
+    let hint = format!("Give the variable a value in postBuild, or write $${{{name}}}. {OR_ESCAPE}");
     Problem::new(path, message, hint).advisory_if(!is_plain)
 }

@@ -13,6 +13,10 @@ impl Rule for UnusedPatch {
     fn on_incident(&self, _: &Context<'_>, incident: &Incident<'_>) -> Vec<Problem> {
         let Incident::UnmatchedPatch { target } = incident else { return Vec::new() };
         let message = format!("{target} matches no object, so the patch does nothing.");
-        vec![Problem::new(target, message, "Correct its group, version, kind, name or selector, or remove the patch.")]
+        vec![Problem::new(
+            target,
+            message,
+            "Correct the target's group, version, kind, name or selector, or remove the patch.",
+        )]
     }
 }

@@ -19,14 +19,14 @@ impl Rule for UnusedValue {
         let shown = |keys: &Keys| keys.iter().map(|key| Step::Key(key)).collect::<Path<'_>>().to_string();
         let hint = match &value.meant {
             Meant::Key(keys) => format!("Did you mean {}?", shown(keys)),
-            Meant::TakenKey(keys) => format!("Did you mean {}? That is set too: merge the two.", shown(keys)),
-            Meant::Contents => "The chart reads the keys inside it one level further out: move them there.".into(),
+            Meant::TakenKey(keys) => format!("Did you mean {}? That value is set too: merge the two.", shown(keys)),
+            Meant::Contents => "The chart reads this value's keys one level further out: move them there.".into(),
             Meant::Guesses(places) if places.is_empty() => {
-                "Look for its name in the values of this version of the chart, or remove it.".into()
+                "Look for the right name in the values of this version of the chart, or remove the value.".into()
             }
             Meant::Guesses(places) => {
                 let places: Vec<_> = places.iter().take(MAX_GUESSES).map(shown).collect();
-                format!("It may belong at {}.", places.join(" or at "))
+                format!("The value may belong at {}.", places.join(" or at "))
             }
         };
         let path = value.path();

@@ -28,7 +28,7 @@ impl Scanner<'_> {
 
     async fn try_to_publish(&mut self) -> anyhow::Result<()> {
         if self.notes.is_incomplete {
-            bail!("too much could not be read, so they stay as they are");
+            bail!("too much could not be read, so the old reports stay unchanged");
         }
         let discovery = Discovery::load(self.api).await?;
         let mut installed = STANDARDS

@@ -39,7 +39,7 @@ impl Scanner<'_> {
         let (name, views, scopes) = (installed.name(), upgrade.views(), self.scopes(installed.namespaced).len());
         // A kind that serves no version cannot be listed. Nor can a cluster-scoped kind under `--namespace`.
         if views.is_empty() || scopes == 0 {
-            return Ok(Some("None of them was looked at."));
+            return Ok(Some("None of the objects was checked."));
         }
         let errors = self.report.summary.errors.len();
         for (index, view) in views.into_iter().enumerate() {
@@ -51,7 +51,7 @@ impl Scanner<'_> {
                 if self.report.summary.errors.len() == errors {
                     self.report.add_cluster_error(format!("{name} could not be listed"));
                 }
-                return Ok(Some("Not all of them could be listed."));
+                return Ok(Some("Not all of the objects could be listed."));
             }
         }
         let is_partly_hidden = installed.complete_view().is_none();

@@ -17,7 +17,7 @@ impl Scanner<'_> {
             .tolerate(schemas::load(api, Detail::FieldsWhenNeeded).await.map(|catalog| world.catalog = catalog), CRDS)
             .await?
         {
-            self.mark_incomplete("the CRDs could not be listed, so no custom resource was looked at");
+            self.mark_incomplete("the CRDs could not be listed, so no custom resource was checked");
         }
         let (builtins, outcome) = schemas::all_builtin(api).await;
         world.builtins = builtins;

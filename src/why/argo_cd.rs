@@ -63,12 +63,12 @@ pub async fn explain(session: &Session<'_>, application: Application<'_>, render
         && !report.findings.is_empty()
     {
         notices.insert(format!(
-            "The last sync of {name} was of an earlier revision. If its cause has been fixed since, sync again."
+            "The last sync of {name} was of an earlier revision. If the cause has been fixed since, sync again."
         ));
     }
     if application.is_syncing() && !operation["syncResult"].is_null() && !application.is_operation_current() {
         notices.insert(format!(
-            "The running sync of {name} is of an earlier revision, and holds up the newer one. If its cause has been fixed \
+            "The running sync of {name} is of an earlier revision, and holds up the newer one. If the cause has been fixed \
              since, run: argocd app terminate-op {}/{name}",
             application.0.namespace()
         ));
@@ -78,10 +78,10 @@ pub async fn explain(session: &Session<'_>, application: Application<'_>, render
         let error = if application.results().any(|it| it.was_refused() && it.object().gvk.is("", "Secret")) {
             "The error is about a Secret, so it is not shown.".into()
         } else {
-            format!("Its error was: {}", repeated(operation["message"].text()))
+            format!("The error was: {}", repeated(operation["message"].text()))
         };
         notices.insert(format!(
-            "The last sync of {name} has failed, though nothing differs now. Sync again to clear that. {error}"
+            "The last sync of {name} has failed, though nothing differs now. Sync again to clear the failure. {error}"
         ));
     }
     if report.findings.is_empty() && application.self_heals() >= LOOPING_SELF_HEALS {
@@ -117,7 +117,7 @@ fn being_deleted(application: Application<'_>, mut report: Report) -> Report {
             .insert(format!("{name} was deleted at {since}. Argo CD removes it once its resources are gone."));
     } else {
         report.add(problem(
-            format!("it was deleted at {since}, and Argo CD deletes its resources first. None of those was found to be stuck."),
+            format!("it was deleted at {since}, and Argo CD deletes its resources first. None of those resources was found to be stuck."),
             "If that lasts, see that Argo CD's controller runs. To stop the deletion of the resources, remove the \
              Application's finalizer.",
         ));
@@ -270,11 +270,11 @@ fn waiting(subject: &Subject<'_>, application: Application<'_>, what: &str) -> O
     let since = application.operation()["startedAt"].text();
     let message = format!("the sync that began at {since} waits for its {}.", what.trim_end_matches(" of hook"));
     if what == CONFIRMATION {
-        let cost =
-            deletion::cost_of(subject.gvk).map(|cost| format!(" Deleting it deletes {cost}.")).unwrap_or_default();
+        let cost = deletion::cost_of(subject.gvk)
+            .map(|cost| format!(" Deleting the object deletes {cost}."))
+            .unwrap_or_default();
         // There is nothing to paste, since the command confirms every deletion of this sync.
-        let remedy =
-            "Put it back into Git. Only if all that this sync prunes is meant to go, run argocd app confirm-deletion.";
+        let remedy = "Put the object back into Git. Only if all that this sync prunes is meant to go, run argocd app confirm-deletion.";
         return Some(Problem::new(&Path::default(), message + &cost, remedy).caused_by(Cause::Waiting));
     }
     // A listed resource's finalizers are reported with that resource.

@@ -23,10 +23,11 @@ fn explain(subject: &Subject<'_>, drift: &Drift<'_>, difference: &Difference<'_>
     let is_looping = drift.is_just_synced() && drift.is_out_of_sync();
     match drift.is_in_dry_run(difference) {
         _ if difference.change == Change::Extraneous => not_in_git(subject, drift),
-        _ if drift.is_default(difference) => default_in_list(subject, path, "It is not in the manifest, so"),
+        _ if drift.is_default(difference) => default_in_list(subject, path, "The field is not in the manifest, so"),
         Some(true) => {
             let message = format!("{path} {what_happened} on the way in, by a mutating webhook or by the API server.");
-            or_ignoring(subject, path, message, "Write it in Git as it is stored.").caused_by(Cause::ChangedOnAdmission)
+            or_ignoring(subject, path, message, "Write the field in Git as it is stored.")
+                .caused_by(Cause::ChangedOnAdmission)
         }
         Some(false) if is_looping && !is_missing && drift.is_rendered() => unstable_render(
             subject,
@@ -48,7 +49,7 @@ fn explain(subject: &Subject<'_>, drift: &Drift<'_>, difference: &Difference<'_>
         }
         _ => {
             let state = if is_missing { "is in the manifest, but not in the object" } else { what_happened };
-            let message = format!("{path} {state}. That is not explained: no other writer is on record.");
+            let message = format!("{path} {state}. The cause is not known: no other writer is on record.");
             let hint = "A write that only removes a field leaves no record, and neither does a mutating webhook. prunesafe \
                         why -f tries a dry run, and prunesafe's webhook names the writer the next time.";
             Problem::new(path, message, hint).caused_by(Cause::Unexplained)
@@ -64,25 +65,27 @@ pub fn not_applied(
     message: String,
     rest_of_hint: &str,
 ) -> Diagnosis {
-    const OR_UNSTABLE: &str = " If nothing has changed, the chart renders it differently each time, as with randAlphaNum, genCA or \
-                               now: give it that value instead.";
+    const OR_UNSTABLE: &str = " If nothing has changed, the chart renders the value differently each time, as with randAlphaNum, genCA or \
+                               now: give the chart that value instead.";
     let (hint, is_rendered) = match subject.deployer() {
         _ if drift.has_placeholder => (
-            "Have its deployer apply it. This text has masks, encrypted values or variables, which must not reach the \
+            "Have the deployer apply the object. This manifest has masks, encrypted values or variables, which must not reach the \
              cluster as they stand.",
             false,
         ),
         _ if drift.is_just_synced() => {
             ("What is in Git has been synced. If this manifest is a change, commit it.", drift.is_rendered())
         }
-        Deployer::Kustomization => {
-            ("If this is a change, commit it. If it is in Git, ask prunesafe why about its Kustomization.", false)
-        }
-        Deployer::HelmRelease => {
-            ("If this is a change, commit it. If it is in Git, ask prunesafe why about its HelmRelease.", true)
-        }
+        Deployer::Kustomization => (
+            "If this manifest is a change, commit it. If it is already in Git, ask prunesafe why about its Kustomization.",
+            false,
+        ),
+        Deployer::HelmRelease => (
+            "If this manifest is a change, commit it. If it is already in Git, ask prunesafe why about its HelmRelease.",
+            true,
+        ),
         Deployer::Helm => ("If the chart or its values have changed, upgrade the release.", true),
-        Deployer::ArgoCd | Deployer::Unknown => ("Apply it, or sync.", false),
+        Deployer::ArgoCd | Deployer::Unknown => ("Apply the manifest, or sync.", false),
     };
     let unstable = if is_rendered && drift.object.at(path).is_some() && !path.is_empty() { OR_UNSTABLE } else { "" };
     Problem::new(path, message, [hint, unstable, rest_of_hint].concat()).caused_by(Cause::NotApplied)
@@ -119,15 +122,15 @@ fn not_in_git(subject: &Subject<'_>, drift: &Drift<'_>) -> Diagnosis {
         |remedy: Remedy| remedy.with_kubectl("annotate", subject, &[&format!("{COMPARE_OPTIONS}=IgnoreExtraneous")]);
     let cost = deletion::cost_of(subject.gvk);
     if let Some(cost) = cost {
-        message = format!("{message} Deleting it deletes {cost}.");
+        message = format!("{message} Deleting the object deletes {cost}.");
     }
     let automated = drift.listings.first().map(|listing| &listing.application.0["spec"]["syncPolicy"]["automated"]);
     if automated.is_some_and(|automated| automated.is_object() && !automated["prune"].is_true()) {
-        message += " Its automated sync does not prune, since automated.prune is not set.";
+        message += " The Application's automated sync does not prune, since automated.prune is not set.";
     }
     if let Some(other) = drift.listings.iter().find(|listing| !listing.is_extraneous()) {
         let other = other.application;
-        let message = format!("{message} It has moved to the Application \"{}\".", other.name());
+        let message = format!("{message} The object has moved to the Application \"{}\".", other.name());
         let remedy = Remedy::new(
             "Sync the Application that has the object in Git, which takes it over. Do not prune before that.",
         );
@@ -136,15 +139,15 @@ fn not_in_git(subject: &Subject<'_>, drift: &Drift<'_>) -> Diagnosis {
     }
     let remedy = if argo_cd::options(drift.object, SYNC_OPTIONS).any(|option| option == "Prune=false") {
         overlooking(Remedy::new(
-            "It has Prune=false, so no sync removes it. Put it back into Git, or have Argo CD ignore it. Delete the object only if it is meant to go.",
+            "The object has Prune=false, so no sync removes it. Put it back into Git, or have Argo CD ignore it. Delete the object only if it is meant to go.",
         ))
     } else if cost.is_some() {
-        let words = "Put it back into Git, or keep it outside Git with the annotations below. Sync with pruning only if the \
+        let words = "Put the object back into Git, or keep it outside Git with the annotations below. Sync with pruning only if the \
                      object and its data are meant to go.";
         overlooking(deletion::with_protection(Remedy::new(words), subject))
     } else {
         Remedy::new(
-            "Put it back into Git. Or, if it is meant to go, sync this resource alone with pruning, which deletes it.",
+            "Put the object back into Git. Or, if it is meant to go, sync this resource alone with pruning, which deletes it.",
         )
     };
     Problem::with_remedy(&Path::default(), message, remedy).caused_by(Cause::NotInGit)

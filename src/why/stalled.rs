@@ -33,7 +33,7 @@ pub fn without_manifests(words: &str) -> Diagnosis {
         (
             Cause::CannotRender,
             "path is absolute|outside (the )?(repository )?root",
-            "Write a relative path that stays inside the repository. Its root is written as a dot.",
+            "Write a relative path that stays inside the repository. Write the repository's root as a dot.",
         ),
         (
             Cause::CannotRender,
@@ -85,17 +85,20 @@ pub fn not_ready(subject: &Subject<'_>, message: String, rest_of_remedy: &str) -
         ("", "Service") => FOR_SERVICE,
         ("networking.k8s.io", "Ingress") => FOR_INGRESS,
         (group, _) if subject.deployer() == Deployer::Kustomization && !builtin::is_group(group) => {
-            "Its status and its Events show no fault. See that its controller runs. If the object is healthy, Flux cannot read that from its status: tell Flux how in healthCheckExprs."
+            "The object's status and Events show no fault. See that its controller runs. If the object is healthy, Flux cannot see that in the status: tell Flux how in healthCheckExprs."
         }
-        _ => "Its status and its Events show no fault. If it is not just slow, see that its controller runs.",
+        _ => {
+            "The object's status and Events show no fault. If the object is not just slow, check that its controller runs."
+        }
     };
     let remedy = Remedy::new([words, rest_of_remedy].join(" ").trim_end()).with_kubectl("describe", subject, &[]);
     Problem::with_remedy(&Path::default(), message, remedy).caused_by(Cause::Waiting)
 }
 
 pub fn hook_failed(hook: &Subject<'_>, words: &str) -> Diagnosis {
-    let remedy =
-        Remedy::new("Its log says why, unless its deletion policy has removed it. Fix that, and have it run again.");
+    let remedy = Remedy::new(
+        "The hook's log says why, unless the deletion policy has removed the hook. Fix the cause, and run the hook again.",
+    );
     let message = format!("this hook has failed: {}", repeated(words));
     let has_log = matches!(hook.gvk.kind, "Job" | "Pod");
     let remedy = remedy.with_kubectl(if has_log { "logs" } else { "describe" }, hook, &[]);

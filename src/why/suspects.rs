@@ -83,7 +83,7 @@ fn replaced_whole(drift: &Drift<'_>) -> Option<Diagnosis> {
         drift.last_other_writer().map(|entry| format!(" The last other writer is {entry}.")).unwrap_or_default();
     let message =
         format!("another writer has replaced the whole object since the sync, and its annotations are gone.{writer}");
-    let hint = "That is most often an operator which installs its own copy, as of its CRDs. Turn that off in the operator, or \
+    let hint = "The writer is most often an operator that installs its own copy, for example of its CRDs. Turn that off in the operator, or \
                 have Argo CD ignore the difference.";
     (was_applied && !is_replaced && !drift.is_server_side() && drift.object.annotations().get(LAST_APPLIED).is_none())
         .then(|| Problem::new(&Path::default(), message, hint).caused_by(Cause::OtherManager))
@@ -132,7 +132,7 @@ fn defaults_in_lists(subject: &Subject<'_>, drift: &Drift<'_>) -> Vec<Diagnosis>
                 && is_applied()
                 && !drift.ignored.cover(path, path, drift.object)
             {
-                problems.push(default_in_list(subject, path, "If Git leaves it out,"));
+                problems.push(default_in_list(subject, path, "If Git leaves the field out,"));
             }
             !is_default
         });
@@ -146,12 +146,12 @@ pub fn under_flux(subject: &Subject<'_>, corrections: u64) -> Diagnosis {
         "Flux has had to configure it {corrections} times, the last time from unchanged manifests.{}",
         writers(subject.object)
     );
-    let remedy = Remedy::new("To compare it with Git, ask again with --repo.");
+    let remedy = Remedy::new("To compare the object with Git, ask again with --repo.");
     Problem::with_remedy(&Path::default(), message, remedy).caused_by(Cause::Unexplained)
 }
 
 fn writers(object: &Json<'_>) -> String {
     let writers = managed_fields::entries(object).filter(|entry| entry.subresource() != "status");
     let writers = writers.map(|entry| entry.to_string()).collect::<Vec<_>>().join(", and by ");
-    if writers.is_empty() { writers } else { format!(" It was written by {writers}.") }
+    if writers.is_empty() { writers } else { format!(" The object was written by {writers}.") }
 }

@@ -33,16 +33,16 @@ pub fn absent(subject: &Subject<'_>, drift: &Drift<'_>) -> Diagnosis {
     }
     let remedy = match subject.deployer() {
         _ if subject.gvk.is("batch", "Job") => Remedy::new(
-            "Take ttlSecondsAfterFinished out of Git: it has Kubernetes delete the Job, which its deployer then runs again. \
+            "Take ttlSecondsAfterFinished out of Git: that field makes Kubernetes delete the Job, which its deployer then runs again. \
              Or make the Job a hook.",
         ),
         Deployer::HelmRelease => {
-            Remedy::new("Have Flux upgrade the release. With driftDetection it puts such objects back by itself.")
+            Remedy::new("Have Flux upgrade the release. With driftDetection, Flux puts such objects back by itself.")
                 .with_flux("reconcile", subject, &["--force"])
         }
         _ => Remedy::new(
-            "Find out what deletes it, in the API server's audit log or from its ownerReferences in Git. Until that stops, \
-             applying it brings it back only for a while.",
+            "Find out what deletes the object, in the API server's audit log or from its ownerReferences in Git. Until that stops, \
+             an apply brings the object back only for a while.",
         ),
     };
     Problem::with_remedy(&Path::default(), "it has been applied, and is gone.".into(), remedy).caused_by(Cause::Deleted)
@@ -51,7 +51,7 @@ pub fn absent(subject: &Subject<'_>, drift: &Drift<'_>) -> Diagnosis {
 /// The problem of an object whose marks name an Application that does not exist.
 pub fn orphaned(subject: &Subject<'_>, hub: &Hub) -> Option<Diagnosis> {
     let marked = subject.deployed_by().filter(|it| it.kind == DeployedBy::APPLICATION && hub.surely_lacks(&it.name))?;
-    let cost = cost_of(subject.gvk).map(|cost| format!(" Deleting it deletes {cost}.")).unwrap_or_default();
+    let cost = cost_of(subject.gvk).map(|cost| format!(" Deleting the object deletes {cost}.")).unwrap_or_default();
     let message =
         format!("the Application \"{}\" has deployed it, and this cluster has no such Application.{cost}", marked.name);
     let hint = "An Application without the finalizer resources-finalizer.argocd.argoproj.io leaves its resources behind. If \
@@ -65,7 +65,7 @@ pub fn untracked_namespace(subject: &Subject<'_>) -> Option<String> {
     let is_by_argo_cd = || managed_fields::entries(subject.object).any(|entry| argo_cd::is_manager(entry.manager()));
     (subject.gvk.is("", "Namespace") && subject.deployed_by().is_none() && is_by_argo_cd()).then(|| {
         format!(
-            "Argo CD has made the Namespace {} through CreateNamespace=true. It does not track such a Namespace, and never \
+            "Argo CD has made the Namespace {} through CreateNamespace=true. Argo CD does not track such a Namespace, and never \
              deletes it. If the Namespace is meant to go, check that nothing is left in it, and delete it by hand.",
             subject.name
         )
@@ -114,7 +114,7 @@ pub fn shared_by_applications(subject: &Subject<'_>, drift: &Drift<'_>) -> Optio
     let path =
         marks.find(|mark| drift.object.at(mark).is_some()).unwrap_or_else(|| Path::annotation(TRACKING_ANNOTATION));
     let others = others.join("\" and \"");
-    let holder = marked.map(|it| format!(" \"{}\" holds it now.", it.name)).unwrap_or_default();
+    let holder = marked.map(|it| format!(" \"{}\" holds the object now.", it.name)).unwrap_or_default();
     let message = format!(
         "the Applications \"{first}\" and \"{others}\" both claim it, and each sync takes {path} from the other.{holder}"
     );
@@ -124,9 +124,9 @@ pub fn shared_by_applications(subject: &Subject<'_>, drift: &Drift<'_>) -> Optio
 /// The problem of an object that two deployers share. The holder changes with each sync, so no order of commits is safe
 /// without the protecting annotation.
 fn shared(subject: &Subject<'_>, path: &Path<'_>, message: &str) -> Diagnosis {
-    let cost = cost_of(subject.gvk).map(|cost| format!(" That deletes {cost}.")).unwrap_or_default();
+    let cost = cost_of(subject.gvk).map(|cost| format!(" Deleting the object deletes {cost}.")).unwrap_or_default();
     let message = format!(
-        "{message} The deployer that holds the object deletes it as soon as it leaves that deployer's source.{cost}"
+        "{message} The deployer that holds the object deletes it as soon as the object leaves that deployer's source.{cost}"
     );
     let protection = if subject.deployer() == Deployer::HelmRelease {
         "Add the annotation below in both charts or by post-renderers, and wait until both releases have been upgraded."
@@ -134,7 +134,7 @@ fn shared(subject: &Subject<'_>, path: &Path<'_>, message: &str) -> Diagnosis {
         "Protect the object with the command below. If its manifest sets that annotation, add the same options there."
     };
     let remedy = Remedy::new(format!(
-        "Take three steps, in this order. 1. {protection} 2. Keep the object in the source of only one of them. 3. Have that deployer apply the object again."
+        "Take three steps, in this order. 1. {protection} 2. Keep the object in the source of only one deployer. 3. Have that deployer apply the object again."
     ));
     Problem::with_remedy(path, message, with_protection(remedy, subject)).caused_by(Cause::SharedObject)
 }
@@ -143,7 +143,7 @@ fn shared(subject: &Subject<'_>, path: &Path<'_>, message: &str) -> Diagnosis {
 pub fn shared_by_flux(subject: &Subject<'_>) -> Option<Diagnosis> {
     let (own, other) = (subject.deployed_by()?, DeployedBy::of(subject.object, subject.gvk, subject.name)?);
     let message = format!(
-        "the {own} and the {other} both apply it, and each takes its labels from the other. The {other} holds it now."
+        "the {own} and the {other} both apply it, and each takes its labels from the other. The {other} holds the object now."
     );
     (own.kind == other.kind && *own != other).then(|| shared(subject, &Path::of(&["metadata", "labels"]), &message))
 }

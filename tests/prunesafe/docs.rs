@@ -69,7 +69,7 @@ fn the_tour_shows_both_loops_and_their_end() {
             "fail: unknown-field in vault-binding",
             "The Application has no Event of prunesafe left, and the report no dropped field.",
             "The sync has failed",
-            "It exists in v1",
+            "The field exists in v1",
             r#""serviceInstanceNamespace":"platform""#,
             r#"{"prunesafe.dev/removed-labels":"#,
             " deny, 1 patch",

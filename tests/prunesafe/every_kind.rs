@@ -48,7 +48,10 @@ fn the_patches_of_one_object_work_together() {
 fn limits_that_may_be_the_pods_or_the_containers_get_both_places_and_no_patch() {
     let manifest = pod(json!({"limits": {"cpu": "1"}, "containers": [{"name": "app"}]}));
     let [finding] = check(&manifest.to_string()).try_into().unwrap();
-    assert_eq!(finding["hint"], "It belongs at spec.containers[0].resources.limits or at spec.resources.limits.");
+    assert_eq!(
+        finding["hint"],
+        "The field belongs at spec.containers[0].resources.limits or at spec.resources.limits."
+    );
     assert_eq!(finding["patch"], Value::Null);
 }
 
@@ -58,7 +61,7 @@ fn no_patch_turns_a_network_policys_rule_into_one_that_allows_all() {
     for rule in [selector.clone(), merged(selector, &json!({"ports": [{"port": 80}]}))] {
         let policy = object("networking.k8s.io/v1", "NetworkPolicy", "n", json!({"ingress": [rule]}));
         let [finding] = check(&policy.to_string()).try_into().unwrap();
-        assert_eq!(finding["hint"], "It belongs at spec.ingress[0].from[].podSelector or at spec.podSelector.");
+        assert_eq!(finding["hint"], "The field belongs at spec.ingress[0].from[].podSelector or at spec.podSelector.");
         assert_eq!(finding["patch"], Value::Null);
     }
 }

@@ -345,7 +345,7 @@ fn flux_events_lists_a_warning_a_repair_and_a_releases_refusal() {
 
     apply(role_binding("RoleBinding", "reader", "a", "absent")).warned(&["does not exist"]);
     cluster.create(&widget("v1", "w", json!({"region": "eu"}))).accepted();
-    apply(widget("v1alpha1", "w", json!({"size": "l"}))).warned(&["It was restored."]);
+    apply(widget("v1alpha1", "w", json!({"size": "l"}))).warned(&["The field was restored."]);
     eventually("both are listed", || ["Warned", "Patched"].iter().all(|it| events("Kustomization/apps").contains(it)));
     apply(role_binding("RoleBinding", "reader", "a", "shop")).accepted();
     eventually("the warning has left", || !events("Kustomization/apps").contains("Warned"));

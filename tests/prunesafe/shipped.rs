@@ -77,7 +77,7 @@ fn assert_protects(cluster: &Cluster, mut node: Node<'_>, release: &Release) {
 
     cluster
         .kubectl(&["apply", "--validate=false", "-f", "tests/cases/binding-old-version.yaml"])
-        .failed_with(&["It exists in v1"]);
+        .failed_with(&["The field exists in v1"]);
     let secret = cluster.create_as(OPERATOR, &labelled_secret("s")).quietly_patched();
     assert_eq!(secret["metadata"]["labels"], json!({"app.kubernetes.io/managed-by": "strimzi-user-operator"}));
     eventually("both are in the audit log", || pods.iter().map(|pod| pod.audit_records().len()).sum::<usize>() == 2);
@@ -194,7 +194,7 @@ fn the_kubectl_plugin_and_the_action_run_from_the_archives() {
     std::os::unix::fs::symlink(bin, folder.join("kubectl-prunesafe")).unwrap();
     cluster.create(&applied(binding("v1alpha1", "b"))).accepted();
     let why = run(cluster.client("kubectl").args(["prunesafe", "why", "servicebinding/b"]).env("PATH", folder));
-    assert_contains(&why.stdout, &["It exists in v1"]);
+    assert_contains(&why.stdout, &["The field exists in v1"]);
 
     // A name service that the binary lacks would end the look-up here, if it were asked.
     let name_services = write(folder, "nsswitch.conf", "hosts: mdns4 [!SUCCESS=return] files\n");
@@ -205,7 +205,7 @@ fn the_kubectl_plugin_and_the_action_run_from_the_archives() {
     let mut elsewhere = tool("bwrap");
     elsewhere.args(["--unshare-user", "--bind", "/", "/", "--ro-bind"]).arg(name_services).arg("/etc/nsswitch.conf");
     let why = run(elsewhere.arg(folder.join(bin)).args(["why", "servicebinding/b"]).env("KUBECONFIG", by_name));
-    assert_contains(&why.stdout, &["It exists in v1"]);
+    assert_contains(&why.stdout, &["The field exists in v1"]);
 
     let manifest = write(folder, "my $HOME.yaml", read("tests/cases/binding-old-version.yaml"));
     let action = |arguments: &str| {
@@ -216,7 +216,7 @@ fn the_kubectl_plugin_and_the_action_run_from_the_archives() {
     };
     let found = action(&format!("--crds {BINDING_CRD}\n'{}'", manifest.display()));
     assert_eq!(found.code, Some(1), "{found:?}");
-    assert_contains(&found.stdout, &["::error title=", "my $HOME.yaml,line=6", "It exists in v1"]);
+    assert_contains(&found.stdout, &["::error title=", "my $HOME.yaml,line=6", "The field exists in v1"]);
     action(BINDING_CRD).succeeded();
     std::fs::write(archive, "something else").unwrap();
     action(BINDING_CRD).failed_with(&["does not match its checksum"]);

@@ -34,8 +34,8 @@ pub fn problem_of_leaving_chart(crd: &Crd, drops_objects: bool, lookup: &dyn Loo
         return None;
     }
     let release = if drops_objects { ReleaseId::in_annotations(&crd.annotations) } else { None };
-    let cause = "the chart no longer has this CRD, so Helm may delete it. That";
-    let hint = format!("To keep them, run `kubectl annotate crd {} {RESOURCE_POLICY}=keep` first.", crd.name());
+    let cause = "the chart no longer has this CRD, so Helm may delete it. Deleting the CRD";
+    let hint = format!("To keep the objects, run `kubectl annotate crd {} {RESOURCE_POLICY}=keep` first.", crd.name());
     check(crd, release, lookup, cause, &hint)
 }
 
@@ -53,7 +53,7 @@ fn check(crd: &Crd, leaving: Option<ReleaseId<'_>>, lookup: &dyn Lookup, cause: 
     };
     let shortfall = match crd.served().next() {
         Some(version) => visit_stored(crd, version, View::Metadata, lookup, &mut count),
-        None => Some(Shortfall::lasting("They cannot be listed, because it serves no version.")),
+        None => Some(Shortfall::lasting("The objects cannot be listed, because the CRD serves no version.")),
     };
     let problem =
         |message| Problem { severity: Severity::Irreparable, ..Problem::new(&Path::default(), message, hint) };

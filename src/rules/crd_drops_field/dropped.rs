@@ -11,7 +11,7 @@ use crate::rules::usage::{Shortfall, Usage, Usages, visit_stored};
 use crate::schema::{Crd, Unknown, Version, unknown_fields_where};
 
 const HINT: &str =
-    "Keep the field in the CRD, or remove it from the objects first. If this is a downgrade, back them up.";
+    "Keep the field in the CRD, or remove it from the objects first. If this is a downgrade, back up the objects.";
 
 /// The fields that one CRD update drops. Show it the stored objects, and then ask for its losses.
 pub struct DroppedFields<'a> {
@@ -193,13 +193,13 @@ impl Loss<'_> {
         match role {
             Role::Storage => {}
             Role::EarlierStorage => {
-                message = format!("{message} It is a field of {version}, in which they may still be stored.");
+                message = format!("{message} The field is in {version}, in which the objects may still be stored.");
                 hint = format!(
                     "Keep the field in the CRD, or first write each object once and take {version} out of status.storedVersions."
                 );
             }
             Role::Served => {
-                message = format!("{message} It is a field of {version}, through which they have been written.")
+                message = format!("{message} The field is in {version}, through which the objects have been written.")
             }
         }
         if let Some(Shortfall { caveat, .. }) = shortfall {

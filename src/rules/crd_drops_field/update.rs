@@ -13,7 +13,7 @@ use crate::rules::usage::{NAMES_IN_RECORD, Shortfall};
 use crate::schema::{Crd, Detail, dropped_by, kept};
 
 const HINT_FOR_KEPT: &str =
-    "Remove the field from the objects when they no longer need it. The next update of the CRD then drops it.";
+    "Remove the field from the objects when they no longer need it. The next update of the CRD then drops the field.";
 
 /// A CRD, as it was written and compiled.
 #[derive(Clone, Copy)]
@@ -106,7 +106,7 @@ fn with_repair(loss: &Loss<'_>, shortfall: Option<&Shortfall>, old: &Json<'_>, n
             Some(keeping) => operations.extend(keeping),
             None if narrowing.role == Role::Served => {}
             None => {
-                problem.message.push_str(" It cannot be kept, because the type of its parent has changed.");
+                problem.message.push_str(" The field cannot be kept, because the type of its parent has changed.");
                 return Some(problem);
             }
         }
@@ -114,7 +114,7 @@ fn with_repair(loss: &Loss<'_>, shortfall: Option<&Shortfall>, old: &Json<'_>, n
     if operations.is_empty() {
         return None;
     }
-    let summary = "It was kept in the CRD, so no data is lost.";
+    let summary = "The field was kept in the CRD, so no data is lost.";
     let is_vital = loss.role() != Role::Served;
     let repair = Repair { summary, keeps_schema: true, is_vital, operations, ..Repair::default() };
     let hint = match loss.places.iter().find(|(narrowing, _)| narrowing.role == Role::EarlierStorage) {
@@ -148,7 +148,7 @@ impl Carried<'_> {
         let message =
             format!("{pattern} was kept in {version} for the stored objects, and none of them uses it any more.");
         let repair =
-            Repair { summary: "It was taken out of the CRD.", operations: removal.clone(), ..Repair::default() };
+            Repair { summary: "The field was removed from the CRD.", operations: removal.clone(), ..Repair::default() };
         let pointer = Path::of(&[version]).join(pattern).pointer();
         Problem { repair: Some(repair), pointer, ..Problem::new(pattern, message, "Nothing needs to be done.") }
             .advisory()

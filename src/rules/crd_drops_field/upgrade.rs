@@ -98,7 +98,7 @@ impl<'a> Losses<'a> {
             (None, Some(other)) => {
                 format!("Set apiVersion to {} in their manifests, in the same step as the CRD.", other.api_version)
             }
-            (None, None) => "It serves no version at all, so these objects could no longer be read. Keep one version served, or back them up first.".into(),
+            (None, None) => "The new CRD serves no version at all, so these objects could no longer be read. Keep one version served, or back up the objects first.".into(),
         };
         // No stored data is lost, and a writer that still uses the version gets an error.
         Problem::new(&Path::of(&["spec", "versions"]), message, hint).advisory()

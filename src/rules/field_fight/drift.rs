@@ -12,7 +12,7 @@ use crate::gitops::Deployer;
 use crate::json::{Path, Step};
 use crate::object::managed_fields::Entry;
 
-const FOR_REMOVED: &str = "If kubectl get shows the setting in another field, write it that way in Git. Otherwise upgrade the \
+const FOR_REMOVED: &str = "If kubectl get shows the setting in another field, write the setting that way in Git. Otherwise upgrade the \
                            operator, or take the field out of Git if you can do without it.";
 
 /// Takes all differences in a list that another manager has rewritten, and makes one problem of them.

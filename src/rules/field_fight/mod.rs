@@ -47,6 +47,6 @@ impl Rule for FieldFight {
     }
 }
 
-const REMEDY: &str = "Take the field out of Git, or upgrade the operator if it should keep it.";
+const REMEDY: &str = "Take the field out of Git, or upgrade the operator if it should keep the field.";
 /// For a `false`, `0`, `""`, `[]` or `{}` that has vanished.
 const REMEDY_FOR_EMPTY: &str = "The value is empty or false, which a typed client leaves out. If that value is the default, take the field out of Git.";

@@ -10,7 +10,7 @@ use crate::object::{Write, Writer};
 use crate::rules::reserved_label::was_removed_by_us;
 use crate::schema::Node;
 
-const DEFAULTED_HINT: &str = "Its value is empty or false, which a typed client leaves out, and the CRD's default then takes \
+const DEFAULTED_HINT: &str = "The field's value is empty or false, which a typed client leaves out, and the CRD's default then takes \
                               its place. Only a change in the operator can fix that: upgrade the operator, or tell its authors.";
 
 /// Finds the applied fields that this write undoes, if its writer is an operator.
@@ -97,7 +97,7 @@ fn putting_back(schema: &Node, old: &Json<'_>, object: &Json<'_>, difference: &D
         }
     }
     let operations = vec![patch::add(place, old.at(place)?.to_value()?)];
-    Some(Repair { summary: "It was put back.", is_quiet: true, operations, ..Repair::default() })
+    Some(Repair { summary: "The field was put back.", is_quiet: true, operations, ..Repair::default() })
 }
 
 /// Whether the new value is the old one with some fields taken out. No rule of a CRD sees what changes in `metadata`.

@@ -73,8 +73,9 @@ fn find(object: &Json<'_>, schema: Option<&Node>) -> Vec<Problem> {
                 in_text.iter().chain([&member.value]).flat_map(credentials_in).take(MAX_CREDENTIALS - problems.len())
             {
                 let path = parameters.join(&inner);
-                let message =
-                    format!("{path} looks like a credential, and everyone who can read this object can read it.");
+                let message = format!(
+                    "{path} looks like a credential, and everyone who can read this object can read the value."
+                );
                 problems.push(Problem::new(&path, message, hint(&holder, schema)));
             }
         }
@@ -87,8 +88,13 @@ fn hint(holder: &Path<'_>, schema: Option<&Node>) -> String {
     let mut names =
         schema.and_then(|schema| schema.at(holder)).into_iter().flat_map(Node::fields).map(|(name, _)| name);
     match names.find(|name| name.starts_with("param") && (name.contains("SecretRef") || name.ends_with("From"))) {
-        Some(name) => format!("Put it in a Secret and refer to that in {holder}.{name}. Then change the credential."),
-        None => "Put it in a Secret, if the operator can read parameters from one. Then change the credential.".into(),
+        Some(name) => format!(
+            "Put the credential in a Secret, and name the Secret in {holder}.{name}. Then change the credential."
+        ),
+        None => {
+            "Put the credential in a Secret, if the operator can read parameters from one. Then change the credential."
+                .into()
+        }
     }
 }
 

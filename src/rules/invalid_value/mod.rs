@@ -159,14 +159,14 @@ fn hint_for_type(types: &[&str], value: &Value) -> &'static str {
     let takes = |name| types.contains(&name);
     match value {
         Value::Bool(_) if takes("string") => "YAML reads this word as true or false: put it in quotes.",
-        Value::Number(_) if takes("string") => "YAML reads it as a number: put it in quotes.",
+        Value::Number(_) if takes("string") => "YAML reads the value as a number: put it in quotes.",
         Value::String(text) if (takes("integer") || takes("number")) && text.parse::<f64>().is_ok() => {
             "Take the quotes off."
         }
         Value::String(text) if takes("boolean") && text.parse::<bool>().is_ok() => "Take the quotes off.",
-        Value::Null => "It is empty: give it a value, or remove it.",
-        _ if takes("array") => "Write it as a list, with a dash before each item.",
-        Value::Array(_) if takes("object") => "Take the dashes off, so that its keys make one map.",
+        Value::Null => "The field is empty: give it a value, or remove it.",
+        _ if takes("array") => "Write the value as a list, with a dash before each item.",
+        Value::Array(_) if takes("object") => "Take the dashes off, so that the keys make one map.",
         _ => "Change the value: the API server would refuse the object.",
     }
 }

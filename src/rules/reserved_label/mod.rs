@@ -230,7 +230,7 @@ fn danger(subject: &Subject<'_>, label: &str, value: &str, argo_cd: &ArgoCd) -> 
     let pruning = format_args!("an Application named \"{value}\" would prune {object}");
     match argo_cd.tracks_by(label) {
         Some(true) => format!("Argo CD tracks by that label, so {pruning}."),
-        Some(false) => "This cluster's Argo CD does not track by that label, so it does no harm today.".into(),
+        Some(false) => "This cluster's Argo CD does not track by that label, so the label does no harm today.".into(),
         None => format!("If Argo CD tracks by that label, {pruning}."),
     }
 }
@@ -250,12 +250,12 @@ pub(super) fn was_removed_by_us(subject: &Subject<'_>, path: &Path<'_>) -> bool 
 fn removal(path: &Path<'_>, label: &str, value: &str) -> Problem {
     let patch = vec![patch::remove(path)];
     let repair = Repair {
-        summary: "It was moved to the annotation prunesafe.dev/removed-labels.",
+        summary: "The label was moved to the annotation prunesafe.dev/removed-labels.",
         is_quiet: true,
         operations: patch.clone(),
         record: Some((REMOVED_LABELS, label.to_owned(), value.into())),
         advice_if_recreated: Some(
-            "That user may look for the object by the label that prunesafe removes. If so, add the user to rules.reserved-label.protectFor, and put the label back on this object.",
+            "The user may look for the object by the label that prunesafe removes. If so, add the user to rules.reserved-label.protectFor, and put the label back on this object.",
         ),
         ..Repair::default()
     };

@@ -28,8 +28,12 @@ pub fn protection(path: &Path<'_>, object: &Json<'_>) -> Option<Problem> {
     if operations.is_empty() {
         return None;
     }
-    let repair =
-        Repair { summary: "Argo CD was told not to prune it.", is_quiet: true, operations, ..Repair::default() };
+    let repair = Repair {
+        summary: "Argo CD was told not to prune the object.",
+        is_quiet: true,
+        operations,
+        ..Repair::default()
+    };
     let hint = "Have the operator set the annotations argocd.argoproj.io/sync-options: Prune=false,Delete=false and \
                 argocd.argoproj.io/compare-options: IgnoreExtraneous.";
     Some(Problem { repair: Some(repair), ..Problem::new(path, String::new(), hint) })

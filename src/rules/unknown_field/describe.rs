@@ -38,9 +38,9 @@ impl SyntaxMistake<'_> {
     fn hint(self) -> &'static str {
         match self {
             Self::Fused(member) if matches!(split_fused(&member.key), Some((_, ':'))) => "Put a space after the colon.",
-            Self::Fused(_) => "Its value seems to be part of the key, and is not shown: write it as key: value.",
+            Self::Fused(_) => "The value seems to be part of the key, and is not shown: write it as key: value.",
             Self::Stray(_) => {
-                "This key has no value, and is not shown as it may be the rest of one that a comma has cut: \
+                "The key has no value, and is hidden because it may be the rest of a value that a comma has cut: \
                  put that value in quotes, or remove the key."
             }
         }
@@ -64,8 +64,7 @@ impl<'a> Describer<'a> {
         let mistake = self.mistake(field);
         if mistake.is_none() && self.crd.is_some_and(|crd| crd.may_be_outdated) && self.advisor.hint(field).is_none() {
             let message = format!("{} is not in the schema that was found for {}.", field.path, self.gvk.api_version());
-            let hint =
-                "Unless your CRD is newer than that schema, it would be dropped. To be sure, give --crds or --cluster.";
+            let hint = "Unless your CRD is newer than that schema, the field would be dropped. To be sure, give --crds or --cluster.";
             return Problem::new(&field.path, message, hint).advisory();
         }
         let (path, hint) = match mistake {
@@ -106,9 +105,9 @@ impl<'a> Describer<'a> {
     fn last_resort(&self, field: &Unknown<'_>) -> &'static str {
         match (builtin::find(self.gvk), self.origin) {
             (Some(carried), _) if carried.schema().at(&field.path).is_some() => {
-                "A later Kubernetes has it: upgrade the cluster, or remove the field."
+                "A later Kubernetes has the field: upgrade the cluster, or remove the field."
             }
-            (Some(_), Origin::File) => "Remove it, unless your Kubernetes is newer than this prunesafe.",
+            (Some(_), Origin::File) => "Remove the field, unless your Kubernetes is newer than this prunesafe.",
             _ if builtin::is_group(self.gvk.group) => "No place in this kind takes such a field: remove it.",
             (_, Origin::Release { .. }) => {
                 "The installed CRD may be older than this manifest, as Helm never upgrades what is in a chart's crds/: \

@@ -187,7 +187,7 @@ fn without_schema(context: &Context<'_>) -> Problem {
     let path = Path::of(&["apiVersion"]);
     let message = format!("the CRD {} does not serve version {}.", crd.name(), context.subject.gvk.version);
     let hint = if served.is_empty() {
-        "It serves none: upgrade it.".into()
+        "The CRD serves no version: upgrade it.".into()
     } else {
         format!("Set apiVersion to {}.", served.join(" or "))
     };

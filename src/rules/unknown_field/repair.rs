@@ -37,7 +37,7 @@ pub fn plan(found: &mut [Found<'_>], context: &Context<'_>, version: &Version) {
             {
                 let is_stored_already = context.with_stored(|stored| stored.at(&field.path) == Some(field.value));
                 problem.repair = Some(Repair {
-                    summary: "It was written through to the storage version.",
+                    summary: "The field was written through to the storage version.",
                     stores_field: true,
                     changes_hidden_field: !matches!(is_stored_already, Ok(Some(true))),
                     operations: vec![patch::add(&field.path, value)],
@@ -47,14 +47,14 @@ pub fn plan(found: &mut [Found<'_>], context: &Context<'_>, version: &Version) {
             Some(value) if let Some(room_left) = room_left => {
                 room = room_left;
                 problem.repair = Some(Repair {
-                    summary: "Its value is kept in the annotation prunesafe.dev/dropped-fields.",
+                    summary: "The value is kept in the annotation prunesafe.dev/dropped-fields.",
                     operations: if *seen_in == SeenIn::Object { vec![patch::remove(&field.path)] } else { Vec::new() },
                     record: Some((DROPPED_FIELDS, key, value)),
                     ..Repair::default()
                 });
             }
             _ => {
-                problem.message.push_str(" It is too large to keep in an annotation.");
+                problem.message.push_str(" The value is too large to keep in an annotation.");
                 if problem.severity == Severity::Deniable {
                     problem.severity = Severity::Irreparable;
                 }

@@ -133,7 +133,7 @@ impl<'a> Update<'a> {
             return None;
         }
         let repair = Repair {
-            summary: "The entries were moved to a version that has it.",
+            summary: "The entries were moved to a version that has the field.",
             is_quiet: true,
             changes_hidden_field: true,
             operations: vec![move_to_complete_version(self.context.subject.object, self.crd)?],
@@ -141,7 +141,7 @@ impl<'a> Update<'a> {
         };
         let old = &self.version.name;
         let message = format!(
-            "this apply removes {removed}. With entries for {old} in metadata.managedFields, no later apply could set it."
+            "this apply removes {removed}. With entries for {old} in metadata.managedFields, no later apply could set the field."
         );
         let problem = Problem::new(&Path::of(&["metadata", "managedFields"]), message, remedy(self.crd, self.version));
         Some(Problem { repair: Some(repair), ..problem }.advisory())
@@ -183,7 +183,7 @@ impl<'a> Update<'a> {
         }
         let Some(value) = value.to_value() else { return self.unrestorable(path, "it is nested too deeply") };
         let repair = Repair {
-            summary: "It was restored.",
+            summary: "The field was restored.",
             stores_field: true,
             operations: vec![patch::add(path, value)],
             ..Repair::default()
@@ -201,7 +201,7 @@ impl<'a> Update<'a> {
     /// the operator computes it again.
     pub fn unrestorable(&self, path: &Path<'_>, reason: &str) -> Problem {
         let erased = self.erased(path);
-        let message = format!("{} It cannot be restored, because {reason}.", erased.message);
+        let message = format!("{} The field cannot be restored, because {reason}.", erased.message);
         let severity = if path.is_under("status") { Severity::Deniable } else { Severity::Irreparable };
         Problem { message, severity, ..erased }
     }

@@ -77,7 +77,7 @@ fn was_removed_on_purpose(object: &Json<'_>, path: &Path<'_>, annotation: &str) 
 fn problem(crd: &Crd, version: &Version, path: &Path<'_>, witness: &str) -> Problem {
     let old = &version.api_version;
     let message = format!("{path} was set, as {witness} shows, and is gone. An update through {old} erases it.");
-    let hint = format!("Set it again. {}", remedy(crd, version));
+    let hint = format!("Set the field again. {}", remedy(crd, version));
     Problem { severity: Severity::Irreparable, ..Problem::new(path, message, hint).losing_data() }
         .advisory_if(path.is_under("status"))
 }
@@ -93,7 +93,7 @@ pub fn explain(crd: &Crd, drift: &Drift<'_>, difference: &Difference<'_>) -> Opt
         Some(safe) => {
             format!("Have that writer use {}, or run prunesafe's webhook, which restores the field.", safe.api_version)
         }
-        None => "Have the CRD serve its storage version, and that writer use it.".into(),
+        None => "Have the CRD serve its storage version, and have that writer use that version.".into(),
     };
     // Such a write may also empty `managedFields`.
     let has_no_record = drift.exists && drift.applier.is_none();

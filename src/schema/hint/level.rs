@@ -34,13 +34,16 @@ pub(super) fn hint(field: &Field<'_>, reach: Reach) -> Option<Hint> {
     let paths = named.join(" or at ");
     let more = if candidates.len() > MAX_NAMED_PLACES { ", among others" } else { "" };
     match &candidates[..] {
-        [only] if reach == Reach::Near && !only.is_set => {
-            Some(Hint { text: format!("It belongs at {paths}: move it there."), patch: relocation(field, &only.path) })
-        }
+        [only] if reach == Reach::Near && !only.is_set => Some(Hint {
+            text: format!("The field belongs at {paths}: move it there."),
+            patch: relocation(field, &only.path),
+        }),
         _ if is_common(field.key) => None,
-        [only] if only.is_set => Some(format!("It may belong at {paths}, which is set too: merge the two.").into()),
-        [_, _] if reach == Reach::Near => Some(format!("It belongs at {paths}.").into()),
-        _ => Some(format!("It may belong at {paths}{more}.").into()),
+        [only] if only.is_set => {
+            Some(format!("The field may belong at {paths}, which is set too: merge the two.").into())
+        }
+        [_, _] if reach == Reach::Near => Some(format!("The field belongs at {paths}.").into()),
+        _ => Some(format!("The field may belong at {paths}{more}.").into()),
     }
 }
 

@@ -79,9 +79,13 @@ impl<'a> Advisor<'a> {
         let other = &declaring.max_by_key(|version| age(&version.name))?.name;
         let own = Gvk::of(self.manifest).version;
         Some(Hint::from(if age(other) < age(own) {
-            format!("Only the older {other} has it, so {own} has retired it: look for its successor, or remove it.")
+            format!(
+                "Only the older {other} has the field, and {own} no longer does: look for its replacement, or remove the field."
+            )
         } else {
-            format!("It exists in {other}, but this CRD does not serve that version or would not store the field.")
+            format!(
+                "The field exists in {other}, but this CRD does not serve that version or would not store the field."
+            )
         }))
     }
 
@@ -114,14 +118,14 @@ impl<'a> Advisor<'a> {
         Some(match lost_field {
             // A catalog keeps the schemas of versions that are long gone.
             None if crd.may_be_outdated => {
-                format!("It exists in {name}: if your CRD serves that, set apiVersion to {api_version}.").into()
+                format!("The field exists in {name}: if your CRD serves that version, set apiVersion to {api_version}.").into()
             }
             None => Hint {
-                text: format!("It exists in {name}: set apiVersion to {api_version}."),
+                text: format!("The field exists in {name}: set apiVersion to {api_version}."),
                 patch: vec![patch::replace(&Path::of(&["apiVersion"]), api_version)],
             },
             Some(lost) => format!(
-                "It exists in {api_version}, but that version lacks {lost}: write the manifest for one of the two."
+                "The field exists in {api_version}, but that version lacks {lost}: write the manifest for one of the two."
             )
             .into(),
         })
@@ -162,18 +166,18 @@ fn crd_at_fault(field: &Field<'_>) -> Option<Hint> {
     let parent = Path::from(field.path.parent());
     if parent.last() == Some(&Step::Key("metadata")) && object_meta().field(field.key).is_some() {
         if field.value.is_null() {
-            let text = "It is null, a leftover of a generator: remove it.".into();
+            let text = "The field is null, a leftover of a generator: remove it.".into();
             return Some(Hint { text, patch: vec![patch::remove(field.path)] });
         }
         return Some(Hint::from(format!(
-            "The CRD is at fault: it does not declare {} in {parent}. Upgrade it, or ask its authors to generate it \
+            "The CRD is at fault: it does not declare {} in {parent}. Upgrade the CRD, or ask its authors to generate it \
              with controller-gen's crd:generateEmbeddedObjectMeta=true.",
             field.key
         )));
     }
     (field.parent.shape == Shape::Object && field.parent.fields.is_empty()).then(|| {
         Hint::from(format!(
-            "The CRD declares no fields in {parent}, so it keeps none. If it is meant to hold any, the CRD is at fault: \
+            "The CRD declares no fields in {parent}, so it keeps none. If that object is meant to hold fields, the CRD is at fault: \
              it needs x-kubernetes-preserve-unknown-fields: true there."
         ))
     })
@@ -186,7 +190,7 @@ fn misplaced_label(field: &Field<'_>) -> Option<Hint> {
     let labels = Path::from(field.path.parent()).key(if is_metadata { "labels" } else { "matchLabels" });
     match field.value {
         Json::String(_) if is_metadata || is_selector => {
-            Some(format!("If it is a label, it belongs under {labels}.").into())
+            Some(format!("If the key is a label, it belongs under {labels}.").into())
         }
         _ => is_metadata.then(|| {
             String::from("No object's metadata has such a field: remove it, or check its indentation.").into()

@@ -20,7 +20,7 @@ fn misspelling(field: &Field<'_>) -> Option<Hint> {
     let target = Path::from(field.path.parent()).key(name);
     let is_same_word = is_same_word(field.key, name);
     if field.siblings.get(name).is_some() {
-        return is_same_word.then(|| format!("Did you mean {target}? That is set too: merge the two.").into());
+        return is_same_word.then(|| format!("Did you mean {target}? That field is set too: merge the two.").into());
     }
     if fits(field.value, schema) {
         let patch = vec![patch::relocate(field.path, &target)];
@@ -33,7 +33,7 @@ fn misspelling(field: &Field<'_>) -> Option<Hint> {
         Shape::Bool => "true or false",
         Shape::String | Shape::Any => "a string",
     };
-    is_same_word.then(|| format!("Did you mean {target}? It takes {takes}.").into())
+    is_same_word.then(|| format!("Did you mean {target}? That field takes {takes}.").into())
 }
 
 /// The hint for a field that is only the last word of a missing list key, such as `port` for `containerPort`.
@@ -73,7 +73,7 @@ pub(super) fn switched_off(field: &Field<'_>, other: &Hint) -> Option<Hint> {
         && letters.trim_matches(['x', 'z']) == right.trim_matches(['x', 'z'])
         || letters.strip_suffix("no") == Some(&right);
     (has_mark(key) && !has_mark(&name) || is_crossed_out || key.to_lowercase().starts_with("x-")).then(|| {
-        format!("It looks like {name}, switched off on purpose. If so, remove it or make it a comment.").into()
+        format!("The key looks like {name}, switched off on purpose. If so, remove it or make it a comment.").into()
     })
 }
 

@@ -80,20 +80,23 @@ fn mechanical_fixes_come_with_a_patch() {
         ("spec: {secertName: a}", "Did you mean spec.secretName?"),
         ("metadata: {lables: {a: b}}", "Did you mean metadata.labels?"),
         ("spec: {secret: {name: a}}", "Write spec.secret.name as spec.secretName."),
-        ("spec: {keySize: 1}", "It belongs at spec.privateKey.size: move it there."),
-        ("spec: {syncOptions: [a], syncPolicy: null}", "It belongs at spec.syncPolicy.syncOptions: move it there."),
+        ("spec: {keySize: 1}", "The field belongs at spec.privateKey.size: move it there."),
+        (
+            "spec: {syncOptions: [a], syncPolicy: null}",
+            "The field belongs at spec.syncPolicy.syncOptions: move it there.",
+        ),
         (
             "spec: {syncPolicy: {retry: {syncOptions: [a]}}}",
-            "It belongs at spec.syncPolicy.syncOptions: move it there.",
+            "The field belongs at spec.syncPolicy.syncOptions: move it there.",
         ),
-        ("spec: {endpoints: [{port: a, region: a}]}", "It belongs at spec.region: move it there."),
-        ("spec: {interval: a, endpoints: [{}]}", "It belongs at spec.endpoints[0].interval: move it there."),
-        ("spec: {caBundle: a, server: {}}", "It belongs at spec.server.caBundle: move it there."),
-        ("labels: {a: b}\nmetadata: {}", "It belongs at metadata.labels: move it there."),
-        ("metadata: {spec: {region: a}}", "It belongs at spec: move it there."),
+        ("spec: {endpoints: [{port: a, region: a}]}", "The field belongs at spec.region: move it there."),
+        ("spec: {interval: a, endpoints: [{}]}", "The field belongs at spec.endpoints[0].interval: move it there."),
+        ("spec: {caBundle: a, server: {}}", "The field belongs at spec.server.caBundle: move it there."),
+        ("labels: {a: b}\nmetadata: {}", "The field belongs at metadata.labels: move it there."),
+        ("metadata: {spec: {region: a}}", "The field belongs at spec: move it there."),
         (
             "spec: {template: {metadata: {creationTimestamp: null}}}",
-            "It is null, a leftover of a generator: remove it.",
+            "The field is null, a leftover of a generator: remove it.",
         ),
     ] {
         assert_eq!(hint_in("v1", manifest), Some((expected.to_owned(), true)), "{manifest}");
@@ -103,17 +106,17 @@ fn mechanical_fixes_come_with_a_patch() {
 #[test]
 fn fixes_that_need_a_decision_come_without() {
     for (manifest, expected) in [
-        ("spec: {dnsName: a}", "Did you mean spec.dnsNames? It takes a list."),
-        ("spec: {Region: a, region: b}", "That is set too"),
-        ("spec: {interval: a, endpoints: [{}, {}]}", "It belongs at spec.endpoints[].interval"),
-        ("spec: {caBundle: a}", "It belongs at spec.client.caBundle or at spec.server.caBundle."),
+        ("spec: {dnsName: a}", "Did you mean spec.dnsNames? That field takes a list."),
+        ("spec: {Region: a, region: b}", "That field is set too"),
+        ("spec: {interval: a, endpoints: [{}, {}]}", "The field belongs at spec.endpoints[].interval"),
+        ("spec: {caBundle: a}", "The field belongs at spec.client.caBundle or at spec.server.caBundle."),
         ("spec: {template: {metadata: {labels: {a: b}}}}", "generateEmbeddedObjectMeta"),
         ("spec: {options: {a: b}}", "x-kubernetes-preserve-unknown-fields"),
         ("spec: {selector: {app: shop}}", "it belongs under spec.selector.matchLabels"),
         ("metadata: {release: shop}", "it belongs under metadata.labels"),
-        ("spec: {region: a, syncPolicy: {region: b}}", "It may belong at spec.region, which is set too"),
-        ("spec: {zone: a}", "Only the older v1alpha1 has it"),
-        ("spec: {issuerRef: {limit: a}}", "It may belong at spec.syncPolicy.retry.limit."),
+        ("spec: {region: a, syncPolicy: {region: b}}", "The field may belong at spec.region, which is set too"),
+        ("spec: {zone: a}", "Only the older v1alpha1 has the field"),
+        ("spec: {issuerRef: {limit: a}}", "The field may belong at spec.syncPolicy.retry.limit."),
         ("spec: {on: push}", "write the key as \"on\""),
     ] {
         let (text, has_patch) = hint_in("v1", manifest).unwrap();
@@ -139,7 +142,7 @@ fn a_coincidence_gets_no_hint() {
 
 #[test]
 fn another_version_is_a_mechanical_fix_only_if_the_rest_survives() {
-    let switch = "It exists in v1: set apiVersion to example.com/v1.";
+    let switch = "The field exists in v1: set apiVersion to example.com/v1.";
     assert_eq!(hint_in("v1alpha1", "spec: {region: a}"), Some((switch.to_owned(), true)));
     let (text, has_patch) = hint_in("v1alpha1", "spec: {region: a, zone: b}").unwrap();
     assert!(text.contains("but that version lacks spec.zone") && !has_patch, "{text}");

@@ -47,7 +47,7 @@ impl Pacer {
             // The repair is still due, so the call to `/mutate` has failed.
             Phase::Validate => {
                 let mut finding = verdict.findings.swap_remove(index);
-                finding.message.push_str(" The repair for that did not reach this write.");
+                finding.message.push_str(" The repair did not reach this write.");
                 if request.dry_run || self.may_still_be_repaired(request, now) {
                     return Verdict::postponed(finding, RETRY_SOON);
                 }

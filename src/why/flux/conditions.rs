@@ -23,7 +23,7 @@ pub async fn findings(home: &ClusterReader, finder: &Finder<'_>) -> Result<Vec<E
     let as_deployer = Subject::new(owner.0, Origin::Stored).deployed_as(owner.identity());
     if owner.is_suspended() {
         let remedy =
-            Remedy::new("Find out why it was suspended, and resume it.").with_flux("resume", &as_deployer, &[]);
+            Remedy::new("Find out why the object was suspended, and resume it.").with_flux("resume", &as_deployer, &[]);
         return own(vec![problem(Cause::Suspended, "it is suspended, so Flux applies nothing.".into(), remedy)]);
     }
     let Some(failure) = owner.failure() else { return Ok(Vec::new()) };
@@ -155,7 +155,11 @@ async fn dependency(home: &ClusterReader, owner: FluxObject<'_>) -> Result<Diagn
         chain.push(next);
         if is_circle {
             let message = format!("it waits for {}, in a circle.", told(&chain));
-            return Ok(problem(Cause::Misconfigured, message, Remedy::new("Take one of them out of dependsOn.")));
+            return Ok(problem(
+                Cause::Misconfigured,
+                message,
+                Remedy::new("Take one of those dependencies out of dependsOn."),
+            ));
         }
         let Some(text) = text else {
             let message = format!("it waits for {}, which was not found.", told(&chain));

@@ -10,10 +10,10 @@ use crate::why::words::{remedy_for, repeated};
 const STORAGE: &str = "storage.k8s.io";
 const WITHOUT_CLASS: &str = "Create that StorageClass, or name one that exists. A claim's class cannot be changed, so a new \
                              name needs a new claim: delete the Pending claim, which has no data yet. For a claim template, \
-                             also delete the StatefulSet with --cascade=orphan. If you provide the volume yourself, it must \
+                             also delete the StatefulSet with --cascade=orphan. If you provide the volume yourself, the volume must \
                              be Available, and have the claim's class, access modes and size.";
-pub const WITH_ITS_POD: &str = "A claim that binds with its first consumer must be deployed in the same step as its pod: give it \
-    no hook annotation, and no earlier wave.";
+pub const WITH_ITS_POD: &str = "A claim that binds with its first consumer must be deployed in the same step as its pod: give the \
+    claim no hook annotation, and no earlier wave.";
 const REMEDIES: [(&str, &str); 5] = [
     (
         "(?i)not authorized|unauthorized|access ?denied|forbidden|credentials",
@@ -33,7 +33,10 @@ const REMEDIES: [(&str, &str); 5] = [
         "(?i)waiting for a volume to be created",
         "Get that provisioner running, or correct its name in the StorageClass.",
     ),
-    ("no-provisioner", "This class makes no volumes: create a PersistentVolume of the class that fits the claim."),
+    (
+        "no-provisioner",
+        "The StorageClass makes no volumes: create a PersistentVolume of the class that fits the claim.",
+    ),
 ];
 
 pub async fn trouble(

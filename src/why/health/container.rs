@@ -27,7 +27,7 @@ const FOR_PULLS: [(&str, &str); 7] = [
     ("(?i)pull policy of Never", "Load the image onto the node, or set imagePullPolicy to IfNotPresent."),
     (
         "(?i)invalid reference format|couldn't parse",
-        "Correct the image's name. An empty tag or a variable that was not filled in can spoil it.",
+        "Correct the image's name. An empty tag or a variable that was not filled in can make the name invalid.",
     ),
 ];
 
@@ -48,7 +48,7 @@ const FOR_STARTS: [(&str, &str); 7] = [
     ),
     (
         "mount|subPath",
-        "Correct the volume mount. Its subPath must be a key of the volume, and a file cannot replace a folder.",
+        "Correct the volume mount. The subPath must be a key of the volume, and a file cannot replace a folder.",
     ),
     ("(?i)memory limit|OOM", "Raise the container's memory limit. Check its unit too: 512Mi, and not 512m."),
 ];
@@ -110,7 +110,7 @@ impl Container<'_> {
         for name in self.pod.object["spec"]["imagePullSecrets"].items().iter().map(|it| it["name"].text()) {
             if around.lacks("", "Secret", name).await? {
                 trouble.message =
-                    format!("{} Its pull Secret \"{name}\" does not exist in its namespace.", trouble.message);
+                    format!("{} The pull Secret \"{name}\" does not exist in the pod's namespace.", trouble.message);
             }
         }
         Ok(trouble)
@@ -118,7 +118,7 @@ impl Container<'_> {
 
     fn of_start(&self, words: &str) -> Trouble {
         if let Some([key, kind, name]) = find(r"couldn't find key (\S+) in (\w+) (?:[\w-]+/)?(\S+)", words) {
-            let what = format!("needs the key \"{key}\" of the {kind} \"{name}\". That object has no such key.");
+            let what = format!("needs the key \"{key}\" of the {kind} \"{name}\". The {kind} has no such key.");
             let remedy = Remedy::new("Add the key to that object, or correct the key's name in the manifest.");
             return self.trouble(Cause::MissingObject, &what, remedy);
         }
@@ -157,7 +157,7 @@ impl Container<'_> {
             _ if code == 0 => crashing(
                 "ends without an error, and is restarted again and again.",
                 Remedy::new(
-                    "Give the container a command that keeps running in the foreground. If it is meant to end, run it as a Job.",
+                    "Give the container a command that keeps running in the foreground. If the command is meant to end, run it as a Job.",
                 ),
             ),
             _ => crashing(
@@ -241,15 +241,15 @@ impl Container<'_> {
 fn for_exit_code(code: u64) -> &'static str {
     match code {
         126 => {
-            "That code means that a command may not be run. Make the file executable, as with the volume's defaultMode: 0755."
+            "The exit code means that a command is not executable. Make the file executable, as with the volume's defaultMode: 0755."
         }
-        127 => "That code means that a command was not found. Correct the command, or use an image that has it.",
+        127 => "The exit code means that a command was not found. Correct the command, or use an image that has it.",
         132 => {
-            "That code means that the node's CPU lacks an instruction, such as AVX. Use an image that is built for that CPU, or \
+            "The exit code means that the node's CPU lacks an instruction, such as AVX. Use an image that is built for that CPU, or \
              give the node a newer CPU type."
         }
         137 => {
-            "That code means that the program was killed, most often for its memory. Check the container's memory limit."
+            "The exit code means that the program was killed, most often for using too much memory. Check the container's memory limit."
         }
         _ => "The container's log says why.",
     }

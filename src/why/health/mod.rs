@@ -29,7 +29,7 @@ use trouble::{Part, Trouble};
 
 pub const END_RUNNING_SYNC: &str =
     "A running sync keeps its revision: after a fix in Git, end it with argocd app terminate-op, and sync again.";
-pub const FOR_CIRCLE: &str = "If the object waits for one of those, the sync can never end: take its hook annotation off, or give \
+pub const FOR_CIRCLE: &str = "If the object waits for one of those objects, the sync can never end: take its hook annotation off, or give \
                               it a later phase or sync wave than what it needs.";
 const FOR_LATE_HOOK: &str = "A PostSync, post-install or post-upgrade hook runs only once all else is healthy. If such a hook is \
                              what makes the object ready, give the hook the phase Sync.";
@@ -164,7 +164,7 @@ fn with_order(trouble: Trouble, subject: &Subject<'_>, application: Option<Appli
         let order = "A pre-install or pre-upgrade hook runs before the chart's other objects are applied. If the chart has \
                      the missing object, make that object a hook too, with a lower helm.sh/hook-weight.";
         let circle = "If a PostSync or post-install hook creates the object, that hook never runs: it waits until all else is \
-                      healthy. Make it a PreSync or pre-install hook.";
+                      healthy. Make the hook a PreSync or pre-install hook.";
         return match (is_helm_hook, application.is_some_and(Application::is_syncing)) {
             (true, _) => trouble.and_advising(order),
             (_, true) if ["Secret", "ConfigMap"].contains(&&**kind) => trouble.and_advising(circle),
@@ -177,7 +177,7 @@ fn with_order(trouble: Trouble, subject: &Subject<'_>, application: Option<Appli
     } else {
         "Give the missing object the same argocd.argoproj.io/sync-wave as the object that needs it, or a lower one."
     };
-    let message = format!("{} That object is in Git, but the sync applies it only later.", trouble.message);
+    let message = format!("{} The missing object is in Git, but the sync applies it only later.", trouble.message);
     Trouble { cause: Cause::AppliedTooLate, message, remedy: Remedy::new(remedy), ..trouble }
 }
 

@@ -91,7 +91,7 @@ pub async fn troubles(around: &Surroundings<'_>, pod: &Part<'_>) -> Result<Vec<T
     }
     if let Some(words) = object["status"]["message"].as_str().filter(|_| phase == "Failed") {
         let remedy = remedy_for(&FOR_STOPS, words).unwrap_or(
-            "Its node has stopped the pod. Set requests and limits that fit what the pod uses, or make room on the node.",
+            "The node has stopped the pod. Set requests and limits that fit what the pod uses, or make room on the node.",
         );
         return Ok(vec![pod.trouble(
             Cause::Crashing,
@@ -206,8 +206,8 @@ fn of_warning(pod: &Part<'_>, Event { reason, message, .. }: &Event) -> Option<T
     let (cause, remedy) = if has("Mount|Attach|Volume", reason) {
         (
             Cause::NoVolume,
-            remedy_for(&FOR_VOLUMES, message).unwrap_or("See that this cluster has a driver for that kind of volume, and that the node can reach the disk or the server. If it \
-             cannot have one, give the pod a new claim of a kind that works here."),
+            remedy_for(&FOR_VOLUMES, message).unwrap_or("See that this cluster has a driver for that kind of volume, and that the node can reach the disk or the server. If the \
+             cluster cannot have that driver, give the pod a new claim of a kind that works here."),
         )
     } else if has("SandBox|Network", reason) {
         let fallback = "Fix the node's network plugin or its container runtime, as that error says.";

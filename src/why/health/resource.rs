@@ -15,9 +15,9 @@ const BAD: &str = "^(Degraded|Stalled|Failed|Failure|InvalidSpec|NonStructuralSc
 const GOOD: &str = "^(Ready|Available|Healthy|Synced|Reconciled|Succeeded|Accepted|Programmed|ResolvedRefs|Established|\
                     NamesAccepted|AbleToScale|ScalingActive)$";
 const BAD_PHASE: &str = "(?i)^(failed|failure|error|errored|degraded|invalid|red)$";
-pub const FOR_INGRESS: &str = "It is ready once a controller gives it an address. Install that controller, or have it publish \
+pub const FOR_INGRESS: &str = "The Ingress is ready once a controller gives it an address. Install that controller, or have it publish \
                                the address in the status.";
-pub const FOR_SERVICE: &str = "It is ready once a controller gives it an address. Install a controller for load balancers, or \
+pub const FOR_SERVICE: &str = "The Service is ready once a controller gives it an address. Install a controller for load balancers, or \
                                give the Service another type.";
 const REMEDIES: [(&str, &str); 8] = [
     (
@@ -109,7 +109,7 @@ pub async fn with_missing(around: &Surroundings<'_>, part: &Part<'_>, trouble: T
     if missing.is_empty() {
         return Ok(trouble);
     }
-    let message = format!("{} It names what does not exist: {}.", trouble.message, missing.join(", "));
+    let message = format!("{} The spec names objects that do not exist: {}.", trouble.message, missing.join(", "));
     let trouble = Trouble { message, ..trouble };
     Ok(trouble
         .and_advising("Unless the controller is meant to create the missing object, create it or correct its name."))
@@ -121,7 +121,7 @@ pub async fn with_warning(around: &Surroundings<'_>, part: &Part<'_>, mut troubl
     let Some(event) = events.iter().find(|event| event.is_warning) else { return Ok(trouble) };
     let words = repeated(&event.message);
     if !trouble.message.contains(words.trim_end_matches('.')) {
-        trouble.message = format!("{} Its latest warning says: {words}", trouble.message);
+        trouble.message = format!("{} The latest warning says: {words}", trouble.message);
         if let Some(remedy) = remedy_for(&REMEDIES, &words).filter(|_| trouble.remedy.words == FALLBACK) {
             trouble.remedy = Remedy::new(remedy);
         }

@@ -13,7 +13,7 @@ use crate::why::words::repeated;
 
 const REVISION: &str = "deployment.kubernetes.io/revision";
 const DELETE_STUCK_POD: &str = "After the fix, delete the pod if it stays: a StatefulSet does not replace a pod that is not \
-                                ready. Its claims stay.";
+                                ready. The pod's claims stay.";
 const FOR_TERMINATING: &str = "If the pod stays after that time, get its node's kubelet running again. Force its deletion only \
                                once that node is surely off, or two pods may write to one volume.";
 const RUN_JOB_AGAIN: &str = "A Job's template cannot be changed, and a failed Job does not start again. In either case, \
@@ -135,7 +135,7 @@ async fn of_failed_job(around: &Surroundings<'_>, job: &Part<'_>, failure: &Json
         let remedy = if failure["reason"].text() == "DeadlineExceeded" {
             "If the Job is only slow, raise activeDeadlineSeconds. Otherwise the log of its next run says what it waits for."
         } else {
-            "Its pods are gone, and so are their logs. To keep the pods of its next run, set restartPolicy: Never."
+            "The Job's pods are gone, and so are their logs. To keep the pods of the next run, set restartPolicy: Never."
         };
         let what = format!("has failed: {}", repeated(failure["message"].text()));
         troubles.push(job.trouble(Cause::Crashing, &what, Remedy::new(remedy)));
@@ -187,7 +187,7 @@ fn in_stateful_set(trouble: Trouble, set: &Part<'_>, pod: &Part<'_>) -> Trouble 
         "an earlier template has made a pod that is not ready, and that pod holds up the rollout: {}",
         trouble.message
     );
-    let remedy = Remedy::new("Delete that pod, so that it is made from the current template. Its claims stay.");
+    let remedy = Remedy::new("Delete that pod, so that it is made from the current template. The pod's claims stay.");
     let remedy =
         remedy.running(&["kubectl", "delete", "pod", pod.object.name(), "-n", pod.object.namespace(), "--wait=false"]);
     Trouble { cause: Cause::NotReady, message, remedy, missing: None, ..trouble }
@@ -200,8 +200,9 @@ async fn of_pods_in_the_way(around: &Surroundings<'_>, owner: &Part<'_>) -> Resu
         let object = parsed(&text)?;
         let (part, node) = (owner.child(POD, &object), object["spec"]["nodeName"].text());
         let due = object["metadata"]["deletionTimestamp"].text();
-        let what =
-            format!("must go before a new pod can take its place. It has until {due} to end, on the node {node}.");
+        let what = format!(
+            "must go before a new pod can take its place. The old pod has until {due} to end, on the node {node}."
+        );
         let waiting = || part.trouble(Cause::StuckDeleting, &what, Remedy::new(FOR_TERMINATING));
         troubles.push(pod::of_finalizers(&part).unwrap_or_else(waiting));
     }
@@ -226,11 +227,11 @@ async fn of_taken_name(around: &Surroundings<'_>, set: &Part<'_>) -> Result<Opti
         let labels: Vec<_> = lacking.iter().map(|it| format!("{}={}", it.key, it.value.text())).collect();
         let command = ["kubectl", "label", "pod", &name, "-n", around.namespace, "--overwrite"];
         Remedy::new(
-            "Give that pod the labels, so that the StatefulSet adopts it. Do the same for its other earlier pods.",
+            "Give that pod the labels, so that the StatefulSet adopts it. Do the same for the StatefulSet's other earlier pods.",
         )
         .running(&command.into_iter().chain(labels.iter().map(String::as_str)).collect::<Vec<_>>())
     } else {
-        Remedy::new("That pod belongs to another object. Give one of the two objects another name.")
+        Remedy::new("The earlier pod belongs to another object. Give one of the two objects another name.")
     };
     Ok(Some(set.trouble(Cause::Conflict, &what, remedy)))
 }

@@ -79,22 +79,22 @@ fn remedy(Refusal { subject, .. }: &Refusal<'_>) -> Remedy {
                 Deployer::Kustomization => "kustomize.toolkit.fluxcd.io/force: enabled",
                 _ => return deleting("The Job then runs again."),
             };
-            or(&format!("have the Job replaced, with the annotation {annotation}. It then runs again each time.")).annotating(subject, annotation)
+            or(&format!("have the Job replaced, with the annotation {annotation}. The Job then runs again each time.")).annotating(subject, annotation)
         }
         ("apps", "StatefulSet") => or(
-            "delete the StatefulSet with --cascade=orphan, and have it applied again. Its pods run on, and its claims stay as \
-             they are: resize those one by one, and if the selector changes, relabel or delete the pods. A plain or forced \
+            "delete the StatefulSet with --cascade=orphan, and have it applied again. The pods keep running, and the claims do not \
+             change: resize the claims one by one. If the selector changes, relabel or delete the pods. A plain or forced \
              replacement stops the pods, and loses their data if the retention policy is Delete.",
         )
         .with_kubectl("delete", subject, &["--cascade=orphan"]),
-        ("apps", _) | ("", "Pod") => deleting("Its pods are down until then. To avoid that, deploy it under a new name first."),
-        ("", "Service") => deleting("It then gets new addresses, and a new load balancer if it has one."),
-        ("", "Secret" | "ConfigMap") => or(&format!("add an object with a new name. {KEEP_THE_OLD} Replacing it loses every value that is not in Git.")),
+        ("apps", _) | ("", "Pod") => deleting("The pods are down until then. To avoid that, deploy the object under a new name first."),
+        ("", "Service") => deleting("The Service then gets new addresses, and a new load balancer if it has one."),
+        ("", "Secret" | "ConfigMap") => or(&format!("add an object with a new name. {KEEP_THE_OLD} Replacing the old object loses every value that is not in Git.")),
         ("", "PersistentVolumeClaim" | "PersistentVolume") => {
-            or(&format!("add a new one under another name, and copy the data. {KEEP_THE_OLD} Do not replace it: that loses the data in the volume."))
+            or(&format!("add a new object under another name, and copy the data. {KEEP_THE_OLD} Do not replace the old object: that loses the data in the volume."))
         }
-        _ if subject.gvk.is_crd() => or("back up its objects and migrate them. Do not replace it: that deletes all of its objects."),
-        (group, _) if builtin::is_group(group) && deletion::cost_of(subject.gvk).is_none() => deleting("No data is lost, but it has no effect until then."),
-        _ => or(&format!("add an object with a new name. {KEEP_THE_OLD} Replacing it may lose data, as its operator may delete everything that it manages for the object.")),
+        _ if subject.gvk.is_crd() => or("back up the CRD's objects and migrate them. Do not replace the CRD: that deletes all of its objects."),
+        (group, _) if builtin::is_group(group) && deletion::cost_of(subject.gvk).is_none() => deleting("No data is lost, but the object has no effect until then."),
+        _ => or(&format!("add an object with a new name. {KEEP_THE_OLD} Replacing the old object may lose data, as its operator may delete everything that it manages for the object.")),
     }
 }

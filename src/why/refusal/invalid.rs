@@ -50,14 +50,16 @@ fn too_large(refusal: &Refusal<'_>, FieldError { path, kind, .. }: &FieldError<'
                 "Give the Application the sync option ServerSideApply=true, which needs no such annotation.",
             )
             .with_sync_option(subject, "ServerSideApply=true"),
-            _ => Remedy::new("Apply it with kubectl apply --server-side, or in Argo CD with ServerSideApply=true."),
+            _ => Remedy::new(
+                "Apply the manifest with kubectl apply --server-side, or in Argo CD with ServerSideApply=true.",
+            ),
         };
         ("a client-side apply copies the manifest into an annotation, and those may have 256 KiB in all.", remedy)
     };
     Some(refusal.problem_at(path, Cause::TooLarge, message.into(), remedy))
 }
 
-pub const SPLIT_IT: &str = "Split it, or keep its content elsewhere. If it is a Helm release's Secret, keep files out of the \
+pub const SPLIT_IT: &str = "Split the object, or keep its content elsewhere. If the object is a Helm release's Secret, keep files out of the \
                             chart with .helmignore. Before CRDs leave a chart, annotate them with \
                             helm.sh/resource-policy=keep, or Helm deletes them with all of their objects.";
 
@@ -111,7 +113,7 @@ fn undecodable(refusal: &Refusal<'_>) -> Option<Diagnosis> {
             "two items of a list have the same name or port, so a client-side apply cannot merge it.{}",
             twice.unwrap_or_default()
         );
-        let remedy = "Keep one of them in Git. Then replace the object once, in Argo CD by a sync of this resource alone with \
+        let remedy = "Keep one of the two items in Git. Then replace the object once, in Argo CD by a sync of this resource alone with \
                       Replace=true: a patch would remove both.";
         return Some(refusal.problem(Cause::InvalidValue, message, Remedy::new(remedy)));
     }
@@ -120,7 +122,7 @@ fn undecodable(refusal: &Refusal<'_>) -> Option<Diagnosis> {
         return Some(refusal.problem(
             Cause::InvalidValue,
             message.into(),
-            Remedy::new("Quote it. prunesafe check says where it is."),
+            Remedy::new("Quote the value. prunesafe check says where it is."),
         ));
     }
     let patterns = [

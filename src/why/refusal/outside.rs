@@ -73,7 +73,7 @@ pub fn webhook_down(refusal: &Refusal<'_>) -> Option<Diagnosis> {
             "Renew the webhook's certificate, or correct the caBundle that names its authority. If Git has a placeholder for caBundle, take that out."
         }
         WebhookFailure::NoService => {
-            "Install the webhook's operator first. If that has been removed for good, delete the configuration that it has left behind."
+            "Install the webhook's operator first. If the operator has been removed for good, delete the configuration that it has left behind."
         }
         WebhookFailure::NotListening => {
             "Get the webhook's pods running. If they are deployed together with this object, deploy them in an earlier step."
@@ -122,20 +122,20 @@ fn missing_kind(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     }
     let order = match refusal.subject.deployer() {
         Deployer::ArgoCd => {
-            " If this very sync has an operator create it, put the object in a later sync wave, with the sync option SkipDryRunOnMissingResource=true."
+            " If this very sync has an operator create the CRD, put the object in a later sync wave, with the sync option SkipDryRunOnMissingResource=true."
         }
         // Flux looks for each dependency among the objects of the dependent's own kind.
         Deployer::Kustomization => {
             " Have another Kustomization install the CRD, and name that Kustomization in dependsOn. If a HelmRelease \
-             installs the CRD, name the Kustomization that has the HelmRelease, and give that one wait: true."
+             installs the CRD, name the Kustomization that has the HelmRelease, and give that Kustomization wait: true."
         }
         Deployer::HelmRelease => {
             " If another HelmRelease installs the CRD, name that HelmRelease in dependsOn. If a Kustomization installs \
-             the CRD, name that one in the dependsOn of the Kustomization that has this HelmRelease."
+             the CRD, name that Kustomization in the dependsOn of the Kustomization that has this HelmRelease."
         }
         _ => "",
     };
-    let remedy = Remedy::new(format!("Install its CRD first, or correct apiVersion and kind.{order}"));
+    let remedy = Remedy::new(format!("Install the kind's CRD first, or correct apiVersion and kind.{order}"));
     Some(refusal.problem_at(
         &path,
         Cause::MissingCrd,
@@ -147,8 +147,9 @@ fn missing_kind(refusal: &Refusal<'_>) -> Option<Diagnosis> {
 fn missing_namespace(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     let subject = refusal.subject;
     if let Some([name]) = find(r"in namespace ([a-z0-9-]+) because it is being terminated", refusal.words) {
-        let remedy =
-            Remedy::new("Let that deletion end, and create the namespace again. Its conditions say what holds it up.");
+        let remedy = Remedy::new(
+            "Let that deletion end, and create the namespace again. The namespace's conditions say what blocks the deletion.",
+        );
         let message = format!("the namespace \"{name}\" is being deleted.");
         return Some(refusal.problem(
             Cause::StuckDeleting,
@@ -181,9 +182,11 @@ fn missing_object(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     let [kind, name] = find(by_name, refusal.words)
         .or_else(|| find(r"no (PriorityClass) with name ([\w.-]+) was found", refusal.words))?;
     let order = match refusal.subject.deployer() {
-        Deployer::ArgoCd => " If another Application has it, sync that first.",
+        Deployer::ArgoCd => " If another Application has that object, sync that Application first.",
         // Flux tries all of its objects in a dry run before it applies the first.
-        Deployer::Kustomization => " Put it into a Kustomization of its own, and name that in dependsOn.",
+        Deployer::Kustomization => {
+            " Put that object into a Kustomization of its own, and name that Kustomization in dependsOn."
+        }
         _ => "",
     };
     let message = format!(
@@ -193,7 +196,7 @@ fn missing_object(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     Some(refusal.problem(
         Cause::MissingObject,
         message,
-        Remedy::new(format!("Create that first, or correct its name.{order}")),
+        Remedy::new(format!("Create the missing object first, or correct its name.{order}")),
     ))
 }
 
@@ -241,7 +244,7 @@ fn forbidden(refusal: &Refusal<'_>) -> Option<Diagnosis> {
 fn not_permitted(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     let [what, project] =
         find(r"((?:resource|namespace) [\w.:-]+) is not permitted in project '?([\w.-]*\w)", refusal.words)?;
-    let remedy = "Allow it in the AppProject: a kind in clusterResourceWhitelist or namespaceResourceWhitelist, a namespace in destinations.";
+    let remedy = "Allow the object in the AppProject: a kind in clusterResourceWhitelist or namespaceResourceWhitelist, a namespace in destinations.";
     Some(refusal.problem(
         Cause::Misconfigured,
         format!("the AppProject \"{project}\" does not permit the {}.", what.replace(" :", " ")),
@@ -267,7 +270,7 @@ fn conflict(refusal: &Refusal<'_>) -> Option<Diagnosis> {
         find::<0>("invalid ownership metadata", words)?;
         let remedy = "To adopt the object, give it the label app.kubernetes.io/managed-by=Helm, and the annotations \
                       meta.helm.sh/release-name and meta.helm.sh/release-namespace. If another release has the object, \
-                      first upgrade that release with helm.sh/resource-policy: keep on it, or Helm deletes it.";
+                      first upgrade that release with helm.sh/resource-policy: keep on it, or Helm deletes the object.";
         ("it exists already, and does not belong to this Helm release.".into(), remedy)
     };
     Some(refusal.problem(Cause::Conflict, message, Remedy::new(remedy)))

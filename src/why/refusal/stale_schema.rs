@@ -49,12 +49,12 @@ fn in_managed_fields(refusal: &Refusal<'_>) -> Option<Diagnosis> {
         ]
     });
     let message = format!(
-        "the manifest is not at fault. Its {path} still name {}, through which \"{}\" has written, and the API server fails \
+        "the manifest is not at fault. The stored object's {path} still name {}, through which \"{}\" has written, and the API server fails \
          to convert the object to that version.",
         first.0["apiVersion"].text(),
         first.manager()
     );
-    let remedy = Remedy::new("Set the current version in those entries. That changes nothing else in the object.");
+    let remedy = Remedy::new("Set the current version in those entries. The patch changes nothing else in the object.");
     let patch = steps.collect::<serde_json::Value>().to_string();
     let remedy = remedy.with_kubectl("patch", refusal.subject, &["--type=json", "-p", &patch]);
     Some(refusal.problem_at(&path, Cause::StaleSchema, message, remedy))

@@ -104,7 +104,7 @@ fn something_around_the_object_refuses_it() {
     // The ConfigMap is not applied either, which is no problem of its own.
     let app = argo.application("crd", &[]);
     refused(&cluster, &app, &[&widget("v1", "w", json!({})), &settings("a")])
-        .is("missing-crd apiVersion", &["Widget", "Install its CRD"]);
+        .is("missing-crd apiVersion", &["Widget", "Install the kind's CRD"]);
     cluster.kubectl(&["create", "-f", WIDGET_CRD]).succeeded();
     cluster.wait_for_crds();
     settles(&cluster, &app);

@@ -31,7 +31,7 @@ fn the_steps_for_a_shared_namespace_keep_it_whichever_application_gives_it_up() 
     explained(&cluster, &first)
         .is(
             "shared-object metadata.annotations.argocd.argoproj.io/tracking-id",
-            &["\"second\" holds it now", "volume claims"],
+            &["\"second\" holds the object now", "volume claims"],
         )
         .follow(&cluster);
     second.sync().succeeded();

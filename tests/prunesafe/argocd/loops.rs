@@ -113,7 +113,7 @@ fn a_chart_that_renders_differently_each_time() {
     let by_file =
         Explained::by(&cluster, &["-f", rendered.to_str().unwrap()]).is("unstable-render data.key", &["randAlphaNum"]);
     let by_name = explained(&cluster, &app).is("unstable-render data", &["randAlphaNum"]);
-    assert!(![&by_file, &by_name].iter().any(|it| it.0.to_string().contains("Apply it")));
+    assert!(![&by_file, &by_name].iter().any(|it| it.0.to_string().contains("Apply the manifest")));
     by_name.follow(&cluster);
     let stored = || cluster.fetch(&core("Secret", "key", &json!({})))["data"].take();
     let before = stored();

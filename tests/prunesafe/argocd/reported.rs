@@ -204,7 +204,7 @@ fn a_sync_that_does_not_last() {
     let second = synced(&argo, "second", &[&of_release("second")]);
     app.wait_until("OutOfSync");
     explained(&cluster, &app)
-        .is("shared-object metadata.annotations.argocd.argoproj.io/tracking-id", &["only one of them"]);
+        .is("shared-object metadata.annotations.argocd.argoproj.io/tracking-id", &["only one deployer"]);
     second.commit(&[]);
     settles(&cluster, &app);
 }
@@ -217,7 +217,8 @@ fn a_sync_that_fails_in_obscure_words() {
 
     let web = |value: Value| deployment("web", &json!({"env": [{"name": "ON", "value": value}]}));
     let app = synced(&argo, "boolean", &[&deployment("web", &json!({}))]);
-    refused(&cluster, &app, &[&web(json!(true))]).is("invalid-value ", &["where a string is wanted", "Quote it"]);
+    refused(&cluster, &app, &[&web(json!(true))])
+        .is("invalid-value ", &["where a string is wanted", "Quote the value"]);
     fix(&cluster, &app, &web(json!("true")));
 
     let as_hook =

@@ -308,7 +308,7 @@ fn a_custom_resource_that_is_not_ready_and_a_field_that_a_pod_has_lost() {
         cluster.operator_patches(&cache, &json!({"status": {"conditions": conditions}})).accepted()
     };
     let stored = report("False", "waiting for replicas");
-    site.shows(&app, "not-ready ", &["names what does not exist: the Secret \"licence\""]);
+    site.shows(&app, "not-ready ", &["names objects that do not exist: the Secret \"licence\""]);
     site.nodes.warn(&stored, "Failed", "secret \"licence\" not found");
     site.shows(
         &app,

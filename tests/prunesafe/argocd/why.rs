@@ -195,7 +195,7 @@ fn an_object_that_is_tracked_wrongly_and_an_application_that_is_healthy() {
     let settings = core("ConfigMap", "settings", &json!({}));
     let [first, second] = ["first", "second"].map(|name| synced(&argo, name, &[&settings]));
     let words = assert_cause(&cluster, &first, "shared-object metadata.labels.app.kubernetes.io/instance");
-    assert_contains(&words, &["\"first\" and \"second\"", "only one of them"]);
+    assert_contains(&words, &["\"first\" and \"second\"", "only one deployer"]);
     first.commit(&[]);
     assert_healthy(&cluster, &first);
     assert_healthy(&cluster, &second);

@@ -28,7 +28,10 @@ fn a_crd_keeps_its_used_fields_and_its_objects_until_its_author_accepts_the_loss
 
     apply(&["size", "colour"]).succeeded();
     let narrowed = apply(&["size"]);
-    assert_contains(&narrowed.stderr, &["removes spec.colour, which is set in 1 stored object (shop/g). It was kept"]);
+    assert_contains(
+        &narrowed.stderr,
+        &["removes spec.colour, which is set in 1 stored object (shop/g). The field was kept"],
+    );
     narrowed.succeeded();
     let refused = delete();
     refused.failed_with(&["deleting this CRD would delete 1 stored object (shop/g)", "annotate the CRD"]);

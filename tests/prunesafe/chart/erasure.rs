@@ -133,7 +133,7 @@ fn a_repair_that_would_make_the_write_invalid_is_refused_with_the_field_to_migra
         "First migrate spec.grants[0].right ",
         "example.com/v1beta1",
     ]);
-    assert!(!refused.stderr.contains("It was restored"), "{refused:?}");
+    assert!(!refused.stderr.contains("The field was restored"), "{refused:?}");
 
     let legacy =
         object("example.com/v1beta1", "Badge", "legacy", json!({"grants": [{"door": "front", "right": "open"}]}));

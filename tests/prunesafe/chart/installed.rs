@@ -81,7 +81,7 @@ fn works_with_its_own_rights_fails_open_and_leaves_nothing_behind() {
 
     cluster
         .kubectl(&["apply", "--validate=false", "-f", "tests/cases/binding-old-version.yaml"])
-        .failed_with(&["It exists in v1"]);
+        .failed_with(&["The field exists in v1"]);
     assert_eq!(
         cluster.create_as(OPERATOR, &labelled_secret("s")).accepted()["metadata"]["labels"]["app.kubernetes.io/instance"],
         Value::Null

@@ -50,7 +50,7 @@ fn a_kept_field_is_reported_takes_no_new_use_and_goes_after_its_last_use() {
     let (node, [pod]) = Node::with_defaults(&cluster);
     let spec = json!({"size": "s", "colour": "red"});
     let stored = install(&cluster, &node, &gadgets(&["size", "colour", "unused"]), &gadget("g", spec.clone()));
-    let told = ["removes spec.colour, which is set in 1 stored object (shop/g)", "It was kept in the CRD"];
+    let told = ["removes spec.colour, which is set in 1 stored object (shop/g)", "The field was kept in the CRD"];
     let kept = update(&cluster, &gadgets(&["size"])).warned(&told);
     assert!(!kept["spec"].to_string().contains("unused"), "{kept}");
     assert_eq!(cluster.patch(&stored, "", &json!({"metadata": {"labels": {"a": "b"}}})).accepted()["spec"], spec);
@@ -72,7 +72,7 @@ fn a_kept_field_is_reported_takes_no_new_use_and_goes_after_its_last_use() {
     let touch = |value| cluster.patch(&kept, "", &json!({"metadata": {"labels": {"touched": value}}}));
     assert_eq!(touch("once").untouched()["spec"], kept["spec"]);
     cluster.patch(&stored, "", &json!({"spec": {"colour": null}})).untouched();
-    let released = touch("twice").warned(&["spec.colour was kept", "It was taken out of the CRD."]);
+    let released = touch("twice").warned(&["spec.colour was kept", "The field was removed from the CRD."]);
     assert!(!released.to_string().contains("prunesafe.dev"), "{released}");
     assert_eq!(scan()["findings"], json!([]));
 }
@@ -87,7 +87,8 @@ fn a_changed_type_is_refused_and_so_is_every_loss_in_deny_mode() {
     let stored = install(&cluster, &node, &old, &gadget("g", json!({"paint": {"colour": "red"}})));
     let way_out =
         "kubectl annotate --overwrite crd gadgets.example.org prunesafe.dev/accept=crd-drops-field=spec.paint.colour";
-    update(&cluster, &with_paint(json!({"type": "string"}))).denied(&["It cannot be kept, because the type", way_out]);
+    update(&cluster, &with_paint(json!({"type": "string"})))
+        .denied(&["The field cannot be kept, because the type", way_out]);
 
     node.upgrade("helm4", &json!({"config": {"rules": {"crd-drops-field": {"mode": "deny"}}}}));
     node.refresh_volumes(&pod);
@@ -117,7 +118,8 @@ fn objects_that_are_stored_in_an_earlier_version_keep_their_fields() {
     for (new, path) in [(narrowed, "spec.colour"), (retired, "spec")] {
         let scan = run_with_input(cluster.prunesafe().args(["scan", "--crds=-", "-o=json"]), new.to_string()).report();
         assert!(findings_as(&scan, &["action", "path"]).contains(&format!("deny {path}")), "{scan}");
-        update(&cluster, &new).warned(&[&format!("removes {path},"), "v1beta1, in which they may still be stored"]);
+        update(&cluster, &new)
+            .warned(&[&format!("removes {path},"), "v1beta1, in which the objects may still be stored"]);
         assert_eq!(cluster.fetch(&gadget("g", Value::Null))["spec"], spec);
     }
 }
@@ -138,7 +140,7 @@ fn the_end_of_a_conversion_webhook_erases_nothing() {
 
     let mut ended = renamed;
     ended["spec"]["conversion"] = json!({"strategy": "None", "webhook": null});
-    update(&cluster, &ended).warned(&["removes spec.legacy", "It was kept"]);
+    update(&cluster, &ended).warned(&["removes spec.legacy", "The field was kept"]);
     let written = cluster.patch(&gadget("g", Value::Null), "", &json!({"metadata": {"labels": {"a": "b"}}})).accepted();
     assert_eq!(written["spec"], old["spec"]);
 }
@@ -156,7 +158,7 @@ fn objects_that_are_too_many_to_count_keep_their_field_within_the_memory_limit()
     }
     let last = cluster.create(&gadget("last", json!({"colour": "red"}))).accepted();
     for answer in at_once(4, |_| with_retries(|| cluster.patch(&wide, "?dryRun=All", &gadgets(&["size"])))) {
-        answer.warned(&["removes spec.colour", "It was kept"]);
+        answer.warned(&["removes spec.colour", "The field was kept"]);
     }
     let peak = pod.process.memory_mib("VmHWM");
     println!("peak: {peak:.0} MiB");
@@ -165,7 +167,7 @@ fn objects_that_are_too_many_to_count_keep_their_field_within_the_memory_limit()
     // Over this link no list gets to its end in time, on however fast a machine.
     node.link.delay(std::time::Duration::from_millis(200));
     let upgraded = deploy(&cluster, "shop", &[("templates/crd.yaml", &gadgets(&["size"]))]);
-    assert_contains(&upgraded.stderr, &["removes spec.colour, which stored objects may use", "It was kept"]);
+    assert_contains(&upgraded.stderr, &["removes spec.colour, which stored objects may use", "The field was kept"]);
     upgraded.succeeded();
     assert_eq!(cluster.fetch(&last), last);
 }

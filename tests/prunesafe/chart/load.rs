@@ -28,7 +28,7 @@ fn its_reads_do_not_queue_behind_the_writes_that_wait_for_them() {
     at_once(100, |index| {
         let path = Cluster::path_of(&binding("v1alpha1", &format!("b{index}")));
         let label = json!({"metadata": {"labels": {"a": "b"}}}).to_string();
-        with_retries(|| cluster.send(WRITER, "PATCH", &path, &label)).warned(&["It was restored."]);
+        with_retries(|| cluster.send(WRITER, "PATCH", &path, &label)).warned(&["The field was restored."]);
     });
     assert!(stored.iter().all(|object| cluster.fetch(object)["spec"] == object["spec"]));
     let series =

@@ -97,7 +97,7 @@ fn under_helm_each_step_is_refused_up_front_or_finishes() {
                 return Err(ran.stderr);
             }
             match step {
-                Step::RollBack => assert_contains(&ran.stderr, &["It was kept in the CRD"]),
+                Step::RollBack => assert_contains(&ran.stderr, &["The field was kept in the CRD"]),
                 Step::Uninstall => assert_contains(&ran.stderr, &["(shop/tea)", "The CRD and its objects stay"]),
                 _ => {}
             }

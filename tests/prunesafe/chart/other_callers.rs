@@ -55,7 +55,7 @@ fn a_stranger_gets_no_stored_value_and_forges_no_record() {
     }
 
     // A real write comes last, so its record and its Event show that no other is still on its way.
-    cluster.patch(&as_shown, "", &json!({"metadata": {"labels": {"a": "b"}}})).warned(&["It was restored."]);
+    cluster.patch(&as_shown, "", &json!({"metadata": {"labels": {"a": "b"}}})).warned(&["The field was restored."]);
     cluster.wait_for_event("Patched", &[]);
     eventually("the write is on the record", || pod.audit_records().iter().any(|it| it["decision"] == "patch"));
     assert!(cluster.events().len() == 1 && !read(pod.audit_file()).contains("forged"));

@@ -78,7 +78,7 @@ fn advice_costs_a_release_five_reads_at_most_and_never_its_denial() {
     node.link.delay(Duration::from_millis(1200));
     let bad = binding("v1alpha1", "b");
     files.push(("templates/z.yaml", &bad));
-    deploy(&cluster, "shop", &files).failed_with(&["It exists in v1", "--labels"]);
+    deploy(&cluster, "shop", &files).failed_with(&["The field exists in v1", "--labels"]);
 
     node.link.cut();
     let unconfirmed = release_of("web", &bad.to_string());
@@ -86,7 +86,7 @@ fn advice_costs_a_release_five_reads_at_most_and_never_its_denial() {
     node.link.delay(Duration::ZERO);
     node.link.restore();
     node.link.reset();
-    with_retries(|| cluster.create(&unconfirmed)).denied(&["It exists in v1"]);
+    with_retries(|| cluster.create(&unconfirmed)).denied(&["The field exists in v1"]);
 }
 
 #[test]

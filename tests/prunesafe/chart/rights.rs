@@ -21,7 +21,7 @@ fn repairs_for_a_crd_that_comes_after_the_chart_from_its_first_moment() {
     cluster.kubectl(&["create", "-f", WIDGET_CRD]).succeeded();
     let stored = widget("v1", "w", json!({"region": "eu"}));
     eventually("the CRD is served", || cluster.create(&stored).status == 201);
-    with_retries(|| touch(&cluster, "w")).warned(&["spec.region", "It was restored."]);
+    with_retries(|| touch(&cluster, "w")).warned(&["spec.region", "The field was restored."]);
     assert_eq!(cluster.fetch(&stored)["spec"]["region"], "eu");
 
     // While the grant is missing, the writer is asked to retry.
@@ -32,7 +32,7 @@ fn repairs_for_a_crd_that_comes_after_the_chart_from_its_first_moment() {
     touch(&cluster, "w").postponed(&["right to read widgets.example.com has not taken effect yet"]);
     cluster.create(&merged(binding, &json!({"metadata": {"resourceVersion": null}}))).accepted();
     cluster.send(ADMIN, "DELETE", ROLE, "").accepted();
-    with_retries(|| touch(&cluster, "w")).warned(&["It was restored."]);
+    with_retries(|| touch(&cluster, "w")).warned(&["The field was restored."]);
 
     let role = cluster.get(ROLE).accepted();
     for helm in ["helm4", "helm3"] {

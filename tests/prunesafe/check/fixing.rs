@@ -50,7 +50,7 @@ fn fix_says_what_it_leaves_alone_and_changes_no_privilege() {
         &[
             "encrypted.yaml alone, because it is encrypted",
             "utf-16.yaml alone, because it is not saved as UTF-8",
-            "<stdin> alone, because they show only in piped or rendered output",
+            "<stdin> alone, because the mistakes show only in piped or rendered output",
             "4 denials",
         ],
     );
@@ -91,7 +91,7 @@ fn a_fixed_file_keeps_its_owner_and_its_group() {
 #[test]
 fn a_switched_off_key_and_a_value_that_would_need_quotes_are_reported_and_left() {
     for (name, words) in [
-        ("switched-off-by-underscore.yaml", &["It looks like privileged, switched off on purpose", "2 denials"]),
+        ("switched-off-by-underscore.yaml", &["The key looks like privileged, switched off on purpose", "2 denials"]),
         ("into-flow-map.yaml", &["alone, because its layout allows no safe edit", "1 denial"]),
     ] {
         let (dir, before) = (tempfile::tempdir().unwrap(), read(format!("tests/fixtures/unfixable/{name}")));

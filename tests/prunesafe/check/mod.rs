@@ -125,7 +125,7 @@ fn built_in_kinds_are_checked_with_the_same_hints() {
                       imagePullPolicy: Always\n      containers:\n        - {name: a, resources: {limits: {cpu: 1}}}\n";
     assert_contains(
         &check(deployment, &[]).stdout,
-        &["Did you mean spec.replicas?", "It belongs at spec.template.spec.containers[0].imagePullPolicy"],
+        &["Did you mean spec.replicas?", "The field belongs at spec.template.spec.containers[0].imagePullPolicy"],
     );
 }
 

@@ -284,7 +284,10 @@ fn a_flux_kustomization_is_built_as_flux_builds_it() {
 
     std::fs::remove_file(dir.path().join("deployers/more/key.yaml")).unwrap();
     let report = render(&dir, &[]).stdout;
-    assert!(!report.contains("GONE") && report.contains("unset ones were not looked for (1 time)"), "{report}");
+    assert!(
+        !report.contains("GONE") && report.contains("the check for unset variables was skipped (1 time)"),
+        "{report}"
+    );
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn serve(answer: impl Fn(&str) -> (u16, String) + Send + 'static) -> (String, Ar
 fn a_kube_version_decides_which_kinds_fields_and_values_there_are() {
     let pod = |spec: Value| merged(deployment("d", &json!({})), &json!({"spec": {"template": {"spec": spec}}}));
     for (manifest, refusing, taking, words) in [
-        (pod(json!({"hostnameOverride": "a"})), "1.33", "1.34", "A later Kubernetes has it"),
+        (pod(json!({"hostnameOverride": "a"})), "1.33", "1.34", "A later Kubernetes has the field"),
         (
             pod(json!({"resourceClaims": [{"name": "a", "source": {"resourceClaimName": "a"}}]})),
             "1.31",

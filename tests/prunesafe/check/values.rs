@@ -68,7 +68,9 @@ fn a_built_in_kind_is_checked_as_go_decodes_it() {
 fn one_mistake_is_one_finding() {
     assert_eq!(
         words(&read("tests/repos/list-as-map.yaml")),
-        ["deny spec.template.spec.containers[0].env must be a list. Write it as a list, with a dash before each item."]
+        [
+            "deny spec.template.spec.containers[0].env must be a list. Write the value as a list, with a dash before each item."
+        ]
     );
     let misspelt = words(&deployment("d", &json!({})).to_string().replace("selector", "selecter"));
     assert!(misspelt.len() == 1 && misspelt[0].ends_with("Did you mean spec.selector?"), "{misspelt:?}");

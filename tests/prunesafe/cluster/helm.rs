@@ -163,7 +163,7 @@ fn helm_4_still_loses_a_field_in_helm_3s_release_and_a_dry_run_does_not_tell() {
 
     let _server = Server::beside(&cluster, "");
     upgrade("guarded", &["--dry-run=server"]).succeeded();
-    upgrade("guarded", &[]).failed_with(&["It exists in v1"]);
+    upgrade("guarded", &[]).failed_with(&["The field exists in v1"]);
 }
 
 #[test]

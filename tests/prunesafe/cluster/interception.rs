@@ -67,7 +67,7 @@ fn leaves_unchanged_fields_alone_and_fails_closed() {
     cluster.patch(&old, "", &json!({"spec": {"region": "us"}})).denied(&["spec.region is not in example.com/v1alpha1"]);
     cluster
         .patch(&old, "", &json!({"spec": {"parts": [{"name": "first"}, {"name": "a"}]}}))
-        .warned(&["It was restored."]);
+        .warned(&["The field was restored."]);
     assert_eq!(cluster.fetch(&stored)["spec"]["parts"][1], json!({"name": "a", "weight": 1}));
     cluster
         .patch(&stored, "/status", &json!({"status": {"fromANewerOperator": 1}}))

@@ -25,7 +25,7 @@ fn a_slow_link_erases_nothing() {
         let name = |index| format!("b{delay}-{index}");
         at_once(10, |index| cluster.create(&binding("v1", &name(index))).accepted());
         link.delay(Duration::from_millis(delay));
-        at_once(10, |index| with_retries(|| label(&cluster, &name(index))).warned(&["It was restored."]));
+        at_once(10, |index| with_retries(|| label(&cluster, &name(index))).warned(&["The field was restored."]));
         assert_eq!(at_once(10, |index| field_of(&cluster, &name(index))), ["platform"; 10]);
     }
 }
@@ -47,7 +47,7 @@ fn a_cut_link_postpones_what_it_would_erase_and_is_noticed() {
     assert_eq!(field_of(&cluster, "b"), "platform");
     assert_eq!(server.metric(&["lookups_total", "object", "timed-out"]), 1);
     cluster.patch(&binding("v1alpha1", "leaving"), "", &json!({"metadata": {"finalizers": null}})).accepted();
-    cluster.create(&applied(binding("v1alpha1", "proven"))).denied(&["It exists in v1"]);
+    cluster.create(&applied(binding("v1alpha1", "proven"))).denied(&["The field exists in v1"]);
 
     cluster.create(&crd("example.org", "Missed", &json!({}))).accepted();
     eventually("the dead watch is noticed", || server.metric(&["schemas_stale"]) == 1);
@@ -57,7 +57,7 @@ fn a_cut_link_postpones_what_it_would_erase_and_is_noticed() {
     eventually("it has caught up", || {
         server.metric(&["schemas_loaded"]) == 2 && server.metric(&["schemas_stale"]) == 0
     });
-    with_retries(|| label(&cluster, "b")).warned(&["It was restored."]);
+    with_retries(|| label(&cluster, "b")).warned(&["The field was restored."]);
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn a_repair_that_did_not_reach_the_write_is_retried_and_then_refused() {
         cluster.patch(&binding("v1alpha1", "b"), "?dryRun=All", &json!({})).status == 429
     });
 
-    label(&cluster, "b").postponed(&[FIELD, "The repair for that did not reach this write."]);
+    label(&cluster, "b").postponed(&[FIELD, "The repair did not reach this write."]);
     with_retries(|| label(&cluster, "b")).denied(&[FIELD, "/mutate is out of reach", "prunesafe.dev/accept"]);
     cluster.wait_for_event("Denied", &["/mutate is out of reach"]);
     assert_eq!(field_of(&cluster, "b"), "platform");
@@ -117,7 +117,7 @@ fn ordinary_writes_cost_no_read_and_concurrent_ones_share_theirs() {
     let as_typed_client = json!({"spec": {"credentialsRotationPolicy": null, "parametersFrom": null}});
     cluster.patch(&manifest, "", &as_typed_client).untouched();
     cluster.create_as(OPERATOR, &labelled_secret("s")).quietly_patched();
-    cluster.create(&applied(binding("v1alpha1", "denied"))).denied(&["It exists in v1"]);
+    cluster.create(&applied(binding("v1alpha1", "denied"))).denied(&["The field exists in v1"]);
     assert_eq!((reads(), server.metric(&["lookups_total"])), (before, 0));
 
     link.delay(Duration::from_millis(500));
@@ -137,7 +137,7 @@ fn helm_releases_do_not_wait_for_each_others_look_ups() {
     link.delay(Duration::from_millis(500));
     at_once(12, |index| {
         let release = json!({"manifest": read("tests/cases/binding-old-version.yaml")});
-        cluster.create(&pending_release(&format!("shop{index}"), &release)).denied(&["It exists in v1"]);
+        cluster.create(&pending_release(&format!("shop{index}"), &release)).denied(&["The field exists in v1"]);
     });
 }
 

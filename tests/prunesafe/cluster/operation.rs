@@ -114,7 +114,7 @@ fn keeps_checking_while_the_api_server_is_away_and_catches_up_after_an_expired_w
     cluster.kill_api_server();
     assert_contains(
         &server.check("validate", &read("tests/fixtures/review.json")).to_string(),
-        &[r#""allowed":false"#, "It exists in v1"],
+        &[r#""allowed":false"#, "The field exists in v1"],
     );
     // Only a lagging cache explains a field in the object itself, and now nobody can be asked.
     assert_contains(
@@ -198,7 +198,8 @@ fn registers_five_thousand_versions_that_differ_and_a_thousand_that_do_not() {
 
     let gadget = |version| object(&format!("{}/{version}", group(99)), "Gadget", "g", json!({"colour": "red"}));
     cluster.create(&gadget("v1")).accepted();
-    with_retries(|| cluster.patch(&gadget("v990alpha50"), "", &json!({}))).warned(&["spec.colour", "It was restored."]);
+    with_retries(|| cluster.patch(&gadget("v990alpha50"), "", &json!({})))
+        .warned(&["spec.colour", "The field was restored."]);
     // It matches a rule of both entries, and is sent for one.
     let calls = server.metric(&["requests_total", "validate"]);
     cluster.create(&applied(object("services.cloud.sap.com/v1", "ServiceBinding", "b", json!({})))).untouched();

@@ -23,9 +23,11 @@ fn the_owner_can_remove_and_set_the_field_after_a_repair() {
         cluster.apply("owner", &binding("v1", name)).accepted();
         let mut others = without_field("v1alpha1", name);
         others["spec"] = json!({"secretName": "theirs"});
-        cluster.apply("other", &others).warned(&["It was restored."]);
+        cluster.apply("other", &others).warned(&["The field was restored."]);
         for value in ["a", "b"] {
-            cluster.patch(&others, "", &json!({"metadata": {"labels": {value: value}}})).warned(&["It was restored."]);
+            cluster
+                .patch(&others, "", &json!({"metadata": {"labels": {value: value}}}))
+                .warned(&["The field was restored."]);
         }
 
         cluster.apply("owner", &without_field(removing_version, name)).accepted();
@@ -39,7 +41,7 @@ fn the_owner_can_remove_and_set_the_field_after_a_repair() {
 
     cluster.apply("owner", &binding("v1", "shared")).accepted();
     cluster.apply("co-owner", &binding("v1", "shared")).accepted();
-    cluster.apply("owner", &without_field("v1alpha1", "shared")).warned(&["It was restored."]);
+    cluster.apply("owner", &without_field("v1alpha1", "shared")).warned(&["The field was restored."]);
     assert_eq!(field_of("shared"), "platform");
 }
 

@@ -63,7 +63,7 @@ fn reports_follow_the_findings_and_are_written_only_when_they_change() {
         [&result["policy"], &result["result"], &result["severity"], &result["resources"][0]["name"]],
         ["unknown-field", "fail", "high", "dropped"]
     );
-    assert_contains(result["message"].as_str().unwrap(), &[FIELD, "It exists in v1"]);
+    assert_contains(result["message"].as_str().unwrap(), &[FIELD, "The field exists in v1"]);
     assert_eq!(result["resources"][0]["uid"], cluster.fetch(&dropped)["metadata"]["uid"]);
 
     assert_contains(&scan(&["--publish"]).succeeded(), &["0 reports changed"]);

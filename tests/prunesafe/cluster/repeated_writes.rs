@@ -19,7 +19,7 @@ fn an_operator_that_each_repair_wakes_is_paced_and_a_real_change_is_not() {
     let (end, mut reconciled) = (Instant::now() + Duration::from_secs(15), 0);
     while Instant::now() < end && generation() > reconciled {
         reconciled = generation();
-        with_retries(|| patch(json!({"serviceInstanceName": "vault"}))).warned(&["It was restored."]);
+        with_retries(|| patch(json!({"serviceInstanceName": "vault"}))).warned(&["The field was restored."]);
     }
     assert!(generation() <= 12, "generation {}", generation());
     assert_eq!(cluster.fetch(&stored)["spec"], stored["spec"]);
@@ -27,7 +27,7 @@ fn an_operator_that_each_repair_wakes_is_paced_and_a_real_change_is_not() {
     let mut repeats = std::iter::repeat_with(|| patch(json!({"serviceInstanceName": "vault"}))).take(10);
     repeats.find(|answer| answer.status != 200).unwrap().postponed(&["changes nothing", FIELD]);
     for name in ["one", "two", "three"] {
-        patch(json!({"secretName": name})).warned(&["It was restored."]);
+        patch(json!({"secretName": name})).warned(&["The field was restored."]);
     }
 
     // Events are sent in order, so this one shows that there will be no others.

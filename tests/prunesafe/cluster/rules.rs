@@ -16,13 +16,13 @@ fn rejects_a_subject_that_cannot_work_and_warns_of_one_left_behind() {
 
     create("ClusterRoleBinding", "importer", "$(NS)")
         .denied(&["subjects[0].namespace is \"$(NS)\"", "set the namespace to shop"]);
-    let left_behind = create("RoleBinding", "importer", "system").warned(&["That ServiceAccount is in \"shop\""]);
+    let left_behind = create("RoleBinding", "importer", "system").warned(&["The ServiceAccount is in \"shop\""]);
     assert_eq!(left_behind["subjects"][0]["namespace"], "system");
     create("RoleBinding", "unheard-of", "system").warned(&["\"system\", which does not exist"]);
     cluster.kubectl(&["create", "serviceaccount", "prod-exporter"]).succeeded();
     cluster
         .dry_run(&role_binding("RoleBinding", "prod-export", "exporter", "shop"))
-        .warned(&["subjects[0].name is \"exporter\"", "There is \"prod-exporter\""]);
+        .warned(&["subjects[0].name is \"exporter\"", "The ServiceAccount \"prod-exporter\""]);
     for (account, namespace) in
         [("importer", "shop"), ("importer", ""), ("comes-later", "shop"), ("default", "kube-public")]
     {

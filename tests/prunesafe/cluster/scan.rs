@@ -128,7 +128,7 @@ fn says_what_new_crds_would_break() {
         run_with_input(cluster.prunesafe().args(["scan", "-n=shop", "--crds=-"]), global(json!({})).to_string());
     assert_contains(
         &in_namespace.stdout,
-        &["removes spec.size, which stored objects may use. None of them was looked at."],
+        &["removes spec.size, which stored objects may use. None of the objects was checked."],
     );
 
     let crd = cluster.crd("widgets.example.com");

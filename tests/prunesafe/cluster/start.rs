@@ -20,8 +20,8 @@ fn among_many_crds_it_checks_before_their_list_has_come_and_narrows_no_registrat
     // The API server is still busy with the new CRDs, so the first look-up may miss its deadline.
     let dropping = applied(binding("v1alpha1", "dropped"));
     eventually("a look-up has come in time", || cluster.dry_run(&dropping).status != 201);
-    cluster.create(&dropping).denied(&["It exists in v1"]);
-    with_retries(touch).warned(&["It was restored."]);
+    cluster.create(&dropping).denied(&["The field exists in v1"]);
+    with_retries(touch).warned(&["The field was restored."]);
     assert_eq!(cluster.fetch(&binding("v1", "b"))["spec"][FIELD], "platform");
     early.process.kill();
 

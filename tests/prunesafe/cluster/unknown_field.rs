@@ -10,7 +10,7 @@ fn rejects_the_old_version_with_the_fix_and_audits_it_without_values() {
 
     cluster.kubectl(&["apply", "--validate=false", "-f", "tests/cases/binding-old-version.yaml"]).failed_with(&[
         "ServiceBinding \"vault-binding\": spec.serviceInstanceNamespace is not in services.cloud.sap.com/v1alpha1 and would be dropped.\n\
-         It exists in v1: set apiVersion to services.cloud.sap.com/v1.",
+         The field exists in v1: set apiVersion to services.cloud.sap.com/v1.",
     ]);
     cluster.kubectl(&["apply", "--validate=false", "-f", "tests/cases/binding-current-version.yaml"]).succeeded();
     let stored = cluster.fetch(&binding("v1", "vault-binding"));

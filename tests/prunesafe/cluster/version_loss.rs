@@ -18,7 +18,7 @@ fn restores_what_it_can_and_names_what_it_cannot() {
     let spec = json!({"region": "eu", "tier": "gold", "parts": [{"name": "a", "weight": 1}, {"name": "b", "weight": 2}], "steps": [{"run": "x", "retries": 3}]});
     let stored = cluster.create(&widget("v1", "w", spec.clone())).untouched();
 
-    cluster.patch(&old("w"), "", &label()).warned(&["spec.region", "It was restored."]);
+    cluster.patch(&old("w"), "", &label()).warned(&["spec.region", "The field was restored."]);
     assert_eq!(cluster.fetch(&stored)["spec"], spec);
     // Restoring the stored value must not pass for having stored the new one.
     cluster
@@ -27,7 +27,7 @@ fn restores_what_it_can_and_names_what_it_cannot() {
     let edit = json!({"spec": {"parts": [{"name": "new"}, {"name": "b"}], "steps": [{"run": "y"}]}});
     cluster.patch(&old("w"), "", &edit).denied(&["spec.steps[0].retries", "no keys"]);
     cluster.patch(&stored, "", &accepting("version-loss=spec.steps")).accepted();
-    cluster.patch(&old("w"), "", &edit).warned(&["It was restored."]);
+    cluster.patch(&old("w"), "", &edit).warned(&["The field was restored."]);
     assert_eq!(
         cluster.fetch(&stored)["spec"],
         json!({"region": "eu", "tier": "gold", "parts": [{"name": "new"}, {"name": "b", "weight": 2}], "steps": [{"run": "y"}]})
@@ -39,7 +39,7 @@ fn restores_what_it_can_and_names_what_it_cannot() {
     let report = || cluster.patch(&old("w"), "/status", &json!({"status": {"phase": "up"}}));
     report().denied(&["spec.region", "a status write", "Write through example.com/v1"]);
     cluster.patch(&stored, "", &json!({"spec": {"region": null, "tier": null}})).untouched();
-    report().warned(&["status.load", "It was restored."]);
+    report().warned(&["status.load", "The field was restored."]);
     assert_eq!(cluster.fetch(&stored)["status"], json!({"load": "high", "phase": "up"}));
 
     cluster

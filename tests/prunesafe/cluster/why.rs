@@ -199,7 +199,10 @@ fn masks_encrypted_values_and_variables_are_no_differences_and_are_never_to_be_a
     ] {
         let ran = why(&manifest);
         assert_eq!(causes(&ran), [cause]);
-        assert!(ran.stdout.contains("must not reach the cluster") && !ran.stdout.contains("Apply it"), "{ran:?}");
+        assert!(
+            ran.stdout.contains("must not reach the cluster") && !ran.stdout.contains("Apply the manifest"),
+            "{ran:?}"
+        );
     }
     assert_eq!(causes(&why(&widget("v1", "w", json!({"sizee": "${SIZE}"})))), ["unknown-field spec.sizee"]);
     let unnamed = why(&widget("v1", "${NAME}", json!({})));

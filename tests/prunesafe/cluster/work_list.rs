@@ -183,7 +183,7 @@ fn an_upgrade_leads_with_its_loss_names_every_object_and_counts_what_needs_no_ac
     try_out(&merged(new, &accepting("crd-drops-field=spec.region")), &[&config]).succeeded();
 
     for (versions, hint) in [
-        (&[("v1", false), ("v1beta1", false)][..], "It serves no version at all"),
+        (&[("v1", false), ("v1beta1", false)][..], "The new CRD serves no version at all"),
         (&[("v1", false), ("v2", true)], "Set apiVersion to example.org/v2 in their manifests, in the same step"),
         (&[("v1", false), ("v2", true), ("v1beta1", true)], "First set apiVersion to example.org/v1beta1 "),
     ] {

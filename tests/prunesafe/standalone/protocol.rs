@@ -50,7 +50,7 @@ fn each_route_reports_only_its_own() {
 fn checks_the_object_itself_and_says_when_it_has_no_schema() {
     let server = Server::standalone(&[]);
     let check = |object: &Value| server.check("validate", &review(object, ADMIN)).to_string();
-    assert_contains(&check(&binding("v1alpha1", "b")), &[r#""allowed":false"#, "It exists in v1"]);
+    assert_contains(&check(&binding("v1alpha1", "b")), &[r#""allowed":false"#, "The field exists in v1"]);
     assert_contains(
         &check(&object("example.org/v1", "Stranger", "s", json!({}))),
         &[r#""allowed":true"#, "no schema is loaded for example.org/v1"],

@@ -16,7 +16,7 @@ use crate::gitops::deployers::{APPLICATION, KUSTOMIZATION, Kind, sources_of_appl
 use crate::json::{self, Json};
 
 const KINDS: [Kind; 1] = [KUSTOMIZATION];
-const VARIABLES_UNKNOWN: &str = "A Flux Kustomization takes variables from an object that is not in the repository, so unset ones were not looked for";
+const VARIABLES_UNKNOWN: &str = "A Flux Kustomization takes variables from an object that is not in the repository, so the check for unset variables was skipped";
 /// The longest chain of Kustomizations that deploy each other. Real chains have two or three links.
 const MAX_DEPTH: usize = 20;
 
