@@ -10,9 +10,11 @@ mod path;
 mod walk;
 
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 
 use json_patch::jsonptr::Pointer;
 use serde::ser::{Error, Serialize, Serializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub use path::{Path, Step};
@@ -72,8 +74,7 @@ impl<'a> Json<'a> {
     }
 
     pub fn member(&self, key: &str) -> Option<&Member<'a>> {
-        let members = self.members();
-        members.get(members.binary_search_by(|member| (*member.key).cmp(key)).ok()?)
+        find_by_key(self.members(), key, |member| &member.key)
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {
@@ -165,9 +166,34 @@ impl<'a> Json<'a> {
     }
 
     /// A copy as `serde_json`'s own tree. `None` if it is nested too deeply for that.
-    pub fn to_value(&self) -> Option<serde_json::Value> {
+    pub fn to_value(&self) -> Option<Value> {
         serde_json::to_value(self).ok()
     }
+}
+
+impl<'a> From<&'a Value> for Json<'a> {
+    fn from(value: &'a Value) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Bool(value) => Self::Bool(*value),
+            Value::Number(number) => Self::Number(number.clone()),
+            Value::String(text) => Self::String(text.into()),
+            Value::Array(items) => Self::Array(items.iter().map(Self::from).collect()),
+            Value::Object(members) => {
+                Self::object(members.iter().map(|(key, value)| Member::new(key.into(), value.into())).collect())
+            }
+        }
+    }
+}
+
+/// Finds an entry in a slice that is sorted by key.
+pub fn find_by_key<'a, T>(sorted: &'a [T], key: &str, key_of: impl Fn(&T) -> &str) -> Option<&'a T> {
+    // A test for equality mostly ends at the lengths, while each step of a binary search compares bytes.
+    const FEW_ENTRIES: usize = 64;
+    if sorted.len() <= FEW_ENTRIES {
+        return sorted.iter().find(|entry| key_of(entry) == key);
+    }
+    sorted.get(sorted.binary_search_by(|entry| key_of(entry).cmp(key)).ok()?)
 }
 
 /// A missing key reads as null, so that look-ups chain and never panic.
@@ -201,6 +227,22 @@ impl PartialEq for Member<'_> {
     }
 }
 
+/// Like equality, it leaves out where the keys stand.
+impl Hash for Json<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (std::mem::discriminant(self), self.members().len()).hash(state);
+        match self {
+            Self::Null => {}
+            Self::Bool(value) => value.hash(state),
+            Self::Number(number) => number.hash(state),
+            Self::String(text) => text.hash(state),
+            Self::Array(items) => items.hash(state),
+            Self::Object(members) => members.iter().for_each(|member| (&member.key, &member.value).hash(state)),
+            Self::Raw(text) => text.hash(state),
+        }
+    }
+}
+
 impl Serialize for Json<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
@@ -228,7 +270,7 @@ pub fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
 }
 
 /// Removes every key whose value is null, at any depth.
-pub fn drop_nulls(value: &mut serde_json::Value) {
+pub fn drop_nulls(value: &mut Value) {
     if let Some(members) = value.as_object_mut() {
         members.retain(|_, member| !member.is_null());
         members.values_mut().for_each(drop_nulls);

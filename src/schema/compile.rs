@@ -1,6 +1,7 @@
 //! Turns an OpenAPI or JSON schema into [`Node`]s.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -22,11 +23,12 @@ pub(super) static OBJECT_META: LazyLock<Arc<Node>> = LazyLock::new(compile_json_
 /// The schema of a Rust type.
 pub fn compile_json_schema<T: JsonSchema>() -> Arc<Node> {
     let generator = SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
-    compile_rust_type(&generator.into_root_schema_for::<T>().to_value().to_string())
+    Compiler::new(Dialect::RustType).field(&Json::from(generator.into_root_schema_for::<T>().as_value()))
 }
 
-pub(super) fn compile_rust_type(json_schema: &str) -> Arc<Node> {
-    Compiler::new(Dialect::RustType).node(&Json::parse(json_schema).unwrap_or_default(), false, false)
+/// The Rust type that a schema from `schemars` refers to.
+pub(super) fn type_named_by<'a>(schema: &'a Json<'_>) -> Option<&'a str> {
+    schema["$ref"].as_str()?.strip_prefix("#/$defs/")
 }
 
 /// The schemas of one built-in API version's kinds, by kind.
@@ -64,7 +66,7 @@ pub(super) struct Compiler<'a> {
     definitions: HashMap<String, Arc<Node>>,
     /// Equal nodes are shared. Versions of a CRD are mostly alike, and each repeats its selectors
     /// and Secret references many times.
-    seen: foldhash::HashSet<Arc<Node>>,
+    seen: foldhash::HashSet<Shared>,
 }
 
 impl<'a> Compiler<'a> {
@@ -80,12 +82,28 @@ impl<'a> Compiler<'a> {
         self.node(schema, false, false)
     }
 
+    /// Compiles a Rust type, to which later schemas may then refer.
+    pub fn define(&mut self, name: &str, schema: &Json<'_>) -> Arc<Node> {
+        let node = self.field(schema);
+        self.definitions.insert(name.to_owned(), node.clone());
+        node
+    }
+
+    pub fn defined(&self, name: &str) -> Option<Arc<Node>> {
+        self.definitions.get(name).cloned()
+    }
+
     fn node(&mut self, schema: &Json<'_>, is_root: bool, in_preserving_list: bool) -> Arc<Node> {
         // A reference stands alone, or in an `allOf` beside a description.
         if let Dialect::OpenApi(definitions) = self.dialect
             && let Some(reference) = schema["allOf"].items().first().unwrap_or(schema)["$ref"].as_str()
         {
             return self.definition(definitions, reference.trim_start_matches("#/components/schemas/"));
+        }
+        if let Dialect::RustType = self.dialect
+            && let Some(defined) = type_named_by(schema).and_then(|name| self.defined(name))
+        {
+            return defined;
         }
         let is_crd = matches!(self.dialect, Dialect::Crd);
         let mut fields = BTreeMap::new();
@@ -135,14 +153,12 @@ impl<'a> Compiler<'a> {
     }
 
     fn definition(&mut self, definitions: &Json<'_>, name: &str) -> Arc<Node> {
-        if let Some(known) = self.definitions.get(name) {
-            return known.clone();
+        if let Some(known) = self.defined(name) {
+            return known;
         }
         // Where a definition refers to itself, as a CRD's schema does, anything goes.
         self.definitions.insert(name.to_owned(), Arc::new(Node::free_form()));
-        let node = self.node(&definitions[name], false, false);
-        self.definitions.insert(name.to_owned(), node.clone());
-        node
+        self.define(name, &definitions[name])
     }
 
     /// Adds what `k8s-openapi`'s types do not say of a field: the keys of a list, and the one
@@ -159,12 +175,25 @@ impl<'a> Compiler<'a> {
     }
 
     fn share(&mut self, node: Node) -> Arc<Node> {
+        let node = Shared(Arc::new(node));
         if let Some(shared) = self.seen.get(&node) {
-            return shared.clone();
+            return shared.0.clone();
         }
-        let node = Arc::new(node);
         self.seen.insert(node.clone());
-        node
+        node.0
+    }
+}
+
+/// A node whose children are shared already. Equal children have the same address, so the hash need not descend.
+#[derive(Clone, PartialEq, Eq)]
+struct Shared(Arc<Node>);
+
+impl Hash for Shared {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Node { shape, fields, values, items, default, list_keys, max_fields, .. } = &*self.0;
+        fields.iter().for_each(|(name, field)| (name, Arc::as_ptr(field)).hash(state));
+        [values, items].map(|child| child.as_ref().map(Arc::as_ptr)).hash(state);
+        (shape, default, list_keys, max_fields).hash(state);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::compile::{Compiler, Dialect};
 use super::lazy::LazySchema;
-use super::values::{Source, ValueRules};
+use super::values::ValueRules;
 use super::{dropped_by, intercept, kept};
 use crate::json::{Json, Member, Path};
 
@@ -103,8 +103,7 @@ impl Crd {
             } else {
                 LazySchema::compiled(compiler.resource(source_of(version)))
             };
-            let value_rules =
-                || Box::new(ValueRules::new(openapi, schema.shared().clone(), Source::Crd { has_status }));
+            let value_rules = || Box::new(ValueRules::new(openapi, schema.shared().clone(), has_status));
             let name = required(&version["name"], "spec.versions[].name")?;
             let compiled = Version {
                 api_version: format!("{}/{name}", spec["group"].text()),
@@ -130,9 +129,9 @@ impl Crd {
         for version in others.iter_mut().filter(|_| !converts) {
             version.compare_with(&storage, storage_source);
             if version.erases && version.values.is_none() {
-                let source = Source::Crd { has_status: version.has_status };
                 let openapi = &written(&version.name)["schema"]["openAPIV3Schema"];
-                version.values = Some(ValueRules::new(openapi, version.schema.shared().clone(), source).into());
+                version.values =
+                    Some(ValueRules::new(openapi, version.schema.shared().clone(), version.has_status).into());
             }
         }
         // The registration needs the schemas of versions that differ, each time that it is worked out.

@@ -55,7 +55,7 @@ impl std::ops::Deref for LazySchema {
 }
 
 /// Descriptions are most of a schema.
-struct WithoutDescriptions<'a>(&'a Json<'a>);
+pub(super) struct WithoutDescriptions<'a>(pub &'a Json<'a>);
 
 impl Serialize for WithoutDescriptions<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

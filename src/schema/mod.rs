@@ -31,10 +31,10 @@ pub use owners::move_to_complete_version;
 pub use prune::{Unknown, may_be_cut_short, only_in, unknown_fields, unknown_fields_where, walk};
 pub use stored::{RepeatedItem, pruned, repeated_items};
 
-use crate::json::{Json, Path, Step};
+use crate::json::{Json, Path, Step, find_by_key};
 
 /// One node of a schema, with only what pruning and hints need.
-#[derive(Debug, Default, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, Clone, PartialEq, Eq)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent keywords")]
 pub struct Node {
     pub shape: Shape,
@@ -102,14 +102,7 @@ impl Node {
 
     /// The field that the schema declares by this name.
     pub fn field(&self, key: &str) -> Option<&Node> {
-        // Nearly every node has few fields, and most of their names differ from the key in length, which is quick to see.
-        const FEW_FIELDS: usize = 64;
-        let index = if self.fields.len() <= FEW_FIELDS {
-            self.fields.iter().position(|(name, _)| **name == *key)?
-        } else {
-            self.fields.binary_search_by(|(name, _)| (**name).cmp(key)).ok()?
-        };
-        self.fields.get(index).map(|(_, node)| &**node)
+        find_by_key(&self.fields, key, |(name, _)| name).map(|(_, node)| &**node)
     }
 
     /// The schema of the value at this key, or `None` if the key is pruned.

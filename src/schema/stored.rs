@@ -57,6 +57,8 @@ impl Decoder {
         }
         match value {
             Json::Null if !schema.is_nullable => Ok(self.default(schema, "")?.unwrap_or_default()),
+            // No rule of a built-in kind looks into free-form JSON, which is most of a CRD.
+            Json::Object(_) if self.treatment == Treatment::AsInGo && schema.is_free_form() => Ok(Map::new().into()),
             Json::Array(items) => items.iter().map(|item| self.value(schema.item(), item, is_in_default)).collect(),
             Json::Object(members) => {
                 let mut kept = Map::new();

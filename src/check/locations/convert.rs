@@ -28,7 +28,7 @@ pub(super) fn add_crd(
     // Which version is stored is not known, and with a webhook no rule goes by that.
     let spec = json!({"group": group, "names": {"kind": kind, "plural": kind.to_lowercase()}, "versions": versions,
                       "conversion": {"strategy": "Webhook"}});
-    let mut crd = Crd::compile(&Json::parse(&json!({"spec": spec}).to_string())?, Detail::Values)?;
+    let mut crd = Crd::compile(&Json::from(&json!({"spec": spec})), Detail::Values)?;
     crd.may_be_outdated = true;
     bundle.catalog.insert(crd.into());
     Ok(())

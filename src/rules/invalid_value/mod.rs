@@ -43,14 +43,8 @@ impl Rule for InvalidValue {
 
     fn on_manifest(&self, context: &Context<'_>) -> Vec<Problem> {
         let subject = context.subject;
-        let rules = match context.crd {
-            Some(_) => context.version().and_then(|version| version.values.as_deref()),
-            None => builtin::find(subject.gvk)
-                .map(|kind| kind.values_in(context.lookup.release().unwrap_or(KubeVersion::NEWEST))),
-        };
         let mut problems: Vec<Problem> = Vec::new();
-        let Some(rules) = rules else { return problems };
-        rules.check(subject.object, |violation| {
+        let report = |violation: Violation<'_>| {
             if has_placeholder(&violation, subject.object) {
                 subject.note_skipped(SKIPPED_FOR_PLACEHOLDER);
             } else if is_set_by_kustomize(&violation, subject) {
@@ -58,7 +52,12 @@ impl Rule for InvalidValue {
             } else if !patch_may_fix(&violation, subject) && !is_overlooked(&violation, subject) {
                 problems.push(problem(&violation, subject));
             }
-        });
+        };
+        if let Some(rules) = context.version().and_then(|version| version.values.as_deref()) {
+            rules.check(subject.object, report);
+        } else if let (None, Some(kind)) = (context.crd, builtin::find(subject.gvk)) {
+            kind.check_values(context.lookup.release().unwrap_or(KubeVersion::NEWEST), subject.object, report);
+        }
         // A value of the wrong type breaks the other rules for it too.
         problems.sort_by(|a, b| a.pointer.cmp(&b.pointer).then(b.explains_fields_below.cmp(&a.explains_fields_below)));
         problems.dedup_by(|later, first| {

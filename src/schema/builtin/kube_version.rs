@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
@@ -26,15 +27,15 @@ impl KubeVersion {
 
     /// Whether it has the kind with this type name.
     pub(super) fn has_kind(self, name: &str) -> bool {
-        !self.later_changes(name).any(|(_, fields)| fields.is_empty())
+        !self.later_changes(name).any(|change| change.fields.is_empty())
     }
 
     /// Changes the newest definition of a type back to what it was in this release.
     pub(super) fn roll_back(self, name: &str, definition: &mut Value) {
         let Some(properties) = definition.get_mut("properties").and_then(Value::as_object_mut) else { return };
-        for (was_added, fields) in self.later_changes(name) {
-            for field in fields.split_whitespace() {
-                if was_added {
+        for change in self.later_changes(name) {
+            for field in change.fields.split_whitespace() {
+                if change.is_addition {
                     properties.remove(field);
                 } else {
                     // The schema of a removed field is gone too, so allow any value.
@@ -44,13 +45,32 @@ impl KubeVersion {
         }
     }
 
-    /// The changes to this type in later releases, the newest first. Each is whether fields were added or removed, and
-    /// which.
-    fn later_changes(self, name: &str) -> impl Iterator<Item = (bool, &'static str)> {
-        include_str!("changes.tsv").lines().rev().filter_map(move |row| {
-            let mut columns = row.split('\t');
-            let (release, sign) = (Self::any(columns.next()?)?, columns.next()?);
-            (release > self && columns.next()? == name).then(|| (sign == "+", columns.next().unwrap_or_default()))
+    /// The changes to this type in later releases, the newest first.
+    fn later_changes(self, name: &str) -> impl Iterator<Item = &'static Change> {
+        static CHANGES: LazyLock<Vec<Change>> =
+            LazyLock::new(|| include_str!("changes.tsv").lines().rev().filter_map(Change::from_row).collect());
+        CHANGES.iter().filter(move |change| change.release > self && change.type_name == name)
+    }
+}
+
+/// A row of `changes.tsv`.
+struct Change {
+    release: KubeVersion,
+    /// Whether the release has added the fields, rather than removed them.
+    is_addition: bool,
+    type_name: &'static str,
+    /// Separated by spaces. Empty if the whole kind is new.
+    fields: &'static str,
+}
+
+impl Change {
+    fn from_row(row: &'static str) -> Option<Self> {
+        let mut columns = row.split('\t');
+        Some(Self {
+            release: KubeVersion::any(columns.next()?)?,
+            is_addition: columns.next()? == "+",
+            type_name: columns.next()?,
+            fields: columns.next().unwrap_or_default(),
         })
     }
 }

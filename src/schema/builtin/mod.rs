@@ -2,7 +2,7 @@
 
 mod kube_version;
 pub(super) mod rules;
-mod types;
+pub(super) mod types;
 
 use std::any::TypeId;
 use std::collections::BTreeSet;
@@ -13,11 +13,9 @@ use k8s_openapi::kube_aggregator::pkg::apis::apiregistration;
 use k8s_openapi::{NamespaceResourceScope, Resource, api};
 
 pub use kube_version::KubeVersion;
-use types::Types;
 
 use super::Node;
-use super::compile::compile_rust_type;
-use super::values::{Source, ValueRules};
+use super::values::{TypeRules, Violation};
 use crate::json::Json;
 use crate::object::Gvk;
 
@@ -51,9 +49,10 @@ pub struct Builtin {
     pub namespaced: bool,
     /// Such as `core.v1.Pod`.
     type_name: String,
-    types: fn() -> Types,
+    /// Calls [`types::load`] for the kind.
+    load: fn() -> String,
     schemas: [OnceLock<Arc<Node>>; KubeVersion::COUNT],
-    values: [OnceLock<Box<ValueRules>>; KubeVersion::COUNT],
+    values: [OnceLock<Box<TypeRules>>; KubeVersion::COUNT],
 }
 
 impl Builtin {
@@ -63,7 +62,7 @@ impl Builtin {
             plural: K::URL_PATH_SEGMENT,
             namespaced: TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>(),
             type_name: types::short_name(&K::schema_name()).into(),
-            types: Types::of::<K>,
+            load: types::load::<K>,
             schemas: Default::default(),
             values: Default::default(),
         }
@@ -78,25 +77,17 @@ impl Builtin {
     }
 
     pub fn schema_in(&self, release: KubeVersion) -> &Arc<Node> {
-        self.schemas[release.index()].get_or_init(|| compile_rust_type(&self.types_in(release).joined()))
+        self.schemas[release.index()].get_or_init(|| types::fields(&(self.load)(), release))
     }
 
-    pub fn values_in(&self, release: KubeVersion) -> &ValueRules {
-        self.values[release.index()].get_or_init(|| {
-            let text = self.types_in(release).edited(|name, definition| {
-                rules::add(name, definition, release);
-                if name == self.type_name {
-                    rules::add_for_object(name, definition, self.namespaced, release);
-                }
-            });
-            let text = text.joined();
-            ValueRules::new(&Json::parse(&text).unwrap_or_default(), self.schema_in(release).clone(), Source::BuiltIn)
-                .into()
-        })
-    }
-
-    fn types_in(&self, release: KubeVersion) -> Types {
-        (self.types)().edited(|name, definition| release.roll_back(name, definition))
+    /// Reports each value of the object that this release of the API server would refuse.
+    pub fn check_values(&self, release: KubeVersion, object: &Json<'_>, report: impl FnMut(Violation<'_>)) {
+        let rules = self.values[release.index()].get_or_init(|| {
+            let mut definition = types::with_rules(&(self.load)(), release);
+            rules::add_for_object(&self.type_name, &mut definition, self.namespaced, release);
+            TypeRules::of_object(&Json::from(&definition), release).into()
+        });
+        rules.check(self.schema_in(release), object, report);
     }
 }
 

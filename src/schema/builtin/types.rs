@@ -1,69 +1,84 @@
-//! A kind's JSON Schema, with the types that it is made of still apart, so that each can be changed by its name.
+//! The types that built-in kinds are made of. Many kinds share a type, such as `PodSpec`, so each type is compiled once.
 
-use schemars::JsonSchema;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+
+use foldhash::HashMap;
 use schemars::generate::SchemaSettings;
-use serde_json::{Map, Value};
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::Value;
 
-pub(super) struct Types {
-    /// The name of the kind's own type.
-    root: String,
-    definitions: Map<String, Value>,
+use super::{KubeVersion, rules};
+use crate::json::Json;
+use crate::schema::Node;
+use crate::schema::compile::{Compiler, Dialect, type_named_by};
+use crate::schema::values::TypeRules;
+
+/// Has the definitions of all types that have been loaded so far.
+static GENERATOR: LazyLock<Mutex<SchemaGenerator>> =
+    LazyLock::new(|| SchemaSettings::default().into_generator().into());
+
+/// Loads a type and all types inside it, and returns the type's full name.
+pub(super) fn load<K: JsonSchema>() -> String {
+    locked(&GENERATOR).subschema_for::<K>();
+    K::schema_name().into()
 }
 
-impl Types {
-    pub fn of<K: JsonSchema>() -> Self {
-        let mut generator = SchemaSettings::default().into_generator();
-        generator.subschema_for::<K>();
-        Self { root: K::schema_name().into(), definitions: generator.take_definitions(false) }
-    }
+/// The JSON Schema of a loaded type, as it was in this release. It refers to other types by `$ref`.
+pub(super) fn definition(name: &str, release: KubeVersion) -> Value {
+    let mut definition = locked(&GENERATOR).definitions().get(name).cloned().unwrap_or_default();
+    release.roll_back(short_name(name), &mut definition);
+    definition
+}
 
-    /// Calls `edit` with each type's short name and its definition.
-    pub fn edited(mut self, mut edit: impl FnMut(&str, &mut Value)) -> Self {
-        for (name, definition) in &mut self.definitions {
-            edit(short_name(name), definition);
-        }
-        self
-    }
+/// The fields of a loaded type.
+pub(super) fn fields(name: &str, release: KubeVersion) -> Arc<Node> {
+    static COMPILERS: LazyLock<[Mutex<Compiler<'static>>; KubeVersion::COUNT]> =
+        LazyLock::new(|| std::array::from_fn(|_| Compiler::new(Dialect::RustType).into()));
+    compile(&mut locked(&COMPILERS[release.index()]), name, release)
+}
 
-    /// One schema without references or descriptions, as JSON text.
-    pub fn joined(&self) -> String {
-        self.definition(&self.root, &mut Vec::new()).to_string()
+fn compile(compiler: &mut Compiler<'_>, name: &str, release: KubeVersion) -> Arc<Node> {
+    if let Some(known) = compiler.defined(name) {
+        return known;
     }
+    // Where a type contains itself, as a CRD's schema does, anything goes.
+    compiler.define(name, &Json::Null);
+    let definition = definition(name, release);
+    let definition = Json::from(&definition);
+    definition.walk(|_, schema| {
+        type_named_by(schema).map(|inner| compile(compiler, inner, release));
+        true
+    });
+    compiler.define(name, &definition)
+}
 
-    /// Where a type holds itself, as a CRD's schema does, anything goes.
-    fn definition<'a>(&'a self, name: &'a str, around: &mut Vec<&'a str>) -> Value {
-        let Some(definition) = self.definitions.get(name).filter(|_| !around.contains(&name)) else {
-            return Map::new().into();
-        };
-        around.push(name);
-        let joined = self.join(definition, around);
-        around.pop();
-        joined
-    }
+/// The rules for the values of a loaded type, where it is part of an object.
+pub(in crate::schema) fn value_rules(name: &str, release: KubeVersion) -> Arc<TypeRules> {
+    type Compiled = HashMap<String, Arc<TypeRules>>;
+    static COMPILED: LazyLock<[Mutex<Compiled>; KubeVersion::COUNT]> = LazyLock::new(Default::default);
+    let compile = || TypeRules::of_part(name, &Json::from(&with_rules(name, release)), release).into();
+    locked(&COMPILED[release.index()]).entry(name.into()).or_insert_with(compile).clone()
+}
 
-    fn join<'a>(&'a self, schema: &'a Value, around: &mut Vec<&'a str>) -> Value {
-        let Value::Object(keywords) = schema else { return schema.clone() };
-        let name = keywords.get("$ref").and_then(Value::as_str).map(|it| it.trim_start_matches("#/$defs/"));
-        let mut joined = name.map_or_else(|| Map::new().into(), |name| self.definition(name, around));
-        for (keyword, value) in keywords {
-            joined[keyword] = match (keyword.as_str(), value) {
-                ("$ref" | "description", _) => continue,
-                ("properties", Value::Object(fields)) => {
-                    fields.iter().map(|(name, field)| (name.clone(), self.join(field, around))).collect()
-                }
-                ("items" | "additionalProperties", _) => self.join(value, around),
-                // A field has its own rules and those of its type.
-                (_, Value::Array(own)) => {
-                    joined[keyword].as_array().into_iter().flatten().chain(own).cloned().collect()
-                }
-                _ => value.clone(),
-            };
-        }
-        joined
-    }
+/// The definition of a loaded type, with the rules from our tables.
+pub(super) fn with_rules(name: &str, release: KubeVersion) -> Value {
+    let mut definition = definition(name, release);
+    rules::add(short_name(name), &mut definition, release);
+    definition
 }
 
 /// `core.v1.Pod` for `io.k8s.api.core.v1.Pod`.
 pub(super) fn short_name(name: &str) -> &str {
     name.rmatch_indices('.').nth(2).and_then(|(dot, _)| name.get(dot + 1..)).unwrap_or(name)
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The definitions of all types of all kinds, by their short names.
+#[cfg(test)]
+pub(super) fn all() -> std::collections::BTreeMap<String, Value> {
+    super::kinds().for_each(|kind| _ = (kind.load)());
+    locked(&GENERATOR).definitions().iter().map(|(name, it)| (short_name(name).into(), it.clone())).collect()
 }

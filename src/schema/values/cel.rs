@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use kube::core::cel::{CompiledSchema, ErrorKind, compile_schema, validate_compiled};
 use serde_json::Value;
 
-use super::{CEL_RULES, Demand, MAX_VIOLATIONS, Source, Unevaluated, Violation, cost, step_into};
+use super::{CEL_RULES, Demand, MAX_VIOLATIONS, Unevaluated, Violation, cost, step_into};
 use crate::json::Path;
 use crate::text::shortened;
 
@@ -18,23 +18,18 @@ const MAX_OPERATORS: usize = 1000;
 const RESERVED_FIELDS: [&str; 6] = [".namespace", ".package", ".function", ".import", ".loop", ".var"];
 
 #[derive(Debug)]
-pub(super) struct Rules {
-    compiled: CompiledSchema,
-    /// What comes before a rule's own message.
-    lead: &'static str,
-}
+pub(super) struct Rules(CompiledSchema);
 
 impl Rules {
     /// Compiles the schema's CEL rules. `None` if it has none.
-    pub fn compile(schema: &Value, source: Source, unevaluated: &Unevaluated) -> Option<Self> {
+    pub fn compile(schema: &Value, unevaluated: &Unevaluated) -> Option<Self> {
         let mut schema = schema.clone();
         if !keep_usable_rules(&mut schema, unevaluated) {
             return None;
         }
         // The CEL parser panics on some expressions.
         let compiled = catch_unwind(|| compile_schema(&schema));
-        let lead = if source == Source::BuiltIn { "" } else { "breaks a rule of the CRD: " };
-        compiled.inspect_err(|_| unevaluated.note(CEL_RULES)).ok().map(|compiled| Self { compiled, lead })
+        compiled.inspect_err(|_| unevaluated.note(CEL_RULES)).ok().map(Self)
     }
 
     /// Runs the rules, and reports each violation. An error says why the rules were not run.
@@ -44,11 +39,11 @@ impl Rules {
         unevaluated: &Unevaluated,
         mut report: impl FnMut(Violation<'_>),
     ) -> Result<(), String> {
-        if let Some(rule) = cost::too_costly(&self.compiled, object) {
+        if let Some(rule) = cost::too_costly(&self.0, object) {
             let rule = shortened(&on_one_line(rule), 100).into_owned();
             return Err(format!("its CRD has a CEL rule that would take too much time or memory: {rule}"));
         }
-        let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| validate_compiled(&self.compiled, object, None))) else {
+        let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| validate_compiled(&self.0, object, None))) else {
             unevaluated.note(CEL_RULES);
             return Ok(());
         };
@@ -56,7 +51,7 @@ impl Rules {
             if error.kind == ErrorKind::ValidationFailure {
                 let rule = on_one_line(error.message.strip_prefix("failed rule: ").unwrap_or(&error.message));
                 let (path, value) = resolve(object, &error.field_path);
-                let demand = Demand::OfWhole([self.lead, rule.trim_end_matches('.')].concat());
+                let demand = Demand::OfWhole(format!("breaks a rule of the CRD: {}", rule.trim_end_matches('.')));
                 report(Violation { path, value, demand });
             } else {
                 unevaluated.note(&error.rule);

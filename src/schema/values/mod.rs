@@ -4,6 +4,7 @@
 //! `jsonschema` and `kube-cel` do the checking, but for the [`relations`] in built-in kinds, whose defaults are not filled in.
 //! What they cannot evaluate is counted and passes.
 
+mod built_in;
 mod cel;
 mod cost;
 mod demand;
@@ -18,21 +19,25 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 mod translate;
+mod validator;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use jsonschema::{Draft, ValidationError, Validator};
+use jsonschema::ValidationError;
 use serde_json::Value;
 
+pub use built_in::TypeRules;
 pub use demand::Demand;
 pub use names::is_label_key;
 #[cfg(test)]
 pub use relations::is_relation;
 
-pub use translate::Source;
+use translate::Source;
+use validator::Validator;
 
-use super::stored::{Unstorable, as_go_decodes, defaulted};
+use super::lazy::WithoutDescriptions;
+use super::stored::{Unstorable, defaulted};
 use super::{Node, RepeatedItem, pruned, repeated_items};
 use crate::json::{Json, Member, Path, Step};
 
@@ -44,12 +49,13 @@ pub(super) const RELATIONS: &str = "x-relations";
 /// The most violations of each kind that are reported for one object.
 const MAX_VIOLATIONS: usize = 1000;
 
-/// The rules for the values of one version of a kind. They are compiled when first needed.
+/// The rules for the values of one version of a CRD. They are compiled when first needed.
 #[derive(Debug)]
 pub struct ValueRules {
     source: Source,
     fields: Arc<Node>,
-    /// The rules as JSON Schema text. Text takes little memory, and most kinds never need to be compiled.
+    /// Text takes little memory, and most kinds never need to be compiled. It is OpenAPI for a CRD, and is translated to
+    /// JSON Schema already for [`Source::WrittenThrough`].
     schema: Box<str>,
     compiled: OnceLock<Compiled>,
     unevaluated: Unevaluated,
@@ -69,9 +75,7 @@ impl Unevaluated {
 
 #[derive(Debug)]
 struct Compiled {
-    schema: Value,
-    validator: Option<Validator>,
-    relations: Option<relations::Relations>,
+    validator: Validator,
     cel: Option<cel::Rules>,
 }
 
@@ -84,51 +88,42 @@ pub struct Violation<'a> {
 }
 
 impl ValueRules {
-    pub(super) fn new(openapi: &Json<'_>, fields: Arc<Node>, source: Source) -> Self {
-        Self::translated(&translate::schema(openapi, source), fields, source)
+    pub(super) fn new(openapi: &Json<'_>, fields: Arc<Node>, has_status: bool) -> Self {
+        let text = serde_json::to_string(&WithoutDescriptions(openapi)).unwrap_or_default();
+        Self::of_text(&text, fields, Source::Crd { has_status })
     }
 
     /// The storage version's rules for only those fields that another version lacks.
     pub(super) fn of_lacked_fields(openapi: &Json<'_>, storage: Arc<Node>, lacking: &Node) -> Self {
-        Self::translated(&translate::lacked_fields(openapi, &storage, lacking), storage, Source::WrittenThrough)
+        let schema = translate::lacked_fields(openapi, &storage, lacking);
+        Self::of_text(&schema.to_string(), storage, Source::WrittenThrough)
     }
 
-    fn translated(schema: &Value, fields: Arc<Node>, source: Source) -> Self {
+    fn of_text(schema: &str, fields: Arc<Node>, source: Source) -> Self {
         let (compiled, unevaluated, refusals) = Default::default();
-        Self { source, fields, schema: schema.to_string().into(), compiled, unevaluated, refusals }
+        Self { source, fields, schema: schema.into(), compiled, unevaluated, refusals }
     }
 
     /// Reports each violation. CEL rules run only on an object that has no other, as in the API server.
     pub fn check(&self, object: &Json<'_>, mut report: impl FnMut(Violation<'_>)) {
-        let Compiled { schema, validator, relations, cel } = self.compiled.get_or_init(|| self.compile());
+        let Compiled { validator, cel } = self.compiled.get_or_init(|| self.compile());
         let is_crd = matches!(self.source, Source::Crd { .. });
-        let decode = match self.source {
-            Source::Crd { .. } => defaulted,
-            Source::BuiltIn => as_go_decodes,
-            Source::WrittenThrough => pruned,
-        };
+        let decode = if is_crd { defaulted } else { pruned };
         let mut stored = match decode(&self.fields, object) {
             Ok(stored) => stored,
             Err(Unstorable::TooDeep) => return,
             Err(error @ Unstorable::TooManyDefaults) => return self.refuse(object, error.to_string()),
         };
-        let discards_status = matches!(self.source, Source::BuiltIn | Source::Crd { has_status: true });
+        let discards_status = self.source == Source::Crd { has_status: true };
         if discards_status {
             stored.as_object_mut().and_then(|members| members.remove("status"));
         }
-        let failing = validator.iter().filter(|validator| !validator.is_valid(&stored));
-        let errors = failing.flat_map(|it| it.iter_errors(&stored)).filter(|it| !(is_crd && is_overlooked(it, schema)));
-        let errors: Vec<_> = errors.take(MAX_VIOLATIONS).collect();
+        let errors = validator.errors(&stored, |error| !(is_crd && is_overlooked(error, &validator.schema)));
         for error in &errors {
-            report(demand::violation(error, schema, &stored));
-        }
-        if let Some(relations) = relations {
-            let mut report = |path, demand| report(Violation { path, value: &Value::Null, demand });
-            relations.check(object, object, &mut Path::default(), &mut report);
+            report(demand::violation(error, &validator.schema, &stored));
         }
 
-        let mut repeated =
-            if self.source == Source::BuiltIn { Vec::new() } else { repeated_items(&self.fields, object) };
+        let mut repeated = repeated_items(&self.fields, object);
         repeated.retain(|item| !(discards_status && item.path.is_under("status")));
         let is_valid_so_far = errors.is_empty() && repeated.is_empty();
         for RepeatedItem { path, keys, .. } in repeated {
@@ -173,27 +168,13 @@ impl ValueRules {
     }
 
     fn compile(&self) -> Compiled {
-        let mut schema: Value = serde_json::from_str(&self.schema).unwrap_or_default();
-        let cel = cel::Rules::compile(&schema, self.source, &self.unevaluated);
-        let unevaluated = self.unevaluated.clone();
-        let options =
-            jsonschema::options().with_draft(Draft::Draft7).with_keyword(pattern::KEYWORD, move |_, source, _| {
-                Ok(Box::new(pattern::Pattern::new(source, unevaluated.clone())))
-            });
-        let options = formats::register(options.should_validate_formats(true));
-        // Take out each keyword that cannot be compiled, until the rest can.
-        let validator = loop {
-            let error = match options.build(&schema) {
-                Ok(validator) => break Some(validator),
-                Err(error) => error,
-            };
-            let removed = take_out(&mut schema, error.instance_path().as_str());
-            self.unevaluated.note(&removed.as_ref().unwrap_or(&Value::Null).to_string());
-            if removed.is_none() {
-                break None;
-            }
+        let schema = if self.source == Source::WrittenThrough {
+            serde_json::from_str(&self.schema).unwrap_or_default()
+        } else {
+            translate::schema(&Json::parse(&self.schema).unwrap_or_default(), self.source)
         };
-        Compiled { relations: relations::Relations::compile(&schema), schema, validator, cel }
+        let cel = cel::Rules::compile(&schema, &self.unevaluated);
+        Compiled { validator: Validator::new(schema, &self.unevaluated), cel }
     }
 }
 
@@ -201,11 +182,6 @@ impl ValueRules {
 fn is_overlooked(error: &ValidationError<'_>, schema: &Value) -> bool {
     let Some(field) = error.schema_path().as_str().strip_suffix("/type") else { return false };
     error.instance().is_array() && schema.pointer(&format!("{field}/format")).is_some()
-}
-
-fn take_out(schema: &mut Value, pointer: &str) -> Option<Value> {
-    let (parent, keyword) = pointer.rsplit_once('/')?;
-    schema.pointer_mut(parent)?.as_object_mut()?.remove(keyword)
 }
 
 /// The child of a value at a key or an index that is given as text.

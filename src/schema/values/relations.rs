@@ -6,7 +6,6 @@
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::{Demand, RELATIONS};
 use crate::json::{Json, Path, Step};
@@ -18,7 +17,7 @@ const MAX_NAMES_SHOWN: usize = 10;
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-enum Relation {
+pub(super) enum Relation {
     /// No text occurs twice at these places.
     Unique(Vec<String>),
     /// No port number occurs twice at this place with the same protocol.
@@ -33,41 +32,7 @@ enum Relation {
     Selects { selector: String, labels: String },
 }
 
-/// The relations of a schema and of all below it, without the branches that have none.
-#[derive(Debug, Default)]
-pub(super) struct Relations {
-    own: Vec<Relation>,
-    fields: Vec<(String, Self)>,
-    items: Option<Box<Self>>,
-}
-
 type Reporter<'a, 'r> = &'r mut dyn FnMut(Path<'a>, Demand);
-
-impl Relations {
-    /// `None` if the schema has none.
-    pub fn compile(schema: &Value) -> Option<Self> {
-        let own = schema[RELATIONS].as_array().into_iter().flatten().flat_map(Relation::deserialize).collect();
-        let fields = schema["properties"].as_object().into_iter().flatten();
-        let fields = fields.filter_map(|(name, field)| Some((name.clone(), Self::compile(field)?))).collect();
-        let all = Self { own, fields, items: schema.get("items").and_then(Self::compile).map(Box::new) };
-        (!all.own.is_empty() || !all.fields.is_empty() || all.items.is_some()).then_some(all)
-    }
-
-    pub fn check<'a>(&self, root: &'a Json<'a>, object: &'a Json<'a>, path: &mut Path<'a>, report: Reporter<'a, '_>) {
-        for relation in &self.own {
-            relation.check(&mut Scope { root, object, path, report });
-        }
-        let fields = self.fields.iter().filter_map(|(name, inner)| Some((object.member(name)?, inner)));
-        let fields = fields.map(|(member, inner)| (Step::Key(&member.key), &member.value, inner));
-        let items = object.items().iter().enumerate();
-        let items = items.filter_map(|(index, item)| Some((Step::Index(index), item, self.items.as_deref()?)));
-        for (step, child, inner) in fields.chain(items) {
-            path.push(step);
-            inner.check(root, child, path, report);
-            path.pop();
-        }
-    }
-}
 
 /// The object that has a rule, and where to tell of a violation.
 struct Scope<'a, 'r> {
@@ -78,7 +43,14 @@ struct Scope<'a, 'r> {
 }
 
 impl Relation {
-    fn check(&self, scope: &mut Scope<'_, '_>) {
+    /// The relations of one type.
+    pub fn all_in(definition: &Json<'_>) -> Vec<Self> {
+        definition[RELATIONS].items().iter().filter_map(Json::to_value).flat_map(Self::deserialize).collect()
+    }
+
+    /// Checks the `object` that stands at this path of the `root`.
+    pub fn check<'a>(&self, root: &'a Json<'a>, object: &'a Json<'a>, path: &Path<'a>, report: Reporter<'a, '_>) {
+        let mut scope = Scope { root, object, path, report };
         match self {
             Self::Unique(places) => scope.unique(places, |_| ""),
             Self::UniquePorts(place) => {
@@ -202,6 +174,6 @@ fn amount(value: &Json<'_>) -> Option<f64> {
 }
 
 #[cfg(test)]
-pub fn is_relation(value: &Value) -> bool {
+pub fn is_relation(value: &serde_json::Value) -> bool {
     Relation::deserialize(value).is_ok()
 }

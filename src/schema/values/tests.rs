@@ -3,7 +3,7 @@ use crate::manifest::yaml;
 
 fn rules(spec: &str) -> ValueRules {
     let schema = format!("type: object\nproperties:\n  spec: {spec}");
-    ValueRules::new(&yaml(&schema), crate::schema::schema(&schema), Source::Crd { has_status: true })
+    ValueRules::new(&yaml(&schema), crate::schema::schema(&schema), true)
 }
 
 fn paths(rules: &ValueRules, spec: &str) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{CEL_RULES, CONSTRAINTS, RELATIONS, formats, metadata, pattern};
+use super::{CEL_RULES, CONSTRAINTS, formats, metadata, pattern};
 use crate::json::{Json, Step};
 use crate::schema::{Node, dropped_by};
 
@@ -55,7 +55,7 @@ pub(super) fn lacked_fields(openapi: &Json<'_>, storage: &Node, lacking: &Node) 
     schema.into()
 }
 
-fn node(openapi: &Json<'_>, source: Source) -> Value {
+pub(super) fn node(openapi: &Json<'_>, source: Source) -> Value {
     let mut schema = with_children(openapi, |child, _| node(child, source));
     for &keyword in COPIED.into_iter().flatten() {
         schema.extend(openapi.get(keyword).and_then(Json::to_value).map(|value| (keyword.into(), value)));
@@ -142,9 +142,7 @@ fn translate_for_writing_through(openapi: &Json<'_>, schema: &mut Map<String, Va
 
 fn translate_for_built_in(openapi: &Json<'_>, schema: &mut Map<String, Value>) {
     bound_integer(openapi, schema);
-    for (ours, keyword) in [(CONSTRAINTS, "allOf"), (RELATIONS, RELATIONS)] {
-        schema.extend(openapi.get(ours).and_then(Json::to_value).map(|rules| (keyword.into(), rules)));
-    }
+    schema.extend(openapi.get(CONSTRAINTS).and_then(Json::to_value).map(|rules| ("allOf".into(), rules)));
     if openapi["format"].text() == "byte" {
         schema.insert("format".into(), formats::GO_BYTES.into());
     }

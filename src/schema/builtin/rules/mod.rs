@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::KubeVersion;
 use crate::schema::tables::{BY_TYPE, form};
-use crate::schema::values::{CEL_RULES, CONSTRAINTS, RELATIONS};
+use crate::schema::values::{CONSTRAINTS, RELATIONS};
 
 /// Adds a type's rules to its definition.
 pub(super) fn add(name: &str, definition: &mut Value, release: KubeVersion) {
@@ -26,7 +26,6 @@ pub(super) fn add(name: &str, definition: &mut Value, release: KubeVersion) {
             "OneOf" => append(definition, CONSTRAINTS, vec![one_of(&listed)]),
             "Rules" => append(definition, CONSTRAINTS, listed),
             "Relations" => append(definition, RELATIONS, listed),
-            "CEL" => append(definition, CEL_RULES, listed),
             field => {
                 if let Some(field) = definition["properties"].get_mut(field) {
                     append(field, CONSTRAINTS, listed);
@@ -76,19 +75,14 @@ fn append(schema: &mut Value, keyword: &str, added: Vec<Value>) {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
-
     use super::*;
     use crate::manifest::Document;
-    use crate::schema::builtin::kinds;
+    use crate::schema::builtin::types;
     use crate::schema::tables::TABLES;
 
     #[test]
     fn every_type_and_field_in_the_tables_exists() {
-        let mut definitions = BTreeMap::new();
-        for kind in kinds() {
-            (kind.types)().edited(|name, definition| _ = definitions.insert(name.to_owned(), definition.clone()));
-        }
+        let definitions = types::all();
         let document = Document::new(TABLES);
         assert!(crate::manifest::duplicate_keys(&document.parse().unwrap()[0]).is_empty());
         for (name, entries) in BY_TYPE.as_object().unwrap().iter().filter(|(name, _)| *name != "Forms") {
@@ -99,7 +93,7 @@ mod tests {
                         assert!(entry.as_array().unwrap().iter().all(crate::schema::values::is_relation), "{name}");
                         Vec::new()
                     }
-                    "Name" | "Rules" | "CEL" => Vec::new(),
+                    "Name" | "Rules" => Vec::new(),
                     "Required" | "Optional" | "Unchecked" | "OneOf" => {
                         entry.as_array().unwrap().iter().map(|it| it.as_str().unwrap()).collect()
                     }

@@ -132,7 +132,8 @@ autoscaling.v1.HorizontalPodAutoscalerSpec: &autoscaler
   scaleTargetRef:
     if: {required: [kind], properties: {kind: {goPattern: '^[A-Za-z0-9]+$', not: {const: ReplicationController}}}}
     then: {required: [apiVersion], properties: {apiVersion: {goPattern: /, says: "must have the target's API group, as apps/v1 has"}}}
-  CEL: {rule: "!has(self.minReplicas) || self.minReplicas <= self.maxReplicas", message: must not have minReplicas above maxReplicas}
+  Relations:
+    - atMost: {values: minReplicas, bounds: maxReplicas}
 autoscaling.v2.HorizontalPodAutoscalerSpec: *autoscaler
 autoscaling.v1.CrossVersionObjectReference: &target
   kind: *path-segment
