@@ -1,7 +1,7 @@
 //! The CRDs, namespaces, ServiceAccounts and autoscalers that a set of manifests defines.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use json_patch::jsonptr::Pointer;
@@ -15,6 +15,16 @@ use crate::manifest::{self, Budget, Document, Unreadable};
 use crate::object::{Gvk, ObjectRef};
 use crate::schema::builtin::{self, KubeVersion};
 use crate::schema::{Catalog, Crd, Detail, InvalidCrd, Kinds, Node};
+
+/// The kinds that a bundle learns from.
+const DEFINING_KINDS: [&str; 6] = [
+    "Application",
+    "CustomResourceDefinition",
+    "ServiceAccount",
+    "Namespace",
+    "HorizontalPodAutoscaler",
+    "ScaledObject",
+];
 
 /// What a set of manifests defines. Each manifest in the set may rely on these definitions.
 #[derive(Debug, Default)]
@@ -52,7 +62,7 @@ impl Bundle {
     /// that cannot be parsed is left for the pipeline to report.
     pub fn learn_from(&mut self, document: &Document, placement: Placement<'_>, budget: &Budget) -> Vec<Unreadable> {
         let mut unusable = Vec::new();
-        if placement.kustomized.is_patch || !Self::might_learn_from(&document.text) {
+        if placement.kustomized.is_patch || !document.may_have_kind(&DEFINING_KINDS) {
             return unusable;
         }
         for object in document.parse_within(budget).iter().flatten().flat_map(manifest::objects) {
@@ -65,22 +75,6 @@ impl Bundle {
             }
         }
         unusable
-    }
-
-    /// Whether the text may have a kind that we learn from. This spares parsing most documents twice.
-    fn might_learn_from(text: &str) -> bool {
-        const KINDS: [&str; 6] = [
-            "Application",
-            "CustomResourceDefinition",
-            "ServiceAccount",
-            "Namespace",
-            "HorizontalPodAutoscaler",
-            "ScaledObject",
-        ];
-        memchr::memmem::find_iter(text.as_bytes(), "kind").any(|at| {
-            let value = text[at + "kind".len()..].trim_start_matches(['"', '\'', ':', ' ', '\t', '\r', '\n']);
-            KINDS.iter().any(|kind| value.starts_with(kind))
-        })
     }
 
     fn learn(&mut self, object: &Json<'_>, placement: Placement<'_>) -> Result<(), InvalidCrd> {
@@ -105,7 +99,7 @@ impl Bundle {
     pub fn add_crd(&mut self, object: &Json<'_>) -> Result<(), InvalidCrd> {
         let crd = Crd::compile(object, self.detail)?;
         if self.detail == Detail::Values {
-            let fingerprint = BuildHasherDefault::<DefaultHasher>::new().hash_one(object["spec"].to_string());
+            let fingerprint = foldhash::quality::FixedState::default().hash_one(&object["spec"]);
             if self.crd_fingerprints.insert(crd.name(), fingerprint).is_some_and(|earlier| earlier != fingerprint) {
                 self.conflicting_crds.insert(crd.name());
             }

@@ -16,9 +16,10 @@ mod tests;
 mod yaml;
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use json_patch::jsonptr::Pointer;
+use memchr::memmem::Finder;
 use ropey::Rope;
 
 pub use budget::Budget;
@@ -118,6 +119,18 @@ impl Document {
         trees.map_err(|error| Unreadable { position: self.locate(error.offset).0, reason: error.reason })
     }
 
+    /// Whether an object in the text may have a kind that starts with one of these. If not, the caller need not parse.
+    pub fn may_have_kind(&self, kinds: &[&str]) -> bool {
+        static KEY: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("kind"));
+        KEY.find_iter(self.text.as_bytes()).any(|at| {
+            let after_key = self.text[at + "kind".len()..].trim_start_matches(['"', '\'', ' ', '\t', '\r', '\n']);
+            let Some(value) = after_key.strip_prefix(':') else { return false };
+            let value = value.trim_start_matches(['"', '\'', ' ', '\t', '\r', '\n']);
+            // An anchor, an alias, a tag, a comment or a block may hide the kind.
+            value.starts_with(['&', '*', '!', '#', '|', '>']) || kinds.iter().any(|kind| value.starts_with(kind))
+        })
+    }
+
     /// The template that Helm has rendered it from, and the line of the comment which says so.
     pub fn helm_source(&self) -> Option<(&str, usize)> {
         let mut lines = self.text.lines().take(3).zip(self.first_line..);
@@ -198,7 +211,11 @@ pub fn parse_embedded(text: &str) -> Vec<Json<'_>> {
 
 /// Whether it is a key such as `$patch`, which tells a strategic merge what to do and is never stored.
 pub fn is_directive(key: &str) -> bool {
-    matches!(key.split('/').next(), Some("$patch" | "$retainKeys" | "$setElementOrder" | "$deleteFromPrimitiveList"))
+    key.starts_with('$')
+        && matches!(
+            key.split('/').next(),
+            Some("$patch" | "$retainKeys" | "$setElementOrder" | "$deleteFromPrimitiveList")
+        )
 }
 
 pub fn has_directive(map: &Json<'_>) -> bool {

@@ -1,21 +1,21 @@
 //! Reads the plain block style that nearly every manifest is written in, several times as fast as the full parser.
 //!
-//! This parser never reports an error. It gives up at the first unusual thing, and leaves the document to the full
-//! parser. A property test checks that both parsers give the same result.
+//! This parser never reports an error. It leaves an unusual value to the full parser, and gives up on the whole document
+//! at anything else that is unusual. A property test checks that both parsers give the same result.
 
 use std::borrow::Cow;
 
-use super::scalar;
+use super::{scalar, yaml};
 use crate::json::{Json, Member};
 
 /// These limits are far within the full parser's, so this parser needs no budget.
 const MAX_BYTES: usize = 1 << 20;
 const MAX_INDENT: usize = 80;
 const MAX_KEY_BYTES: usize = 300;
+const MAX_BRACKETS: usize = 100;
 
 pub(super) fn parse(text: &str) -> Option<Json<'_>> {
-    let is_ascii = text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n'));
-    if text.len() > MAX_BYTES || !is_ascii || !text.ends_with('\n') {
+    if text.len() > MAX_BYTES || !is_printable(text) || !text.ends_with('\n') {
         return None;
     }
     let next_line = if text.starts_with("---\n") { "---\n".len() } else { 0 };
@@ -23,6 +23,15 @@ pub(super) fn parse(text: &str) -> Option<Json<'_>> {
     reader.advance();
     let tree = reader.map(0)?;
     reader.line.is_none().then_some(tree)
+}
+
+/// Whether the text has no tab, no control character, no byte order mark, and no line break but LF.
+fn is_printable(text: &str) -> bool {
+    // A `fold` has no early exit, so the compiler can test many bytes at once.
+    let has_control = text.bytes().fold(false, |found, byte| found | (byte < b' ' && byte != b'\n') | (byte == 0x7F));
+    let is_odd =
+        |c: char| !c.is_ascii() && (c.is_control() || c.is_whitespace() || ('\u{feff}'..='\u{ffff}').contains(&c));
+    !has_control && (text.is_ascii() || !text.contains(is_odd))
 }
 
 /// What is left of a line, and the column at which that starts.
@@ -43,9 +52,12 @@ struct PlainParser<'a> {
 
 impl<'a> PlainParser<'a> {
     fn take_line(&mut self) -> Option<Line<'a>> {
+        self.peek_line().inspect(|line| self.next_line += line.column + line.rest.len() + 1)
+    }
+
+    fn peek_line(&self) -> Option<Line<'a>> {
         let rest = self.text.get(self.next_line..)?;
         let line = rest.get(..memchr::memchr(b'\n', rest.as_bytes())?)?;
-        self.next_line += line.len() + 1;
         let rest = line.trim_ascii_start();
         Some(Line { column: line.len() - rest.len(), rest })
     }
@@ -75,7 +87,7 @@ impl<'a> PlainParser<'a> {
         match self.line {
             Some(line) if line.column >= key_column && line.rest.starts_with("- ") => self.list(line.column),
             // Helm's `toYaml` puts an empty value there.
-            Some(Line { column, rest: rest @ ("{}" | "[]") }) if column > key_column => self.beside(rest, column),
+            Some(Line { column, rest: rest @ ("{}" | "[]") }) if column > key_column => self.simple(rest, column),
             Some(line) if line.column > key_column => self.map(line.column),
             _ => Some(Json::Null),
         }
@@ -98,6 +110,48 @@ impl<'a> PlainParser<'a> {
 
     /// The value that starts on the line of its key or its dash, which stand at this column.
     fn beside(&mut self, text: &'a str, column: usize) -> Option<Json<'a>> {
+        let (entry, line_end) = (self.line?, self.next_line);
+        for read in [Self::simple, Self::folded] {
+            let value = read(self, text, column);
+            if value.is_some() && self.line.is_none_or(|line| line.column <= column) {
+                return value;
+            }
+            self.next_line = line_end;
+        }
+        self.by_full_parser(entry, text, column)
+    }
+
+    /// Has the full parser read one entry of a map or a list, whose value starts with `text`.
+    fn by_full_parser(&mut self, entry: Line<'a>, text: &str, column: usize) -> Option<Json<'a>> {
+        let start = self.next_line - 1 - entry.rest.len() - entry.column;
+        let mut end = self.next_line;
+        while self.take_line().is_some_and(|line| line.column > column || line.rest.is_empty()) {
+            end = self.next_line;
+        }
+        self.next_line = end;
+        self.advance();
+        let lines = self.text.get(start..end)?;
+        // Only a flow collection can have many values, and aliases between them.
+        let is_small = match text.as_bytes() {
+            [b'[' | b'{', ..] => !lines.contains('&') && lines.matches(['[', '{']).count() <= MAX_BRACKETS,
+            [b'&' | b'!' | b'?', ..] | [b'-'] | [b'-', b' ', ..] | [] => false,
+            _ => true,
+        };
+        let mut value = is_small.then(|| yaml::parse_part(lines, start))??;
+        if lines.trim_ascii_start().starts_with('-') {
+            let Json::Array(items) = value else { return None };
+            [value] = items.into_vec().try_into().ok()?;
+        }
+        if !entry.rest.starts_with('-') {
+            let Json::Object(members) = value else { return None };
+            [Member { value, .. }] = members.into_vec().try_into().ok()?;
+        }
+        // A map with an unusual key, below a dash, may have any of the above inside.
+        (text.starts_with(['[', '{']) || value.children().next().is_none()).then_some(value)
+    }
+
+    /// Reads a value that is in one of the usual forms, and goes on to the next line.
+    fn simple(&mut self, text: &'a str, column: usize) -> Option<Json<'a>> {
         let value = match text {
             "|" | "|-" => self.literal(column, text == "|")?,
             "{}" => Json::Object(Box::default()),
@@ -111,6 +165,18 @@ impl<'a> PlainParser<'a> {
         };
         self.advance();
         Some(value)
+    }
+
+    /// Text without quotes that goes on in the next lines, as most descriptions in a CRD do.
+    fn folded(&mut self, first: &'a str, parent_column: usize) -> Option<Json<'a>> {
+        let words = |line: &'a str| plain_text(line).filter(|text| text.len() == line.len());
+        let mut content = String::from(words(first).filter(|it| it.starts_with(|c: char| c.is_ascii_alphabetic()))?);
+        while self.peek_line().is_some_and(|line| line.column > parent_column) {
+            content.extend([" ", words(self.take_line().filter(|line| !is_end(line.rest))?.rest)?]);
+        }
+        self.advance();
+        // Only a text of several lines is certain to be a string.
+        (content.len() > first.len()).then_some(Json::String(Cow::Owned(content)))
     }
 
     fn literal(&mut self, parent_column: usize, keeps_line_break: bool) -> Option<Json<'a>> {
@@ -162,16 +228,24 @@ fn one_scalar(text: &str) -> Option<Json<'_>> {
             (ends_there && !content.contains('\\')).then(|| Json::String(content.into()))
         }
         [first, ..] | [b'-', first, ..] | [b'-', b'-', first, ..]
-            if first.is_ascii_alphanumeric() || b"/$_".contains(first) =>
+            if first.is_ascii_alphanumeric() || b"/$_^".contains(first) =>
         {
-            let bytes = text.as_bytes();
-            let end =
-                bytes.windows(2).position(|pair| matches!(pair, [b' ', b'#'] | [b':', b' '])).unwrap_or(bytes.len());
-            let value = text.get(..end)?.trim_ascii_end();
-            let is_key = bytes.get(end) == Some(&b':') || value.ends_with(':');
-            (!is_key).then(|| scalar::resolve(value).unwrap_or(Json::String(value.into())))
+            plain_text(text).map(|value| scalar::resolve(value).unwrap_or(Json::String(value.into())))
         }
         _ => None,
+    }
+}
+
+/// Text without quotes, up to a comment. `None` if a colon makes it a key.
+fn plain_text(line: &str) -> Option<&str> {
+    let bytes = line.as_bytes();
+    let is_end = |&at: &usize| match bytes[at] {
+        b':' => matches!(bytes.get(at + 1), None | Some(b' ')),
+        _ => bytes[..at].ends_with(b" "),
+    };
+    match memchr::memchr2_iter(b':', b'#', bytes).find(is_end) {
+        Some(at) if bytes[at] == b':' => None,
+        end => Some(line.get(..end.unwrap_or(line.len()))?.trim_ascii_end()),
     }
 }
 
@@ -206,7 +280,21 @@ mod tests {
         "n:",
         "-  o: ",
     ];
-    const VALUES: [&str; 48] = [
+    const VALUES: [&str; 62] = [
+        "é",
+        "x\u{a0}",
+        "^x$",
+        ">-",
+        "|2",
+        "y'",
+        "\"x",
+        "y\"",
+        "{x: y}",
+        "{x: 1, x: 2}",
+        "[x: y,",
+        "z]",
+        "*a",
+        "!!str 1",
         "",
         "",
         "",

@@ -8,6 +8,7 @@ use super::{Document, Position, Unreadable};
 
 /// The API server takes 3 MiB an object; this leaves room for a `kind: List` of a whole cluster.
 const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
+const BUFFER_BYTES: usize = 32 << 10;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// Turns UTF-16 with a byte order mark, as PowerShell writes it, into UTF-8.
@@ -18,7 +19,7 @@ pub fn decoded(input: impl Read) -> impl Read {
 /// The documents of a stream. A broken document does not end the stream; a failed read does.
 pub fn split(input: impl Read) -> impl Iterator<Item = Result<Document, Unreadable>> {
     Splitter {
-        input: BufReader::new(decoded(input)),
+        input: BufReader::with_capacity(BUFFER_BYTES, decoded(input)),
         separator: Vec::new(),
         lines_read: 0,
         ended: false,
@@ -42,11 +43,29 @@ struct Splitter<R> {
 }
 
 impl<R: BufRead> Splitter<R> {
+    /// Copies the buffered lines up to the first that may be a separator, a directive or a byte order mark.
+    fn copy_ordinary_lines(&mut self, bytes: &mut Vec<u8>) -> std::io::Result<()> {
+        let (buffered, mut length) = (self.input.fill_buf()?, 0);
+        for end in memchr::memchr_iter(b'\n', buffered) {
+            if matches!(buffered[length..], [b'-', b'-', ..] | [b'%' | 0xEF, ..]) {
+                break;
+            }
+            (length, self.is_at_start) = (end + 1, false);
+            self.lines_read += 1;
+        }
+        bytes.extend_from_slice(&buffered[..length]);
+        self.input.consume(length);
+        Ok(())
+    }
+
     fn read_document(&mut self) -> Result<Vec<u8>, String> {
         let mut bytes = std::mem::take(&mut self.separator);
         let mut after_directive = false;
         self.repaired = self.repaired_separator.take();
         loop {
+            if !after_directive {
+                self.copy_ordinary_lines(&mut bytes).map_err(|error| error.to_string())?;
+            }
             let start = bytes.len();
             let room = (MAX_DOCUMENT_BYTES + 1).saturating_sub(start as u64);
             let length =

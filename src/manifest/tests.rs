@@ -141,3 +141,13 @@ fn a_spot_is_the_key_as_written() {
     assert_eq!(spot("/list/1/true"), (5, 5, "on".into(), Some("  - ".into())));
     assert_eq!(spot("/list/1/absent"), (5, 5, "on".into(), Some("  - ".into())));
 }
+
+#[test]
+fn a_kind_is_noticed_however_it_is_written() {
+    for text in
+        ["kind: Secret", "{\"kind\" :\n\"Secret\"}", "kind: &a Secret", "kind: # a\n  Secret", "kind: SecretList"]
+    {
+        assert!(Document::new(text).may_have_kind(&["Secret"]), "{text}");
+    }
+    assert!(!Document::new("kind: Pod\nnote: a kind Secret").may_have_kind(&["Secret"]));
+}

@@ -48,6 +48,15 @@ pub fn parse<'a>(
     Ok(trees)
 }
 
+/// The one tree in some lines of a manifest, which start at this offset. `None` if kubectl cannot read them on their own.
+pub(super) fn parse_part(lines: &str, offset: usize) -> Option<Json<'_>> {
+    let (budget, mut trees) = (Budget::default(), Vec::new());
+    let mut builder = Builder::new(lines, offset, &budget, None);
+    builder.kubectl = Some(Checker::new(lines));
+    builder.documents(&mut trees).ok()?;
+    trees.pop()
+}
+
 /// The members of the document's first mapping as they were written, including repeated keys. This costs no more than
 /// [`parse`] did for the same text.
 pub fn written_members(text: &str) -> Result<Vec<Member<'_>>, Error> {

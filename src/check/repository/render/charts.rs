@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use memchr::memmem;
 use rayon::prelude::*;
 
 use super::deployers::Found;
@@ -200,8 +201,9 @@ impl Renderer<'_> {
 
 fn makes_deployers(chart: &Path) -> bool {
     let has_one = |file: PathBuf| {
-        manifest::files::read_small(&file)
-            .is_ok_and(|text| KINDS.iter().any(|(group, _)| String::from_utf8_lossy(&text).contains(group)))
+        let names_group =
+            |text: Vec<u8>| KINDS.iter().any(|(group, _)| memmem::find(&text, group.as_bytes()).is_some());
+        manifest::files::read_small(&file).is_ok_and(names_group)
     };
     manifest::files_in(&chart.join("templates"), None)
         .into_iter()

@@ -48,9 +48,7 @@ impl Generators<'_> {
         if sets.len() > MAX_SETS {
             return Err(anyhow::anyhow!("a generator makes more than {MAX_SETS} Applications").into());
         }
-        sets.retain(|set| {
-            Json::parse(&flattened(set).to_string()).is_ok_and(|it| selects(&generator["selector"], &it))
-        });
+        sets.retain(|set| selects(&generator["selector"], &Json::from(&flattened(set))));
         Ok(sets)
     }
 
@@ -58,7 +56,7 @@ impl Generators<'_> {
     fn matrix(&mut self, first: &Json<'_>, second: &Json<'_>) -> Result<Vec<Value>, Obstacle> {
         let (outer, mut sets) = (self.run(first)?, Vec::new());
         for (parameters, second) in outer.iter().zip(self.dialect.fill_in_leniently(second, &outer)) {
-            for mut set in self.run(&Json::parse(&second.to_string())?)? {
+            for mut set in self.run(&Json::from(&second))? {
                 json_patch::merge(&mut set, parameters);
                 sets.push(set);
             }

@@ -66,9 +66,7 @@ impl KustomizeCall {
         fingerprint.add(self.description());
         match &self.edits {
             None => fingerprint.add_kustomization_in(&self.folder)?,
-            Some(edits) => {
-                fingerprint.add_inputs_of(&Json::parse(&edits.kustomization.to_string()).ok()?, &self.folder)?
-            }
+            Some(edits) => fingerprint.add_inputs_of(&Json::from(&edits.kustomization), &self.folder)?,
         }
         Some(fingerprint.finish())
     }

@@ -10,7 +10,7 @@ use crate::gitops::substitution::{self, Form};
 use crate::inputs::documents;
 use crate::json::Json;
 use crate::manifest::files::Input;
-use crate::manifest::{self, objects};
+use crate::manifest::{self, Document, objects};
 use crate::object::Gvk;
 use crate::text::is_placeholder;
 
@@ -35,8 +35,11 @@ impl Sources {
     /// only if they agree.
     pub fn learn(&mut self, input: &Input) {
         let readable = documents([input]).filter_map(|(_, document)| document.ok());
-        let words = ["ConfigMap", "Secret", FluxObject::SOURCE_GROUP, artifacts::GENERATOR_GROUP];
-        for document in readable.filter(|it| words.iter().any(|word| it.text.contains(word))) {
+        let may_have_source = |document: &Document| {
+            document.may_have_kind(&["ConfigMap", "Secret"])
+                || [FluxObject::SOURCE_GROUP, artifacts::GENERATOR_GROUP].iter().any(|it| document.text.contains(it))
+        };
+        for document in readable.filter(may_have_source) {
             for object in document.parse().iter().flatten().flat_map(objects) {
                 let (Gvk { group, kind, .. }, mut entries) = (Gvk::of(object), Entries::new());
                 match (group, kind) {
