@@ -12,17 +12,25 @@ use crate::engine::cel;
 use crate::object::labels::{POD_TEMPLATE_HASH, REVISION_HASH};
 use crate::schema::values::is_label_key;
 
-/// The objects that Kubernetes' own controllers make and keep updating: the entry's suffix, the label, the label's values
-/// if only some count, and the resources.
-const GENERATED: [(&str, &str, &[&str], &[&str]); 3] = [
-    ("-template-hash", POD_TEMPLATE_HASH, &[], &["pods"]),
-    ("-revision-hash", REVISION_HASH, &[], &["pods"]),
-    (
-        "-managed-slice",
-        "endpointslice.kubernetes.io/managed-by",
-        &["endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io"],
-        &["endpointslices"],
-    ),
+/// Objects that Kubernetes' own controllers make and keep updating.
+struct Generated {
+    /// Ends the name of their entry.
+    suffix: &'static str,
+    mark: Mark<'static>,
+    resources: &'static [&'static str],
+}
+
+const GENERATED: [Generated; 3] = [
+    Generated { suffix: "-template-hash", mark: Mark { label: POD_TEMPLATE_HASH, values: &[] }, resources: &["pods"] },
+    Generated { suffix: "-revision-hash", mark: Mark { label: REVISION_HASH, values: &[] }, resources: &["pods"] },
+    Generated {
+        suffix: "-managed-slice",
+        mark: Mark {
+            label: "endpointslice.kubernetes.io/managed-by",
+            values: &["endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io"],
+        },
+        resources: &["endpointslices"],
+    },
 ];
 
 /// The objects that have one label, and none of the labels of the classes that rank higher.
@@ -62,9 +70,7 @@ pub fn everything() -> Class {
 /// The lowest rank comes first. A repair only removes labels, so it can move its object only to a class whose entry has
 /// already been called.
 pub fn by_labels(labels: &BTreeSet<&str>) -> Vec<Class> {
-    let generated = GENERATED.map(|(suffix, label, values, resources)| {
-        (suffix.into(), Members::Generated(resources), Mark { label, values })
-    });
+    let generated = GENERATED.map(|it| (it.suffix.into(), Members::Generated(it.resources), it.mark));
     // No object has an invalid label, and the API server would refuse a selector for one.
     let labelled = labels.iter().filter(|label| is_label_key(label)).zip(1..);
     let labelled =
@@ -132,8 +138,10 @@ mod tests {
         assert_eq!(classes.len(), GENERATED.len() + 3);
         let selectors = json!(classes.iter().map(|class| &class.selector).collect::<Vec<_>>()).to_string();
         let selectors = Json::parse(&selectors).unwrap();
-        let labels: Vec<_> = GENERATED.iter().map(|it| it.1).chain(["a", "b"]).collect();
-        for (chosen, value) in (0..1 << labels.len()).flat_map(|chosen| [(chosen, "x"), (chosen, GENERATED[2].2[0])]) {
+        let labels: Vec<_> = GENERATED.iter().map(|it| it.mark.label).chain(["a", "b"]).collect();
+        for (chosen, value) in
+            (0..1 << labels.len()).flat_map(|chosen| [(chosen, "x"), (chosen, GENERATED[2].mark.values[0])])
+        {
             let present = labels.iter().enumerate().filter(|(index, _)| chosen >> index & 1 == 1);
             let own =
                 json!(present.map(|(_, label)| ((*label).into(), value.into())).collect::<Map<_, _>>()).to_string();

@@ -152,6 +152,8 @@ impl Registration {
             } else {
                 Some(config.intercepted_groups.clone())
             });
+            // With many API groups, a round frees several MiB, which the allocator would keep.
+            mimalloc::collect(true);
             sleep(SHORTEST_INTERVAL).await;
             tokio::select! {
                 () = sleep(failures.pause_or(pause.unwrap_or(INTERVAL))) => {}

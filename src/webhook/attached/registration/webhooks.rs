@@ -5,6 +5,7 @@
 //! | entry | selects |
 //! | --- | --- |
 //! | the first, and one for each other [class](super::classes) | creates and updates that meet a condition |
+//! | `-node-lease` | what the first selects, in the namespace where every kubelet renews its Lease |
 //! | `-slow`, `-slow-crd` | Helm releases and CRDs, which take long to check, unless `/mutate` has had a share of their time |
 //! | `-by-group` | status writes, scale writes and deletions of custom resources that meet a condition |
 //! | `-intercepted` | everything in intercepted groups |
@@ -26,7 +27,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use super::classes::{self, Class, Members};
 use super::configuration::Webhook;
 use super::gates::{self, Gate};
-use super::selection::{Target, all_of, any_condition_of, any_of, rules};
+use super::selection::{Target, all_of, any_condition_of, any_of, only_in_namespaces, rules};
 use crate::cluster::api::CRDS;
 use crate::config::{Config, FailurePolicy};
 use crate::engine::{Installed, Interest, Operations, cel};
@@ -38,6 +39,8 @@ use crate::webhook::admission::Phase;
 use crate::webhook::attached::interception::uninstall;
 
 pub const BY_GROUP: &str = "-by-group";
+/// Has a Lease for each Node. Their renewals are the most frequent write in a large cluster.
+const NODE_LEASES: &str = "kube-node-lease";
 
 /// The server that the API server is to call.
 pub struct Callee<'a> {
@@ -69,6 +72,7 @@ pub fn derive(phase: Phase, config: &Config, installed: &Installed<'_>, callee: 
         named: Named::Never,
         spared: &[],
         selector: None,
+        namespaces: Namespaces::All,
     };
     let by_policy = (config.registration.failure_policy == Some(FailurePolicy::Fail)).then_some(Gate::OfPolicy);
 
@@ -152,6 +156,14 @@ enum Named {
     Always,
 }
 
+/// Which of the namespaces that are not exempt an entry selects.
+#[derive(Clone, Copy, PartialEq)]
+enum Namespaces {
+    All,
+    OfNodeLeases,
+    Others,
+}
+
 /// What some entries of one configuration have in common.
 #[derive(Clone, Copy)]
 struct Entries<'a> {
@@ -166,6 +178,7 @@ struct Entries<'a> {
     /// The built-in resources to leave out when the rules list resources by name.
     spared: &'a [&'a str],
     selector: Option<&'a LabelSelector>,
+    namespaces: Namespaces,
 }
 
 impl Entries<'_> {
@@ -197,7 +210,17 @@ impl Entries<'_> {
         }
         // The first term is false for most writes, and then the others are not evaluated.
         let terms = [&[any_of(&writes)], exclusions, std::slice::from_ref(&class.condition)].concat();
-        entries.with_gate(&class.suffix, &writes, &all_of(terms), gate)
+        let condition = all_of(terms);
+        let has_wildcard_updates = self.config.registration.wildcard_rules && entries.named == Named::Never;
+        if class.members != Members::Rest || class.selector.is_none() || !has_wildcard_updates {
+            return entries.with_gate(&class.suffix, &writes, &condition, gate);
+        }
+        // A wildcard cannot leave out Leases, so the namespace of the Nodes' Leases gets rules that name their resources.
+        let others = Entries { namespaces: Namespaces::Others, ..entries };
+        let leases = Entries { namespaces: Namespaces::OfNodeLeases, named: Named::ForUpdates, ..entries };
+        [(others, ""), (leases, "-node-lease")]
+            .map(|(it, suffix)| it.with_gate(suffix, &writes, &condition, gate))
+            .concat()
     }
 
     /// Builds an entry and, if it is to fail closed, its gate. There is neither if there is nothing to select.
@@ -225,7 +248,7 @@ impl Entries<'_> {
                 (_, operations) => targets.extend(self.installed_resources(interest, operations)),
             }
         }
-        rules(targets)
+        if self.namespaces == Namespaces::OfNodeLeases { only_in_namespaces(rules(targets)) } else { rules(targets) }
     }
 
     /// What the interest's wildcard stands for in this cluster.
@@ -285,7 +308,7 @@ impl Entries<'_> {
             rules: Some(rules),
             match_policy: Some("Exact".into()),
             match_conditions: Some(vec![condition]),
-            namespace_selector: Some(namespace_selector(self.config)),
+            namespace_selector: Some(namespace_selector(self.config, self.namespaces)),
             object_selector: self.selector.cloned(),
             failure_policy: Some("Ignore".into()),
             timeout_seconds: Some(self.timeout.into()),
@@ -299,12 +322,18 @@ impl Entries<'_> {
 
 /// Selects the namespaces that are not exempt by a plain name. Selectors have no globs, so those exemptions are
 /// applied after the call.
-fn namespace_selector(config: &Config) -> LabelSelector {
-    let names: BTreeSet<_> = config.policy.exempt_namespaces.patterns().filter(|it| is_dns_label(it)).collect();
-    let not_exempt = (!names.is_empty()).then(|| LabelSelectorRequirement {
+fn namespace_selector(config: &Config, selected: Namespaces) -> LabelSelector {
+    let exempt = config.policy.exempt_namespaces.patterns().map(String::as_str).filter(|it| is_dns_label(it));
+    let left_out: BTreeSet<_> = exempt.chain((selected == Namespaces::Others).then_some(NODE_LEASES)).collect();
+    let only = BTreeSet::from_iter((selected == Namespaces::OfNodeLeases).then_some(NODE_LEASES));
+    let lists = [("NotIn", left_out), ("In", only)].into_iter().filter(|(_, names)| !names.is_empty());
+    let requirements = lists.map(|(operator, names)| LabelSelectorRequirement {
         key: "kubernetes.io/metadata.name".into(),
-        operator: "NotIn".into(),
-        values: Some(names.into_iter().cloned().collect()),
+        operator: operator.into(),
+        values: Some(names.into_iter().map(String::from).collect()),
     });
-    LabelSelector { match_expressions: not_exempt.map(|it| vec![it]), match_labels: None }
+    LabelSelector {
+        match_expressions: Some(Vec::from_iter(requirements)).filter(|it| !it.is_empty()),
+        match_labels: None,
+    }
 }
