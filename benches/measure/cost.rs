@@ -1,15 +1,20 @@
 //! The API server's CPU time for the writes of controllers, on which no rule acts.
 //!
-//! Two control planes take the same writes in short turns, and prunesafe is registered in only one of them.
+//! Two control planes take the same writes in short turns, and the webhook is registered in only one of them. Two API
+//! servers never cost quite the same, so they then swap their roles.
+
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
+use crate::floor::{Floor, constant_condition};
 use crate::load::median;
 use crate::support::*;
 use crate::workloads;
 
-const MANY_CRDS: u64 = 1000;
-const TURNS: usize = 101;
+const MANY_CRDS: usize = 1000;
+const TURNS: usize = 61;
 const WRITES_IN_TURN: u32 = 10;
 
 /// An object, and the merge patch that stores a number in the object.
@@ -23,54 +28,88 @@ struct Write {
 
 pub fn measure() {
     let clusters = [(); 2].map(|()| Cluster::with_crds(&corpus("crds")));
-    let server = Server::beside(&clusters[1], "");
     let writes = writes(&clusters[0]);
     for cluster in &clusters {
         for write in writes.iter().filter(|write| write.patch.is_some()) {
             cluster.create_as(OPERATOR, &write.object).accepted();
         }
     }
-    let with_few = costs(&writes, &clusters, &server);
-    let installed = server.metric(&["schemas_loaded"]);
+    let with_constant = in_both_roles(|own| costs_of_constant(&writes, &clusters, own));
+    let with_few = in_both_roles(|own| costs_of_prunesafe(&writes, &clusters, own, "services.cloud.sap.com"));
+    let installed = clusters[0].kubectl(&["get", "crds", "-o=name"]).succeeded().lines().count();
     at_once(2, |index| add_crds(&clusters[index], installed..MANY_CRDS));
-    eventually("all CRDs are registered", || {
-        clusters[1].registration("mutating").body.to_string().contains(&format!("copy{}.", MANY_CRDS - 1))
-    });
-    let with_many = costs(&writes, &clusters, &server);
+    let last_group = format!("copy{}.", MANY_CRDS - 1);
+    let with_many = in_both_roles(|own| costs_of_prunesafe(&writes, &clusters, own, &last_group));
     println!(
-        "| a controller's write | without prunesafe | more with 25 CRDs | more with 1,000 CRDs |\n{}|",
-        "| --- ".repeat(4)
+        "| a controller's write | without prunesafe | more with 25 CRDs | more with 1,000 CRDs | more with a constant condition |\n{}|",
+        "| --- ".repeat(5)
     );
-    for (write, ([without, few], [_, many])) in writes.iter().zip(with_few.into_iter().zip(with_many)) {
-        println!("| {} | {without:.2} ms | {few:.0}% | {many:.0}% |", write.name);
+    for (row, write) in writes.iter().enumerate() {
+        let [few, many, constant] = [&with_few, &with_many, &with_constant].map(|it| (it[row].ratio - 1.0) * 100.0);
+        println!("| {} | {:.2} ms | {few:.0}% | {many:.0}% | {constant:.0}% |", write.name, with_few[row].without);
     }
 }
 
-/// For each write, its time without prunesafe, and the percentage that prunesafe adds.
-fn costs(writes: &[Write], clusters: &[Cluster; 2], server: &Server) -> Vec<[f64; 2]> {
-    let (reviews, mut count) = (server.metric(&["requests_total"]), 0);
-    let mut time = |write: &Write, cluster: &Cluster| {
+/// What one write costs.
+struct Cost {
+    /// In milliseconds.
+    without: f64,
+    ratio: f64,
+}
+
+/// Measures with the webhook in each cluster in turn. In the geometric mean, the difference between the clusters cancels out.
+fn in_both_roles(measure: impl Fn(usize) -> Vec<Cost>) -> Vec<Cost> {
+    let mean =
+        |(a, b): (Cost, Cost)| Cost { without: a.without.midpoint(b.without), ratio: (a.ratio * b.ratio).sqrt() };
+    measure(0).into_iter().zip(measure(1)).map(mean).collect()
+}
+
+fn costs_of_prunesafe(writes: &[Write], clusters: &[Cluster; 2], own: usize, awaited_group: &str) -> Vec<Cost> {
+    let mut server = Server::beside(&clusters[own], "");
+    eventually("all CRDs are registered", || {
+        clusters[own].registration("mutating").body.to_string().contains(awaited_group)
+    });
+    let reviews = server.metric(&["requests_total"]);
+    let costs = costs(writes, clusters, own);
+    assert_eq!(server.metric(&["requests_total"]), reviews, "a write has caused a call");
+    // The server removes its registration.
+    server.stop();
+    costs
+}
+
+/// The least that any webhook costs which needs a condition: one entry for all writes, whose condition is `false`.
+fn costs_of_constant(writes: &[Write], clusters: &[Cluster; 2], own: usize) -> Vec<Cost> {
+    let floor = Floor::start(Command::new(std::env::current_exe().unwrap()));
+    let rule =
+        json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": ["*/*"]});
+    floor.register(&clusters[own], "constant", &json!({"rules": [rule], "matchConditions": constant_condition(false)}));
+    let costs = costs(writes, clusters, own);
+    assert_contains(&clusters[own].metrics(), &["match_condition_exclusions_total{kind=\"webhook\",name=\"constant."]);
+    clusters[own].kubectl(&["delete", "validatingwebhookconfiguration", "constant"]).succeeded();
+    costs
+}
+
+/// `own` is the index of the cluster that has the webhook.
+fn costs(writes: &[Write], clusters: &[Cluster; 2], own: usize) -> Vec<Cost> {
+    // A patch that stores the number which is there already would cost less.
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    let time = |write: &Write, cluster: &Cluster| {
         let before = cpu_milliseconds(cluster);
-        for _ in 0..WRITES_IN_TURN {
-            count += 1;
-            write.send(cluster, count);
-        }
+        (0..WRITES_IN_TURN).for_each(|_| write.send(cluster, COUNT.fetch_add(1, Ordering::Relaxed)));
         (cpu_milliseconds(cluster) - before) / f64::from(WRITES_IN_TURN)
     };
     // Each turn has every write, so that an API server's background work does not fall on one row.
     let turn = |_| writes.iter().map(|write| clusters.each_ref().map(|cluster| time(write, cluster))).collect();
     let turns: Vec<Vec<_>> = (0..TURNS).map(turn).collect();
-    assert_eq!(server.metric(&["requests_total"]), reviews, "a write has caused a call");
-    let cost = |row: usize| {
-        let pairs = || turns.iter().map(|turn| turn[row]);
-        let ratio = median(pairs().map(|[without, with]| with / without));
-        [median(pairs().map(|[without, _]| without)), (ratio - 1.0) * 100.0]
+    let cost = |row: usize| Cost {
+        without: median(turns.iter().map(|turn| turn[row][1 - own])),
+        ratio: median(turns.iter().map(|turn| turn[row][own] / turn[row][1 - own])),
     };
     (0..writes.len()).map(cost).collect()
 }
 
 /// Each is in a group of its own and has a version that loses a field, which is the worst case for the registration.
-fn add_crds(cluster: &Cluster, numbers: std::ops::Range<u64>) {
+fn add_crds(cluster: &Cluster, numbers: std::ops::Range<usize>) {
     let mut crd = workloads::as_json(BINDING_CRD.as_ref());
     for index in numbers {
         let group = format!("copy{index}.example.com");
@@ -112,6 +151,8 @@ fn writes(cluster: &Cluster) -> Vec<Write> {
         |n: usize| json!({"endpoints": [{"addresses": [format!("10.0.{}.{}", n / 250 % 250, n % 250 + 1)]}]});
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}});
     let lease = object("coordination.k8s.io/v1", "Lease", "a", json!({}));
+    let of_node = merged(lease.clone(), &json!({"metadata": {"namespace": "kube-node-lease"}}));
+    let renewal = |n: usize| json!({"spec": {"leaseTransitions": n}});
     let map = |name| core("ConfigMap", name, &json!({}));
     let data = |n: usize| json!({"data": {"count": n.to_string()}});
     let update = |name, object, subresource, patch| Write { name, object, subresource, patch: Some(patch) };
@@ -119,7 +160,8 @@ fn writes(cluster: &Cluster) -> Vec<Write> {
         update("a Pod", pod("a"), "", |n| json!({"metadata": {"annotations": {"count": n.to_string()}}})),
         update("a Pod's status", pod("b"), "/status", |n| json!({"status": {"message": n.to_string()}})),
         update("a Node's status", node, "/status", |n| json!({"status": {"nodeInfo": {"bootID": n.to_string()}}})),
-        update("a Lease", lease, "", |n| json!({"spec": {"leaseTransitions": n}})),
+        update("a Node's Lease", of_node, "", renewal),
+        update("a leader's Lease", lease, "", renewal),
         update("an EndpointSlice", slice, "", endpoint),
         update("a ConfigMap", map("a"), "", data),
         update("a ConfigMap with a tracking label and an owner", child(map("b"), "tier", "cache"), "", data),

@@ -30,16 +30,21 @@ impl Floor {
         format!("https://127.0.0.1:{}/", self.port)
     }
 
-    /// Registers the floor as a validating webhook with this rule, for one namespace and through prunesafe's Service.
-    pub fn register(&self, cluster: &Cluster, namespace: &str, rule: &Value) {
+    /// Registers the floor as a validating webhook, through prunesafe's Service. `selection` has the webhook's rules,
+    /// selectors and conditions.
+    pub fn register(&self, cluster: &Cluster, name: &str, selection: &Value) {
         let service = json!({"name": "prunesafe", "namespace": "prunesafe", "port": self.port});
         let ca = STANDARD.encode(read(self.certificate.path().join("ca.crt")));
         // A failed call must not pass for a fast call.
-        let webhook = json!({"name": "floor.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
-                             "failurePolicy": "Fail", "rules": [rule], "clientConfig": {"service": service, "caBundle": ca},
-                             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}});
+        let webhook = json!({"name": format!("{name}.example.com"), "admissionReviewVersions": ["v1"], "sideEffects": "None",
+                             "failurePolicy": "Fail", "clientConfig": {"service": service, "caBundle": ca}});
         let configuration = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
-                                   "metadata": {"name": "floor"}, "webhooks": [webhook]});
+                                   "metadata": {"name": name}, "webhooks": [merged(webhook, selection)]});
         cluster.create(&configuration).accepted();
     }
+}
+
+/// The cheapest condition that there is: a constant.
+pub fn constant_condition(value: bool) -> Value {
+    json!([{"name": "constant", "expression": value.to_string()}])
 }

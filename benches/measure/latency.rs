@@ -7,38 +7,45 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use crate::floor::Floor;
+use crate::floor::{Floor, constant_condition};
 use crate::load::median;
 use crate::support::*;
 use crate::workloads;
 
 const WRITES_EACH: usize = 3000;
-/// With no webhook, with the floor behind a plain rule, and with prunesafe.
-const NAMESPACES: [&str; 3] = ["none", "bare", "shop"];
+/// With no webhook, with the floor behind a plain rule, with the floor behind a condition too, and with prunesafe.
+const NAMESPACES: [&str; 4] = ["none", "bare", "cond", "shop"];
 /// A write finds the caches as the previous write has left them, so each namespace follows every other equally often.
-const ORDER: [usize; 6] = [0, 1, 2, 1, 0, 2];
+const ORDER: [usize; 12] = [0, 1, 2, 3, 0, 2, 1, 3, 2, 0, 3, 1];
 
 pub fn measure() {
     let cluster = Cluster::with_crds(&corpus("crds"));
     let _server = start_behind_service(&cluster);
     let _floor = start_floor(&cluster);
-    println!("| write | without | an empty webhook adds | prunesafe adds | ratio |\n{}|", "| --- ".repeat(5));
+    println!(
+        "| write | without | an empty webhook adds | prunesafe adds | ratio | ratio of a constant condition |\n{}|",
+        "| --- ".repeat(6)
+    );
     for (name, object, status) in writes(&cluster) {
         let objects = NAMESPACES.map(|namespace| moved(&object, namespace));
-        let mut times = [const { Vec::new() }; 3];
+        let mut times = [const { Vec::new() }; NAMESPACES.len()];
         for index in ORDER.into_iter().cycle().take(WRITES_EACH * NAMESPACES.len()) {
             let expected = if NAMESPACES[index] == "shop" { status } else { 201 };
             times[index].push(milliseconds(&cluster, &objects[index], expected));
         }
         let [without, with @ ..] = times.map(median);
-        let [bare, own] = with.map(|time| time - without);
-        println!("| {name} | {without:.2} ms | {bare:.2} ms | {own:.2} ms | {:.1} |", own / bare);
+        let [bare, conditional, own] = with.map(|time| time - without);
+        println!(
+            "| {name} | {without:.2} ms | {bare:.2} ms | {own:.2} ms | {:.1} | {:.1} |",
+            own / bare,
+            conditional / bare
+        );
     }
 }
 
 /// The API server speaks HTTP/1.1 to a Service, as to the chart's, and HTTP/2 to a URL on loopback.
 fn start_behind_service(cluster: &Cluster) -> Server {
-    for namespace in ["prunesafe", "none", "bare"] {
+    for namespace in ["prunesafe", "none", "bare", "cond"] {
         cluster.create_namespace(namespace);
     }
     cluster
@@ -46,7 +53,7 @@ fn start_behind_service(cluster: &Cluster) -> Server {
         .succeeded();
     // The owner of what the server creates.
     cluster.kubectl(&["create", "clusterrole", "prunesafe", "--verb=get", "--resource=namespaces"]).succeeded();
-    let server = Server::start(prunesafe(), "exemptNamespaces: [none, bare]", |port| {
+    let server = Server::start(prunesafe(), "exemptNamespaces: [none, bare, cond]", |port| {
         let kubeconfig = format!("--kubeconfig={}", cluster.kubeconfig().display());
         vec![kubeconfig, "--namespace=prunesafe".into(), format!("--service-port={port}")]
     });
@@ -58,11 +65,15 @@ fn start_floor(cluster: &Cluster) -> Floor {
     let floor = Floor::start(Command::new(std::env::current_exe().unwrap()));
     let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"],
                       "resources": ["deployments", "servicebindings", "secrets"]});
-    floor.register(cluster, "bare", &rule);
-    eventually("the floor is called", || {
-        cluster.dry_run(&moved(&labelled_secret("probe"), "bare")).accepted();
-        cluster.metrics().contains("apiserver_admission_webhook_request_total{code=\"200\",name=\"floor.")
-    });
+    for (namespace, conditions) in [("bare", json!([])), ("cond", constant_condition(true))] {
+        let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}});
+        let selection = json!({"rules": [rule], "namespaceSelector": selector, "matchConditions": conditions});
+        floor.register(cluster, namespace, &selection);
+        eventually("the floor is called", || {
+            cluster.dry_run(&moved(&labelled_secret("probe"), namespace)).accepted();
+            cluster.metrics().contains(&format!("webhook_request_total{{code=\"200\",name=\"{namespace}."))
+        });
+    }
     floor
 }
 

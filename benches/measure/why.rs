@@ -8,19 +8,21 @@ use crate::load::median;
 use crate::support::*;
 use crate::workloads::application;
 
-const RESOURCES: usize = 500;
-
 pub fn measure() {
+    println!("| command | resources | time |\n{}|", "| --- ".repeat(3));
+    [200, 2000].into_iter().for_each(measure_with);
+}
+
+fn measure_with(resources: usize) {
     let cluster = Cluster::with_crds(&[BINDING_CRD]);
     let argo = ArgoCd::start(&cluster);
     let app = argo.empty_application("shop");
-    write(&app.repository, "manifests.yaml", (0..RESOURCES / 5).map(application).collect::<Vec<_>>().join("---\n"));
+    write(&app.repository, "manifests.yaml", (0..resources / 5).map(application).collect::<Vec<_>>().join("---\n"));
     app.create(&json!({}));
     app.commit_files();
     app.sync().succeeded();
     app.wait_until("Synced");
 
-    println!("| command | resources | time |\n{}|", "| --- ".repeat(3));
     let repository = format!("-f={}", app.repository.display());
     for (name, arguments) in
         [("why application/NAME", &["application/shop", "-n=argocd"][..]), ("why -f", &[&repository])]
@@ -28,9 +30,9 @@ pub fn measure() {
         let seconds = median((0..5).map(|_| {
             let started = Instant::now();
             let report = run(cluster.prunesafe().arg("why").args(arguments)).succeeded();
-            assert_contains(&report, &[&format!("Checked {RESOURCES} objects"), "no findings"]);
+            assert_contains(&report, &[&format!("Checked {resources} objects"), "no findings"]);
             started.elapsed().as_secs_f64()
         }));
-        println!("| `{name}` | {RESOURCES} | {seconds:.2} s |");
+        println!("| `{name}` | {resources} | {seconds:.2} s |");
     }
 }
