@@ -45,6 +45,8 @@ fn the_server_still_writes_every_key_of_the_fixture() {
         record["time"].take();
         record["object"]["namespace"].take();
         record["findings"][0]["namespace"].take();
+        // The wording of a hint is no part of the format.
+        assert_contains(record["findings"][0]["hint"].take().as_str().unwrap(), &["exists in v1"]);
     }
     stored["findings"][0]["docs"] = "docs/rules.md#unknown-field".into();
     stored["findings"][0]["losesData"] = true.into();
