@@ -42,7 +42,7 @@ pub struct Check {
     /// Print what --fix would change instead of the findings, and change nothing
     #[arg(long, conflicts_with = "output")]
     diff: bool,
-    /// Fail only on the findings that this JSON report of an earlier check does not have
+    /// The JSON report of an earlier check. Only findings that are not in this report fail the run
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// The Kubernetes version that the manifests are for, such as 1.33 [default: the newest]

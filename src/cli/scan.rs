@@ -36,7 +36,7 @@ pub struct Scan {
     /// Report instead what would break if the CRDs in this file or folder were installed; may be repeated
     #[arg(long, value_name = "PATH", conflicts_with_all = ["helm", "protect", "publish", "totals"])]
     crds: Vec<PathBuf>,
-    /// Fail only on the findings that this JSON report of an earlier scan does not have
+    /// The JSON report of an earlier scan. Only findings that are not in this report fail the run
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// Annotate the operators' objects that Argo CD would prune, after listing them and asking
@@ -48,7 +48,7 @@ pub struct Scan {
     /// Write the findings as report objects. Findings then fail the run only with --fail-on
     #[arg(long, conflicts_with = "selector", help_heading = "Writing")]
     publish: bool,
-    /// Write the numbers of findings into this ConfigMap, for the server's gauges, as the chart does
+    /// Write the counts of findings into this ConfigMap. The server shows the counts as Prometheus gauges
     #[arg(long, value_name = "NS/NAME", value_parser = parse_config_map, conflicts_with_all = ["namespace", "selector"], help_heading = "Writing")]
     totals: Option<(String, String)>,
     #[command(flatten)]

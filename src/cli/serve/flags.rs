@@ -28,10 +28,10 @@ pub struct Serve {
     /// Standalone: check against the CRDs in this file or folder, with no cluster; may be repeated
     #[arg(long, value_name = "PATH", conflicts_with = Connection::FLAGS, help_heading = "Where to run (give one)")]
     pub crds: Vec<PathBuf>,
-    /// Beside a cluster: register at this https:// URL, until a clean exit
+    /// Outside a cluster: have the API server call prunesafe at this https:// URL. A clean exit removes the registration
     #[arg(long, value_name = "URL", value_parser = UrlParser, help_heading = "Where to run (give one)")]
     pub register_url: Option<Uri>,
-    /// In a cluster: register at the Service in this namespace, as the chart does
+    /// In a cluster: have the API server call prunesafe's Service in this namespace. The chart uses this flag
     #[arg(long, value_name = "NS", help_heading = "Where to run (give one)")]
     pub namespace: Option<String>,
 
@@ -43,7 +43,7 @@ pub struct Serve {
     /// In a cluster, update this ClusterRole so that it can read the objects of every CRD
     #[arg(long, value_name = "NAME", requires = "namespace", help_heading = "Cluster")]
     pub read_role: Option<String>,
-    /// In a cluster, serve the totals that `scan --totals` writes into this ConfigMap as gauges
+    /// In a cluster, read totals from this ConfigMap and serve them as Prometheus gauges. `scan --totals` writes the ConfigMap
     #[arg(long, value_name = "NAME", requires = "namespace", help_heading = "Cluster")]
     pub scan_totals: Option<String>,
     /// The port of the Service
