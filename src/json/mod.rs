@@ -81,6 +81,16 @@ impl<'a> Json<'a> {
         self.member(key).map(|member| &member.value)
     }
 
+    /// This object without one of its keys. Any other value stays as it is.
+    pub fn without(self, key: &str) -> Self {
+        match self {
+            Self::Object(members) if members.iter().any(|member| member.key == key) => {
+                Self::Object(members.into_iter().filter(|member| member.key != key).collect())
+            }
+            other => other,
+        }
+    }
+
     pub fn at(&self, path: &[Step<'_>]) -> Option<&Self> {
         path.iter().try_fold(self, |value, step| match *step {
             Step::Key(key) => value.get(key),

@@ -2,10 +2,8 @@
 
 use std::collections::HashMap;
 
-use serde_json::{Map, Value};
-
 use super::{Node, Shape, walk};
-use crate::json::{Json, Path};
+use crate::json::{Json, Member, Path};
 
 /// How many bytes defaults may add to one object. Each value counts as its text plus [`VALUE_BYTES`]. The API server
 /// accepts no larger object.
@@ -23,17 +21,17 @@ pub enum Unstorable {
 }
 
 /// The value without its unknown fields, and without the nulls that the schema does not allow.
-pub fn pruned(schema: &Node, value: &Json<'_>) -> Result<Value, Unstorable> {
+pub fn pruned<'a>(schema: &'a Node, value: &Json<'a>) -> Result<Json<'a>, Unstorable> {
     Decoder { treatment: Treatment::Pruned, room: 0 }.value(schema, value, false)
 }
 
 /// The value pruned, and with its defaults filled in.
-pub fn defaulted(schema: &Node, value: &Json<'_>) -> Result<Value, Unstorable> {
+pub fn defaulted<'a>(schema: &'a Node, value: &Json<'a>) -> Result<Json<'a>, Unstorable> {
     Decoder { treatment: Treatment::Defaulted, room: MAX_DEFAULT_BYTES }.value(schema, value, false)
 }
 
 /// The value pruned, as a built-in kind's Go types hold it: an empty string is no field, and a null in a map is an empty string.
-pub fn as_go_decodes(schema: &Node, value: &Json<'_>) -> Result<Value, Unstorable> {
+pub fn as_go_decodes<'a>(schema: &'a Node, value: &Json<'a>) -> Result<Json<'a>, Unstorable> {
     Decoder { treatment: Treatment::AsInGo, room: 0 }.value(schema, value, false)
 }
 
@@ -51,45 +49,60 @@ struct Decoder {
 }
 
 impl Decoder {
-    fn value(&mut self, schema: &Node, value: &Json<'_>, is_in_default: bool) -> Result<Value, Unstorable> {
+    fn value<'a>(&mut self, schema: &'a Node, value: &Json<'a>, is_in_default: bool) -> Result<Json<'a>, Unstorable> {
         if is_in_default {
             self.spend(VALUE_BYTES + schema.fields.len())?;
         }
         match value {
             Json::Null if !schema.is_nullable => Ok(self.default(schema, "")?.unwrap_or_default()),
             // No rule of a built-in kind looks into free-form JSON, which is most of a CRD.
-            Json::Object(_) if self.treatment == Treatment::AsInGo && schema.is_free_form() => Ok(Map::new().into()),
-            Json::Array(items) => items.iter().map(|item| self.value(schema.item(), item, is_in_default)).collect(),
-            Json::Object(members) => {
-                let mut kept = Map::new();
-                for member in members {
-                    let Some(field) = schema.child(&member.key) else { continue };
-                    if self.treatment == Treatment::AsInGo
-                        && field.shape == Shape::String
-                        && (member.value.is_null() || member.value.as_str() == Some(""))
-                    {
-                        kept.extend(schema.values.is_some().then(|| (member.key.to_string(), "".into())));
-                        continue;
-                    }
-                    let child = self.value(field, &member.value, is_in_default)?;
-                    kept.extend((field.is_nullable || !child.is_null()).then(|| (member.key.to_string(), child)));
-                }
-                if self.treatment != Treatment::Defaulted {
-                    return Ok(kept.into());
-                }
-                for (name, field) in
-                    schema.fields().filter(|(name, it)| it.default.is_some() && value.get(name).is_none())
-                {
-                    kept.extend(self.default(field, name)?.map(|default| (name.to_owned(), default)));
-                }
-                Ok(kept.into())
+            Json::Object(_) if self.treatment == Treatment::AsInGo && schema.is_free_form() => {
+                Ok(Json::Object([].into()))
             }
-            scalar => scalar.to_value().ok_or(Unstorable::TooDeep),
+            Json::Array(items) => {
+                let mut kept = Vec::with_capacity(items.len());
+                for item in items {
+                    kept.push(self.value(schema.item(), item, is_in_default)?);
+                }
+                Ok(Json::Array(kept.into()))
+            }
+            Json::Object(_) => self.object(schema, value, is_in_default),
+            Json::Raw(text) => {
+                let parsed = Json::parse(text).ok().filter(|it| !it.contains(&|inner| matches!(inner, Json::Raw(_))));
+                parsed.ok_or(Unstorable::TooDeep)
+            }
+            scalar => Ok(scalar.clone()),
         }
     }
 
+    fn object<'a>(&mut self, schema: &'a Node, object: &Json<'a>, is_in_default: bool) -> Result<Json<'a>, Unstorable> {
+        let mut kept = Vec::with_capacity(object.members().len());
+        for member in object.members() {
+            let Some(field) = schema.child(&member.key) else { continue };
+            if self.treatment == Treatment::AsInGo
+                && field.shape == Shape::String
+                && (member.value.is_null() || member.value.as_str() == Some(""))
+            {
+                kept.extend(schema.values.is_some().then(|| member.with_value(Json::String("".into()))));
+                continue;
+            }
+            let child = self.value(field, &member.value, is_in_default)?;
+            if field.is_nullable || !child.is_null() {
+                kept.push(member.with_value(child));
+            }
+        }
+        if self.treatment != Treatment::Defaulted {
+            // The members are still sorted.
+            return Ok(Json::Object(kept.into()));
+        }
+        for (name, field) in schema.fields().filter(|(name, it)| it.default.is_some() && object.get(name).is_none()) {
+            kept.extend(self.default(field, name)?.map(|default| Member::new(name.into(), default)));
+        }
+        Ok(Json::object(kept))
+    }
+
     /// A field's default, with the defaults of its own fields filled in.
-    fn default(&mut self, field: &Node, name: &str) -> Result<Option<Value>, Unstorable> {
+    fn default<'a>(&mut self, field: &'a Node, name: &str) -> Result<Option<Json<'a>>, Unstorable> {
         let Some(text) = field.default.as_deref().filter(|_| self.treatment == Treatment::Defaulted) else {
             return Ok(None);
         };
@@ -148,8 +161,8 @@ mod tests {
             ("{a: {b: null}, c: null}", "{a: {}, c: null}", "{a: {b: 1}, c: null}"),
             ("{a: {b: 3}, d: [null]}", "{a: {b: 3}, d: [null]}", "{a: {b: 3}, d: [2]}"),
         ] {
-            let results = [pruned, defaulted].map(|decode| decode(&schema, &yaml(written)).ok());
-            assert_eq!(results, [without_defaults, stored].map(|text| yaml(text).to_value()), "{written}");
+            let results = [pruned(&schema, &yaml(written)), defaulted(&schema, &yaml(written))].map(Result::ok);
+            assert_eq!(results, [without_defaults, stored].map(|text| Some(yaml(text))), "{written}");
         }
     }
 }

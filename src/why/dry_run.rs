@@ -58,7 +58,7 @@ pub async fn attempt(
 /// out, so a dry run under another manager would give other results.
 fn request<'a>(drift: &Drift<'a>, deployer: Deployer, previous: &Json<'_>) -> Option<(&'a str, Patch<Value>)> {
     // The API server would refuse an unknown field, a null or a stale resourceVersion. Those are reported elsewhere.
-    let mut body = pruned(drift.schema, drift.manifest).ok()?;
+    let mut body = pruned(drift.schema, drift.manifest).ok()?.to_value()?;
     let set_by_server = json!({"resourceVersion": null, "uid": null, "managedFields": null, "namespace": null});
     json_patch::merge(&mut body, &json!({"metadata": set_by_server}));
     drop_nulls(&mut body);

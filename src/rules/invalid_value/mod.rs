@@ -3,8 +3,6 @@
 mod demand;
 mod upgrade;
 
-use serde_json::Value;
-
 use crate::engine::{Context, Descriptor, Fix, Form, Incident, Mode, Problem, Rule, Subject, UpgradeCheck};
 use crate::gitops::substitution;
 use crate::json::{Json, Path, patch};
@@ -74,7 +72,7 @@ fn has_placeholder(violation: &Violation<'_>, object: &Json<'_>) -> bool {
     }
     match (&violation.demand, violation.value) {
         // Text around a variable cannot become a list or a map.
-        (Demand::Type(types), Value::String(text)) if types.contains(&"array") || types.contains(&"object") => {
+        (Demand::Type(types), Json::String(text)) if types.contains(&"array") || types.contains(&"object") => {
             text.starts_with('$') && is_placeholder(text)
         }
         (Demand::Type(_), value) => value.as_str().is_some_and(is_placeholder),
@@ -107,10 +105,10 @@ fn patch_may_fix(violation: &Violation<'_>, subject: &Subject<'_>) -> bool {
         (_, Demand::Required | Demand::OfWhole(_)) => true,
         // Text or an empty value may stand in for what a patch supplies.
         (Form::Base, _) => {
-            violation.value.is_string() || subject.object.at(&violation.path).is_some_and(Json::is_empty)
+            violation.value.as_str().is_some() || subject.object.at(&violation.path).is_some_and(Json::is_empty)
         }
         // A patch's list is merged with another.
-        (Form::Patch, _) => violation.value.is_array(),
+        (Form::Patch, _) => matches!(violation.value, Json::Array(_)),
     }
 }
 
@@ -127,7 +125,7 @@ fn problem(violation: &Violation<'_>, of: &Subject<'_>) -> Problem {
     }
     let subject = if path.is_empty() { "the object".into() } else { path.to_string() };
     let hint = match (&violation.demand, violation.value) {
-        (Demand::Type(types), Value::Number(_) | Value::Bool(_))
+        (Demand::Type(types), Json::Number(_) | Json::Bool(_))
             if *types == ["string"] && of.build.is_some_and(|it| it.variables.is_some()) =>
         {
             substitution::HOW_TO_QUOTE
@@ -141,7 +139,7 @@ fn problem(violation: &Violation<'_>, of: &Subject<'_>) -> Problem {
         }
     };
     let problem = Problem::new(path, format!("{subject} {}.", demanded(&violation.demand)), hint);
-    let is_scalar = violation.value.is_number() || violation.value.is_boolean();
+    let is_scalar = matches!(violation.value, Json::Number(_) | Json::Bool(_));
     // Fixing a binding makes it grant rights, so that fix is not safe.
     let is_safe = !path.is_under("subjects") && !path.is_under("roleRef");
     let fix = match &violation.demand {
@@ -154,18 +152,18 @@ fn problem(violation: &Violation<'_>, of: &Subject<'_>) -> Problem {
     Problem { explains_fields_below: matches!(violation.demand, Demand::Type(_)), fix, ..problem }
 }
 
-fn hint_for_type(types: &[&str], value: &Value) -> &'static str {
+fn hint_for_type(types: &[&str], value: &Json<'_>) -> &'static str {
     let takes = |name| types.contains(&name);
     match value {
-        Value::Bool(_) if takes("string") => "YAML reads this word as true or false: put it in quotes.",
-        Value::Number(_) if takes("string") => "YAML reads the value as a number: put it in quotes.",
-        Value::String(text) if (takes("integer") || takes("number")) && text.parse::<f64>().is_ok() => {
+        Json::Bool(_) if takes("string") => "YAML reads this word as true or false: put it in quotes.",
+        Json::Number(_) if takes("string") => "YAML reads the value as a number: put it in quotes.",
+        Json::String(text) if (takes("integer") || takes("number")) && text.parse::<f64>().is_ok() => {
             "Take the quotes off."
         }
-        Value::String(text) if takes("boolean") && text.parse::<bool>().is_ok() => "Take the quotes off.",
-        Value::Null => "The field is empty: give it a value, or remove it.",
+        Json::String(text) if takes("boolean") && text.parse::<bool>().is_ok() => "Take the quotes off.",
+        Json::Null => "The field is empty: give it a value, or remove it.",
         _ if takes("array") => "Write the value as a list, with a dash before each item.",
-        Value::Array(_) if takes("object") => "Take the dashes off, so that the keys make one map.",
+        Json::Array(_) if takes("object") => "Take the dashes off, so that the keys make one map.",
         _ => "Change the value: the API server would refuse the object.",
     }
 }

@@ -54,9 +54,9 @@ impl TypeRules {
 
     /// Reports each violation in an object that has these fields.
     pub(in crate::schema) fn check(&self, fields: &Node, object: &Json<'_>, mut report: impl FnMut(Violation<'_>)) {
-        let Ok(mut decoded) = as_go_decodes(fields, object) else { return };
+        let Ok(decoded) = as_go_decodes(fields, object) else { return };
         // A create discards the status.
-        decoded.as_object_mut().and_then(|members| members.remove("status"));
+        let decoded = decoded.without("status");
         let mut walk = Walk { root: object, path: Path::default(), room: MAX_VIOLATIONS, report: &mut report };
         walk.one(self, object, &decoded);
     }
@@ -83,14 +83,14 @@ struct Walk<'a, 'r> {
 }
 
 impl<'a> Walk<'a, '_> {
-    fn one(&mut self, rules: &TypeRules, written: &'a Json<'a>, decoded: &Value) {
+    fn one(&mut self, rules: &TypeRules, written: &'a Json<'a>, decoded: &Json<'_>) {
         for error in rules.validator.errors(decoded, |_| true).iter().take(self.room) {
             let violation = demand::violation(error, &rules.validator.schema, decoded);
             (self.report)(Violation { path: self.path.join(&violation.path), ..violation });
             self.room -= 1;
         }
         for relation in &rules.relations {
-            let mut report = |path, demand| (self.report)(Violation { path, value: &Value::Null, demand });
+            let mut report = |path, demand| (self.report)(Violation { path, value: &Json::Null, demand });
             relation.check(self.root, written, &self.path, &mut report);
         }
         for member in written.members() {
@@ -100,7 +100,7 @@ impl<'a> Walk<'a, '_> {
         }
     }
 
-    fn enter(&mut self, step: Step<'a>, content: &Content, written: &'a Json<'a>, decoded: &Value) {
+    fn enter(&mut self, step: Step<'a>, content: &Content, written: &'a Json<'a>, decoded: &Json<'_>) {
         // Go decodes a null into an empty value, about which the schema says nothing certain.
         if decoded.is_null() {
             return;
@@ -111,8 +111,8 @@ impl<'a> Walk<'a, '_> {
                 self.one(rules.get_or_init(|| types::value_rules(name, *release)), written, decoded);
             }
             Content::List(content) => {
-                for (index, item) in written.items().iter().enumerate() {
-                    self.enter(Step::Index(index), content, item, &decoded[index]);
+                for (index, (item, decoded)) in written.items().iter().zip(decoded.items()).enumerate() {
+                    self.enter(Step::Index(index), content, item, decoded);
                 }
             }
             Content::Map(content) => {

@@ -6,7 +6,7 @@ use kube::core::cel::{CompiledSchema, ErrorKind, compile_schema, validate_compil
 use serde_json::Value;
 
 use super::{CEL_RULES, Demand, MAX_VIOLATIONS, Unevaluated, Violation, cost, step_into};
-use crate::json::Path;
+use crate::json::{Json, Path};
 use crate::text::shortened;
 
 /// The API server's own limit.
@@ -35,15 +35,16 @@ impl Rules {
     /// Runs the rules, and reports each violation. An error says why the rules were not run.
     pub fn check(
         &self,
-        object: &Value,
+        object: &Json<'_>,
         unevaluated: &Unevaluated,
         mut report: impl FnMut(Violation<'_>),
     ) -> Result<(), String> {
-        if let Some(rule) = cost::too_costly(&self.0, object) {
+        let copy = object.to_value().unwrap_or_default();
+        if let Some(rule) = cost::too_costly(&self.0, &copy) {
             let rule = shortened(&on_one_line(rule), 100).into_owned();
             return Err(format!("its CRD has a CEL rule that would take too much time or memory: {rule}"));
         }
-        let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| validate_compiled(&self.0, object, None))) else {
+        let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| validate_compiled(&self.0, &copy, None))) else {
             unevaluated.note(CEL_RULES);
             return Ok(());
         };
@@ -109,7 +110,7 @@ fn selects(expression: &str, field: &str) -> bool {
 }
 
 /// Follows a path such as `spec.rules[0].name` as far as the object has it. Keys may have dots too.
-fn resolve<'a>(object: &'a Value, text: &str) -> (Path<'a>, &'a Value) {
+fn resolve<'a>(object: &'a Json<'a>, text: &str) -> (Path<'a>, &'a Json<'a>) {
     const SEPARATORS: [char; 3] = ['.', '[', ']'];
     let (mut path, mut value, mut rest) = (Path::default(), object, text.trim_start_matches(SEPARATORS));
     while !rest.is_empty() {

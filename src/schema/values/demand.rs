@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Violation, step_into};
 use crate::json::patch::ancestors;
-use crate::json::{Path, Step};
+use crate::json::{Json, Path, Step};
 
 const MAX_OPTIONS_SHOWN: usize = 20;
 
@@ -29,7 +29,7 @@ pub enum Demand {
 }
 
 /// Turns `jsonschema`'s error, whose own text would quote the value, into a violation.
-pub(super) fn violation<'a>(error: &'a ValidationError<'a>, schema: &Value, object: &'a Value) -> Violation<'a> {
+pub(super) fn violation<'a>(error: &'a ValidationError<'a>, schema: &Value, object: &'a Json<'a>) -> Violation<'a> {
     let (mut path, mut value) = (Path::default(), object);
     for token in Pointer::parse(error.instance_path().as_str()).unwrap_or(Pointer::root()) {
         let Some((step, child)) = step_into(value, &token.decoded()) else { break };
@@ -43,7 +43,7 @@ pub(super) fn violation<'a>(error: &'a ValidationError<'a>, schema: &Value, obje
         }
         Kind::Required { property } => {
             path.push(Step::Key(property.as_str().unwrap_or_default()));
-            value = &Value::Null;
+            value = &Json::Null;
             Demand::Required
         }
         Kind::PropertyNames { error } => {
@@ -61,7 +61,7 @@ pub(super) fn violation<'a>(error: &'a ValidationError<'a>, schema: &Value, obje
     Violation { path, value, demand: by_our_tables(demand, error.schema_path().as_str(), schema) }
 }
 
-fn in_other_case<'a>(value: &Value, options: &'a Value) -> Option<&'a str> {
+fn in_other_case<'a>(value: &Json<'_>, options: &'a Value) -> Option<&'a str> {
     let text = value.as_str()?;
     let mut alike = options.as_array()?.iter().filter_map(Value::as_str).filter(|it| it.eq_ignore_ascii_case(text));
     alike.next().filter(|_| alike.next().is_none())

@@ -1,5 +1,6 @@
 //! The string formats of CRDs. Where the API server is more lenient than JSON Schema, so are we.
 
+use super::instance::Tree;
 use super::names::{Check, ip_address, is_cidr};
 
 use base64::Engine;
@@ -35,7 +36,7 @@ pub(super) fn name(format: &str) -> Option<&'static str> {
     names.find(|name| name.replace('-', "") == format).or(unchecked)
 }
 
-pub(super) fn register(options: ValidationOptions<'_>) -> ValidationOptions<'_> {
+pub(super) fn register<R>(options: ValidationOptions<'_, R, Tree>) -> ValidationOptions<'_, R, Tree> {
     FORMATS
         .into_iter()
         .chain(super::names::FORMATS)

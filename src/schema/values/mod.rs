@@ -10,6 +10,7 @@ mod cost;
 mod demand;
 mod formats;
 mod go_regex;
+mod instance;
 mod metadata;
 mod names;
 mod pattern;
@@ -83,7 +84,7 @@ struct Compiled {
 pub struct Violation<'a> {
     pub path: Path<'a>,
     /// Null for a missing field. It must never be shown.
-    pub value: &'a Value,
+    pub value: &'a Json<'a>,
     pub demand: Demand,
 }
 
@@ -108,15 +109,15 @@ impl ValueRules {
     pub fn check(&self, object: &Json<'_>, mut report: impl FnMut(Violation<'_>)) {
         let Compiled { validator, cel } = self.compiled.get_or_init(|| self.compile());
         let is_crd = matches!(self.source, Source::Crd { .. });
-        let decode = if is_crd { defaulted } else { pruned };
-        let mut stored = match decode(&self.fields, object) {
+        let decoded = if is_crd { defaulted(&self.fields, object) } else { pruned(&self.fields, object) };
+        let mut stored = match decoded {
             Ok(stored) => stored,
             Err(Unstorable::TooDeep) => return,
             Err(error @ Unstorable::TooManyDefaults) => return self.refuse(object, error.to_string()),
         };
         let discards_status = self.source == Source::Crd { has_status: true };
         if discards_status {
-            stored.as_object_mut().and_then(|members| members.remove("status"));
+            stored = stored.without("status");
         }
         let errors = validator.errors(&stored, |error| !(is_crd && is_overlooked(error, &validator.schema)));
         for error in &errors {
@@ -128,7 +129,7 @@ impl ValueRules {
         let is_valid_so_far = errors.is_empty() && repeated.is_empty();
         for RepeatedItem { path, keys, .. } in repeated {
             let demand = Demand::Other(format!("must differ from every other item in {}", keys.join(" or ")));
-            report(Violation { path, value: &Value::Null, demand });
+            report(Violation { path, value: &Json::Null, demand });
         }
         if is_valid_so_far
             && let Some(cel) = cel
@@ -144,7 +145,7 @@ impl ValueRules {
             Step::Key(key) => Json::object(vec![Member::new(key.into(), inner)]),
             Step::Index(_) | Step::Each => Json::Array([inner].into()),
         });
-        let mut is_valid = pruned(&self.fields, &object).is_ok_and(|kept| Some(kept) == object.to_value());
+        let mut is_valid = pruned(&self.fields, &object).is_ok_and(|kept| kept == object);
         self.check(&object, |_| is_valid = false);
         is_valid && self.unevaluated() == 0
     }
@@ -185,10 +186,10 @@ fn is_overlooked(error: &ValidationError<'_>, schema: &Value) -> bool {
 }
 
 /// The child of a value at a key or an index that is given as text.
-fn step_into<'a>(value: &'a Value, token: &str) -> Option<(Step<'a>, &'a Value)> {
+fn step_into<'a>(value: &'a Json<'a>, token: &str) -> Option<(Step<'a>, &'a Json<'a>)> {
     match value {
-        Value::Object(members) => members.get_key_value(token).map(|(key, child)| (Step::Key(key), child)),
-        Value::Array(items) => token.parse().ok().and_then(|index| Some((Step::Index(index), items.get(index)?))),
+        Json::Object(_) => value.member(token).map(|member| (Step::Key(&member.key), &member.value)),
+        Json::Array(items) => token.parse().ok().and_then(|index| Some((Step::Index(index), items.get(index)?))),
         _ => None,
     }
 }

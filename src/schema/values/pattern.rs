@@ -6,7 +6,9 @@ use jsonschema::{Keyword, ValidationError};
 use regex::Regex;
 use serde_json::Value;
 
+use super::instance::Tree;
 use super::{Unevaluated, go_regex};
+use crate::json::Json;
 
 pub(super) const KEYWORD: &str = "goPattern";
 
@@ -24,8 +26,8 @@ impl Pattern {
     }
 }
 
-impl<'i> Keyword<'i> for Pattern {
-    fn validate(&self, instance: &'i Value) -> Result<(), ValidationError<'i>> {
+impl<'i> Keyword<'i, Tree> for Pattern {
+    fn validate(&self, instance: &'i Json<'i>) -> Result<(), ValidationError<'i>> {
         if self.is_valid(instance) {
             Ok(())
         } else {
@@ -33,7 +35,7 @@ impl<'i> Keyword<'i> for Pattern {
         }
     }
 
-    fn is_valid(&self, instance: &'i Value) -> bool {
+    fn is_valid(&self, instance: &'i Json<'i>) -> bool {
         let Some(text) = instance.as_str() else { return true };
         let compile = || {
             let regex = go_regex::translated(&self.source).and_then(|source| Regex::new(&source).ok());

@@ -3,20 +3,23 @@
 use jsonschema::{Draft, ValidationError};
 use serde_json::Value;
 
+use super::instance::Tree;
 use super::{MAX_VIOLATIONS, Unevaluated, formats, pattern};
+use crate::json::Json;
 
 #[derive(Debug)]
 pub(super) struct Validator {
     /// Without the keywords that could not be compiled.
     pub schema: Value,
-    compiled: Option<jsonschema::Validator>,
+    compiled: Option<jsonschema::Validator<Tree>>,
 }
 
 impl Validator {
     pub fn new(mut schema: Value, unevaluated: &Unevaluated) -> Self {
         let of_patterns = unevaluated.clone();
-        let options =
-            jsonschema::options().with_draft(Draft::Draft7).with_keyword(pattern::KEYWORD, move |_, source, _| {
+        let options = jsonschema::options_for::<Tree>()
+            .with_draft(Draft::Draft7)
+            .with_keyword(pattern::KEYWORD, move |_, source, _| {
                 Ok(Box::new(pattern::Pattern::new(source, of_patterns.clone())))
             });
         let options = formats::register(options.should_validate_formats(true));
@@ -38,7 +41,7 @@ impl Validator {
     /// The errors for which `counts` holds, up to a limit.
     pub fn errors<'a>(
         &'a self,
-        value: &'a Value,
+        value: &'a Json<'a>,
         counts: impl FnMut(&ValidationError<'a>) -> bool,
     ) -> Vec<ValidationError<'a>> {
         let Some(failing) = self.compiled.as_ref().filter(|it| !it.is_valid(value)) else { return Vec::new() };

@@ -24,7 +24,7 @@ type Expiries = BTreeMap<String, i64>;
 
 pub enum ExpectedDeletions {
     Shared(Installation),
-    /// Beside a cluster there is one server.
+    /// Outside a cluster there is one server.
     InMemory(Mutex<Expiries>),
 }
 
