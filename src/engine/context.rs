@@ -57,10 +57,10 @@ impl<'a> Context<'a> {
     }
 
     /// The subject's schema, without asking the cluster: from its CRD, or our bundled schema for a built-in kind.
-    pub fn schema(&self) -> Option<&Node> {
+    pub fn schema(&self) -> Option<&Arc<Node>> {
         match self.crd {
-            Some(_) => self.version().map(|version| &*version.schema),
-            None => builtin::find(self.subject.gvk).map(|kind| &**kind.schema()),
+            Some(_) => self.version().map(|version| version.schema.shared()),
+            None => builtin::find(self.subject.gvk).map(|kind| kind.schema()),
         }
     }
 

@@ -7,7 +7,7 @@ use super::{
     Action, Cause, Confidence, Context, Diagnosis, Exemption, Finding, Incident, Installed, Interest, Lookup, Origin,
     Problem, Rule, Severity, Subject, Unavailable,
 };
-use crate::compare::{Drift, Unexplained, missing_fields};
+use crate::compare::{Difference, Drift, Unexplained};
 use crate::gitops::argo_cd::ArgoCd;
 use crate::globs::Globs;
 use crate::json::Json;
@@ -235,8 +235,7 @@ fn doubt(problem: &mut Problem, subject: &Subject<'_>, reason: &Unavailable) {
 /// Whether the subject shows signs of a CRD that the cache has not seen yet.
 fn shows_newer_crd(subject: &Subject<'_>, cached: Option<&Crd>) -> bool {
     let Some(version) = cached.and_then(|crd| crd.version(subject.gvk.version)) else { return true };
-    let Some(manifest) = subject.sent_manifest() else { return false };
     // The API server has pruned something that the cached schema keeps.
-    let missing = missing_fields(&version.schema, manifest, subject.object);
-    missing.iter().any(|field| !field.path.is_under("metadata") && !field.path.is_under("status"))
+    let was_pruned = |field: &Difference<'_>| !field.path.is_under("metadata") && !field.path.is_under("status");
+    subject.sent_manifest().is_some() && subject.missing_fields(version.schema.shared()).iter().any(was_pruned)
 }

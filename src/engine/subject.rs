@@ -2,12 +2,14 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use crate::compare::{Difference, missing_fields};
 use crate::gitops::applied::{self, Applied, Delivery};
 use crate::gitops::{DeployedBy, Deployer};
 use crate::json::Json;
 use crate::object::{Gvk, ObjectRef, Write, Writer, Writers, known_writers};
-use crate::schema::Unknown;
+use crate::schema::{Node, Unknown};
 
 /// The object that the rules check.
 pub struct Subject<'a> {
@@ -35,6 +37,8 @@ pub struct Subject<'a> {
     skipped: RefCell<Vec<&'static str>>,
     /// Computed on first use, because it needs `managedFields` to be parsed.
     deployed_by: OnceCell<Option<DeployedBy>>,
+    /// A schema under which the object has every field of the applied manifest.
+    is_complete_under: OnceCell<Arc<Node>>,
 }
 
 /// Whether a manifest in a file is the whole object that will be applied, or only a part.
@@ -113,6 +117,7 @@ impl<'a> Subject<'a> {
             build: None,
             skipped: RefCell::default(),
             deployed_by: OnceCell::new(),
+            is_complete_under: OnceCell::new(),
         };
         if let Origin::Write(write) = origin {
             let manifest = applied::manifest_in(object, gvk, namespace, name);
@@ -169,6 +174,18 @@ impl<'a> Subject<'a> {
     pub fn new_manifest(&self) -> Option<&Json<'a>> {
         let applied = self.applied.as_ref()?;
         (applied.delivery == Delivery::New && Gvk::of(&applied.manifest) == self.gvk).then_some(&applied.manifest)
+    }
+
+    /// The fields that the schema knows and the applied manifest sets, but the object lacks. Several checks ask for these
+    /// fields, and nearly always there are none. So an empty answer is remembered.
+    pub fn missing_fields(&self, schema: &Arc<Node>) -> Vec<Difference<'_>> {
+        let is_complete = self.is_complete_under.get().is_some_and(|known| Arc::ptr_eq(known, schema));
+        let Some(applied) = self.applied.as_ref().filter(|_| !is_complete) else { return Vec::new() };
+        let fields = missing_fields(schema, &applied.manifest, self.object);
+        if fields.is_empty() {
+            self.is_complete_under.get_or_init(|| schema.clone());
+        }
+        fields
     }
 
     pub fn deployed_by(&self) -> Option<&DeployedBy> {

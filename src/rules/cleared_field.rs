@@ -1,9 +1,11 @@
 //! A field that the schema has and the manifest sets, but that did not survive the write.
 
+use std::sync::Arc;
+
 use super::reserved_label::was_removed_by_us;
-use crate::compare::{Difference, Drift, Unexplained, missing_fields};
+use crate::compare::{Difference, Drift, Unexplained};
 use crate::engine::{Cause, Context, Descriptor, Diagnosis, Harm, Installed, Interest, Mode, Problem, Rule, Subject};
-use crate::json::{Json, Path, Step};
+use crate::json::{Path, Step};
 use crate::object::Write;
 use crate::schema::{Node, builtin};
 
@@ -17,14 +19,14 @@ struct ClearedField;
 impl Rule for ClearedField {
     fn on_write(&self, context: &Context<'_>, _: &Write<'_>) -> Vec<Problem> {
         let subject = context.subject;
-        let (Some(manifest), Some(schema)) = (subject.new_manifest(), context.schema()) else { return Vec::new() };
-        let mut fields = cleared(subject, schema, manifest);
+        let (Some(_), Some(schema)) = (subject.new_manifest(), context.schema()) else { return Vec::new() };
+        let mut fields = cleared(subject, schema);
         // What this cluster does not know at all is for unknown-field to report.
         if !fields.is_empty()
             && builtin::is_group(subject.gvk.group)
             && let Some(current) = context.builtin_schema(subject.gvk)
         {
-            fields = cleared(subject, &current.root, manifest);
+            fields = cleared(subject, &current.root);
         }
         let old_manifest = subject.old_applied().unwrap_or_default();
         let mut problems = Vec::new();
@@ -45,9 +47,9 @@ impl Rule for ClearedField {
     }
 }
 
-/// The manifest's known fields that are missing from the object, except those that are expected to be missing.
-pub(super) fn cleared<'a>(subject: &Subject<'a>, schema: &Node, manifest: &'a Json<'a>) -> Vec<Difference<'a>> {
-    let mut fields = missing_fields(schema, manifest, subject.object);
+/// The applied manifest's known fields that are missing from the object, except those that are expected to be missing.
+pub(super) fn cleared<'a>(subject: &'a Subject<'_>, schema: &Arc<Node>) -> Vec<Difference<'a>> {
+    let mut fields = subject.missing_fields(schema);
     fields.retain(|field| !is_meant_to_go(subject, &field.path));
     fields
 }

@@ -23,7 +23,7 @@ impl Rule for InlineSecret {
         if !is_service_kind(subject.gvk.kind) || subject.is_status_write() || builtin::is_group(subject.gvk.group) {
             return Vec::new();
         }
-        let schema = context.schema();
+        let schema = context.schema().map(AsRef::as_ref);
         let problems = find(subject.object, schema);
         let earlier = subject.old().filter(|_| !problems.is_empty()).map(|old| find(old, schema)).unwrap_or_default();
         let is_old = |problem: &Problem| earlier.iter().any(|it| it.path == problem.path);

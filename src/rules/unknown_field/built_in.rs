@@ -58,6 +58,6 @@ pub fn check(context: &Context<'_>, manifest: &Json<'_>) -> Vec<Problem> {
 /// Whether our schema has every field of the manifest, and the object has kept them.
 fn is_clean(context: &Context<'_>, manifest: &Json<'_>) -> bool {
     context.schema().is_some_and(|schema| {
-        unknown_fields(schema, manifest).is_empty() && cleared(context.subject, schema, manifest).is_empty()
+        unknown_fields(schema, manifest).is_empty() && cleared(context.subject, schema).is_empty()
     })
 }

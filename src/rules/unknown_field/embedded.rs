@@ -29,7 +29,7 @@ pub fn check(context: &Context<'_>) -> Vec<Problem> {
             return None;
         }
         if is_manifest(value) {
-            let schema = around.0.as_deref().or_else(|| context.schema());
+            let schema = around.0.as_ref().or_else(|| context.schema());
             let outer = schema.and_then(|schema| schema.at(within));
             let is_kept_whole = schema.is_none() || outer.is_some_and(|node| node.keeps_unknown);
             if is_kept_whole && let Some((own, crd)) = schema_of(value, context) {
