@@ -32,6 +32,18 @@ fn what_cannot_be_evaluated_is_counted_and_the_rest_is_still_checked() {
 }
 
 #[test]
+fn an_enum_compares_numbers_lists_and_maps_by_their_content() {
+    for (schema, good, bad) in [
+        ("{type: number, enum: [1, 2.5]}", "1.0", "2"),
+        ("{type: array, items: {type: integer}, enum: [[1, 2]]}", "[1, 2]", "[2, 1]"),
+        ("{type: object, additionalProperties: {type: integer}, enum: [{a: 1, b: 2}]}", "{b: 2, a: 1}", "{a: 1}"),
+    ] {
+        let rules = rules(schema);
+        assert_eq!([paths(&rules, good), paths(&rules, bad)], [vec![], vec!["spec"]], "{schema}");
+    }
+}
+
+#[test]
 fn a_pattern_may_have_gos_flags() {
     let rules = rules("{type: string, pattern: '(?i)^abort$'}");
     assert_eq!([paths(&rules, "Abort").len(), paths(&rules, "other").len(), rules.unevaluated()], [0, 1, 0]);
