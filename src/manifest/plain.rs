@@ -12,7 +12,7 @@ use crate::json::{Json, Member};
 const MAX_BYTES: usize = 1 << 20;
 const MAX_INDENT: usize = 80;
 const MAX_KEY_BYTES: usize = 300;
-const MAX_BRACKETS: usize = 100;
+const MAX_BRACKETS: usize = 16;
 
 pub(super) fn parse(text: &str) -> Option<Json<'_>> {
     if text.len() > MAX_BYTES || !is_printable(text) || !text.ends_with('\n') {
@@ -280,7 +280,9 @@ mod tests {
         "n:",
         "-  o: ",
     ];
-    const VALUES: [&str; 62] = [
+    const VALUES: [&str; 64] = [
+        "{x",
+        "y: z}",
         "é",
         "x\u{a0}",
         "^x$",
@@ -367,6 +369,15 @@ mod tests {
         });
         assert_eq!(holds, Ok(()));
         assert!(read.get() > 2000, "{}", read.get());
+    }
+
+    #[test]
+    fn what_the_full_parser_refuses_is_left_to_it() {
+        let deep = format!("a:\n b:\n  c: {}1{}\n", "[d: ".repeat(99), "]".repeat(99));
+        for (text, reason) in [("a: b\nc: {d\n  e: 1}\n", "is a comma missing?"), (&deep, "levels deep")] {
+            let error = yaml::parse(text, &Budget::default(), true, None).unwrap_err();
+            assert!(error.reason.contains(reason), "{}", error.reason);
+        }
     }
 
     #[test]

@@ -205,7 +205,7 @@ impl<'a, 'm> Builder<'a, 'm> {
             let rest = self.text.get(self.event_end..).unwrap_or_default().trim_start();
             let has_colon = rest.starts_with(':');
             if let Some(kubectl) = self.kubectl.as_ref().filter(|_| has_colon) {
-                kubectl.key(offset, self.text.len() - rest.len())?;
+                kubectl.key(offset - self.base, self.text.len() - rest.len())?;
             }
             let key_end = self.base + self.event_end;
             let (event, value_offset) = self.next()?;
