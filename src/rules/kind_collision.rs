@@ -20,7 +20,7 @@ impl Rule for KindCollision {
             return Vec::new();
         }
         let message = format!(
-            "metadata.name is the same as its namespace, as happens when kustomize takes a Namespace of {} for the core kind and renames it.",
+            "metadata.name is the same as its namespace. kustomize may have confused this Namespace of {} with the core kind, and renamed it.",
             subject.gvk.group
         );
         let hint = "If you gave the object another name, upgrade kustomize (also the one in kubectl, Argo CD or Flux), or set \

@@ -6,8 +6,8 @@ use crate::json::{Json, Path, Step};
 pub const RULE: Descriptor = Descriptor::new::<StaleReference>("stale-reference", Mode::Warn)
     .catching("A reference to a generated ConfigMap or Secret that kustomize left without its hash");
 
-const HINT: &str = "kustomize renames only the references that it knows, within one namespace. Name this field in a nameReference \
-                    under configurations, or give the generator options.disableNameSuffixHash.";
+const HINT: &str = "kustomize renames only the references that it knows, within one namespace. Add this field to a nameReference \
+                    under configurations, or set options.disableNameSuffixHash on the generator.";
 
 #[derive(Default)]
 struct StaleReference;

@@ -328,7 +328,7 @@ fn a_baseline_covers_its_findings_in_their_own_files() {
     write(&dir, ".baseline.json", run(&mut check_in(&dir, &["-o=json"])).stdout);
     write(&dir, "old.yaml", format!("# moved down\n{TYPO}"));
     let check = || run(&mut check_in(&dir, &["--baseline=.baseline.json"]));
-    assert_contains(&check().succeeded(), &["The baseline has 1 finding already, which cannot fail the run."]);
+    assert_contains(&check().succeeded(), &["The baseline has 1 finding already. Only new findings can fail the run."]);
     write(&dir, "new.yaml", TYPO);
     let ran = check();
     assert!(ran.code == Some(1) && ran.stdout.contains("new.yaml") && !ran.stdout.contains("old.yaml"), "{ran:?}");

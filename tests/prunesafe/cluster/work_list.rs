@@ -90,7 +90,7 @@ fn text_is_grouped_by_owner_and_a_baseline_leaves_only_what_is_new() {
     cluster.patch(&moved, "?fieldManager=argocd-controller", &moved).accepted();
     assert_contains(
         &scan(&cluster, &[&baseline, "--fail-on=warn"]).succeeded(),
-        &["The baseline has 4 findings already, which cannot fail the run."],
+        &["The baseline has 4 findings already. Only new findings can fail the run."],
     );
     create(binding("v1alpha1", "fresh"), "alpha");
     let ran = scan(&cluster, &[&baseline]);
