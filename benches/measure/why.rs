@@ -17,7 +17,11 @@ fn measure_with(resources: usize) {
     let cluster = Cluster::with_crds(&[BINDING_CRD]);
     let argo = ArgoCd::start(&cluster);
     let app = argo.empty_application("shop");
-    write(&app.repository, "manifests.yaml", (0..resources / 5).map(application).collect::<Vec<_>>().join("---\n"));
+    // The cluster's service range has too few addresses for this many Services.
+    let headless = |index| {
+        application(index).replace("spec:\n  selector:\n    app", "spec:\n  clusterIP: None\n  selector:\n    app")
+    };
+    write(&app.repository, "manifests.yaml", (0..resources / 5).map(headless).collect::<Vec<_>>().join("---\n"));
     app.create(&json!({}));
     app.commit_files();
     app.sync().succeeded();
