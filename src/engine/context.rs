@@ -60,7 +60,7 @@ impl<'a> Context<'a> {
     pub fn schema(&self) -> Option<&Arc<Node>> {
         match self.crd {
             Some(_) => self.version().map(|version| version.schema.shared()),
-            None => builtin::find(self.subject.gvk).map(|kind| kind.schema()),
+            None => builtin::find(self.subject.gvk).map(builtin::Builtin::schema),
         }
     }
 

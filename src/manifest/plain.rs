@@ -4,6 +4,7 @@
 //! at anything else that is unusual. A property test checks that both parsers give the same result.
 
 use std::borrow::Cow;
+use std::ops::BitOr;
 
 use super::{scalar, yaml};
 use crate::json::{Json, Member};
@@ -28,7 +29,7 @@ pub(super) fn parse(text: &str) -> Option<Json<'_>> {
 /// Whether the text has no tab, no control character, no byte order mark, and no line break but LF.
 fn is_printable(text: &str) -> bool {
     // A `fold` has no early exit, so the compiler can test many bytes at once.
-    let has_control = text.bytes().fold(false, |found, byte| found | (byte < b' ' && byte != b'\n') | (byte == 0x7F));
+    let has_control = text.bytes().map(|byte| byte.is_ascii_control() && byte != b'\n').fold(false, bool::bitor);
     let is_odd =
         |c: char| !c.is_ascii() && (c.is_control() || c.is_whitespace() || ('\u{feff}'..='\u{ffff}').contains(&c));
     !has_control && (text.is_ascii() || !text.contains(is_odd))

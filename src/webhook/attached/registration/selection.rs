@@ -51,7 +51,9 @@ pub fn rules<'a>(targets: impl IntoIterator<Item = Target<'a>>) -> Vec<RuleWithO
 /// Narrows the rules to what a namespace selector decides on: the objects in a namespace, and the Namespace itself. Any
 /// other cluster-scoped object passes every namespace selector.
 pub fn only_in_namespaces(mut narrowed: Vec<RuleWithOperations>) -> Vec<RuleWithOperations> {
-    narrowed.iter_mut().for_each(|rule| rule.scope = Some("Namespaced".into()));
+    for rule in &mut narrowed {
+        rule.scope = Some("Namespaced".into());
+    }
     let itself = |operations| Target { group: "", resource: "namespaces", subresource: "", operations };
     narrowed.extend(rules([Operations::Both, Operations::Delete].map(itself)));
     narrowed

@@ -333,7 +333,7 @@ fn namespace_selector(config: &Config, selected: Namespaces) -> LabelSelector {
         values: Some(names.into_iter().map(String::from).collect()),
     });
     LabelSelector {
-        match_expressions: Some(Vec::from_iter(requirements)).filter(|it| !it.is_empty()),
+        match_expressions: Some(requirements.collect::<Vec<_>>()).filter(|it| !it.is_empty()),
         match_labels: None,
     }
 }
