@@ -93,6 +93,11 @@ fn costs_of_constant(writes: &[Write], clusters: &[Cluster; 2], own: usize) -> V
 fn costs(writes: &[Write], clusters: &[Cluster; 2], own: usize) -> Vec<Cost> {
     // A patch that stores the number which is there already would cost less.
     static COUNT: AtomicUsize = AtomicUsize::new(0);
+    // With 1,000 CRDs, an API server collects its garbage only about once in a measurement. Its costs depend on where it
+    // is in that cycle, by up to a quarter. So both API servers start a new cycle now.
+    for cluster in clusters {
+        cluster.get("/debug/pprof/heap?gc=1").accepted();
+    }
     let time = |write: &Write, cluster: &Cluster| {
         let before = cpu_milliseconds(cluster);
         (0..WRITES_IN_TURN).for_each(|_| write.send(cluster, COUNT.fetch_add(1, Ordering::Relaxed)));
