@@ -50,7 +50,7 @@ pub fn or_ignoring(subject: &Subject<'_>, path: &Path<'_>, message: String, firs
 /// Adds the sync option that stops Argo CD from writing an ignored field, which it does by default. Use this where each
 /// such write does harm.
 pub fn also_in_syncs(subject: &Subject<'_>, mut problem: Problem) -> Problem {
-    const OPTION: &str = " If you choose to ignore the field, also add the sync option RespectIgnoreDifferences=true. Leave that option out if the Application ignores fields of a CRD.";
+    const OPTION: &str = " If you choose to ignore the field, also add the sync option RespectIgnoreDifferences=true. Exception: if ignoreDifferences has an entry for a CustomResourceDefinition, do not add that option.";
     if matches!(subject.deployer(), Deployer::ArgoCd | Deployer::Unknown)
         && let Fix::Steps(remedy) = problem.fix
     {
