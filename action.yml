@@ -2,7 +2,7 @@ name: prunesafe check
 description: Finds what Kubernetes would drop from your manifests, or refuse
 inputs:
   arguments:
-    description: Paths and flags for `prunesafe check`. Without any, it follows `.prunesafe.yaml`.
+    description: Paths and flags for `prunesafe check`. By default, the command follows `.prunesafe.yaml`.
     default: ""
 runs:
   using: composite

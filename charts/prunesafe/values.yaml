@@ -3,27 +3,27 @@ config: {}
 
 image:
   repository: prunesafe
-  # The chart's appVersion, unless given. A released chart also pins the digest, unless you change either key.
+  # The default is the chart's appVersion. A released chart also pins the image's digest, unless you change repository or tag.
   tag: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
 rbac:
-  # prunesafe reads custom resources, to restore a field that an old version would erase and to count
-  # the objects that a CRD's update or deletion would harm. Unless you list API groups here, it reads
-  # those of every CRD. If you do, it reads only these, and cannot protect the others.
+  # prunesafe reads custom resources to restore erased fields, and to count the objects that a CRD change would harm.
+  # By default, prunesafe reads the objects of every CRD. If you list API groups here, prunesafe reads only those
+  # groups, and cannot protect the other groups.
   readGroups: []
 
 # Scans the cluster regularly, and publishes the findings as report objects and gauges: see docs/scan.md.
 scan:
   enabled: false
   schedule: "17 * * * *"
-  # When the alert PrunesafeScanStopped fires, counted from the end of the last complete scan.
+  # The alert PrunesafeScanStopped fires if no scan has completed for this long.
   overdueAfter: 3h
   # Also scans Secrets and Helm releases. The scan's account may then read every Secret.
   secrets: false
 
-# Reserves seats in the API server, so that prunesafe's reads never queue behind the writes that wait for prunesafe.
+# Reserves capacity in the API server. Otherwise prunesafe's reads could queue behind the writes that wait for prunesafe.
 flowSchema:
   enabled: true
   # Kubernetes' own priority levels have 245 shares together.
@@ -34,13 +34,13 @@ certificates:
   # certManager: cert-manager issues the certificate.
   # secret: you provide tls.crt, tls.key and ca.crt in the Secret secretName.
   source: generated
-  # In hours, minutes or seconds. Each is renewed after two thirds of it.
+  # In hours, minutes or seconds. A certificate is renewed after two thirds of its lifetime.
   lifetime: 2160h
   caLifetime: 43800h
-  # For certManager. Unless given, the chart makes a CA of its own.
+  # For certManager. By default, the chart creates its own CA.
   issuerRef: {}
   secretName: ""
-  # A PEM CA. If given, only clients with a certificate from it may call the webhook.
+  # A CA in PEM. If you set this value, only clients with a certificate from that CA may call the webhook.
   clientCA: ""
 
 # Private GKE clusters let the API server reach only 443 and 10250. For EKS Fargate and others, see docs/install.md.
@@ -48,7 +48,7 @@ port: 10250
 adminPort: 8081
 service:
   port: 443
-# For clusters whose API server cannot reach pods. Change port too: 10250 is the kubelet's.
+# For clusters whose API server cannot reach pods. Also change port, because the kubelet uses 10250.
 hostNetwork: false
 
 logging:
@@ -56,7 +56,7 @@ logging:
   level: info
 
 replicas: 2
-# How long a replica keeps serving after SIGTERM, while it is taken out of the Service.
+# How long a replica keeps serving after SIGTERM, while Kubernetes removes the replica from the Service.
 shutdownDelay: 5s
 resources:
   requests: {cpu: 50m, memory: 64Mi}
@@ -64,7 +64,7 @@ resources:
   limits: {memory: 512Mi}
 podDisruptionBudget:
   enabled: true
-# Unless given, replicas prefer different nodes and zones.
+# By default, replicas prefer different nodes and zones.
 topologySpreadConstraints: []
 nodeSelector:
   kubernetes.io/os: linux

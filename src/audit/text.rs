@@ -35,7 +35,7 @@ pub fn write_summary(summary: &Summary, out: &mut impl Write) -> io::Result<()> 
     writeln!(out, "{}{colon}{}.", counted(summary.records, "record"), decisions.join(", "))?;
     if summary.retries > 0 {
         let updates = counted(summary.retries, "update");
-        writeln!(out, "Not counted: {updates} that lost a race and had to be tried again.")?;
+        writeln!(out, "Not counted: {updates} that were repeated after a conflict.")?;
     }
     if summary.postponed > 0 {
         writeln!(out, "{} only asked the writer to retry.", counted(summary.postponed, "denial"))?;

@@ -14,11 +14,10 @@ use crate::rules::drop_misleading;
 use crate::schema::{Crd, builtin};
 use crate::text::is_placeholder;
 
-const PATCHED: &str =
-    "A kustomization patches the manifest, so its missing fields and its strings were not checked: give --render";
-const IS_A_PATCH: &str = "The manifest is a patch, so its missing fields were not checked: give --render";
+const PATCHED: &str = "A kustomization patches the manifest, so the checks for missing fields and invalid strings were skipped: give --render";
+const IS_A_PATCH: &str = "The manifest is a patch, so the check for missing fields was skipped: give --render";
 const IS_UNUSED: &str =
-    "No kustomization around it uses the file, which may be a patch, so its missing fields were not checked";
+    "No nearby kustomization lists the file. The file may be a patch, so the check for missing fields was skipped";
 
 /// Checks the documents of one file or one Helm release.
 pub struct Pipeline<'a> {

@@ -16,8 +16,7 @@ use crate::report::{InputError, Report, Summary};
 /// Documents are checked in parallel, this much text at a time, while the next are read.
 const BATCH_BYTES: usize = 1 << 20;
 
-const FOR_MORE_SCHEMAS: &str = "To check the kinds that have no schema, give their CRDs with --crds or --cluster, or give \
-                                --schema-location https://raw.githubusercontent.com/datreeio/CRDs-catalog/main for the public catalog.";
+const FOR_MORE_SCHEMAS: &str = "To check the kinds that have no schema, give their CRDs with --crds or --cluster. Or use the public catalog: --schema-location https://raw.githubusercontent.com/datreeio/CRDs-catalog/main";
 
 /// The first pass, which learns what the manifests define. The second pass reports unreadable input. Returns whether
 /// the inputs have an Argo CD or Flux object that deploys something.
@@ -140,7 +139,7 @@ impl<'a> Checker<'a> {
             Some(Traced::At(file, _) | Traced::In(file)) if self.repository.excluded.matches(file.as_ref()) => {}
             Some(Traced::At(file, spot)) => report.add(finding.placed(&file, spot)),
             Some(Traced::In(file)) => {
-                report.add(unplaced(file, "The line that makes this field is not known.", finding))
+                report.add(unplaced(file, "The line that this field comes from is not known.", finding))
             }
             Some(Traced::InForeignTemplate(template)) => {
                 let remark = format!("The field comes from {template}, which is not in this repository.");
@@ -151,7 +150,7 @@ impl<'a> Checker<'a> {
 
     fn tell_of_schemas(&self, summary: &mut Summary) {
         for name in &self.bundle.conflicting_crds {
-            summary.notices.insert(format!("The inputs have different CRDs named {name}: the last was used."));
+            summary.notices.insert(format!("The inputs have different CRDs named {name}. The last CRD was used."));
         }
         if !summary.without_schema.is_empty() {
             summary.notices.insert(FOR_MORE_SCHEMAS.into());

@@ -9,7 +9,8 @@ use crate::manifest::{self, Document};
 use crate::report::Report;
 
 const BATCH: usize = 200;
-const NOT_AS_APPLIED: &str = "A kustomization changes the manifest, so no dry run was made of it: give --render";
+const NOT_AS_APPLIED: &str =
+    "A kustomization changes the manifest, so the manifest was not tried in a dry run: give --render";
 
 /// Makes a dry run of each manifest in its namespace, and returns a report for each. The namespace may be empty.
 pub type DryRuns<'a> = &'a dyn Fn(&[(&Json<'_>, &str)]) -> Vec<Report>;

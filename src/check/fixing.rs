@@ -18,7 +18,7 @@ impl Checker<'_> {
     /// Fixes the mechanical mistakes in `found`, and notes in `report` what was fixed and what was left alone. `named`
     /// has the paths that the user gave. With `preview`, changes no file and returns unified diffs.
     pub fn fix(&self, named: &[PathBuf], found: &Report, preview: bool, report: &mut Report) -> String {
-        let left_alone = |name: &str, reason: &str| format!("Left mistakes in {name} alone, because {reason}.");
+        let skipped_fixes = |name: &str, reason: &str| format!("Skipped fixes in {name}, because {reason}.");
         let mut fixable = BTreeMap::<_, Vec<_>>::new();
         for finding in found.findings.iter().filter(|finding| fix::is_fixable(finding)) {
             fixable.entry(finding.file.as_deref().unwrap_or_default()).or_default().push(finding);
@@ -33,11 +33,11 @@ impl Checker<'_> {
             let (as_written, findings): (Vec<_>, Vec<_>) =
                 findings.into_iter().partition(|it| matches!(it.fix, Fix::AsWritten(_)));
             if runs.is_empty() && input.is_none() && as_written.is_empty() {
-                summary.notices.insert(left_alone(name, ONLY_IN_OUTPUT));
+                summary.notices.insert(skipped_fixes(name, ONLY_IN_OUTPUT));
                 continue;
             }
             let read = Original::read(&path, &folders).and_then(|original| Ok((original, dependents.of(&path)?)));
-            summary.notices.extend(read.as_ref().err().map(|error| left_alone(name, &format!("{error:#}"))));
+            summary.notices.extend(read.as_ref().err().map(|error| skipped_fixes(name, &format!("{error:#}"))));
             let Ok((original, references)) = read else { continue };
             let as_manifests = input.map(|input| fix::fix(&original.text, &self.pipeline(input), &references));
             let mut fixed = match as_manifests {
@@ -46,7 +46,7 @@ impl Checker<'_> {
                 _ => match user_outside(&runs, &dependents.users_of_patches(&path).unwrap_or_default()) {
                     None => fix::fix_source(&path, &original.text, &findings, &runs),
                     Some(user) => {
-                        let obstacle = Some(format!("{user} builds with it too, and was not rendered"));
+                        let obstacle = Some(format!("{user} also uses the file, and was not rendered"));
                         fix::Fixed { obstacle, ..fix::Fixed::default() }
                     }
                 },
@@ -59,9 +59,9 @@ impl Checker<'_> {
                     text: more.text,
                 };
             }
-            summary.notices.extend(fixed.obstacle.as_ref().map(|reason| left_alone(name, reason)));
+            summary.notices.extend(fixed.obstacle.as_ref().map(|reason| skipped_fixes(name, reason)));
             if fixed.fixes == 0 {
-                summary.notices.extend(fixed.obstacle.is_none().then(|| left_alone(name, ONLY_IN_OUTPUT)));
+                summary.notices.extend(fixed.obstacle.is_none().then(|| skipped_fixes(name, ONLY_IN_OUTPUT)));
             } else if preview {
                 diffs += &fix::diff(name, &original.text, &fixed.text);
             } else if let Err(error) = original.replace_with(&fixed.text) {

@@ -43,12 +43,13 @@ impl Original {
         new.write_all(text.as_bytes())?;
         let (owner, file) = (|it: &Metadata| (it.uid(), it.gid()), new.as_file());
         if owner(&file.metadata()?) != owner(metadata) {
-            fchown(file, Some(metadata.uid()), Some(metadata.gid())).context("it would get another owner")?;
+            fchown(file, Some(metadata.uid()), Some(metadata.gid()))
+                .context("the fixed file would get another owner")?;
         }
         file.set_permissions(metadata.permissions())?;
         file.sync_all()?;
         // Last of all, as everything above takes time.
-        ensure!(self.is_unchanged()?, "it was changed meanwhile: run this again");
+        ensure!(self.is_unchanged()?, "it was changed during the run: run the command again");
         new.persist(path)?;
         Ok(())
     }
@@ -77,7 +78,7 @@ mod tests {
                 std::fs::rename(&other, &file).unwrap();
             }
             let error = original.replace_with("b: 1").unwrap_err();
-            assert_eq!(error.to_string(), "it was changed meanwhile: run this again");
+            assert_eq!(error.to_string(), "it was changed during the run: run the command again");
             assert_eq!(std::fs::read_to_string(&file).unwrap(), "a: 2");
             assert_eq!(dir.path().read_dir().unwrap().count(), 1);
         }

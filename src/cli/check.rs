@@ -39,7 +39,7 @@ pub struct Check {
     /// Apply the mechanical fixes to the files, and report what is left
     #[arg(long)]
     fix: bool,
-    /// Print what --fix would change instead of the findings, and change nothing
+    /// Print the changes that --fix would make. Print no findings, and change nothing
     #[arg(long, conflicts_with = "output")]
     diff: bool,
     /// The JSON report of an earlier check. Only findings that are not in this report fail the run
@@ -72,7 +72,7 @@ pub struct Check {
     /// Treat a source that was not rendered as an error
     #[arg(long, help_heading = "Rendering")]
     require_rendering: bool,
-    /// A file of values for every chart; may be repeated
+    /// A values file for every chart; may be repeated
     #[arg(long, value_name = "FILE", help_heading = "Rendering")]
     values: Vec<PathBuf>,
     /// More API versions to tell charts about, besides the built-in versions and those from --crds and --cluster
@@ -91,7 +91,7 @@ impl Check {
         let is_stdin = |path: &PathBuf| path.as_os_str() == "-";
         ensure!(
             !self.paths.iter().any(is_stdin) || !self.crds.iter().any(is_stdin),
-            "standard input can be read only once: give - without --crds, as CRDs among the manifests count"
+            "standard input can be read only once: remove `--crds -`, and pipe the CRDs in together with the manifests"
         );
         let file = self.reporting.config.clone().or_else(config::find);
         let config = Config::load(file.as_deref())?.without_default_exemption();

@@ -26,7 +26,7 @@ impl RestoreCrds {
                 names => writeln!(out, "Restored {}.", names.join(", ")),
             })?;
             if let Some(role) = &self.give_up_role {
-                grants::give_up(api, role).await.with_context(|| format!("cannot give up the ClusterRole {role}"))?;
+                grants::give_up(api, role).await.with_context(|| format!("cannot delete the ClusterRole {role}"))?;
             }
             Ok(())
         })

@@ -39,7 +39,7 @@ pub struct Scan {
     /// The JSON report of an earlier scan. Only findings that are not in this report fail the run
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
-    /// Annotate the operators' objects that Argo CD would prune, after listing them and asking
+    /// List the operators' objects that Argo CD would prune, ask for confirmation, and then protect them
     #[arg(long, help_heading = "Writing")]
     protect: bool,
     /// With --protect, do not ask
@@ -71,7 +71,7 @@ impl Scan {
         let fleet = self.connection.fleet();
         ensure!(
             fleet.len() == 1 || !matches!(self.reporting.output, Format::Openreports),
-            "report objects are for one cluster: give one --context, or --publish"
+            "report objects can be printed for only one cluster: give one --context, or use --publish"
         );
 
         let mut report = Report::default();

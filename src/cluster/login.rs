@@ -75,12 +75,12 @@ async fn renew_oidc_token(connection: &Connection) -> anyhow::Result<()> {
     kubectl.args(["get", "--raw=/version", "--request-timeout=20s"]);
     let output = tokio::task::spawn_blocking(move || kubectl.output()).await?;
     let output = output.map_err(|error| {
-        anyhow::anyhow!("the OIDC token has expired, and kubectl, which renews it, cannot be run: {error}")
+        anyhow::anyhow!("the OIDC token has expired, and kubectl cannot be run to renew the token: {error}")
     })?;
     // Its words may quote the provider's answer.
     anyhow::ensure!(
         output.status.success(),
-        "the OIDC token has expired, and kubectl could not renew it: `kubectl version` says why"
+        "the OIDC token has expired, and kubectl could not renew the token: run `kubectl version` to see why"
     );
     Ok(())
 }

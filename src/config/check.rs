@@ -18,7 +18,7 @@ const FILE_NAMES: [&str; 2] = [".prunesafe.yaml", ".prunesafe.yml"];
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[expect(clippy::struct_excessive_bools, reason = "they are flags")]
 pub struct CheckOptions {
-    /// What to check when no path is given. Unless given, this file's folder, or with --config the working folder.
+    /// What to check when no path is given. The default is this file's folder. With --config, it is the working folder.
     pub paths: Vec<PathBuf>,
     pub exclude: Vec<String>,
     pub namespace: Option<String>,

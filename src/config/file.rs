@@ -18,18 +18,18 @@ use crate::rules::RULES;
 pub struct File {
     /// A name for this cluster, which every audit record carries.
     pub cluster_name: Option<String>,
-    /// The strongest mode for rules that have none of their own.
+    /// An upper limit for the modes of all rules. A rule with its own mode ignores this limit.
     pub mode: Option<Mode>,
     /// Each rule's mode and options.
     #[schemars(schema_with = "rules_schema")]
     pub rules: BTreeMap<String, Map<String, Value>>,
-    /// Namespace globs that no rule looks at. Unless given, kube-system.
+    /// Globs of namespaces that are not checked. The default is kube-system.
     pub exempt_namespaces: Option<Vec<String>>,
-    /// Findings to drop.
+    /// Findings to ignore.
     pub exemptions: Vec<Exemption>,
     /// Let an author accept a finding with `prunesafe.dev/accept`, so that it is only recorded.
     pub accept: Switch,
-    /// Check the manifests in a pending Helm release before Helm applies any.
+    /// Check the manifests of a Helm release before Helm applies them.
     pub helm: Switch,
     /// CRDs to open, so that unknown fields from every client reach the webhook.
     pub intercept: Intercept,
@@ -61,13 +61,13 @@ pub struct Intercept {
 #[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Registration {
-    /// What becomes of a write when the webhook does not answer. Unless given, only those fail that could erase a
-    /// stored field. Intercepted groups always fail.
+    /// What happens to a write when the webhook does not answer. By default, a write fails only if it could erase stored
+    /// data. Writes to intercepted groups always fail.
     pub failure_policy: Option<FailurePolicy>,
-    /// How long the API server waits for each answer. Unless given, it waits 5 s for those of one write together.
+    /// How long the API server waits for each answer. By default, the calls for one write share 5 s.
     #[schemars(range(min = 1, max = 30))]
     pub timeout_seconds: Option<u8>,
-    /// Select every API group, and so a new CRD's from its first moment. If false, name the installed ones.
+    /// Match all API groups with a wildcard, so that a new CRD is covered at once. If false, name each installed kind.
     pub wildcard_rules: bool,
 }
 

@@ -174,7 +174,10 @@ fn deserialize(tree: &Json<'_>) -> Result<File, Mistake> {
 fn check_values(file: &File) -> Result<(), Mistake> {
     let mistake = |keys: &[&str], complaint: &str| Err(Mistake::new(&Path::of(keys), complaint));
     if file.mode == Some(Mode::Patch) {
-        return mistake(&["mode"], "cannot be patch for all rules: set that rule by rule");
+        return mistake(
+            &["mode"],
+            "must be deny, warn, audit or off: the mode patch can be set only for a single rule",
+        );
     }
     if file.registration.timeout_seconds.is_some_and(|seconds| !(1..=30).contains(&seconds)) {
         return mistake(&["registration", "timeoutSeconds"], "must be from 1 to 30");
@@ -208,7 +211,7 @@ fn configure(descriptor: &Descriptor, mut options: Map<String, Value>, ceiling: 
     let mode = match options.remove("mode").map(Mode::deserialize) {
         None => descriptor.default_mode.min(ceiling),
         Some(Ok(Mode::Patch)) if !descriptor.repairs => {
-            let complaint = "cannot be patch, as this rule has no safe repair: use deny, warn, audit or off";
+            let complaint = "cannot be patch, because this rule has no safe repair: use deny, warn, audit or off";
             return Err(Mistake::new(&at.key("mode"), complaint));
         }
         Some(mode) => mode.map_err(|error| Mistake::new(&at.key("mode"), &format!("is invalid: {error}")))?,

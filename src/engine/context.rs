@@ -101,7 +101,7 @@ impl<'a> Context<'a> {
         let views = (View { schema: &version.schema, value: old }, View { schema: &view.schema, value: &stored });
         // A Scale has none of the object's other fields, so there is nothing to compare.
         if !self.subject.is_scale_write() && !show_same_object(views.0, views.1) {
-            return Err(Unavailable::Passing("the object that it replaces is not the stored one".into()));
+            return Err(Unavailable::Passing("the request's old object does not match the stored object".into()));
         }
         Ok(Some(inspect(&stored)))
     }

@@ -10,7 +10,7 @@ use crate::object::Gvk;
 /// An exemption names no longer path. Trying every prefix of a huge key would be quadratic.
 const MAX_PATH_BYTES: usize = 1024;
 
-/// A finding is dropped if it matches every list that is given.
+/// A finding is ignored if it matches every list that you set.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(!default)]
@@ -24,7 +24,7 @@ pub struct Exemption {
     /// User name globs. They match nothing in `check` and `scan`.
     #[schemars(with = "Option<Vec<String>>")]
     pub users: Globs,
-    /// `group/Kind` globs. Without a slash, a kind of the core group.
+    /// `group/Kind` globs. A kind without a slash is in the core group.
     #[schemars(with = "Option<Vec<String>>")]
     pub kinds: Globs,
     /// Field path globs. A path covers the fields below it.

@@ -13,7 +13,7 @@ pub fn or_ignoring(subject: &Subject<'_>, path: &Path<'_>, message: String, firs
     let kind = subject.gvk.kind;
     let target =
         format!("target: {{kind: {kind}, name: {}}}", Value::from(regex::escape(subject.name).replace(r"\-", "-")));
-    let or = |second: &str| Remedy::new(format!("{first} Or {second}."));
+    let or = |second: &str| Remedy::new(format!("{first} The other remedy is to tell {second}."));
     let (remedy, in_one_line) = match subject.deployer() {
         Deployer::ArgoCd | Deployer::Unknown => {
             let entry = format!("- group: {group}\n  kind: {kind}\n  name: {name}\n  jsonPointers:");
@@ -22,35 +22,36 @@ pub fn or_ignoring(subject: &Subject<'_>, path: &Path<'_>, message: String, firs
                 pointer.as_str().and_then(|it| it.strip_prefix("/data")).filter(|_| subject.gvk.is("", "Secret"));
             let as_text = as_text.map(|key| Value::from(format!("/stringData{key}")));
             let pointers: Vec<_> = [pointer].into_iter().chain(as_text).map(|it| it.to_string()).collect();
-            let remedy = pointers.iter().fold(or("have Argo CD ignore it"), |remedy, pointer| {
+            let remedy = pointers.iter().fold(or("Argo CD to ignore the field"), |remedy, pointer| {
                 remedy.in_deployer(subject, &["spec:", "ignoreDifferences:", &entry, &format!("- {pointer}")])
             });
             let entry =
                 format!("{{group: {group}, kind: {kind}, name: {name}, jsonPointers: [{}]}}", pointers.join(", "));
-            (remedy, format!("Argo CD Application ignoreDifferences: [{entry}]"))
+            (remedy, format!("Application: ignoreDifferences: [{entry}]"))
         }
         // A field that a server-side apply leaves out belongs to whoever else writes it.
         Deployer::Kustomization => {
             let patch = format!("'{}'", json!([{"op": "remove", "path": pointer}]).to_string().replace('\'', "''"));
             let entry = format!("- {target}\n  patch: {patch}");
-            let remedy = or("have Flux leave it out").in_deployer(subject, &["spec:", "patches:", &entry]);
-            (remedy, format!("Flux Kustomization patches: [{{{target}, patch: {patch}}}]"))
+            let remedy = or("Flux to leave out the field").in_deployer(subject, &["spec:", "patches:", &entry]);
+            (remedy, format!("Kustomization: patches: [{{{target}, patch: {patch}}}]"))
         }
         Deployer::HelmRelease => {
             let lines =
                 ["spec:", "driftDetection:", "ignore:", &format!("- {target}\n  paths:"), &format!("- {pointer}")];
-            let remedy = or("have Flux ignore it").in_deployer(subject, &lines);
-            (remedy, format!("HelmRelease driftDetection: {{ignore: [{{{target}, paths: [{pointer}]}}]}}"))
+            let remedy = or("Flux to ignore the field").in_deployer(subject, &lines);
+            (remedy, format!("HelmRelease: driftDetection: {{ignore: [{{{target}, paths: [{pointer}]}}]}}"))
         }
         Deployer::Helm => return Problem::new(path, message, first),
     };
-    Problem { hint: format!("{first} Or give the {in_one_line}."), ..Problem::with_remedy(path, message, remedy) }
+    let hint = format!("{} For that, add this to the {in_one_line}.", remedy.words);
+    Problem { hint, ..Problem::with_remedy(path, message, remedy) }
 }
 
 /// Adds the sync option that stops Argo CD from writing an ignored field, which it does by default. Use this where each
 /// such write does harm.
 pub fn also_in_syncs(subject: &Subject<'_>, mut problem: Problem) -> Problem {
-    const OPTION: &str = " If you choose to ignore the field, also add the sync option RespectIgnoreDifferences=true. Exception: if ignoreDifferences has an entry for a CustomResourceDefinition, do not add that option.";
+    const OPTION: &str = " That remedy also needs the sync option RespectIgnoreDifferences=true. If ignoreDifferences has an entry for a CustomResourceDefinition, that option is unsafe: use the first remedy.";
     if matches!(subject.deployer(), Deployer::ArgoCd | Deployer::Unknown)
         && let Fix::Steps(remedy) = problem.fix
     {

@@ -6,8 +6,7 @@ use crate::json::Json;
 
 const SWITCH: &str = "kustomize.toolkit.fluxcd.io/substitute";
 /// kustomize drops the quotes around a variable before Flux fills it in.
-pub const HOW_TO_QUOTE: &str = "Put it in quotes. If a variable gives it, kustomize drops those: write ${quote}${NAME}${quote}, with a \
-                                variable quote that holds a quotation mark.";
+pub const HOW_TO_QUOTE: &str = "Put the value in quotes. If the value is a variable, kustomize drops the quotes. In that case, define a variable named quote that holds a quotation mark, and write ${quote}${NAME}${quote}.";
 
 pub struct Variable<'a> {
     /// From the `$` to the closing brace.

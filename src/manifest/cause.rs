@@ -37,7 +37,7 @@ fn pasted(text: &str, start: usize) -> Option<(usize, &'static str)> {
     if line.trim_start().starts_with("{%") {
         return Some((
             start,
-            "this looks like a Jinja template: name it in .prunesafeignore, or check its output instead",
+            "this looks like a Jinja template: list the file in .prunesafeignore, or check the template's output instead",
         ));
     }
     if line.starts_with("```") {

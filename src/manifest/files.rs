@@ -111,7 +111,10 @@ fn spool(pipe: impl Read) -> io::Result<Content> {
     let mut file =
         tempfile::tempfile().map_err(|error| io::Error::other(format!("cannot create a temporary file: {error}")))?;
     if io::copy(&mut pipe.take(MAX_PIPED_BYTES + 1), &mut file)? > MAX_PIPED_BYTES {
-        return Err(io::Error::other(format!("it is larger than {} GiB: save it to a file", MAX_PIPED_BYTES >> 30)));
+        return Err(io::Error::other(format!(
+            "piped input is limited to {} GiB: save the input to a file, and give the file's path",
+            MAX_PIPED_BYTES >> 30
+        )));
     }
     Ok(Content::Spooled(file))
 }

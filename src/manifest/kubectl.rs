@@ -15,11 +15,11 @@ use crate::json::Json;
 
 /// go-yaml takes these for line breaks.
 const UNICODE_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
-const TAB: &str = "a tab stands where spaces must: replace it";
-const UNICODE_BREAK: &str = "an invisible Unicode line break stands here: remove it";
+const TAB: &str = "a tab is not allowed here: replace the tab with spaces";
+const UNICODE_BREAK: &str = "there is an invisible Unicode line break here: remove it";
 
 pub(super) fn refusal(offset: usize, reason: &str) -> Error {
-    Error { offset, reason: format!("kubectl cannot read this as it is meant, because {reason}") }
+    Error { offset, reason: format!("kubectl cannot read this YAML correctly, because {reason}") }
 }
 
 /// Checks the lines at which kubectl would cut the text.
@@ -68,7 +68,7 @@ impl<'a> Checker<'a> {
                 self.documents += 1;
                 let before = self.text.get(..range.start).unwrap_or_default();
                 if self.documents == 1 && before.lines().any(|line| line.starts_with('%') || line.starts_with("...")) {
-                    return refuse("a line with % or ... stands before the document: remove that line");
+                    return refuse("there is a line with % or ... before the document: remove that line");
                 }
             }
             _ if event.is_node() && self.documents > 1 && !range.is_empty() => {
@@ -137,7 +137,9 @@ impl<'a> Checker<'a> {
         // For an omitted value, the parser gives the span of some nearby text.
         let is_absent = is_plain && (value.is_empty() || value == "~" && written != "~");
         let reason = match style {
-            _ if tag.is_some_and(|tag| !fits_tag(value, tag)) => Some("the value is not of its tag's type"),
+            _ if tag.is_some_and(|tag| !fits_tag(value, tag)) => {
+                Some("the value does not have the type that its YAML tag names")
+            }
             _ if is_absent => return Ok(()),
             ScalarStyle::Plain { .. } if self.is_in_flow() && (value.contains('?') || value.starts_with(':')) => {
                 Some("inside [...] or {...}, text that has a ? or starts with : needs quotes")
@@ -148,13 +150,13 @@ impl<'a> Checker<'a> {
             ScalarStyle::Plain { .. } if tag.is_none() && is_not_finite(value) => {
                 Some("JSON has no such number: put it in quotes")
             }
-            ScalarStyle::DoubleQuoted { .. } if has_json_escape(written) => {
-                Some(r"its YAML has neither \/ nor \u surrogates: write the character itself")
-            }
+            ScalarStyle::DoubleQuoted { .. } if has_json_escape(written) => Some(
+                r"kubectl does not support the escape \/, or surrogate pairs in \u escapes: write the character itself",
+            ),
             ScalarStyle::SingleQuoted { .. } | ScalarStyle::DoubleQuoted { .. } => None,
             _ if !self.has_odd_space => None,
             ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. } if self.starts_with_tab(&range) => {
-                Some("a block of text that starts with a tab needs its indentation given, as in |2")
+                Some("a block of text that starts with a tab needs an indentation indicator, as in |2")
             }
             // A YAML writer indents what follows such a break.
             _ => written

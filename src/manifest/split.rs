@@ -82,7 +82,8 @@ impl<R: BufRead> Splitter<R> {
             // Files joined with `cat` have byte order marks in the middle too.
             if bytes[start..].starts_with(BOM) {
                 bytes.drain(start..start + BOM.len());
-                repaired = (!self.is_at_start).then_some("a byte order mark stands inside the file: remove it");
+                repaired =
+                    (!self.is_at_start).then_some("there is a byte order mark in the middle of the file: remove it");
             }
             // kubectl takes this for a separator and a comment. To YAML it would be text.
             if bytes[start..].starts_with(b"---#") {

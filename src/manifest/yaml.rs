@@ -169,7 +169,7 @@ impl<'a, 'm> Builder<'a, 'm> {
             Event::Alias { anchor_id, .. } => {
                 let target = self.anchors.get(&anchor_id);
                 let target =
-                    target.ok_or_else(|| Error { offset, reason: "an alias stands inside its own anchor".into() })?;
+                    target.ok_or_else(|| Error { offset, reason: "an alias is used inside its own anchor".into() })?;
                 charge(target, depth, offset, self.budget)?;
                 target.clone()
             }

@@ -106,7 +106,7 @@ impl Baseline {
                 // Do not pass on serde's message, which may quote from a file that is not a report.
                 let (line, column) = (error.line(), error.column());
                 anyhow!(
-                    "at line {line}, column {column} it is no report of `check --output json` or `scan --output json`"
+                    "at line {line}, column {column} it is not a report from `check --output json` or `scan --output json`"
                 )
             })?;
         let mut known = HashMap::<_, Vec<_>>::new();

@@ -270,7 +270,7 @@ impl Summary {
         lines.extend(self.notices.iter().cloned());
         if self.known > 0 {
             lines.push(format!(
-                "The baseline has {} already. Only new findings can fail the run.",
+                "Already in the baseline: {}. Only new findings can fail the run.",
                 counted(self.known, "finding")
             ));
         }

@@ -39,7 +39,7 @@ impl Rule for BrokenReference {
         let Incident::BrokenReference { field, what, nearest, is_certain } = *incident else { return Vec::new() };
         let message = format!("{field} names {what} that this repository does not have.");
         let hint = nearest.map_or_else(
-            || "Correct the name, or add what is missing.".to_owned(),
+            || "Correct the name, or add the missing file or object.".to_owned(),
             |nearest| format!("Did you mean {nearest}?"),
         );
         vec![Problem::new(field, message, hint).advisory_if(!is_certain)]
@@ -52,10 +52,12 @@ fn unknown_option(field: &Path<'_>, option: &str) -> Option<Problem> {
     }
     let (name, value) = option.split_once(['=', ':']).unwrap_or((option, "true"));
     let meant = closest(name.trim(), KNOWN_SYNC_OPTIONS.iter().map(|(name, _)| *name));
-    let message = format!("{field} has a sync option that Argo CD does not know, and so ignores.");
+    let message = format!("{field} has a sync option that Argo CD does not know. Argo CD ignores the option.");
     let Some((name, values)) = KNOWN_SYNC_OPTIONS.iter().find(|(name, _)| Some(*name) == meant) else {
         // A newer Argo CD may know it.
-        return Some(Problem::new(field, message, "Look the option up in Argo CD's manual, or remove it.").advisory());
+        return Some(
+            Problem::new(field, message, "Find the right name in Argo CD's manual, or remove the option.").advisory(),
+        );
     };
     let all: Vec<_> = values.iter().map(|value| format!("{name}={value}")).collect();
     let nearest = closest(value.trim(), values.iter().copied()).map(|value| format!("{name}={value}"));

@@ -10,7 +10,7 @@ use crate::object::Write;
 use crate::schema::{Node, builtin};
 
 pub const RULE: Descriptor = Descriptor::new::<ClearedField>("cleared-field", Mode::Warn)
-    .catching("A field that the schema has, but that did not survive the write")
+    .catching("A field that is in the schema, and is still dropped by the write")
     .preventing(Harm::DropsInput);
 
 #[derive(Default)]
@@ -70,16 +70,15 @@ fn is_meant_to_go(subject: &Subject<'_>, path: &Path<'_>) -> bool {
 fn problem(subject: &Subject<'_>, field: &Difference<'_>) -> Problem {
     let is_item = matches!(field.path.last(), Some(Step::Index(_)));
     let hint = if !builtin::is_group(subject.gvk.group) {
-        "Another webhook has removed the field. An operator's webhook does that if the operator is older than its CRD: upgrade the operator."
+        "Another webhook has removed the field. This happens if an operator with a webhook is older than its CRD. Upgrade the operator."
     } else if subject.gvk.is_crd() && field.path.contains(&Step::Key("openAPIV3Schema")) {
         "A CRD's schema has no such keyword: check its spelling and its indentation."
     } else if is_item && subject.old().is_some() {
-        "A client-side apply merges items that share a name or a port number: use server-side apply. Otherwise another \
-         webhook has removed the item."
+        "If two items have the same name or port number, a client-side apply merges them: use server-side apply. Otherwise, another webhook has removed the item."
     } else {
-        "The field has no effect. Check that its feature gate is on, that the cluster is new enough, that no other field conflicts with it, and that another webhook does not remove it."
+        "The field has no effect. Check that the cluster is new enough, and that the field's feature gate is on. A conflicting field or another webhook can also remove the field."
     };
-    Problem::new(&field.path, format!("{} is in the manifest, but not in what would be stored.", field.path), hint)
+    Problem::new(&field.path, format!("{} is in the manifest, but would not be stored.", field.path), hint)
         .losing_data()
 }
 
@@ -98,10 +97,8 @@ fn explain(drift: &Drift<'_>, difference: &Difference<'_>) -> Option<Diagnosis> 
             "Apply the manifest server-side: in Argo CD, ServerSideApply=true.",
         )
     } else if drift.is_in_dry_run(difference).unwrap_or_else(|| drift.was_sent(difference)) {
-        let hint = "The field's feature gate is off, another field conflicts with it, or a mutating webhook removes or moves it. If kubectl \
-                    get shows the setting in another field, write the setting that way in Git. Otherwise remove the cause, or take \
-                    the field out of Git if you can do without it.";
-        ("is cleared on the way in", hint)
+        let hint = "There are three possible causes: a feature gate that is off, a conflicting field, or a mutating webhook. If kubectl get shows the setting in another field, use that field in Git. Otherwise fix the cause. If you do not need the field, remove it from Git.";
+        ("is removed before the object is stored", hint)
     } else {
         return None;
     };

@@ -46,8 +46,10 @@ impl Rule for DuplicateKey {
 fn missing_separator(subject: &Subject<'_>) -> Problem {
     let first_key = subject.object.members().iter().filter(|it| it.duplicate).min_by_key(|it| it.offset);
     let path = Path::of(&[first_key.map_or("apiVersion", |member| &member.key)]);
-    let message =
-        format!("there is no --- before this manifest, so {} would never be made.", subject.overwritten.join(" and "));
+    let message = format!(
+        "there is no --- before this manifest, so {} would never be created.",
+        subject.overwritten.join(" and ")
+    );
     Problem::new(&path, message, "Put a line with --- between the manifests.").losing_data()
 }
 

@@ -20,11 +20,10 @@ impl Rule for KindCollision {
             return Vec::new();
         }
         let message = format!(
-            "metadata.name is the same as its namespace. kustomize may have confused this Namespace of {} with the core kind, and renamed it.",
+            "metadata.name is the same as metadata.namespace. This object is a custom resource of {}. kustomize may have mistaken it for a Kubernetes Namespace, and renamed it.",
             subject.gvk.group
         );
-        let hint = "If you gave the object another name, upgrade kustomize (also the one in kubectl, Argo CD or Flux), or set \
-                    metadata.namespace in the manifest instead of in kustomization.yaml. Take care if the object is already applied: once its name is corrected, your deployer prunes the old object. The operator then deletes the cloud resource.";
+        let hint = "If the name is wrong, set metadata.namespace in the manifest instead of in kustomization.yaml. Or upgrade kustomize, including its copy in kubectl, Argo CD or Flux. Take care if the object is already applied: once its name is corrected, your deployer prunes the old object. The operator then deletes the cloud resource.";
         // A name cannot be changed by an update.
         vec![Problem::new(&Path::of(&["metadata", "name"]), message, hint).advisory_if(subject.old().is_some())]
     }

@@ -171,7 +171,9 @@ fn hint(name: &str, homes: &[String], namespace_can_exist: bool) -> String {
         _ => {
             let named = homes.get(..MAX_NAMED_HOMES).unwrap_or(homes).join(", ");
             let more = if homes.len() > MAX_NAMED_HOMES { ", ..." } else { "" };
-            format!("A ServiceAccount of that name is in each of {named}{more}: set the namespace that you mean.")
+            format!(
+                "These namespaces have a ServiceAccount of that name: {named}{more}. Set the namespace that you mean."
+            )
         }
     }
 }
@@ -180,9 +182,11 @@ fn hint(name: &str, homes: &[String], namespace_can_exist: bool) -> String {
 /// it applies the file.
 fn unsubstituted(index: usize, namespace: &str) -> Problem {
     let path = Path::of(&["subjects"]).index(index).key("namespace");
-    let message =
-        format!("{path} is \"{}\", which is a namespace only once it is substituted.", shortened(namespace, 80));
-    Problem::new(&path, message, "Make sure that the variable is set, as by Flux's postBuild.").advisory()
+    let message = format!(
+        "{path} is \"{}\", which is not a valid namespace until the variable is replaced.",
+        shortened(namespace, 80)
+    );
+    Problem::new(&path, message, "Make sure that the variable is set, for example in Flux's postBuild.").advisory()
 }
 
 /// Finds a subject that kustomize's `namePrefix` or `nameSuffix` has left behind, having renamed the binding
@@ -206,7 +210,7 @@ fn renamed_account(context: &Context<'_>, index: usize, account: &Json<'_>) -> O
     let path = Path::of(&["subjects"]).index(index).key("name");
     let message = format!("{path} is \"{}\", and there is no such ServiceAccount.", shortened(name, 253));
     let hint = format!(
-        "The ServiceAccount \"{renamed}\" is named like this binding. If kustomize has renamed both, use that name."
+        "The ServiceAccount \"{renamed}\" has the same prefix or suffix as this binding. If kustomize has renamed both objects, use that ServiceAccount's name."
     );
     Some(
         Problem { fix: Fix::Suggested(vec![patch::replace(&path, renamed)]), ..Problem::new(&path, message, hint) }

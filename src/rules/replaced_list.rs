@@ -3,7 +3,7 @@
 use crate::engine::{Context, Descriptor, Incident, Mode, Problem, Rule};
 
 pub const RULE: Descriptor = Descriptor::new::<ReplacedList>("replaced-list", Mode::Deny)
-    .catching("A kustomize patch that replaces a custom resource's list, and loses what the base has");
+    .catching("A kustomize patch that replaces a custom resource's list, and drops fields of the base");
 
 const MAX_NAMED: usize = 8;
 

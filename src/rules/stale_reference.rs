@@ -4,10 +4,9 @@ use crate::engine::{Context, Descriptor, Mode, Problem, Rule};
 use crate::json::{Json, Path, Step};
 
 pub const RULE: Descriptor = Descriptor::new::<StaleReference>("stale-reference", Mode::Warn)
-    .catching("A reference to a generated ConfigMap or Secret that kustomize left without its hash");
+    .catching("A reference that lacks the hash in the name of a generated ConfigMap or Secret");
 
-const HINT: &str = "kustomize renames only the references that it knows, within one namespace. Add this field to a nameReference \
-                    under configurations, or set options.disableNameSuffixHash on the generator.";
+const HINT: &str = "kustomize updates only the references that it knows, and only within one namespace. In kustomization.yaml, list this field in a nameReference under configurations. Or set options.disableNameSuffixHash on the generator.";
 
 #[derive(Default)]
 struct StaleReference;

@@ -5,11 +5,10 @@ use crate::gitops::substitution::{self, Form, Variable};
 use crate::json::Path;
 
 pub const RULE: Descriptor = Descriptor::new::<UnsetVariable>("unset-variable", Mode::Deny)
-    .catching("A variable that Flux has no value for, or cannot read");
+    .catching("A Flux variable that has no value, or that Flux cannot read");
 
 const MAX_PROBLEMS: usize = 100;
-const OR_ESCAPE: &str = "If the variable is not meant for Flux, double its dollar sign, or annotate the object with \
-                         kustomize.toolkit.fluxcd.io/substitute: disabled.";
+const OR_DISABLE: &str = "Or annotate the object with kustomize.toolkit.fluxcd.io/substitute: disabled.";
 
 #[derive(Default)]
 struct UnsetVariable;
@@ -37,8 +36,8 @@ impl Rule for UnsetVariable {
     fn on_incident(&self, _: &Context<'_>, incident: &Incident<'_>) -> Vec<Problem> {
         let Incident::BadVariableName { name } = *incident else { return Vec::new() };
         let message =
-            format!("spec.postBuild has the variable {name}, whose name Flux refuses, so its build would fail.");
-        let hint = "A name has only letters, digits and underscores, and starts with no digit. Every key of a ConfigMap or a \
+            format!("spec.postBuild has the variable {name}, whose name Flux refuses, so the build would fail.");
+        let hint = "A name may contain only letters, digits and underscores, and must not start with a digit. Every key of a ConfigMap or a \
                     Secret in substituteFrom is a variable.";
         vec![Problem::new(&Path::of(&["spec", "postBuild"]), message, hint)]
     }
@@ -47,14 +46,19 @@ impl Rule for UnsetVariable {
 /// In a Secret, what looks like a variable may be a piece of a password.
 fn problem(path: &Path<'_>, variable: &Variable<'_>, is_private: bool) -> Problem {
     if variable.form == Form::Unreadable {
-        let message = format!("{path} has a ${{ that Flux cannot read as a variable, so its build would fail.");
-        return Problem::new(path, message, format!("A name has only letters, digits and underscores. {OR_ESCAPE}"));
+        let message = format!("{path} has a ${{ that Flux cannot read as a variable, so the build would fail.");
+        let hint = format!(
+            "A name may contain only letters, digits and underscores. If the text is not meant for Flux, double its dollar sign. {OR_DISABLE}"
+        );
+        return Problem::new(path, message, hint);
     }
     let name = if is_private { "..." } else { variable.name };
     // Flux refuses only a plain variable that is unset. It computes any other form from an empty text.
     let is_plain = variable.form == Form::Plain;
-    let outcome = if is_plain { "so its build would fail" } else { "and would be blanked" };
-    let message = format!("{path} has ${{{name}}}, which is not among Flux's substitutions, {outcome}.");
-    let hint = format!("Give the variable a value in postBuild, or write $${{{name}}}. {OR_ESCAPE}");
+    let outcome = if is_plain { "so the build would fail" } else { "and would be replaced by an empty string" };
+    let message = format!("{path} has ${{{name}}}, which has no value in Flux, {outcome}.");
+    let hint = format!(
+        "Give the variable a value in postBuild. If the variable is not meant for Flux, write $${{{name}}}. {OR_DISABLE}"
+    );
     Problem::new(path, message, hint).advisory_if(!is_plain)
 }

@@ -20,9 +20,9 @@ impl Rule for UnusedValue {
         let hint = match &value.meant {
             Meant::Key(keys) => format!("Did you mean {}?", shown(keys)),
             Meant::TakenKey(keys) => format!("Did you mean {}? That value is set too: merge the two.", shown(keys)),
-            Meant::Contents => "The chart reads this value's keys one level further out: move them there.".into(),
+            Meant::Contents => "The chart reads these keys one level higher: move the keys up one level.".into(),
             Meant::Guesses(places) if places.is_empty() => {
-                "Look for the right name in the values of this version of the chart, or remove the value.".into()
+                "Look for the right name in the values.yaml of this chart version, or remove the value.".into()
             }
             Meant::Guesses(places) => {
                 let places: Vec<_> = places.iter().take(MAX_GUESSES).map(shown).collect();

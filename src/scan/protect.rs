@@ -68,7 +68,9 @@ impl Exposed {
                 outcome => return outcome.map_err(|error| anyhow!(error.without_values())),
             }
         }
-        bail!("its annotations have changed meanwhile, or cannot be changed, {MAX_TRIES} times in a row")
+        bail!(
+            "the update of its annotations has failed {MAX_TRIES} times in a row. Somebody else may be changing the annotations"
+        )
     }
 }
 
@@ -128,9 +130,10 @@ impl Scanner<'_> {
 }
 
 fn plan(exposed: &[Exposed]) -> String {
-    let mut lines = vec![format!("Argo CD may prune {} that operators have made:", counted(exposed.len(), "object"))];
+    let mut lines =
+        vec![format!("Argo CD may prune {} that operators have created:", counted(exposed.len(), "object"))];
     lines.extend(exposed.iter().map(|object| format!("  {object}")));
-    lines.push("Each will get these annotations, and keep the options that it has in them:".into());
+    lines.push("Each object will get these annotations. Existing options in the annotations are kept:".into());
     lines.extend(protecting_annotations(&Json::Null).iter().map(|(key, options)| format!("  {key}: {options}")));
     lines.join("\n")
 }

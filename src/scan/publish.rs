@@ -36,7 +36,7 @@ impl Scanner<'_> {
             .filter(|it| discovery.versions(it.group, it.kind).any(|served| served.gvk().version == it.version));
         let standard = installed
             .next()
-            .context("install the CRDs of openreports.io, as the cluster has neither those nor wgpolicyk8s.io's")?;
+            .context("the cluster has no CRDs for reports: install the CRDs of openreports.io or wgpolicyk8s.io")?;
         let live = self
             .own_reports(standard)
             .await

@@ -46,7 +46,7 @@ fn write(report: &Report<Scanned>, threshold: Action, out: &mut impl Write) -> i
         findings.into_iter().try_for_each(|finding| write_finding(finding, out))?;
     }
     if !counts.is_empty() {
-        writeln!(out, "These findings need no action, and --fail-on warn or --output json lists them:")?;
+        writeln!(out, "These findings need no action. To list them, give --fail-on warn or --output json:")?;
     }
     for (sentence, count) in counts {
         writeln!(out, "{count:>8}  {sentence}.")?;

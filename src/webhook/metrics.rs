@@ -54,16 +54,20 @@ impl Default for Metrics {
         let mut registry = Registry::with_prefix("prunesafe");
         let r = &mut registry;
         let metrics = Self {
-            requests: register(r, "requests", "Reviews answered"),
-            duration: register_durations(r, "request_duration_seconds", "Time from a review's headers to its verdict"),
-            lookups: register(r, "lookups", "Questions that reviews have put to the API server"),
-            lookup_duration: register_durations(r, "lookup_duration_seconds", "Time waited for a look-up"),
-            refused: register(r, "refused", "Requests and connections turned away without a verdict"),
+            requests: register(r, "requests", "Admission requests answered"),
+            duration: register_durations(r, "request_duration_seconds", "Time from a request's headers to its answer"),
+            lookups: register(r, "lookups", "Reads from the API server, made to answer admission requests"),
+            lookup_duration: register_durations(
+                r,
+                "lookup_duration_seconds",
+                "Time that a request waited for a read from the API server",
+            ),
+            refused: register(r, "refused", "Requests and connections turned away without a check"),
             findings: register(r, "findings", "Findings reported"),
             repeated_findings: register(
                 r,
                 "repeated_findings",
-                "Findings that the same writer has recently had on the same object",
+                "Findings that the same writer has recently caused on the same object",
             ),
             losses: register(r, "losses", "Values that admitted writes have lost"),
             scan_findings: register(r, "scan_findings", "Findings of the last scheduled scan"),

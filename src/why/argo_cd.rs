@@ -52,8 +52,7 @@ pub async fn explain(session: &Session<'_>, application: Application<'_>, render
     }
     if !application.is_healthy() && report.findings.is_empty() {
         notices.insert(format!(
-            "Argo CD calls {name} {}, but none of its objects shows a fault. If that lasts, see that their controllers run, \
-             and look for a health check of your own in argocd-cm.",
+            "Argo CD reports {name} as {}, but none of its objects shows a fault. If this does not change, check that the objects' controllers run. Also look for a custom health check in argocd-cm.",
             application.health()
         ));
     }
@@ -63,12 +62,12 @@ pub async fn explain(session: &Session<'_>, application: Application<'_>, render
         && !report.findings.is_empty()
     {
         notices.insert(format!(
-            "The last sync of {name} was of an earlier revision. If the cause has been fixed since, sync again."
+            "The last sync of {name} used an earlier revision. If the cause has been fixed since, sync again."
         ));
     }
     if application.is_syncing() && !operation["syncResult"].is_null() && !application.is_operation_current() {
         notices.insert(format!(
-            "The running sync of {name} is of an earlier revision, and holds up the newer one. If the cause has been fixed \
+            "The running sync of {name} uses an earlier revision, and blocks the sync of the newer revision. If the cause has been fixed \
              since, run: argocd app terminate-op {}/{name}",
             application.0.namespace()
         ));
@@ -86,10 +85,10 @@ pub async fn explain(session: &Session<'_>, application: Application<'_>, render
     }
     if report.findings.is_empty() && application.self_heals() >= LOOPING_SELF_HEALS {
         let (count, time) = (application.self_heals(), operation["startedAt"].text());
-        notices.insert(format!("Self-healing has synced {name} {count} times in a row, last at {time}. If that goes on, ask again while it is OutOfSync."));
+        notices.insert(format!("Self-healing has synced {name} {count} times in a row, last at {time}. If that continues, run why again while the Application is OutOfSync."));
     }
     if application.status().is_empty() && report.findings.is_empty() {
-        report.add_unexamined(format!("Argo CD has not compared the Application {name} yet: see that its controller runs, and watches this namespace"));
+        report.add_unexamined(format!("Argo CD has not compared the Application {name} yet: check that Argo CD's controller runs, and watches this namespace"));
     }
     report
 }
@@ -106,19 +105,17 @@ fn being_deleted(application: Application<'_>, mut report: Report) -> Report {
         Some(known) => out_of_sync(&subject, known),
         None => problem(
             format!("it was deleted at {since}, and Argo CD cannot delete its resources: {}", repeated(words)),
-            "Fix what that error says. If the project or the cluster has been removed, add it again. To let the Application \
-             go and keep its resources, remove its finalizer.",
+            "Fix the cause of that error. If the project or the cluster has been removed, add it again. To delete only the Application and keep its resources, remove the Application's finalizer.",
         ),
     })));
     if report.keep_obstacles_to_deletion() {
-        report
-            .summary
-            .notices
-            .insert(format!("{name} was deleted at {since}. Argo CD removes it once its resources are gone."));
+        report.summary.notices.insert(format!(
+            "{name} was deleted at {since}. Argo CD removes the Application once its resources are gone."
+        ));
     } else {
         report.add(problem(
-            format!("it was deleted at {since}, and Argo CD deletes its resources first. None of those resources was found to be stuck."),
-            "If that lasts, see that Argo CD's controller runs. To stop the deletion of the resources, remove the \
+            format!("it was deleted at {since}, and Argo CD deletes its resources first. No resource seems to be stuck."),
+            "If this does not change, check that Argo CD's controller runs. To stop the deletion of the resources, remove the \
              Application's finalizer.",
         ));
     }
@@ -195,31 +192,31 @@ fn of_condition(subject: &Subject<'_>, of_type: &str, words: &str) -> Option<Dia
         "ComparisonError" if has("Failed to load live state|Failed to compare desired state", words) => {
             refusal::explain(subject, None, words).pop()
         }
-        "ComparisonError" | "UnknownError" => problem(Cause::Failed, "Argo CD says", "Fix what that error says."),
+        "ComparisonError" | "UnknownError" => problem(Cause::Failed, "Argo CD says", "Fix the cause of that error."),
         "InvalidSpecError" if has("not permitted|do not match any of the allowed", words) => problem(
             Cause::Misconfigured,
             "its AppProject does not allow it",
-            "Allow the repository in the AppProject's sourceRepos, or the cluster and namespace in its destinations.",
+            "Change the AppProject: allow the repository in sourceRepos, or allow the cluster and the namespace in destinations.",
         ),
         "InvalidSpecError" => problem(
             Cause::Misconfigured,
             "Argo CD finds its spec invalid",
-            "Correct the Application's spec, or create the project or register the cluster that it names.",
+            "Correct the Application's spec. If the spec is right, create the missing project, or register the missing cluster.",
         ),
         "SyncError" if words.contains("wipe out all resources") => problem(
             Cause::Misconfigured,
             "its source has no manifests",
-            "Correct the source's path, or set directory.recurse. Only if everything is meant to be deleted, set automated.allowEmpty.",
+            "Correct the source's path, or set directory.recurse. Set automated.allowEmpty only if you want to delete all of the Application's resources.",
         ),
         "ExcludedResourceWarning" => problem(
             Cause::NotApplied,
             "Argo CD does not apply one of its manifests",
-            "Take that kind out of resource.exclusions in argocd-cm, or deploy the object in another way.",
+            "Remove that kind from resource.exclusions in argocd-cm, or deploy the object in another way.",
         ),
         "RepeatedResourceWarning" => {
             let [resource, times] = find(r"^Resource (\S+) appeared (\d+) times", words)?;
-            let message = format!("its sources give {resource} {times} times, and only the last one counts.");
-            Some(Problem::new(&Path::default(), message, "Keep one of them.").caused_by(Cause::SharedObject))
+            let message = format!("its sources contain {resource} {times} times, and only the last copy counts.");
+            Some(Problem::new(&Path::default(), message, "Keep only one copy.").caused_by(Cause::SharedObject))
                 .filter(|_| Application(subject.object).status() != "Synced")
         }
         _ => None,
@@ -232,7 +229,7 @@ fn blocked(application: Application<'_>) -> Option<Diagnosis> {
         operation["phase"].text() == "Running" && operation["message"].text().contains("blocked by sync window");
     let remedy = "Wait for the window to open, or change the AppProject's syncWindows.";
     is_blocked.then(|| {
-        Problem::new(&Path::default(), "a sync window holds up its sync.".into(), remedy).caused_by(Cause::Suspended)
+        Problem::new(&Path::default(), "a sync window blocks its sync.".into(), remedy).caused_by(Cause::Suspended)
     })
 }
 
@@ -249,7 +246,7 @@ fn of_result(subject: &Subject<'_>, result: Listing<'_>) -> Vec<Diagnosis> {
         (true, true) => vec![stalled::hook_failed(subject, result.message())],
         (true, false) => vec![stalled::not_ready(
             subject,
-            format!("the sync has ended because it is degraded: {}", repeated(result.message())),
+            format!("the sync has failed because this object is Degraded: {}", repeated(result.message())),
             "",
         )],
     }
@@ -274,7 +271,7 @@ fn waiting(subject: &Subject<'_>, application: Application<'_>, what: &str) -> O
             .map(|cost| format!(" Deleting the object deletes {cost}."))
             .unwrap_or_default();
         // There is nothing to paste, since the command confirms every deletion of this sync.
-        let remedy = "Put the object back into Git. Only if all that this sync prunes is meant to go, run argocd app confirm-deletion.";
+        let remedy = "Put the object back into Git. Run argocd app confirm-deletion only if you want to delete everything that this sync prunes.";
         return Some(Problem::new(&Path::default(), message + &cost, remedy).caused_by(Cause::Waiting));
     }
     // A listed resource's finalizers are reported with that resource.

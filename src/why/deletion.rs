@@ -9,13 +9,13 @@ use crate::schema::builtin;
 /// What is deleted along with an object of this kind and cannot be applied again. The text follows the word "deletes".
 pub fn cost_of(gvk: Gvk<'_>) -> Option<&'static str> {
     Some(match (gvk.group, gvk.kind) {
-        ("", "Namespace") => "everything in the namespace, also its volume claims and what others have put there",
+        ("", "Namespace") => "everything in the namespace, including volume claims and other teams' objects",
         ("", "PersistentVolumeClaim" | "PersistentVolume") => "the volume's data, unless its reclaim policy is Retain",
         ("", "Secret") => "every value that is not stored anywhere else",
         ("apps", "StatefulSet") => "its claims and their data, if its retention policy is Delete",
         _ if gvk.is_crd() => "every object of that kind in the cluster",
         (group, _) if builtin::is_group(group) => return None,
-        _ => "whatever its controller has made for it, which may hold data",
+        _ => "everything that its controller has created for it, possibly including data",
     })
 }
 

@@ -7,8 +7,7 @@ use crate::gitops::Deployer;
 use crate::gitops::argo_cd::{self, COMPARE_OPTIONS, SYNC_OPTIONS};
 use crate::json::Path;
 
-const STEADY_RENDERING: &str = "Give the chart that value, or an existing Secret, so that it does not make one with randAlphaNum, \
-                                genCA or now. lookup finds nothing under Argo CD.";
+const STEADY_RENDERING: &str = "Give the chart a fixed value or an existing Secret. The chart then does not generate the value with randAlphaNum, genCA or now. Helm's function lookup does not help, because it finds nothing under Argo CD.";
 
 pub fn problems(subject: &Subject<'_>, drift: &Drift<'_>, open: &[Difference<'_>]) -> Vec<Diagnosis> {
     let mut problems = left_behind(subject, drift);
@@ -25,33 +24,41 @@ fn explain(subject: &Subject<'_>, drift: &Drift<'_>, difference: &Difference<'_>
         _ if difference.change == Change::Extraneous => not_in_git(subject, drift),
         _ if drift.is_default(difference) => default_in_list(subject, path, "The field is not in the manifest, so"),
         Some(true) => {
-            let message = format!("{path} {what_happened} on the way in, by a mutating webhook or by the API server.");
+            let message = format!(
+                "{path} {what_happened} by a mutating webhook or by the API server, before the object is stored."
+            );
             or_ignoring(subject, path, message, "Write the field in Git as it is stored.")
                 .caused_by(Cause::ChangedOnAdmission)
         }
         Some(false) if is_looping && !is_missing && drift.is_rendered() => unstable_render(
             subject,
             path,
-            format!("{path} differs, although this revision has been synced and nobody has written it since."),
+            format!(
+                "{path} differs, although this revision has been synced. Nobody has written the field since the sync."
+            ),
         ),
         Some(false) if is_missing && drift.may_be_new(difference) && !is_looping => {
-            let writer =
-                drift.last_other_writer().map(|it| format!(" The last other writer is {it}.")).unwrap_or_default();
+            let writer = drift
+                .last_other_writer()
+                .map(|it| format!(" Apart from the deployer, the last writer was {it}."))
+                .unwrap_or_default();
             let message = format!(
                 "{path} is not stored. Either it has not been applied yet, or somebody has removed it.{writer}"
             );
-            let rest = " If the field vanishes again, an operator removes it. Upgrade that operator, or take the field out of Git.";
+            let rest = " If the field disappears again, an operator is removing it. Upgrade that operator, or remove the field from Git.";
             not_applied(subject, drift, path, message, rest)
         }
         Some(false) if !is_missing || drift.recorded.is_none() && !is_looping || drift.is_new(difference) => {
-            let message = format!("{path} differs, and a dry run shows that applying this manifest would fix that.");
+            let message =
+                format!("{path} differs. A dry run shows that applying this manifest would remove the difference.");
             not_applied(subject, drift, path, message, "")
         }
         _ => {
             let state = if is_missing { "is in the manifest, but not in the object" } else { what_happened };
-            let message = format!("{path} {state}. The cause is not known: no other writer is on record.");
-            let hint = "A write that only removes a field leaves no record, and neither does a mutating webhook. prunesafe \
-                        why -f tries a dry run, and prunesafe's webhook names the writer the next time.";
+            let message = format!(
+                "{path} {state}. The cause is not known: metadata.managedFields names no other writer of this field."
+            );
+            let hint = "Kubernetes does not record mutating webhooks, or writes that only remove a field. To look for a mutating webhook, give the manifest to prunesafe why -f. If prunesafe's webhook is installed, its audit log names the writer next time.";
             Problem::new(path, message, hint).caused_by(Cause::Unexplained)
         }
     }
@@ -65,23 +72,22 @@ pub fn not_applied(
     message: String,
     rest_of_hint: &str,
 ) -> Diagnosis {
-    const OR_UNSTABLE: &str = " If nothing has changed, the chart renders the value differently each time, as with randAlphaNum, genCA or \
-                               now: give the chart that value instead.";
+    const OR_UNSTABLE: &str = " If nothing has changed, the chart generates a new value each time, for example with randAlphaNum, genCA or now. Give the chart a fixed value instead.";
     let (hint, is_rendered) = match subject.deployer() {
         _ if drift.has_placeholder => (
-            "Have the deployer apply the object. This manifest has masks, encrypted values or variables, which must not reach the \
-             cluster as they stand.",
+            "Let the deployer apply the object. Do not apply this manifest yourself, because it has hidden values, encrypted values or variables.",
             false,
         ),
-        _ if drift.is_just_synced() => {
-            ("What is in Git has been synced. If this manifest is a change, commit it.", drift.is_rendered())
-        }
+        _ if drift.is_just_synced() => (
+            "The manifests in Git have been synced. If you have changed this manifest, commit it.",
+            drift.is_rendered(),
+        ),
         Deployer::Kustomization => (
-            "If this manifest is a change, commit it. If it is already in Git, ask prunesafe why about its Kustomization.",
+            "If you have changed this manifest, commit it. If the manifest is already in Git, run prunesafe why on its Kustomization.",
             false,
         ),
         Deployer::HelmRelease => (
-            "If this manifest is a change, commit it. If it is already in Git, ask prunesafe why about its HelmRelease.",
+            "If you have changed this manifest, commit it. If the manifest is already in Git, run prunesafe why on its HelmRelease.",
             true,
         ),
         Deployer::Helm => ("If the chart or its values have changed, upgrade the release.", true),
@@ -96,7 +102,7 @@ pub fn unstable_render(subject: &Subject<'_>, path: &Path<'_>, message: String) 
         Problem::new(
             path,
             message,
-            format!("{STEADY_RENDERING} To learn the field, pipe argocd app manifests into prunesafe why -f -."),
+            format!("{STEADY_RENDERING} To find the field, pipe argocd app manifests into prunesafe why -f -."),
         )
     } else {
         also_in_syncs(subject, or_ignoring(subject, path, message, STEADY_RENDERING))
@@ -132,22 +138,21 @@ fn not_in_git(subject: &Subject<'_>, drift: &Drift<'_>) -> Diagnosis {
         let other = other.application;
         let message = format!("{message} The object has moved to the Application \"{}\".", other.name());
         let remedy = Remedy::new(
-            "Sync the Application that has the object in Git, which takes it over. Do not prune before that.",
+            "Sync the Application that now has the object in Git. That sync takes over the object. Do not prune before that sync.",
         );
         let remedy = remedy.running(&["argocd", "app", "sync", &format!("{}/{}", other.0.namespace(), other.name())]);
         return Problem::with_remedy(&Path::default(), message, remedy).caused_by(Cause::NotInGit);
     }
     let remedy = if argo_cd::options(drift.object, SYNC_OPTIONS).any(|option| option == "Prune=false") {
         overlooking(Remedy::new(
-            "The object has Prune=false, so no sync removes it. Put it back into Git, or have Argo CD ignore it. Delete the object only if it is meant to go.",
+            "The object has Prune=false, so no sync removes it. Put the object back into Git, or tell Argo CD to ignore the object. Delete the object only if you no longer need it.",
         ))
     } else if cost.is_some() {
-        let words = "Put the object back into Git, or keep it outside Git with the annotations below. Sync with pruning only if the \
-                     object and its data are meant to go.";
+        let words = "Put the object back into Git, or keep it outside Git with the annotations below. Sync with pruning only if you want to delete the object and its data.";
         overlooking(deletion::with_protection(Remedy::new(words), subject))
     } else {
         Remedy::new(
-            "Put the object back into Git. Or, if it is meant to go, sync this resource alone with pruning, which deletes it.",
+            "Put the object back into Git. If you want to delete the object instead, sync only this resource, with pruning.",
         )
     };
     Problem::with_remedy(&Path::default(), message, remedy).caused_by(Cause::NotInGit)
@@ -163,7 +168,8 @@ fn left_behind(subject: &Subject<'_>, drift: &Drift<'_>) -> Vec<Diagnosis> {
         // Argo CD adds its marks to `metadata`.
         let has_left = change == Change::Missing && !path.is_under("metadata") && !declared.is_empty();
         if has_left && drift.object.at(&path).is_some() {
-            let message = format!("{path} has left the manifest since it was applied, and is still stored.");
+            let message =
+                format!("{path} has been removed from the manifest since the last apply, but is still stored.");
             problems.push(not_applied(subject, drift, &path, message, ""));
         }
     }

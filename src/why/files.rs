@@ -42,8 +42,7 @@ pub async fn explain(session: &Session<'_>, paths: &[PathBuf], default_namespace
             if is_hook(manifest) || [gvk.version, gvk.kind, name].contains(&"") {
                 summary.skipped += 1;
             } else if [gvk.group, gvk.version, gvk.kind, namespace, name].into_iter().any(stands_in) {
-                let message = "this manifest's kind, name or namespace is encrypted or a variable, so its object cannot \
-                               be found: give the output of the tool that fills it in";
+                let message = "this manifest's kind, name or namespace is encrypted or is a variable, so its object cannot be found: decrypt the manifest or replace its variables first";
                 summary.errors.push(InputError::unreadable(file, document.mistake(manifest, Pointer::root(), message)));
                 summary.unexamined += 1;
             } else {

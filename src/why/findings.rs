@@ -28,7 +28,7 @@ impl<'a> Explainer<'a> {
         } else {
             let object = format!("{} \"{}\"", subject.gvk.kind, subject.name);
             report.add_unexamined(format!(
-                "nothing records the manifest of {object}, as after a server-side apply: give it with -f"
+                "the cluster has no copy of the manifest of {object}, which is usual after a server-side apply: give the manifest with -f"
             ));
         }
         if drift.ignored.is_incomplete && !findings.is_empty() {
@@ -62,7 +62,7 @@ impl<'a> Explainer<'a> {
         if open.0.is_empty()
             && let Some(suspects) = self.suspected_fields()
         {
-            let notice = "Where no manifest is recorded, the fields that others have written since the last apply are taken for the difference. To be sure, use -f.";
+            let notice = "The cluster has no copy of some manifests. For those objects, a field counts as different if another writer has set the field since the last apply. To be sure, use -f.";
             report.summary.notices.insert(notice.into());
             open = Unexplained(suspects);
         }

@@ -69,7 +69,7 @@ async fn connect(
     let (contexts, cluster) = (asker.connection.contexts()?, if name.is_empty() { server } else { name });
     let context = destination
         .among(&contexts)
-        .with_context(|| format!("no context of the kubeconfig is for {cluster}, so give --destination-context"))?;
+        .with_context(|| format!("the kubeconfig has no context for {cluster}: give --destination-context"))?;
     let connect =
         async { anyhow::Ok(ClusterReader::new(Api::new(&asker.connection.with_context(&context.name)).await?).await?) };
     let reader = connect.await.with_context(|| format!("cannot use the context {}", context.name))?;

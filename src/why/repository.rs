@@ -44,7 +44,7 @@ pub async fn explain(
     report.summary.sources = of_rendering.summary.sources;
     if commit.is_some_and(|commit| !documents.is_empty() && !deployer["status"].to_string().contains(&commit)) {
         let name = deployer.name();
-        report.summary.notices.insert(format!("The status of {name} does not name the commit that is checked out. A difference may be only between two commits."));
+        report.summary.notices.insert(format!("The status of {name} does not name the commit that is checked out. The differences below may come from comparing two different commits."));
     }
 
     let mut parsed = Vec::new();

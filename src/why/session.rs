@@ -25,7 +25,8 @@ use crate::json::Json;
 use crate::object::{Gvk, ObjectRef};
 
 pub const CONCURRENT_OBJECTS: usize = 16;
-pub const NO_DRY_RUN: &str = "No dry run was possible, as without the right to patch, so a refusal may be missed";
+pub const NO_DRY_RUN: &str =
+    "A dry run needs the right to patch the object. No dry run was possible, so a refusal may be missed";
 
 pub struct Session<'a> {
     pub reader: &'a ClusterReader,

@@ -23,7 +23,7 @@ pub fn without_manifests(words: &str) -> Diagnosis {
         (
             Cause::SourceNotReady,
             "(?i)dial tcp|no such host|x509|i/o timeout|failed to list refs",
-            "See that the deployer can reach the repository, and trusts its certificate.",
+            "Check that the deployer can reach the repository, and trusts its certificate.",
         ),
         (
             Cause::CannotRender,
@@ -38,17 +38,17 @@ pub fn without_manifests(words: &str) -> Diagnosis {
         (
             Cause::CannotRender,
             "already registered id",
-            "The source has one object twice. Keep one, or list the folder's files in a kustomization.yaml.",
+            "The source has the same object twice. Keep one copy, or list the folder's files in a kustomization.yaml.",
         ),
         (
             Cause::CannotRender,
             "(?i)sops|decrypt",
-            "Give the Kustomization spec.decryption, with a key that opens the file.",
+            "Give the Kustomization spec.decryption, with a key that decrypts the file.",
         ),
         (
             Cause::CannotRender,
             "missing closing brace|bad substitution|unable to parse variable|var name is invalid",
-            "Give each variable a name of letters, digits and underscores, or write a $ that is no variable as $$.",
+            "Use only letters, digits and underscores in a variable's name. If a $ does not start a variable, write $$ instead.",
         ),
         (
             Cause::CannotRender,
@@ -58,16 +58,16 @@ pub fn without_manifests(words: &str) -> Diagnosis {
         (
             Cause::CannotRender,
             "no such file or directory",
-            "Correct that file's name where it is named, or add the file to Git.",
+            "Correct the reference to that file, or add the file to Git.",
         ),
         (
             Cause::CannotRender,
             "substitut|envsubst",
-            "Create the ConfigMap or Secret that substituteFrom names, or write a $ that is no variable as $$.",
+            "Create the ConfigMap or Secret that substituteFrom names. If a $ does not start a variable, write $$ instead.",
         ),
     ];
     let known = remedies.into_iter().find(|(_, pattern, _)| has(pattern, words));
-    let fallback = "Fix what that error says, in Git. prunesafe check --render tries the fix on your own machine.";
+    let fallback = "Fix that error in Git. To try the fix on your own machine, run prunesafe check --render.";
     let (cause, remedy) = known.map_or((Cause::CannotRender, fallback), |(cause, _, remedy)| (cause, remedy));
     // If the manifest is a Secret, all quoted text is removed from the message. So add the variable's name again.
     let reason = find(r#"variable not set \(strict mode\): "(\w+)""#, words).map(|[name]| name);
@@ -85,10 +85,10 @@ pub fn not_ready(subject: &Subject<'_>, message: String, rest_of_remedy: &str) -
         ("", "Service") => FOR_SERVICE,
         ("networking.k8s.io", "Ingress") => FOR_INGRESS,
         (group, _) if subject.deployer() == Deployer::Kustomization && !builtin::is_group(group) => {
-            "The object's status and Events show no fault. See that its controller runs. If the object is healthy, Flux cannot see that in the status: tell Flux how in healthCheckExprs."
+            "The object's status and Events show no fault. Check that the object's controller runs. If the object is healthy, Flux misreads its status. In that case, define the health check in healthCheckExprs."
         }
         _ => {
-            "The object's status and Events show no fault. If the object is not just slow, check that its controller runs."
+            "The object's status and Events show no fault. If waiting does not help, check that the object's controller runs."
         }
     };
     let remedy = Remedy::new([words, rest_of_remedy].join(" ").trim_end()).with_kubectl("describe", subject, &[]);
@@ -97,7 +97,7 @@ pub fn not_ready(subject: &Subject<'_>, message: String, rest_of_remedy: &str) -
 
 pub fn hook_failed(hook: &Subject<'_>, words: &str) -> Diagnosis {
     let remedy = Remedy::new(
-        "The hook's log says why, unless the deletion policy has removed the hook. Fix the cause, and run the hook again.",
+        "Look for the cause in the hook's log. A deletion policy may have removed the hook and its log. Fix the cause, and run the hook again.",
     );
     let message = format!("this hook has failed: {}", repeated(words));
     let has_log = matches!(hook.gvk.kind, "Job" | "Pod");

@@ -23,9 +23,9 @@ pub fn under_argo_cd(subject: &Subject<'_>, drift: &Drift<'_>) -> Vec<Diagnosis>
         return vec![problem];
     }
     if !drift.is_just_synced() {
-        let hint = format!("Sync. To see first what that would change, run: {compare}");
+        let hint = format!("Sync the Application. To preview the changes, run: {compare}");
         return vec![
-            Problem::new(&root, "it has not been synced from the present revision.".into(), hint)
+            Problem::new(&root, "it has not been synced from the current revision.".into(), hint)
                 .caused_by(Cause::NotApplied),
         ];
     }
@@ -41,16 +41,13 @@ pub fn under_argo_cd(subject: &Subject<'_>, drift: &Drift<'_>) -> Vec<Diagnosis>
         && application.status() != "Unknown"
         && has_room_for_random_values(drift)
     {
-        let message = "this revision has been synced and nobody has written the object since, so most likely it now renders differently.";
+        let message = "this revision has been synced, and nobody has written the object since. So the source probably renders differently each time.";
         let path =
             if subject.gvk.is("", "Secret") { Path::of(&["data"]) } else { restart_trigger(drift).unwrap_or(root) };
         return vec![unstable_render(subject, &path, message.into())];
     }
-    let evidence = if drift.manifest.is_null() {
-        "no manifest is recorded to compare it with"
-    } else {
-        "it agrees with its manifest"
-    };
+    let evidence =
+        if drift.manifest.is_null() { "the cluster has no copy of its manifest" } else { "it matches its manifest" };
     let message = format!("Argo CD sees a difference that is not explained: {evidence}.{}", writers(drift.object));
     let hint = if drift.is_manifest_given {
         format!("See: argocd app diff {name}")
@@ -65,8 +62,10 @@ pub fn under_argo_cd(subject: &Subject<'_>, drift: &Drift<'_>) -> Vec<Diagnosis>
 fn applied_by_another(drift: &Drift<'_>) -> Option<Diagnosis> {
     let by_argo_cd = managed_fields::entries(drift.object).find(|entry| argo_cd::is_manager(entry.manager()))?;
     let other = drift.applier.filter(|it| !argo_cd::is_manager(it.manager()) && it.time() >= by_argo_cd.time())?;
-    let message = format!("{other} has applied it after Argo CD, and that has removed Argo CD's tracking mark.");
-    let hint = "Stop whatever else applies these manifests, such as a pipeline. Then sync.";
+    let message = format!(
+        "{other} has applied the object after Argo CD. That apply has removed Argo CD's tracking label or annotation."
+    );
+    let hint = "Stop the other tool that applies these manifests, such as a CI pipeline. Then sync.";
     let is_unmarked = DeployedBy::of(drift.object, drift.gvk, drift.object.name())
         .is_none_or(|it| it.kind != DeployedBy::APPLICATION);
     is_unmarked.then(|| Problem::new(&Path::default(), message, hint).caused_by(Cause::OtherManager))
@@ -79,12 +78,13 @@ fn replaced_whole(drift: &Drift<'_>) -> Option<Diagnosis> {
     let was_applied = listing.result().is_some_and(|result| has(" (configured|unchanged|created)$", result.message()));
     let is_replaced = listing.application.has_sync_option("Replace=true")
         || argo_cd::options(drift.object, argo_cd::SYNC_OPTIONS).any(|option| option == "Replace=true");
-    let writer =
-        drift.last_other_writer().map(|entry| format!(" The last other writer is {entry}.")).unwrap_or_default();
+    let writer = drift
+        .last_other_writer()
+        .map(|entry| format!(" Apart from the deployer, the last writer was {entry}."))
+        .unwrap_or_default();
     let message =
         format!("another writer has replaced the whole object since the sync, and its annotations are gone.{writer}");
-    let hint = "The writer is most often an operator that installs its own copy, for example of its CRDs. Turn that off in the operator, or \
-                have Argo CD ignore the difference.";
+    let hint = "The writer is usually an operator that installs its own copy of the object, as many operators do with their CRDs. Turn that feature off in the operator, or tell Argo CD to ignore the difference.";
     (was_applied && !is_replaced && !drift.is_server_side() && drift.object.annotations().get(LAST_APPLIED).is_none())
         .then(|| Problem::new(&Path::default(), message, hint).caused_by(Cause::OtherManager))
 }
@@ -96,7 +96,7 @@ fn with_foreign_record(drift: &Drift<'_>, compare: &str) -> Option<Diagnosis> {
     let writer = managed_fields::owners(drift.object, &record).find(|entry| !argo_cd::is_manager(entry.manager()))?;
     let message =
         format!("{writer} has rewritten the object and its last-applied annotation, so the change has left no record.");
-    let hint = format!("To learn the field, run: {compare}. Then write that field in Git as it is stored.");
+    let hint = format!("To find the field, run: {compare}. Then write that field in Git as it is stored.");
     (!drift.is_manifest_given && !drift.is_server_side())
         .then(|| Problem::new(&Path::default(), message, hint).caused_by(Cause::OtherManager))
 }
@@ -143,10 +143,10 @@ fn defaults_in_lists(subject: &Subject<'_>, drift: &Drift<'_>) -> Vec<Diagnosis>
 /// For an object that a Kustomization corrects again and again.
 pub fn under_flux(subject: &Subject<'_>, corrections: u64) -> Diagnosis {
     let message = format!(
-        "Flux has had to configure it {corrections} times, the last time from unchanged manifests.{}",
+        "Flux has changed the object {corrections} times. The latest change did not come from a change in the manifests.{}",
         writers(subject.object)
     );
-    let remedy = Remedy::new("To compare the object with Git, ask again with --repo.");
+    let remedy = Remedy::new("To compare the object with Git, run why again with --repo.");
     Problem::with_remedy(&Path::default(), message, remedy).caused_by(Cause::Unexplained)
 }
 

@@ -20,7 +20,7 @@ use crate::object::{Gvk, ObjectRef};
 use crate::report::Report;
 
 const NEEDS_THE_OTHERS: &str =
-    "The cluster lacks a namespace, a CRD or an object that the manifest needs, so its dry run told nothing";
+    "The cluster lacks a namespace, a CRD or an object that the manifest needs, so the manifest's dry run was ignored";
 
 pub struct Trial<'a> {
     reader: ClusterReader,

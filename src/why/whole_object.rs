@@ -11,15 +11,14 @@ use crate::gitops::{DeployedBy, Deployer};
 use crate::json::{Json, Path};
 use crate::object::managed_fields;
 
-pub const FOR_FINALIZERS: &str = "Get the controller behind each finalizer running, or remove what it waits for, such as a pod \
-                                  that uses a claim. Remove a finalizer only as a last resort: that skips its clean-up.";
+pub const FOR_FINALIZERS: &str = "Check that the controller of each finalizer runs. If the controller waits for another object, such as a pod that uses a claim, remove that object. Remove a finalizer only as a last resort, because that skips the controller's clean-up.";
 
 /// The problem of an object that was deleted after a refused update, as the refusal's remedy may have advised. The
 /// refusal itself then no longer applies.
 pub fn deleted_after_refusal(subject: &Subject<'_>, drift: &Drift<'_>, refusals: &[Diagnosis]) -> Option<Diagnosis> {
     let is_of_update = |refusal: &Diagnosis| refusal.cause == Some(Cause::ImmutableField);
     let message = "it was deleted after its update had been refused, and has not been applied again.";
-    let remedy = Remedy::new("Have the deployer try again.").then_applying_again(subject);
+    let remedy = Remedy::new("Tell the deployer to try again.").then_applying_again(subject);
     (!drift.exists && refusals.iter().any(is_of_update))
         .then(|| Problem::with_remedy(&Path::default(), message.into(), remedy).caused_by(Cause::Deleted))
 }
@@ -33,16 +32,14 @@ pub fn absent(subject: &Subject<'_>, drift: &Drift<'_>) -> Diagnosis {
     }
     let remedy = match subject.deployer() {
         _ if subject.gvk.is("batch", "Job") => Remedy::new(
-            "Take ttlSecondsAfterFinished out of Git: that field makes Kubernetes delete the Job, which its deployer then runs again. \
-             Or make the Job a hook.",
+            "Remove ttlSecondsAfterFinished from Git, or make the Job a hook. That field makes Kubernetes delete the Job, and the deployer then runs the Job again.",
         ),
         Deployer::HelmRelease => {
-            Remedy::new("Have Flux upgrade the release. With driftDetection, Flux puts such objects back by itself.")
+            Remedy::new("Tell Flux to upgrade the release. With driftDetection, Flux puts such objects back by itself.")
                 .with_flux("reconcile", subject, &["--force"])
         }
         _ => Remedy::new(
-            "Find out what deletes the object, in the API server's audit log or from its ownerReferences in Git. Until that stops, \
-             an apply brings the object back only for a while.",
+            "Find out what deletes the object. Look in the API server's audit log, and at the object's ownerReferences in Git. Until you stop the deletions, an apply brings the object back only for a while.",
         ),
     };
     Problem::with_remedy(&Path::default(), "it has been applied, and is gone.".into(), remedy).caused_by(Cause::Deleted)
@@ -54,9 +51,7 @@ pub fn orphaned(subject: &Subject<'_>, hub: &Hub) -> Option<Diagnosis> {
     let cost = cost_of(subject.gvk).map(|cost| format!(" Deleting the object deletes {cost}.")).unwrap_or_default();
     let message =
         format!("the Application \"{}\" has deployed it, and this cluster has no such Application.{cost}", marked.name);
-    let hint = "An Application without the finalizer resources-finalizer.argocd.argoproj.io leaves its resources behind. If \
-                this object is meant to go, delete it by hand, or create the Application again with that finalizer and \
-                delete the Application. If an Argo CD in another cluster deploys the object, ask there.";
+    let hint = "An Application without the finalizer resources-finalizer.argocd.argoproj.io leaves its resources behind. If you no longer need this object, delete it by hand. Or create the Application again with that finalizer, and then delete the Application. If an Argo CD in another cluster deploys the object, run why in that cluster.";
     Some(Problem::new(&Path::default(), message, hint).caused_by(Cause::NotInGit))
 }
 
@@ -65,8 +60,8 @@ pub fn untracked_namespace(subject: &Subject<'_>) -> Option<String> {
     let is_by_argo_cd = || managed_fields::entries(subject.object).any(|entry| argo_cd::is_manager(entry.manager()));
     (subject.gvk.is("", "Namespace") && subject.deployed_by().is_none() && is_by_argo_cd()).then(|| {
         format!(
-            "Argo CD has made the Namespace {} through CreateNamespace=true. Argo CD does not track such a Namespace, and never \
-             deletes it. If the Namespace is meant to go, check that nothing is left in it, and delete it by hand.",
+            "Argo CD has created the Namespace {} through CreateNamespace=true. Argo CD does not track such a Namespace, and never \
+             deletes it. If you no longer need the Namespace, check that it is empty, and delete it by hand.",
             subject.name
         )
     })
@@ -116,7 +111,7 @@ pub fn shared_by_applications(subject: &Subject<'_>, drift: &Drift<'_>) -> Optio
     let others = others.join("\" and \"");
     let holder = marked.map(|it| format!(" \"{}\" holds the object now.", it.name)).unwrap_or_default();
     let message = format!(
-        "the Applications \"{first}\" and \"{others}\" both claim it, and each sync takes {path} from the other.{holder}"
+        "the Applications \"{first}\" and \"{others}\" both claim the object, and each Application's sync overwrites {path}.{holder}"
     );
     Some(shared(subject, &path, &message))
 }
@@ -126,15 +121,15 @@ pub fn shared_by_applications(subject: &Subject<'_>, drift: &Drift<'_>) -> Optio
 fn shared(subject: &Subject<'_>, path: &Path<'_>, message: &str) -> Diagnosis {
     let cost = cost_of(subject.gvk).map(|cost| format!(" Deleting the object deletes {cost}.")).unwrap_or_default();
     let message = format!(
-        "{message} The deployer that holds the object deletes it as soon as the object leaves that deployer's source.{cost}"
+        "{message} The deployer that holds the object now will delete it when you remove it from that deployer's source.{cost}"
     );
     let protection = if subject.deployer() == Deployer::HelmRelease {
-        "Add the annotation below in both charts or by post-renderers, and wait until both releases have been upgraded."
+        "Add the annotation below in both charts, or with post-renderers. Wait until both releases have been upgraded."
     } else {
-        "Protect the object with the command below. If its manifest sets that annotation, add the same options there."
+        "Run the command below, which protects the object with an annotation. If the object's manifest sets the same annotation, add the command's values in Git too."
     };
     let remedy = Remedy::new(format!(
-        "Take three steps, in this order. 1. {protection} 2. Keep the object in the source of only one deployer. 3. Have that deployer apply the object again."
+        "Take three steps, in this order. 1. {protection} 2. Keep the object in the source of only one deployer. 3. Tell that deployer to apply the object again."
     ));
     Problem::with_remedy(path, message, with_protection(remedy, subject)).caused_by(Cause::SharedObject)
 }
@@ -143,7 +138,7 @@ fn shared(subject: &Subject<'_>, path: &Path<'_>, message: &str) -> Diagnosis {
 pub fn shared_by_flux(subject: &Subject<'_>) -> Option<Diagnosis> {
     let (own, other) = (subject.deployed_by()?, DeployedBy::of(subject.object, subject.gvk, subject.name)?);
     let message = format!(
-        "the {own} and the {other} both apply it, and each takes its labels from the other. The {other} holds the object now."
+        "the {own} and the {other} both apply the object, and each overwrites the other's labels. The {other} holds the object now."
     );
     (own.kind == other.kind && *own != other).then(|| shared(subject, &Path::of(&["metadata", "labels"]), &message))
 }

@@ -156,7 +156,7 @@ fn a_kustomization_that_does_not_come_to_apply() {
     }
     why(&cluster, &apps).is("misconfigured ", &["flux-system/absent, which was not found"]);
     cluster.patch(&base, "", &json!({"spec": {"dependsOn": [{"name": "middle"}]}})).accepted();
-    why(&cluster, &apps).is("misconfigured ", &["in a circle"]);
+    why(&cluster, &apps).is("misconfigured ", &["form a cycle"]);
     cluster.patch(&base, "", &json!({"spec": {"dependsOn": null}})).accepted();
     why(&cluster, &apps).is("waiting ", &["prunesafe why kustomization/base -n flux-system"]);
 

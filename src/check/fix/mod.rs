@@ -160,7 +160,7 @@ fn obstacle_in(document: &Document, rounds: usize) -> &'static str {
     } else if has_duplicate_keys(document) {
         "it has a key twice"
     } else if Parser::new_from_str(&document.text).flatten().any(|(event, _)| event.anchor_id().is_some()) {
-        "an anchor may share the text with other places"
+        "a YAML alias may reuse the text in another place"
     } else {
         "its layout allows no safe edit"
     }

@@ -23,7 +23,7 @@ pub(super) fn conflict(fix: &Fix<'_>, references: &[Reference], lookup: &dyn Loo
         (is_any_name || selector.may_take_name(fix.name))
             && (before != after || (before || is_any_kind) && is_disturbed() || is_any_kind && fix.before != fix.after)
     })?;
-    Some(format!("the fix could change what {} does: edit both by hand", from_working_folder(&culprit.source)))
+    Some(format!("the fix could change what {} does: edit both files by hand", from_working_folder(&culprit.source)))
 }
 
 /// What a patch does to an object.

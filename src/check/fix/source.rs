@@ -34,7 +34,12 @@ pub fn fix_source(file: &Path, original: &str, findings: &[&Finding], runs: &[&T
                 (fixed.text, before) = edited;
                 fixed.fixes += 1;
             }
-            None => fixed.obstacle = Some("no edit there changes just that in the rendered output".into()),
+            None => {
+                fixed.obstacle = Some(
+                    "an edit of this file would not fix the rendered output, or would change more than the mistake"
+                        .into(),
+                )
+            }
         }
     }
     fixed

@@ -61,7 +61,7 @@ fn json_that_is_indented_with_tabs_keeps_them() {
 #[test]
 fn what_cannot_be_edited_safely_is_left_with_the_reason() {
     for (rest, reason) in [
-        ("spec:\n  containers:\n  - &a {name: a, imag: b}\n  initContainers: [*a]\n", "an anchor"),
+        ("spec:\n  containers:\n  - &a {name: a, imag: b}\n  initContainers: [*a]\n", "a YAML alias"),
         ("spec: {hostnam: a}\n---\nsops: {mac: 'ENC[x]'}\n", "encrypted"),
         ("spec: {hostnam: a}\n---\n# Source: shop/templates/a.yaml\n", "Helm has rendered it"),
         ("spec: {hostnam: a, hostnam: b}\n", "a key twice"),
@@ -189,7 +189,7 @@ fn a_value_gets_quotes_as_it_is_written_an_enum_its_case_and_a_port_its_key() {
     );
     assert_eq!(fixed(&before).text, after);
     let shared = pod("{name: A, value: &port 80}", "    ports: [{containerPort: *port}]\n");
-    assert_eq!((fixed(&shared).text, fixed(&shared).obstacle.unwrap().contains("anchor")), (shared, true));
+    assert_eq!((fixed(&shared).text, fixed(&shared).obstacle.unwrap().contains("YAML alias")), (shared, true));
 }
 
 /// One at a time, they would be more than one run makes.

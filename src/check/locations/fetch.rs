@@ -48,7 +48,7 @@ impl Fetcher {
     }
 
     pub fn notice(&self) -> Option<String> {
-        let notice = "Some schemas could not be fetched, so copies that are over a day old were used.";
+        let notice = "Some schemas could not be fetched, so check used cached copies that are more than a day old.";
         self.has_used_stale.load(Ordering::Relaxed).then(|| notice.into())
     }
 

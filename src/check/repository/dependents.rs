@@ -104,7 +104,9 @@ fn search(root: &Path, excluded: &Excluded) -> anyhow::Result<Vec<Layer>> {
             Ok(file) => file,
             Err(ignore::Error::WithPath { path, .. }) if excluded.matches(&path.join(FILE_NAMES[0])) => continue,
             Err(error) => {
-                anyhow::bail!("a folder may hold an overlay, and cannot be read: give it to --exclude ({error})")
+                anyhow::bail!(
+                    "a folder cannot be read, and may hold an overlay: skip that folder with --exclude ({error})"
+                )
             }
         };
         ensure!(count < MAX_SEARCHED_ENTRIES, "{} has too many files to search for overlays", root.display());
@@ -114,7 +116,7 @@ fn search(root: &Path, excluded: &Excluded) -> anyhow::Result<Vec<Layer>> {
             let may_be_skipped = || excluded.matches(&file) || ChartFile::of(&file).is_some_and(|it| it.is_template);
             ensure!(
                 read.is_ok() || may_be_skipped(),
-                "{} cannot be read, and may patch it: fix that, or give it to --exclude",
+                "{} cannot be read, and may patch this file: fix the unreadable file, or skip it with --exclude",
                 from_working_folder(&file)
             );
         }

@@ -112,7 +112,7 @@ impl Serve {
         serving.await?;
         audit.flush(FLUSH_TIMEOUT);
         stopped?;
-        cleaned_up.context("could not clean up: remove the webhook configurations, and run `prunesafe restore-crds` if groups were intercepted")
+        cleaned_up.context("could not clean up: delete the webhook configurations. If API groups were intercepted, also run `prunesafe restore-crds`")
     }
 
     fn endpoint(&self) -> Option<Endpoint> {
@@ -160,7 +160,7 @@ impl Serve {
         let host = self.endpoint().map(|endpoint| endpoint.host());
         if !files.is_empty() {
             return reload::follow("certificate", files, state, move |state, contents| {
-                let [cert, key, ca @ ..] = contents else { bail!("--tls-cert and --tls-key go together") };
+                let [cert, key, ca @ ..] = contents else { bail!("give both --tls-cert and --tls-key") };
                 let identity = Identity::from_pem(cert, key, ca.first().map(Vec::as_slice))?;
                 if let Some(host) = &host {
                     identity.verify(host)?;

@@ -17,7 +17,7 @@ pub fn problem_of_deletion(crd: &Crd, lookup: &dyn Lookup) -> Option<Problem> {
         Err(Unavailable::Passing(_)) => Problem { severity: Severity::Undecided, ..problem },
         // Helm has begun, and cannot be refused any more. It must be able to finish without this CRD.
         Ok(true) => {
-            let hint = "The CRD and its objects stay, and a new install of the release adopts them. To remove the CRD, \
+            let hint = "The CRD and its objects stay, and a new install of the release adopts the CRD. To remove the CRD, \
                         delete those objects first.";
             // If we asked for a retry, Helm would give up with the release half removed.
             let severity = problem.severity.min(Severity::Irreparable);
@@ -64,7 +64,7 @@ fn check(crd: &Crd, leaving: Option<ReleaseId<'_>>, lookup: &dyn Lookup, cause: 
             lost.attach_to(problem(format!("{cause} would delete {at_least}{lost}.")).losing_data())
         }
         (None, Some(Shortfall { caveat, severity, .. })) => {
-            Problem { severity, ..problem(format!("{cause} would delete any objects that it has. {caveat}")) }
+            Problem { severity, ..problem(format!("{cause} would delete all objects of the CRD. {caveat}")) }
         }
     })
 }

@@ -193,13 +193,17 @@ impl Loss<'_> {
         match role {
             Role::Storage => {}
             Role::EarlierStorage => {
-                message = format!("{message} The field is in {version}, in which the objects may still be stored.");
+                message = format!(
+                    "{message} The field is in {version}, and the objects may still be stored in that version."
+                );
                 hint = format!(
-                    "Keep the field in the CRD, or first write each object once and take {version} out of status.storedVersions."
+                    "Keep the field in the CRD. Or migrate first: write each object once, and then remove {version} from status.storedVersions."
                 );
             }
             Role::Served => {
-                message = format!("{message} The field is in {version}, through which the objects have been written.")
+                message = format!(
+                    "{message} The field is in {version}, and the objects have been written through that version."
+                )
             }
         }
         if let Some(Shortfall { caveat, .. }) = shortfall {

@@ -27,7 +27,7 @@ use update::{Revision, problems_of_kept_fields, problems_of_release, problems_of
 use upgrade::Losses;
 
 pub const RULE: Descriptor = Descriptor::new::<CrdDropsField>("crd-drops-field", Mode::Patch)
-    .catching("A CRD update or deletion that takes away what stored objects use")
+    .catching("A CRD update or deletion that would erase stored data")
     .preventing(Harm::ErasesStored)
     .with_repair()
     .guarding_crds();

@@ -13,16 +13,16 @@ pub fn problem_of_outdated_crd(installed: &Crd, in_chart: &Crd) -> Option<Proble
     let path = if fields.is_empty() { versions.first().map(|_| "spec.versions")? } else { fields.first()? };
     let more = if names.len() > MAX_IN_MESSAGE { ", ..." } else { "" };
     let message = format!(
-        "it lacks {} of the CRD in the release's chart ({}{more}), so {}.",
+        "the installed CRD lacks {} that the chart's CRD has ({}{more}), so {}.",
         counted(names.len(), what),
         names.get(..MAX_IN_MESSAGE).unwrap_or(names).join(", "),
-        if fields.is_empty() { "its operator cannot use what is missing" } else { "what is written there is dropped" }
+        if fields.is_empty() { "the operator cannot use those versions" } else { "values in those fields are dropped" }
     );
     // The installed CRD may be newer and have retired a field. It then has fields or versions that the chart's CRD lacks.
     let may_be_newer =
         !fields_only_in(installed, in_chart).is_empty() || !versions_only_in(installed, in_chart).is_empty();
     let hint = format!(
-        "Helm never upgrades a chart's crds/. {} the chart's CRD with `helm show crds CHART | prunesafe scan --crds -`, and apply it yourself.",
+        "Helm never upgrades a chart's crds/ folder. {} the chart's CRD with `helm show crds CHART | prunesafe scan --crds -`, and then apply that CRD yourself.",
         if may_be_newer { "Unless the installed CRD is newer, try" } else { "Try" }
     );
     let problem = Problem {

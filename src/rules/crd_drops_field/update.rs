@@ -127,7 +127,7 @@ fn with_repair(loss: &Loss<'_>, shortfall: Option<&Shortfall>, old: &Json<'_>, n
 /// The storage version may still have the field, so the objects need not give it up.
 fn hint_for_earlier_storage(version: &str) -> String {
     format!(
-        "Write each object once, and take {version} out of status.storedVersions. The next update of the CRD then drops the field."
+        "Write each object once, and remove {version} from status.storedVersions. The next update of the CRD then drops the field."
     )
 }
 
@@ -146,7 +146,7 @@ impl Carried<'_> {
     fn problem_of_no_use(&self) -> Problem {
         let Self { version, pattern, removal } = self;
         let message =
-            format!("{pattern} was kept in {version} for the stored objects, and none of them uses it any more.");
+            format!("{pattern} was kept in {version} for the stored objects. No object uses the field any more.");
         let repair =
             Repair { summary: "The field was removed from the CRD.", operations: removal.clone(), ..Repair::default() };
         let pointer = Path::of(&[version]).join(pattern).pointer();
@@ -200,7 +200,7 @@ pub fn problems_of_kept_fields(crd: &Crd) -> Vec<Problem> {
     }
     let problem = |(pattern, hint): (Path<'_>, String)| {
         let message = format!(
-            "{pattern} is no longer in its author's schema. prunesafe has kept it for the stored objects that use it."
+            "{pattern} was removed by the CRD's author. prunesafe has kept the field, because stored objects use it."
         );
         Problem::new(&pattern, message, hint).advisory()
     };

@@ -9,9 +9,9 @@ use crate::object::{Gvk, Writer, Writers, is_left_by_typed_client, managed_field
 use crate::rules::usage::{NAMES_IN_SCAN, Shortfall, Usage, Usages};
 use crate::schema::{Crd, Version};
 
-const STATUS_FIELD_REMOVED: &str = "A field of the status is removed, which its operator works out again";
-const OPERATORS_VERSION_UNSERVED: &str = "A version that an operator has written through is no longer served";
-const STORED_VERSION_UNSERVED: &str = "A version that objects may be stored in is kept, but no longer served";
+const STATUS_FIELD_REMOVED: &str = "A status field is removed, and the operator computes the status again";
+const OPERATORS_VERSION_UNSERVED: &str = "A version that an operator has used for writes is no longer served";
+const STORED_VERSION_UNSERVED: &str = "A version is no longer served, but the CRD keeps it for stored objects";
 
 /// The fields and the versions that one CRD's upgrade takes away from the stored objects.
 pub struct Losses<'a> {
@@ -93,10 +93,10 @@ impl<'a> Losses<'a> {
         let hint = match (served_by_both, self.new.served().next()) {
             _ if is_by_operator => "Upgrade the operator together with its CRD.".into(),
             (Some(other), _) => {
-                format!("First set apiVersion to {} in their manifests and in their writers.", other.api_version)
+                format!("First set apiVersion to {} in the objects' manifests, and in the clients that write the objects.", other.api_version)
             }
             (None, Some(other)) => {
-                format!("Set apiVersion to {} in their manifests, in the same step as the CRD.", other.api_version)
+                format!("Set apiVersion to {} in the objects' manifests. Apply the manifests together with the CRD.", other.api_version)
             }
             (None, None) => "The new CRD serves no version at all, so these objects could no longer be read. Keep one version served, or back up the objects first.".into(),
         };
@@ -107,14 +107,13 @@ impl<'a> Losses<'a> {
     fn still_stored(&self, version: &str) -> Option<Problem> {
         let is_kept = self.new.versions().any(|kept| kept.name == version);
         let (change, effect) = match is_kept {
-            false => ("removes", ", so the API server will refuse it"),
-            true if self.stops_serving(version) => ("stops serving", ": objects may still be stored in it"),
+            false => ("removes", ", so the API server will refuse the update"),
+            true if self.stops_serving(version) => ("stops serving", ". Objects may still be stored in that version"),
             true => return None,
         };
         let message = format!("this update {change} {version}, which is in status.storedVersions{effect}.");
         let hint = format!(
-            "Under a CRD that has {version} and stores another version, write each object once. Then take {version} out of \
-             status.storedVersions."
+            "First install a CRD that still has {version}, but stores another version. Write each object once. Then remove {version} from status.storedVersions."
         );
         Some(
             Problem {

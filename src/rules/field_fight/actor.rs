@@ -26,7 +26,7 @@ pub(super) fn actor(context: &Context<'_>, entry: Entry<'_>, path: &Path<'_>) ->
     } else {
         autoscaler(context, entry, path).or_else(program).or_else(|| controller(context))
     };
-    actor.map_or_else(|| entry.to_string(), |actor| format!("{actor}, as {entry}"))
+    actor.map_or_else(|| entry.to_string(), |actor| format!("{actor}, with the field manager {entry}"))
 }
 
 pub(super) fn is_person(entry: Entry<'_>) -> bool {
@@ -46,5 +46,5 @@ pub(super) fn autoscaler(context: &Context<'_>, entry: Entry<'_>, path: &Path<'_
 fn controller(context: &Context<'_>) -> Option<String> {
     let owners = context.subject.object["metadata"]["ownerReferences"].items();
     let owner = owners.iter().find(|owner| owner["controller"].is_true())?;
-    Some(format!("what is most likely the operator of its owner {} \"{}\"", owner["kind"].text(), owner["name"].text()))
+    Some(format!("an operator (probably that of its owner {} \"{}\")", owner["kind"].text(), owner["name"].text()))
 }

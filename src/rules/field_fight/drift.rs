@@ -12,8 +12,7 @@ use crate::gitops::Deployer;
 use crate::json::{Path, Step};
 use crate::object::managed_fields::Entry;
 
-const FOR_REMOVED: &str = "If kubectl get shows the setting in another field, write the setting that way in Git. Otherwise upgrade the \
-                           operator, or take the field out of Git if you can do without it.";
+const FOR_REMOVED: &str = "If kubectl get shows the setting in another field, use that field in Git. Otherwise upgrade the operator. If you do not need the field, remove it from Git.";
 
 /// Takes all differences in a list that another manager has rewritten, and makes one problem of them.
 pub fn rewritten_lists<'a>(context: &Context<'_>, drift: &Drift<'a>, open: &mut Unexplained<'a>) -> Vec<Diagnosis> {
@@ -40,7 +39,12 @@ pub fn rewritten_lists<'a>(context: &Context<'_>, drift: &Drift<'a>, open: &mut 
 fn by_other_manager(context: &Context<'_>, path: &Path<'_>, what_happened: &str, owner: Entry<'_>) -> Diagnosis {
     let (subject, message) = (context.subject, format!("{path} {what_happened} by {}.", actor(context, owner, path)));
     let problem = if is_person(owner) {
-        or_ignoring(subject, path, message, "Put that change into Git, or have the manifest applied again to undo it.")
+        or_ignoring(
+            subject,
+            path,
+            message,
+            "To keep that change, put it into Git. To undo the change, apply the manifest again.",
+        )
     } else if autoscaler(context, owner, path).is_some() {
         over_replicas(subject, path, message)
     } else if is_aggregated(subject, subject.object) && path.is_under("rules") {
@@ -62,9 +66,9 @@ fn scaled_to_zero(context: &Context<'_>, Difference { path, found, .. }: &Differ
         over_replicas(subject, path, message)
     } else {
         let message = format!(
-            "{path} was scaled to zero, as by kubectl scale or a downscaler. Kubernetes does not record who did that."
+            "{path} was scaled to zero, for example by kubectl scale or a downscaler. Kubernetes does not record who did that."
         );
-        let remedy = "Have the manifest applied again to undo that, or take the field out of Git.";
+        let remedy = "To undo the scaling, apply the manifest again. To keep the scaling, remove the field from Git.";
         or_ignoring(subject, path, message, remedy)
     };
     Some(problem.caused_by(Cause::OtherManager))
@@ -76,12 +80,13 @@ pub fn explain(context: &Context<'_>, drift: &Drift<'_>, difference: &Difference
     // Kubernetes normalises only quantities, so in a built-in kind another writer has really changed the value.
     let may_be_respelt =
         if owner.is_some() { !drift.is_typed() } else { drift.is_in_dry_run(difference) != Some(false) };
-    let last_writer = drift.last_other_writer().map(|entry| format!(" The last other writer is {entry}."));
+    let last_writer =
+        drift.last_other_writer().map(|entry| format!(" Apart from the deployer, the last writer was {entry}."));
     let (cause, words, first) = match (change, owner) {
         (Change::Unknown | Change::Extraneous, _) => return None,
         (Change::Missing, _) if drift.is_new(difference) || drift.may_be_new(difference) => return None,
         (Change::Missing, _) if !drift.is_lost(difference) => {
-            let words = format!("is in the manifest, but has vanished.{}", last_writer.unwrap_or_default());
+            let words = format!("is in the manifest, but is no longer stored.{}", last_writer.unwrap_or_default());
             (Cause::EmptyValue, words, REMEDY_FOR_EMPTY)
         }
         (Change::Missing, None) => {
@@ -90,12 +95,12 @@ pub fn explain(context: &Context<'_>, drift: &Drift<'_>, difference: &Difference
         // Argo CD predicts a plain default, but not an allocated value such as a clusterIP.
         (Change::Changed, None) if drift.asks_for_default(difference) => {
             let message = format!("{path} is empty in the manifest, and the API server fills it in.");
-            return Some(Problem::new(path, message, "Take the field out of Git.").caused_by(Cause::EmptyValue));
+            return Some(Problem::new(path, message, "Remove the field from Git.").caused_by(Cause::EmptyValue));
         }
         (Change::Changed, _) if may_be_respelt && !declared.is_null() && has_same_meaning(declared, found) => {
             let by = owner.map(|entry| format!(", by {entry}")).unwrap_or_default();
-            let words = format!("is stored in another spelling than the manifest's{by}.");
-            (Cause::NormalisedValue, words, "Spell it in Git as kubectl get shows it.")
+            let words = format!("is stored in a different spelling{by}.");
+            (Cause::NormalisedValue, words, "Write the value in Git as kubectl get shows it.")
         }
         (Change::Changed, None) if *path == Path::of(&["spec", "replicas"]) && !drift.was_sent(difference) => {
             return scaled_to_zero(context, difference);

@@ -5,7 +5,7 @@ use crate::gitops::IgnoredFields;
 use crate::json::{Json, Path};
 
 pub(super) const AGGREGATION_HINT: &str =
-    "Take the field out of Git. Rules of your own belong in a ClusterRole that aggregationRule selects.";
+    "Remove the field from Git. Rules of your own belong in a ClusterRole that aggregationRule selects.";
 
 pub fn check(context: &Context<'_>, manifest: &Json<'_>) -> Vec<Problem> {
     [autoscaled_replicas(context, manifest), aggregated_rules(context, manifest)].into_iter().flatten().collect()
@@ -22,7 +22,7 @@ fn autoscaled_replicas(context: &Context<'_>, manifest: &Json<'_>) -> Option<Pro
 }
 
 pub(super) fn over_replicas(subject: &Subject<'_>, path: &Path<'_>, message: String) -> Problem {
-    let first = "Take the field out of Git. The next client-side apply then scales to 1 for a moment.";
+    let first = "Remove the field from Git. With client-side apply, the next apply then scales the workload to 1 replica for a moment.";
     also_in_syncs(subject, or_ignoring(subject, path, message, first))
 }
 

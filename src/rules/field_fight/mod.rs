@@ -1,4 +1,4 @@
-//! A controller that undoes what the manifest declares. The deployer puts it back, and so on for ever.
+//! A controller that undoes a field of the manifest. The deployer puts it back, and so on for ever.
 
 mod actor;
 mod drift;
@@ -12,7 +12,7 @@ use crate::engine::{Context, Descriptor, Diagnosis, Installed, Interest, Mode, P
 use crate::object::Write;
 
 pub const RULE: Descriptor = Descriptor::new::<FieldFight>("field-fight", Mode::Warn)
-    .catching("A controller that undoes what the manifest declares")
+    .catching("A controller that undoes a field of the manifest")
     .with_repair();
 
 #[derive(Default)]
@@ -47,6 +47,6 @@ impl Rule for FieldFight {
     }
 }
 
-const REMEDY: &str = "Take the field out of Git, or upgrade the operator if it should keep the field.";
+const REMEDY: &str = "Remove the field from Git. If you need the field, upgrade the operator instead.";
 /// For a `false`, `0`, `""`, `[]` or `{}` that has vanished.
-const REMEDY_FOR_EMPTY: &str = "The value is empty or false, which a typed client leaves out. If that value is the default, take the field out of Git.";
+const REMEDY_FOR_EMPTY: &str = "The value is empty or false, and operators in Go leave out such values. If that value is the default, remove the field from Git.";

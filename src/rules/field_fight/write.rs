@@ -10,8 +10,7 @@ use crate::object::{Write, Writer};
 use crate::rules::reserved_label::was_removed_by_us;
 use crate::schema::Node;
 
-const DEFAULTED_HINT: &str = "The field's value is empty or false, which a typed client leaves out, and the CRD's default then takes \
-                              its place. Only a change in the operator can fix that: upgrade the operator, or tell its authors.";
+const DEFAULTED_HINT: &str = "The value is empty or false, and operators in Go leave out such values. The CRD's default then replaces the value. Only a change in the operator can fix that: upgrade the operator, or tell its authors.";
 
 /// Finds the applied fields that this write undoes, if its writer is an operator.
 pub fn check<'a>(context: &'a Context<'a>, write: &'a Write<'a>, applied: &Applied<'_>) -> Vec<Problem> {

@@ -92,7 +92,7 @@ fn hint(holder: &Path<'_>, schema: Option<&Node>) -> String {
             "Put the credential in a Secret, and name the Secret in {holder}.{name}. Then change the credential."
         ),
         None => {
-            "Put the credential in a Secret, if the operator can read parameters from one. Then change the credential."
+            "If the operator can read parameters from a Secret, move the credential there. Then change the credential."
                 .into()
         }
     }

@@ -16,7 +16,7 @@ use upgrade::InvalidObjects;
 pub const RULE: Descriptor =
     Descriptor::new::<InvalidValue>("invalid-value", Mode::Deny).catching("A value that the API server would refuse");
 
-pub const SKIPPED_FOR_PLACEHOLDER: &str = "A value is encrypted or has a variable, and was taken to be valid";
+pub const SKIPPED_FOR_PLACEHOLDER: &str = "A value is encrypted or has a variable, and was treated as valid";
 const SET_BY_KUSTOMIZE: &str =
     "A kustomization sets the namespace or the selector, which was not checked: give --render";
 
@@ -120,7 +120,7 @@ fn problem(violation: &Violation<'_>, of: &Subject<'_>) -> Problem {
         return Problem::new(
             &data,
             format!("each key of {data} {words}."),
-            "The key is not shown, as it may be a piece of a value.",
+            "The key is not shown, because it may be part of a value.",
         );
     }
     let subject = if path.is_empty() { "the object".into() } else { path.to_string() };
@@ -158,12 +158,12 @@ fn hint_for_type(types: &[&str], value: &Json<'_>) -> &'static str {
         Json::Bool(_) if takes("string") => "YAML reads this word as true or false: put it in quotes.",
         Json::Number(_) if takes("string") => "YAML reads the value as a number: put it in quotes.",
         Json::String(text) if (takes("integer") || takes("number")) && text.parse::<f64>().is_ok() => {
-            "Take the quotes off."
+            "Remove the quotes."
         }
-        Json::String(text) if takes("boolean") && text.parse::<bool>().is_ok() => "Take the quotes off.",
+        Json::String(text) if takes("boolean") && text.parse::<bool>().is_ok() => "Remove the quotes.",
         Json::Null => "The field is empty: give it a value, or remove it.",
         _ if takes("array") => "Write the value as a list, with a dash before each item.",
-        Json::Array(_) if takes("object") => "Take the dashes off, so that the keys make one map.",
+        Json::Array(_) if takes("object") => "Remove the dashes, so that the keys form one map.",
         _ => "Change the value: the API server would refuse the object.",
     }
 }

@@ -39,8 +39,8 @@ impl<'a> UpgradeCheck<'a> for InvalidObjects<'a> {
     fn problems(&self, _: Option<&str>) -> Vec<UpgradeProblem> {
         let mut problems = Vec::new();
         for ((path, demand), usage) in &self.invalid.by_topic {
-            let message = format!("after this update {path} {demand}, which does not hold for {usage}.");
-            let hint = "Change those objects and their manifests first: they could not be created again, and updates may fail.";
+            let message = format!("after this update, {path} {demand}. That rule is broken by {usage}.");
+            let hint = "Change those objects and their manifests first. Otherwise the objects cannot be created again, and their updates may fail.";
             let problem = Problem { path: path.clone(), ..Problem::new(&Path::default(), message, hint) };
             problems.push(UpgradeProblem { problem: usage.attach_to(problem), counted_as: None });
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::schema::builtin;
 use crate::schema::hint::{closest, is_same_word};
 
-/// A group and a kind, written as `Kind` for the core group and else as `group/Kind`.
+/// A group and a kind, written as `group/Kind`. For the core group, write only `Kind`.
 #[derive(Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 #[schemars(with = "String", inline)]

@@ -37,18 +37,18 @@ const APPLYSET_LABEL: &str = "applyset.kubernetes.io/part-of";
 #[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct ReservedLabel {
-    /// The labels by which deployers track what they own. One that `argocd-cm` names is protected besides.
+    /// The labels by which deployers track their objects. A label that only `argocd-cm` names gets the repair `protect`.
     labels: Vec<String>,
-    /// The kinds that get `repair`: `Kind` for the core group, else `group/Kind`. Unless given, Secret. An ownerless
-    /// object of any other kind is protected.
+    /// The kinds to which the option `repair` applies. The default is Secret. An object of another kind gets `protect`,
+    /// if the object has no owner.
     kinds: Option<Vec<Kind>>,
-    /// Writers that are operators, even if they look like deployers or people, or are known to need the label.
+    /// Writers to treat as operators, even if prunesafe would otherwise take them for deployers or people.
     operators: Writers,
-    /// Deployers besides the well-known ones. Their labels stay, and they count in every rule and command.
+    /// More writers to treat as deployers. Their objects keep their labels. Every rule and every command uses this list.
     deployers: Writers,
-    /// `remove` takes the label off. `protect` keeps it and tells Argo CD not to prune.
+    /// `remove` removes the label. `protect` keeps the label, and tells Argo CD not to prune.
     repair: Option<LabelRepair>,
-    /// Operators that get `protect` whatever `repair` says, as they find their children by the label.
+    /// Operators that find their objects by the label. Their objects always get the repair `protect`.
     protect_for: Writers,
 }
 
@@ -209,9 +209,10 @@ fn copied_label(context: &Context<'_>, application: Option<&str>) -> Option<Diag
     let label = labels.max_by_key(|label| TRACKING_LABELS.contains(&&*label.key))?;
     let (path, author) = (Path::label(&label.key), operator_behind(context, &label.key)?.name());
     let claimant = application.map_or("Argo CD".into(), |name| format!("the Application \"{name}\""));
-    let message =
-        format!("{path} was set by \"{author}\", so {claimant} treats the object as its own object that has left Git.");
-    let hint = "Stop that writer from copying the label, or have Argo CD track by annotation. Or annotate the object with \
+    let message = format!(
+        "{path} was set by \"{author}\". So {claimant} treats the object as its own, and assumes that the object has been removed from Git."
+    );
+    let hint = "Stop that writer from copying the label, or configure Argo CD to track by annotation. Or annotate the object with \
                 argocd.argoproj.io/compare-options=IgnoreExtraneous and argocd.argoproj.io/sync-options=Prune=false,Delete=false.";
     Some(Problem::new(&path, message, hint).caused_by(Cause::CopiedLabel))
 }
@@ -255,10 +256,10 @@ fn removal(path: &Path<'_>, label: &str, value: &str) -> Problem {
         operations: patch.clone(),
         record: Some((REMOVED_LABELS, label.to_owned(), value.into())),
         advice_if_recreated: Some(
-            "The user may look for the object by the label that prunesafe removes. If so, add the user to rules.reserved-label.protectFor, and put the label back on this object.",
+            "That user is probably an operator, and might need the removed label to find the object. If so, add the user to rules.reserved-label.protectFor. Then put the label back on this object.",
         ),
         ..Repair::default()
     };
-    let hint = "Stop the operator from setting the label, or have Argo CD track by annotation.";
+    let hint = "Stop the operator from setting the label, or configure Argo CD to track by annotation.";
     Problem { fix: Fix::Suggested(patch), repair: Some(repair), ..Problem::new(path, String::new(), hint) }
 }

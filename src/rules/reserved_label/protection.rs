@@ -34,7 +34,7 @@ pub fn protection(path: &Path<'_>, object: &Json<'_>) -> Option<Problem> {
         operations,
         ..Repair::default()
     };
-    let hint = "Have the operator set the annotations argocd.argoproj.io/sync-options: Prune=false,Delete=false and \
+    let hint = "Configure the operator to set the annotations argocd.argoproj.io/sync-options: Prune=false,Delete=false and \
                 argocd.argoproj.io/compare-options: IgnoreExtraneous.";
     Some(Problem { repair: Some(repair), ..Problem::new(path, String::new(), hint) })
 }

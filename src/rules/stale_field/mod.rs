@@ -1,4 +1,4 @@
-//! A field that has left the manifest, and that no apply removes from the stored object.
+//! A field that has been removed from the manifest, but stays in the stored object.
 
 mod old_manager;
 mod secret_key;
@@ -9,7 +9,7 @@ use crate::json::Json;
 use crate::object::{Gvk, Writers};
 
 pub const RULE: Descriptor = Descriptor::new::<StaleField>("stale-field", Mode::Warn)
-    .catching("A field that has left the manifest, and that no apply removes");
+    .catching("A field that has been removed from the manifest, but stays in the stored object");
 
 /// The limit on stale fields for one object, so that the command which removes them fits into a hint.
 const MAX_FIELDS: usize = 8;

@@ -75,12 +75,13 @@ pub fn problems(context: &Context<'_>, manifest: Option<&Json<'_>>) -> Vec<Probl
     let removal = removal(object, &stale).to_string();
     let problem = |path: &Path<'_>| {
         let message = format!(
-            "{path} is not in what \"{}\" applies, and is still stored. The earlier manager \"{}\" owns it, so no apply removes it.",
+            "{path} is not in the manifest that \"{}\" applies, but is still stored. The earlier manager \"{}\" owns the field, so no apply removes it.",
             present.manager(),
             earlier.manager()
         );
-        let remedy =
-            Remedy::new("If the field is meant to be gone, remove it once. If it is needed, put it back into Git.");
+        let remedy = Remedy::new(
+            "If you do not need the field, remove it by hand. If you need the field, put it back into Git.",
+        );
         Problem::with_remedy(path, message, remedy.with_kubectl("patch", subject, &["--type=json", "-p", &removal]))
             .advisory()
     };

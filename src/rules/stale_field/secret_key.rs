@@ -44,11 +44,10 @@ pub fn problems(context: &Context<'_>, manifest: Option<&Json<'_>>) -> Vec<Probl
     let problem = |key: &&str| {
         let path = Path::of(&["data", key]);
         let message = format!(
-            "{path} is not in the manifest, and is still stored. No apply removes a key that has left stringData."
+            "{path} is not in the manifest, but is still stored. Removing a key from stringData does not remove the key from the stored Secret."
         );
-        let remedy = Remedy::new(
-            "If the key is meant to be gone, remove it once. From then on, write data in place of stringData.",
-        );
+        let remedy =
+            Remedy::new("If you do not need the key, remove it by hand. In future, use data instead of stringData.");
         Problem::with_remedy(
             &path,
             message,

@@ -40,8 +40,7 @@ impl SyntaxMistake<'_> {
             Self::Fused(member) if matches!(split_fused(&member.key), Some((_, ':'))) => "Put a space after the colon.",
             Self::Fused(_) => "The value seems to be part of the key, and is not shown: write it as key: value.",
             Self::Stray(_) => {
-                "The key has no value, and is hidden because it may be the rest of a value that a comma has cut: \
-                 put that value in quotes, or remove the key."
+                "A comma may have cut a value in two, so the key is not shown. If so, put that value in quotes. Otherwise remove the key."
             }
         }
     }
@@ -108,10 +107,9 @@ impl<'a> Describer<'a> {
                 "A later Kubernetes has the field: upgrade the cluster, or remove the field."
             }
             (Some(_), Origin::File) => "Remove the field, unless your Kubernetes is newer than this prunesafe.",
-            _ if builtin::is_group(self.gvk.group) => "No place in this kind takes such a field: remove it.",
+            _ if builtin::is_group(self.gvk.group) => "This kind has no such field anywhere: remove the field.",
             (_, Origin::Release { .. }) => {
-                "The installed CRD may be older than this manifest, as Helm never upgrades what is in a chart's crds/: \
-                 upgrade the CRD yourself, or remove the field."
+                "The installed CRD may be older than this manifest, because Helm never upgrades a chart's crds/ folder. Upgrade the CRD yourself, or remove the field."
             }
             _ => "The installed CRD may be older than this manifest: upgrade the CRD, or remove the field.",
         }

@@ -55,7 +55,7 @@ pub fn unserved(gvk: Gvk<'_>, served: &[&str]) -> Problem {
 pub fn deprecated(gvk: Gvk<'_>, crd: &Crd) -> Problem {
     let hint = match crd.served().find(|version| !version.deprecated) {
         Some(successor) => format!("Move to {} before an upgrade of the CRD removes it.", successor.api_version),
-        None => "The CRD serves no other version: see its project's notes for what replaces the kind.".into(),
+        None => "The CRD serves no other version. Look for a replacement in the operator's release notes.".into(),
     };
     at_api_version(format!("the CRD marks {} as deprecated.", gvk.api_version()), hint).advisory()
 }

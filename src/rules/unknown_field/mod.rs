@@ -117,13 +117,14 @@ impl Rule for UnknownField {
     fn on_incident(&self, context: &Context<'_>, incident: &Incident<'_>) -> Vec<Problem> {
         match *incident {
             Incident::UncheckedRelease { message, severity, acceptance } => {
-                let hint = "Run `helm template` through `prunesafe check -` instead.";
+                let hint = "Pipe the output of `helm template` into `prunesafe check -` instead.";
                 let problem = Problem::new(&Path::of(&["data", "release"]), message.into(), hint);
                 vec![Problem { severity, acceptance: Some(acceptance.into()), ..problem }]
             }
             Incident::UnpatchedCrd => {
                 let message = "this CRD needs a patch, but the call to /mutate has failed.".into();
-                let problem = Problem::new(&Path::default(), message, "If that lasts, look at prunesafe's pods.");
+                let problem =
+                    Problem::new(&Path::default(), message, "If this keeps happening, look at prunesafe's pods.");
                 vec![Problem { severity: Severity::Undecided, ..problem }]
             }
             Incident::Interception => Vec::from_iter(terraform::replaced(context.subject)),

@@ -37,7 +37,7 @@ pub fn plan(found: &mut [Found<'_>], context: &Context<'_>, version: &Version) {
             {
                 let is_stored_already = context.with_stored(|stored| stored.at(&field.path) == Some(field.value));
                 problem.repair = Some(Repair {
-                    summary: "The field was written through to the storage version.",
+                    summary: "The field was saved in the storage version.",
                     stores_field: true,
                     changes_hidden_field: !matches!(is_stored_already, Ok(Some(true))),
                     operations: vec![patch::add(&field.path, value)],

@@ -50,8 +50,9 @@ fn hidden(object: &Json<'_>, crd: &Crd) -> Vec<Problem> {
     let sets: Vec<_> = managed_fields::entries(object).map(managed_fields::Entry::field_set).collect();
     let paths: BTreeSet<_> = sets.iter().flat_map(|set| managed_fields::paths_in(set, is_unknown)).collect();
     let problem = |path: &Path<'_>| {
-        let message =
-            format!("{path} was set, as metadata.managedFields shows, but the CRD does not have it. No read shows it.");
+        let message = format!(
+            "{path} was set, as metadata.managedFields shows, but the CRD does not have the field. The API server no longer returns the value."
+        );
         let hint = "If the field is a mistake, fix the manifest. If the CRD has lost the field, put the field back into the CRD before the object is written again.";
         Problem::new(path, message, hint).losing_data().advisory()
     };

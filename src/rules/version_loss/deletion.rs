@@ -21,9 +21,9 @@ impl Update<'_> {
         let has_no_choice = crd.preferred().is_some_and(|preferred| preferred.name == version.name)
             || context.subject.write().is_some_and(Write::is_by_garbage_collector);
         let safe = crd.complete_view();
-        let hint = safe.map_or("Have the CRD serve its storage version.".into(), |safe| {
+        let hint = safe.map_or("Set served: true on the CRD's storage version.".into(), |safe| {
             format!(
-                "Delete through {}, as `kubectl delete {}.{}.{} NAME` does.",
+                "Delete through {}, for example with `kubectl delete {}.{}.{} NAME`.",
                 safe.api_version, crd.plural, safe.name, crd.group
             )
         });
@@ -48,7 +48,8 @@ impl Update<'_> {
         {
             Ok(problems) => problems.unwrap_or_default(),
             Err(reason) => {
-                let message = format!("whether this deletion erases a stored field is not known, because {reason}.");
+                let message =
+                    format!("prunesafe cannot tell whether this deletion erases a stored field, because {reason}.");
                 let may_be_known_soon = matches!(reason, Unavailable::Passing(_));
                 vec![problem(&Path::default(), message, Severity::Undecided).advisory_if(!may_be_known_soon)]
             }

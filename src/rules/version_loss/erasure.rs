@@ -100,7 +100,10 @@ impl<'a> Update<'a> {
                 }
                 Place::Ambiguous if self.crd.openness.has_open_nodes() && kept.contains(&in_any_item(&field)) => {}
                 Place::Ambiguous => {
-                    let problem = self.unrestorable(&field.path, "its list changed and has no keys to match items by");
+                    let problem = self.unrestorable(
+                        &field.path,
+                        "the field is in a list that has changed, and the list has no keys to match old and new items",
+                    );
                     problems.push(problem.harmless_if(is_harmless()));
                 }
             }
@@ -133,7 +136,7 @@ impl<'a> Update<'a> {
             return None;
         }
         let repair = Repair {
-            summary: "The entries were moved to a version that has the field.",
+            summary: "prunesafe changed those entries to a version that has the field.",
             is_quiet: true,
             changes_hidden_field: true,
             operations: vec![move_to_complete_version(self.context.subject.object, self.crd)?],
@@ -141,7 +144,7 @@ impl<'a> Update<'a> {
         };
         let old = &self.version.name;
         let message = format!(
-            "this apply removes {removed}. With entries for {old} in metadata.managedFields, no later apply could set the field."
+            "this apply removes {removed}. metadata.managedFields has entries for {old}. Those entries would prevent a later apply from setting the field."
         );
         let problem = Problem::new(&Path::of(&["metadata", "managedFields"]), message, remedy(self.crd, self.version));
         Some(Problem { repair: Some(repair), ..problem }.advisory())
@@ -171,7 +174,7 @@ impl<'a> Update<'a> {
         if let Some(reason) = obstacles.to_adding(path).filter(|_| self.old.at(path).is_none()) {
             let hint = match self.crd.complete_view() {
                 Some(safe) => format!(
-                    "First migrate {path} to what {} has in its place, or remove it. Make that change through {}.",
+                    "First migrate {path} to the field that replaces it in {}, or remove the field. Make that change through {}.",
                     self.version.name, safe.api_version
                 ),
                 None => remedy(self.crd, self.version),

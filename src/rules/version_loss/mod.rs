@@ -55,8 +55,8 @@ impl Rule for VersionLoss {
 
     fn on_incident(&self, _: &Context<'_>, incident: &Incident<'_>) -> Vec<Problem> {
         let Incident::UnreadableCrd(reason) = incident else { return Vec::new() };
-        let message = format!("whether this update erases a field is not known, because {reason}.");
-        let problem = Problem::new(&Path::default(), message, "If that lasts, look at prunesafe's log.");
+        let message = format!("prunesafe cannot tell whether this update erases a field, because {reason}.");
+        let problem = Problem::new(&Path::default(), message, "If this keeps happening, look at prunesafe's log.");
         vec![Problem { severity: Severity::Undecided, ..problem }]
     }
 
@@ -93,9 +93,9 @@ fn overflow(context: &Context<'_>, written: &Json<'_>, stored: Option<&Json<'_>>
         return Vec::new();
     };
     let Version { name: storage, schema, .. } = crd.storage();
-    let convert = format!("the CRD the conversion webhook that {} needs.", version.name);
+    let convert = format!("the CRD a conversion webhook for {}.", version.name);
     let hint = match crd.served().find(|it| !it.overflows) {
-        Some(other) => format!("Write the object for {}, or give {convert}", other.api_version),
+        Some(other) => format!("Rewrite the manifest for {}, or give {convert}", other.api_version),
         None => format!("Remove the field, or give {convert}"),
     };
     let old_applied = subject.old_applied().unwrap_or_default();
@@ -118,7 +118,7 @@ fn remedy(crd: &Crd, version: &Version) -> String {
     let intercept = format!("{} to intercept.groups.", crd.group);
     match crd.complete_view() {
         Some(safe) => format!("Write through {} instead of {}, or add {intercept}", safe.api_version, version.name),
-        None => format!("Have the CRD serve its storage version, or add {intercept}"),
+        None => format!("Set served: true on the CRD's storage version, or add {intercept}"),
     }
 }
 

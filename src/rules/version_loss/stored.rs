@@ -91,21 +91,21 @@ pub fn explain(crd: &Crd, drift: &Drift<'_>, difference: &Difference<'_>) -> Opt
     let lacking: Vec<_> = crd.served().filter(|it| it.schema.at(path).is_none()).map(|it| it.name.as_str()).collect();
     let mut hint = match crd.complete_view() {
         Some(safe) => {
-            format!("Have that writer use {}, or run prunesafe's webhook, which restores the field.", safe.api_version)
+            format!("Make that writer use {}, or run prunesafe's webhook, which restores the field.", safe.api_version)
         }
-        None => "Have the CRD serve its storage version, and have that writer use that version.".into(),
+        None => "Set served: true on the CRD's storage version. Then make that writer use the storage version.".into(),
     };
     // Such a write may also empty `managedFields`.
     let has_no_record = drift.exists && drift.applier.is_none();
     let words = if !crd.stores(path) {
         let fitting = crd.served().find(|version| !version.overflows);
-        hint = fitting.map_or("Remove the field.".into(), |it| format!("Write the object for {}.", it.api_version));
+        hint = fitting.map_or("Remove the field.".into(), |it| format!("Rewrite the manifest for {}.", it.api_version));
         format!("is not in the storage version {} and is dropped", crd.storage().name)
     } else if let Some(eraser) = drift.others().find(|entry| lacking.contains(&entry.version())) {
         format!("was erased by {eraser}, which writes through {}", eraser.version())
     } else {
         let version = lacking.first().filter(|_| has_no_record || drift.was_sent(difference))?;
-        format!("was applied, and is gone as it would be after any write through {version}")
+        format!("was applied, but is gone. The likely cause is a write through {version}")
     };
     Some(Problem::new(path, format!("{path} {words}."), hint).caused_by(Cause::OldVersion))
 }

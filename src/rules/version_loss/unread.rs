@@ -57,7 +57,7 @@ impl Update<'_> {
 
     fn not_known(&self, path: &Path<'_>, reason: &Unavailable, severity: Severity) -> Problem {
         let message = format!(
-            "this update erases fields such as {path} if they are stored. prunesafe cannot tell if they are, because {reason}."
+            "this update may erase fields such as {path}. prunesafe cannot tell whether those fields are stored, because {reason}."
         );
         Problem { severity, ..Problem::new(path, message, remedy(self.crd, self.version)) }
     }

@@ -40,7 +40,7 @@ pub(super) fn hint(field: &Field<'_>, reach: Reach) -> Option<Hint> {
         }),
         _ if is_common(field.key) => None,
         [only] if only.is_set => {
-            Some(format!("The field may belong at {paths}, which is set too: merge the two.").into())
+            Some(format!("The field may belong at {paths}. That field is set too: merge the two fields.").into())
         }
         [_, _] if reach == Reach::Near => Some(format!("The field belongs at {paths}.").into()),
         _ => Some(format!("The field may belong at {paths}{more}.").into()),

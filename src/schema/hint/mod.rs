@@ -80,7 +80,7 @@ impl<'a> Advisor<'a> {
         let own = Gvk::of(self.manifest).version;
         Some(Hint::from(if age(other) < age(own) {
             format!(
-                "Only the older {other} has the field, and {own} no longer does: look for its replacement, or remove the field."
+                "Only the older {other} has the field. Look for the field's replacement in {own}, or remove the field."
             )
         } else {
             format!(
@@ -118,14 +118,15 @@ impl<'a> Advisor<'a> {
         Some(match lost_field {
             // A catalog keeps the schemas of versions that are long gone.
             None if crd.may_be_outdated => {
-                format!("The field exists in {name}: if your CRD serves that version, set apiVersion to {api_version}.").into()
+                format!("The field exists in {name}: if your CRD serves that version, set apiVersion to {api_version}.")
+                    .into()
             }
             None => Hint {
                 text: format!("The field exists in {name}: set apiVersion to {api_version}."),
                 patch: vec![patch::replace(&Path::of(&["apiVersion"]), api_version)],
             },
             Some(lost) => format!(
-                "The field exists in {api_version}, but that version lacks {lost}: write the manifest for one of the two."
+                "The field exists in {api_version}, but that version lacks {lost}: use only the fields of one version."
             )
             .into(),
         })
@@ -166,7 +167,7 @@ fn crd_at_fault(field: &Field<'_>) -> Option<Hint> {
     let parent = Path::from(field.path.parent());
     if parent.last() == Some(&Step::Key("metadata")) && object_meta().field(field.key).is_some() {
         if field.value.is_null() {
-            let text = "The field is null, a leftover of a generator: remove it.".into();
+            let text = "The field is null, and was probably left behind by a generator: remove it.".into();
             return Some(Hint { text, patch: vec![patch::remove(field.path)] });
         }
         return Some(Hint::from(format!(
@@ -177,8 +178,7 @@ fn crd_at_fault(field: &Field<'_>) -> Option<Hint> {
     }
     (field.parent.shape == Shape::Object && field.parent.fields.is_empty()).then(|| {
         Hint::from(format!(
-            "The CRD declares no fields in {parent}, so it keeps none. If that object is meant to hold fields, the CRD is at fault: \
-             it needs x-kubernetes-preserve-unknown-fields: true there."
+            "The CRD declares no fields in {parent}, so every field there is dropped. If that object should hold fields, the CRD is at fault. The CRD needs x-kubernetes-preserve-unknown-fields: true there."
         ))
     })
 }
@@ -192,9 +192,8 @@ fn misplaced_label(field: &Field<'_>) -> Option<Hint> {
         Json::String(_) if is_metadata || is_selector => {
             Some(format!("If the key is a label, it belongs under {labels}.").into())
         }
-        _ => is_metadata.then(|| {
-            String::from("No object's metadata has such a field: remove it, or check its indentation.").into()
-        }),
+        _ => is_metadata
+            .then(|| String::from("metadata has no such field: remove the field, or check its indentation.").into()),
     }
 }
 

@@ -73,7 +73,8 @@ pub(super) fn switched_off(field: &Field<'_>, other: &Hint) -> Option<Hint> {
         && letters.trim_matches(['x', 'z']) == right.trim_matches(['x', 'z'])
         || letters.strip_suffix("no") == Some(&right);
     (has_mark(key) && !has_mark(&name) || is_crossed_out || key.to_lowercase().starts_with("x-")).then(|| {
-        format!("The key looks like {name}, switched off on purpose. If so, remove it or make it a comment.").into()
+        format!("The key looks like {name}, switched off on purpose. If so, remove the key or turn it into a comment.")
+            .into()
     })
 }
 

@@ -96,7 +96,7 @@ fn mechanical_fixes_come_with_a_patch() {
         ("metadata: {spec: {region: a}}", "The field belongs at spec: move it there."),
         (
             "spec: {template: {metadata: {creationTimestamp: null}}}",
-            "The field is null, a leftover of a generator: remove it.",
+            "The field is null, and was probably left behind by a generator: remove it.",
         ),
     ] {
         assert_eq!(hint_in("v1", manifest), Some((expected.to_owned(), true)), "{manifest}");
@@ -114,7 +114,7 @@ fn fixes_that_need_a_decision_come_without() {
         ("spec: {options: {a: b}}", "x-kubernetes-preserve-unknown-fields"),
         ("spec: {selector: {app: shop}}", "it belongs under spec.selector.matchLabels"),
         ("metadata: {release: shop}", "it belongs under metadata.labels"),
-        ("spec: {region: a, syncPolicy: {region: b}}", "The field may belong at spec.region, which is set too"),
+        ("spec: {region: a, syncPolicy: {region: b}}", "The field may belong at spec.region. That field is set too"),
         ("spec: {zone: a}", "Only the older v1alpha1 has the field"),
         ("spec: {issuerRef: {limit: a}}", "The field may belong at spec.syncPolicy.retry.limit."),
         ("spec: {on: push}", "write the key as \"on\""),

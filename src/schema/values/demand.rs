@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{Violation, step_into};
 use crate::json::patch::ancestors;
 use crate::json::{Json, Path, Step};
+use crate::text::counted;
 
 const MAX_OPTIONS_SHOWN: usize = 20;
 
@@ -50,7 +51,7 @@ pub(super) fn violation<'a>(error: &'a ValidationError<'a>, schema: &Value, obje
             path.push(Step::Key(error.instance().as_str().unwrap_or_default()));
             Demand::OfKey(words(error.kind()))
         }
-        Kind::MinProperties { limit } => Demand::OfWhole(format!("must have no fewer fields than {limit}")),
+        Kind::MinProperties { limit } => Demand::OfWhole(format!("must have at least {}", amount(*limit, "field"))),
         Kind::AnyOf { .. } => Demand::OfWhole("must have one of the forms that the CRD's anyOf allows".into()),
         Kind::OneOfNotValid { .. } | Kind::OneOfMultipleValid { .. } => {
             Demand::OfWhole("must have exactly one of the forms that the CRD's oneOf allows".into())
@@ -82,6 +83,10 @@ fn by_our_tables(demand: Demand, keyword: &str, schema: &Value) -> Demand {
     }
 }
 
+fn amount(limit: u64, noun: &str) -> String {
+    counted(usize::try_from(limit).unwrap_or(usize::MAX), noun)
+}
+
 fn words(kind: &Kind) -> String {
     match kind {
         Kind::Enum { options } => {
@@ -99,9 +104,9 @@ fn words(kind: &Kind) -> String {
         Kind::MultipleOf { multiple_of } => format!("must be a multiple of {multiple_of}"),
         Kind::MinLength { limit } => format!("must have a length of at least {limit}"),
         Kind::MaxLength { limit } => format!("must have a length of at most {limit}"),
-        Kind::MinItems { limit } => format!("must have no fewer items than {limit}"),
-        Kind::MaxItems { limit } => format!("must have no more items than {limit}"),
-        Kind::MaxProperties { limit } => format!("must have no more fields than {limit}"),
+        Kind::MinItems { limit } => format!("must have at least {}", amount(*limit, "item")),
+        Kind::MaxItems { limit } => format!("must have at most {}", amount(*limit, "item")),
+        Kind::MaxProperties { limit } => format!("must have at most {}", amount(*limit, "field")),
         Kind::UniqueItems => "must not have the same item twice".into(),
         other => format!("must satisfy the schema's {}", other.keyword()),
     }

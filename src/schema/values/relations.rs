@@ -126,7 +126,7 @@ impl<'a> Scope<'a, '_> {
             self.tell(&place, format!("must not be greater than {bounds}"));
         }
         for member in values.value.members().iter().filter(|it| exceeds(&it.value, &bound[&it.key])) {
-            self.tell(&place.key(&member.key), format!("must not be greater than the same in {bounds}"));
+            self.tell(&place.key(&member.key), format!("must not be greater than the matching value in {bounds}"));
         }
     }
 

@@ -101,7 +101,7 @@ impl Verdict {
             return findings.pop().map(|reason| Self::postponed(reason, RETRY_SOON)).unwrap_or_default();
         };
         let message = "this write needs a patch, but the call to /mutate has failed.".into();
-        let hint = "If that lasts, look at prunesafe's pods.".into();
+        let hint = "If this keeps happening, look at prunesafe's pods.".into();
         // The failure is ours and will pass, so the writer must not be offered to accept a loss.
         let decision = unrepaired.decision.not_acceptable();
         Self::postponed(Finding { path: String::new(), message, hint, decision, ..unrepaired }, RETRY_SOON)

@@ -47,11 +47,13 @@ impl Pacer {
             // The repair is still due, so the call to `/mutate` has failed.
             Phase::Validate => {
                 let mut finding = verdict.findings.swap_remove(index);
-                finding.message.push_str(" The repair did not reach this write.");
+                finding.message.push_str(" The repair was not applied to this write.");
                 if request.dry_run || self.may_still_be_repaired(request, now) {
                     return Verdict::postponed(finding, RETRY_SOON);
                 }
-                finding.message.push_str(" Either /mutate is out of reach, or another webhook undoes the repair.");
+                finding
+                    .message
+                    .push_str(" Either the API server cannot reach /mutate, or another webhook undoes the repair.");
                 Verdict::refused(finding)
             }
         }
@@ -91,8 +93,7 @@ impl Pacer {
 fn as_loop(repaired: Finding) -> Finding {
     let (path, seconds) = (&repaired.path, LOOP_INTERVAL.as_secs());
     let message = format!(
-        "this write changes nothing, but keeping {path} raises metadata.generation, which can wake its writer in a loop. \
-         Such writes are slowed to one in {seconds} s."
+        "prunesafe restores {path} in this write. The object's content then stays the same, but metadata.generation increases. That can make an operator write again, in a loop. So prunesafe admits only one such write every {seconds} s."
     );
     Finding { path: "metadata.generation".into(), message, fix: Fix::None, ..repaired }
 }

@@ -66,7 +66,7 @@ fn step(findings: &[&Finding], request: &Request<'_>, installer: Option<&Install
             format!("annotate the CRD: kubectl annotate --overwrite crd {} {annotation}", shlex::try_quote(&name).ok()?)
         }
         Some(_) if kind == request.gvk.kind && name == request.name => {
-            format!("have the cluster's admin add an exemption for the path {path} to prunesafe's configuration")
+            format!("ask the cluster's admin to exempt the path {path} in prunesafe's configuration")
         }
         Some(Installer::Flux) => {
             format!("annotate {kind} \"{name}\" with {annotation}, by a patch in the HelmRelease's spec.postRenderers")

@@ -131,7 +131,9 @@ impl<'a> Live<'a> {
     fn may_name_others(&self) -> Answer<()> {
         match self.access {
             Access::Full => Ok(()),
-            Access::Gate => Err(Unavailable::Lasting("a gate does not look at other objects".into())),
+            Access::Gate => {
+                Err(Unavailable::Lasting("prunesafe's fail-closed webhook does not read other objects".into()))
+            }
         }
     }
 
@@ -185,7 +187,7 @@ impl<'a> Live<'a> {
                 Err(_) => ("timed-out", Err(out_of_time())),
             }
         } else {
-            ("failed", Err(Unavailable::Passing("too many look-ups are under way".into())))
+            ("failed", Err(Unavailable::Passing("too many reads from the API server are in progress".into())))
         };
         let metrics = &self.cluster.state.metrics;
         metrics.lookups.get_or_create(&[("topic", topic), ("outcome", outcome)]).inc();

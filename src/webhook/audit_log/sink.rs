@@ -71,7 +71,7 @@ impl Sink {
         let mut queue = self.0.lock();
         match line {
             Ok(line) if queue.lines.len() < MAX_QUEUED_BYTES => queue.lines.extend_from_slice(&line),
-            Ok(_) => return self.0.lose(&mut queue, 1, &"its output does not keep up"),
+            Ok(_) => return self.0.lose(&mut queue, 1, &"its output is too slow"),
             Err(error) => return self.0.lose(&mut queue, 1, &error),
         }
         queue.lines.push(b'\n');
@@ -100,7 +100,7 @@ impl Shared {
         let lost = self.totals.lost.inc_by(records) + records;
         if queue.last_complaint.is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL) {
             queue.last_complaint = Some(Instant::now());
-            tracing::error!(lost, %reason, "audit records are being lost; admission goes on");
+            tracing::error!(lost, %reason, "audit records are being lost; writes are still checked");
         }
     }
 }

@@ -30,7 +30,7 @@ const SMALLEST_SHARE_BYTES: usize = 1 << 20;
 /// Why a request gets an HTTP error in place of a verdict.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
-    #[error("this server acts only for its API server, at the path that it has registered")]
+    #[error("this server answers only the API server, and only at the registered path")]
     WithoutKey,
     #[error("the body is larger than {} MiB", MAX_BODY_BYTES >> 20)]
     TooLarge,
@@ -40,7 +40,7 @@ pub enum Refusal {
     TooSlow,
     #[error("the body was cut off")]
     CutOff,
-    #[error("too many large reviews are under way: try again")]
+    #[error("too many large requests are in progress: try again")]
     Busy,
     #[error(transparent)]
     Malformed(#[from] Malformed),

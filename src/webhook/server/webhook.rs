@@ -224,7 +224,7 @@ fn log_repetition(request: &Request<'_>, verdict: &Verdict, occurrences: usize) 
         kind = &*printable(request.gvk.kind),
         namespace = &*printable(request.namespace),
         name = &*printable(request.name),
-        "a writer keeps repeating itself"
+        "a writer keeps repeating the same write"
     );
 }
 

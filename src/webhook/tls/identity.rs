@@ -37,7 +37,7 @@ impl Identity {
         let key =
             PrivateKeyDer::from_pem_slice(key).map_err(|_| anyhow!("the key is not an unencrypted PEM private key"))?;
         let key =
-            CertifiedKey::from_der(chain, key, &super::provider()).context("the key does not fit the certificate")?;
+            CertifiedKey::from_der(chain, key, &super::provider()).context("the key does not match the certificate")?;
         let expires = expiry(key.end_entity_cert()?)?;
         ensure!(expires > Timestamp::now(), "the certificate expired at {expires}");
         Ok(Self { key: Arc::new(key), authorities, expires })
@@ -61,7 +61,7 @@ impl Identity {
         let algorithms = super::provider().signature_verification_algorithms.all;
         let roots = root_store(&authorities)?;
         verify_server_cert_signed_by_trust_anchor(&parsed, &roots, intermediates, UnixTime::now(), algorithms)
-            .context("the CA does not vouch for the certificate")
+            .context("the CA has not signed the certificate")
     }
 }
 

@@ -116,7 +116,7 @@ mod tests {
         let complaint = |material: &Material, host| material.identity().unwrap().verify(host).unwrap_err().to_string();
         assert_eq!(complaint(&own, "b.svc"), "the certificate is not for b.svc");
         let mixed = Material { ca_cert: other.ca_cert, ..own };
-        assert_eq!(complaint(&mixed, "a.svc"), "the CA does not vouch for the certificate");
+        assert_eq!(complaint(&mixed, "a.svc"), "the CA has not signed the certificate");
 
         // As `openssl req -x509` makes one.
         let (key, mut params) = (KeyPair::generate().unwrap(), params(&["a.svc".into()], "a", lifetimes.ca).unwrap());

@@ -59,19 +59,19 @@ pub async fn findings(home: &ClusterReader, finder: &Finder<'_>) -> Result<Vec<E
         _ if owner.has_outdated_release() => {
             let (namespace, name) = owner.release();
             let remedy = Remedy::new(
-                "Helm reads the last revision before it upgrades, so no change in Git helps. Rewrite that revision with the \
-                 plugin helm-mapkubeapis. For a custom kind, give it a --mapfile.",
+                "Before an upgrade, Helm reads the release that is stored in the cluster. So no change in Git helps. Rewrite the stored release with the \
+                 plugin helm-mapkubeapis. For a custom kind, give the plugin a --mapfile.",
             )
             .running(&["helm", "mapkubeapis", &name, "-n", namespace])
             .with_flux("reconcile", &as_deployer, &["--force"]);
             vec![problem(
                 Cause::OldVersion,
-                "its last revision has an API version that is no longer served.".into(),
+                "its stored Helm release has an API version that is no longer served.".into(),
                 remedy,
             )]
         }
         _ if has("another operation .* is in progress", words) || reason == "PendingRelease" => {
-            let remedy = Remedy::new("An earlier Helm operation was cut off. Have Flux try again.").with_flux(
+            let remedy = Remedy::new("An earlier Helm operation was interrupted. Tell Flux to try again.").with_flux(
                 "reconcile",
                 &as_deployer,
                 &["--reset", "--force"],
@@ -79,14 +79,15 @@ pub async fn findings(home: &ClusterReader, finder: &Finder<'_>) -> Result<Vec<E
             vec![problem(Cause::Waiting, "its Helm release is locked.".into(), remedy)]
         }
         _ if has(HOOK_FAILURE, words) || reason == "TestFailed" => {
-            let remedy = Remedy::new("The log of the hook's pod says why. Fix that, and have Flux try again.")
-                .with_flux("reconcile", &as_deployer, &["--reset"]);
+            let remedy =
+                Remedy::new("Find the cause in the log of the hook's pod, and fix it. Then tell Flux to try again.")
+                    .with_flux("reconcile", &as_deployer, &["--reset"]);
             vec![problem(Cause::HookFailed, format!("a hook of its chart has failed: {}", repeated(words)), remedy)]
         }
         _ if has("context deadline exceeded|timed out waiting", words) && !words.contains("webhook")
             || reason == "HealthCheckFailed" =>
         {
-            let remedy = "None of its workloads shows a fault now. If they are only slow, raise spec.timeout.";
+            let remedy = "None of its workloads shows a fault now. If the workloads are only slow, raise spec.timeout.";
             vec![problem(Cause::Waiting, "its objects have not become ready in time.".into(), Remedy::new(remedy))]
         }
         _ => refusal::explain(&as_deployer, None, words),
@@ -105,7 +106,7 @@ fn awaited(finder: &Finder<'_>, words: &str) -> Vec<Explained> {
         let problem = if status == "Failed" && (by_helm_3.is_some() || has(HOOK_FAILURE, words)) {
             stalled::hook_failed(&subject, words)
         } else {
-            stalled::not_ready(&subject, format!("Flux waits for it, and finds it {status}."), "")
+            stalled::not_ready(&subject, format!("Flux waits for the object, and reports its status as {status}."), "")
         };
         Some(out_of_sync(&subject, problem).into_awaited())
     };
@@ -126,8 +127,7 @@ async fn source(home: &ClusterReader, owner: FluxObject<'_>, words: &str) -> Res
     let named = format!("{} {namespace}/{name}", gvk.kind);
     let source = match unless_forbidden(home.object(ObjectRef { gvk, namespace, name }).await)? {
         Some(None) => {
-            let remedy =
-                "Create that source, or correct the reference: it needs a namespace if the source is in another.";
+            let remedy = "Create that source, or correct the reference. If the source is in another namespace, the reference must name that namespace.";
             return Ok(problem(Cause::SourceNotReady, format!("there is no {named}."), Remedy::new(remedy)));
         }
         source => source.flatten(),
@@ -136,8 +136,8 @@ async fn source(home: &ClusterReader, owner: FluxObject<'_>, words: &str) -> Res
     let ready = source.condition("Ready");
     let words = if ready["status"].text() == "False" { ready["message"].text() } else { words };
     let known = stalled::without_manifests(words);
-    let remedy = if known.cause == Some(Cause::SourceNotReady) { &known.hint } else { "Fix what that error says." };
-    let message = format!("its source, the {named}, gives nothing: {}", repeated(words));
+    let remedy = if known.cause == Some(Cause::SourceNotReady) { &known.hint } else { "Fix the cause of that error." };
+    let message = format!("its source, the {named}, is not ready: {}", repeated(words));
     Ok(problem(Cause::SourceNotReady, message, Remedy::new(remedy)))
 }
 
@@ -154,17 +154,17 @@ async fn dependency(home: &ClusterReader, owner: FluxObject<'_>) -> Result<Diagn
         let is_circle = chain.contains(&next);
         chain.push(next);
         if is_circle {
-            let message = format!("it waits for {}, in a circle.", told(&chain));
+            let message = format!("it waits for {}. These dependencies form a cycle.", told(&chain));
             return Ok(problem(
                 Cause::Misconfigured,
                 message,
-                Remedy::new("Take one of those dependencies out of dependsOn."),
+                Remedy::new("Remove one of those dependencies from dependsOn."),
             ));
         }
         let Some(text) = text else {
             let message = format!("it waits for {}, which was not found.", told(&chain));
             let remedy = Remedy::new(
-                "Create that object, or correct dependsOn. A dependency in another namespace needs that namespace. A \
+                "Create that object, or correct dependsOn. If the object is in another namespace, dependsOn must name that namespace. A \
                  Kustomization can depend only on a Kustomization, and a HelmRelease only on a HelmRelease.",
             );
             return Ok(problem(Cause::Misconfigured, message, remedy));
@@ -173,7 +173,7 @@ async fn dependency(home: &ClusterReader, owner: FluxObject<'_>) -> Result<Diagn
     }
     let Some(DeployedBy { kind, namespace, name }) = chain.last().filter(|_| chain.len() > 1) else {
         let message = "it waits until its dependencies have applied the same revision.".into();
-        return Ok(problem(Cause::Waiting, message, Remedy::new("Ask again in a moment.")));
+        return Ok(problem(Cause::Waiting, message, Remedy::new("Run why again in a moment.")));
     };
     let last = format!("{}/{name}", kind.to_lowercase());
     let remedy =

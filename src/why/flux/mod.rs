@@ -119,15 +119,15 @@ pub async fn explain(
 fn add_notices(report: &mut Report, owner: FluxObject<'_>, is_rendered: bool) {
     let (kind, name) = (owner.kind(), owner.0.name());
     if owner.0.condition("Ready").is_null() && !owner.is_suspended() {
-        report.add_unexamined(format!("Flux has not looked at the {kind} {name} yet: see that its controller runs"));
+        report
+            .add_unexamined(format!("Flux has not looked at the {kind} {name} yet: check that Flux's controller runs"));
     } else if owner.0.condition("Stalled")["reason"].text() == "RetriesExceeded" {
         let command = format!("flux reconcile helmrelease {name} -n {} --reset", owner.0.namespace());
-        report
-            .summary
-            .notices
-            .insert(format!("Flux has given up. If your fix changes neither the chart nor its values, run: {command}"));
+        report.summary.notices.insert(format!(
+            "Flux has stopped retrying. If your fix changes neither the chart nor its values, run: {command}"
+        ));
     } else if !owner.is_ready() && report.findings.is_empty() {
-        report.summary.notices.insert(format!("Flux is still at work on the {kind} {name}."));
+        report.summary.notices.insert(format!("Flux is still working on the {kind} {name}."));
     } else if !owner.is_helm_release() && report.findings.is_empty() && !is_rendered {
         let notice = "A Kustomization records no manifests. To compare its objects with Git, give --repo.";
         report.summary.notices.insert(notice.into());

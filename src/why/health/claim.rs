@@ -8,12 +8,8 @@ use crate::engine::{Cause, Remedy};
 use crate::why::words::{remedy_for, repeated};
 
 const STORAGE: &str = "storage.k8s.io";
-const WITHOUT_CLASS: &str = "Create that StorageClass, or name one that exists. A claim's class cannot be changed, so a new \
-                             name needs a new claim: delete the Pending claim, which has no data yet. For a claim template, \
-                             also delete the StatefulSet with --cascade=orphan. If you provide the volume yourself, the volume must \
-                             be Available, and have the claim's class, access modes and size.";
-pub const WITH_ITS_POD: &str = "A claim that binds with its first consumer must be deployed in the same step as its pod: give the \
-    claim no hook annotation, and no earlier wave.";
+const WITHOUT_CLASS: &str = "Create that StorageClass, or name a class that exists. A claim's class cannot be changed. So to use another class, delete the Pending claim, which has no data yet. If the claim comes from a StatefulSet, also delete the StatefulSet with --cascade=orphan. A volume that you provide yourself must be Available, and must have the claim's class, access modes and size.";
+pub const WITH_ITS_POD: &str = "If the StorageClass uses WaitForFirstConsumer, deploy the claim in the same step as its pod. Do not make the claim a hook, and do not put it into an earlier sync wave than the pod.";
 const REMEDIES: [(&str, &str); 5] = [
     (
         "(?i)not authorized|unauthorized|access ?denied|forbidden|credentials",
@@ -21,21 +17,16 @@ const REMEDIES: [(&str, &str); 5] = [
     ),
     (
         "(?i)access ?mode|capabilit|MULTI_NODE",
-        "Ask for an access mode that this class has, most often ReadWriteOnce, or name a class that has the mode. For either, \
-         delete the Pending claim, which has no data yet.",
+        "Ask for an access mode that this class supports, usually ReadWriteOnce. Or name a class that supports your access mode. After either change, delete the Pending claim, which has no data yet, and apply it again.",
     ),
     (
         "no storage class is set",
-        "Give the cluster a default StorageClass, or create a PersistentVolume that fits the claim's access modes and size. To \
-         name a class in the claim instead, delete the Pending claim, which has no data yet.",
+        "Give the cluster a default StorageClass, or create a PersistentVolume that fits the claim's access modes and size. Or set storageClassName in the claim's manifest. Then delete the Pending claim, which has no data yet, and apply it again.",
     ),
-    (
-        "(?i)waiting for a volume to be created",
-        "Get that provisioner running, or correct its name in the StorageClass.",
-    ),
+    ("(?i)waiting for a volume to be created", "Start that provisioner, or correct its name in the StorageClass."),
     (
         "no-provisioner",
-        "The StorageClass makes no volumes: create a PersistentVolume of the class that fits the claim.",
+        "The StorageClass does not create volumes. Create a PersistentVolume that has this class and fits the claim.",
     ),
 ];
 

@@ -17,9 +17,9 @@ const FOR_PULLS: [(&str, &str); 7] = [
     ),
     (
         "(?i)unauthorized|authorization|denied|forbidden|no basic auth|failed to authorize",
-        "Check the image's name. If the name is right, give the pod imagePullSecrets with a login for that registry, in its own namespace.",
+        "Check the image's name. If the name is right, give the pod imagePullSecrets with a login for that registry. The Secret must be in the pod's namespace.",
     ),
-    ("(?i)x509|HTTP response to HTTPS", "Have the nodes trust the registry's certificate."),
+    ("(?i)x509|HTTP response to HTTPS", "Configure the nodes to trust the registry's certificate."),
     (
         "(?i)dial tcp|no such host|timeout|deadline exceeded",
         "Check the registry's host name, and that the nodes can reach it.",
@@ -27,12 +27,15 @@ const FOR_PULLS: [(&str, &str); 7] = [
     ("(?i)pull policy of Never", "Load the image onto the node, or set imagePullPolicy to IfNotPresent."),
     (
         "(?i)invalid reference format|couldn't parse",
-        "Correct the image's name. An empty tag or a variable that was not filled in can make the name invalid.",
+        "Correct the image's name. Look for an empty tag, or a variable that was not replaced.",
     ),
 ];
 
 const FOR_STARTS: [(&str, &str); 7] = [
-    (r"^container \S+ not found", "A resourceFieldRef of the pod names that container. Correct its containerName."),
+    (
+        r"^container \S+ not found",
+        "A resourceFieldRef of the pod names that container. Correct containerName in the resourceFieldRef.",
+    ),
     ("exec format error", FOR_ARCHITECTURE),
     (
         r"cpu\.(cfs_quota_us|max)",
@@ -40,11 +43,11 @@ const FOR_STARTS: [(&str, &str); 7] = [
     ),
     (
         "runAsNonRoot",
-        "Set securityContext.runAsUser to a number other than 0, or use an image whose user is such a number.",
+        "Set securityContext.runAsUser to a number other than 0, or use an image that has a numeric user other than 0.",
     ),
     (
         "executable file not found|exec: .*(no such file|permission denied)|no command specified",
-        "Correct the container's command: the image must have that program. Each argument is an item of its own in the list.",
+        "Correct the container's command: the image must have that program. Write each argument as a separate list item.",
     ),
     (
         "mount|subPath",
@@ -142,7 +145,7 @@ impl Container<'_> {
         match (end["reason"].text(), self.warning("^(Liveness|Startup) probe (failed|errored)")) {
             ("OOMKilled", _) => crashing(
                 "was killed because it ran out of memory.",
-                Remedy::new("Raise the container's memory limit, or have the program use less."),
+                Remedy::new("Raise the container's memory limit, or make the program use less memory."),
             ),
             ("StartError" | "ContainerCannotRun", _) => Some(self.of_start(end["message"].text())),
             // A program that crashes fails its probes too. A program that the kubelet stops exits with one of these codes.
@@ -150,7 +153,7 @@ impl Container<'_> {
                 &format!("is restarted because of its probe: {}{}", repeated(words), self.time_to_start()),
                 Remedy::new(
                     "Correct the probe's port or path. If the program is only slow to start, give it a startupProbe with more time. \
-                     If your Helm values give more time already, the chart does not read them: prunesafe check --render says why.",
+                     If you have already set a longer time in your Helm values, that setting has not reached the pod. Run prunesafe check --render to see why.",
                 ),
             ),
             _ if code == 0 && is_meant_to_end || is_running && self.warning("^Readiness probe").is_some() => None,
@@ -174,7 +177,7 @@ impl Container<'_> {
                 Cause::NotReady,
                 &format!("runs, but is not ready: {}", repeated(words)),
                 self.with_log(
-                    "Correct the probe's port, path, command or timeout. If those are right, the container's log says why.",
+                    "Correct the probe's port, path, command or timeout. If the probe is right, look for the cause in the container's log.",
                     false,
                 ),
             ),
@@ -187,7 +190,7 @@ impl Container<'_> {
                 Cause::Waiting,
                 "runs, but has not passed its probes yet.",
                 self.with_log(
-                    "If that lasts, check the probes' ports, paths and delays, and the container's log.",
+                    "If this does not change, check the probes' ports, paths and delays, and the container's log.",
                     false,
                 ),
             ),
@@ -205,7 +208,7 @@ impl Container<'_> {
         let mut names =
             probes.flat_map(|probe| ["httpGet", "tcpSocket"].map(|key| probe[key]["port"].as_str())).flatten();
         let name = names.find(|name| spec["ports"].items().iter().all(|port| port["name"].text() != *name))?;
-        let what = format!("has a probe for the port \"{name}\", and no port of that name.");
+        let what = format!("has a probe for the port \"{name}\", but has no port of that name.");
         Some(self.trouble(
             Cause::NotReady,
             &what,
@@ -241,7 +244,7 @@ impl Container<'_> {
 fn for_exit_code(code: u64) -> &'static str {
     match code {
         126 => {
-            "The exit code means that a command is not executable. Make the file executable, as with the volume's defaultMode: 0755."
+            "The exit code means that a command is not executable. Make the file executable, for example with the volume's defaultMode: 0755."
         }
         127 => "The exit code means that a command was not found. Correct the command, or use an image that has it.",
         132 => {
@@ -251,7 +254,7 @@ fn for_exit_code(code: u64) -> &'static str {
         137 => {
             "The exit code means that the program was killed, most often for using too much memory. Check the container's memory limit."
         }
-        _ => "The container's log says why.",
+        _ => "Look for the cause in the container's log.",
     }
 }
 

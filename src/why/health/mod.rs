@@ -27,14 +27,11 @@ use surroundings::Surroundings;
 pub use surroundings::{DAEMON_SET, DEPLOYMENT, JOB, STATEFUL_SET};
 use trouble::{Part, Trouble};
 
-pub const END_RUNNING_SYNC: &str =
-    "A running sync keeps its revision: after a fix in Git, end it with argocd app terminate-op, and sync again.";
-pub const FOR_CIRCLE: &str = "If the object waits for one of those objects, the sync can never end: take its hook annotation off, or give \
-                              it a later phase or sync wave than what it needs.";
-const FOR_LATE_HOOK: &str = "A PostSync, post-install or post-upgrade hook runs only once all else is healthy. If such a hook is \
-                             what makes the object ready, give the hook the phase Sync.";
+pub const END_RUNNING_SYNC: &str = "A running sync keeps its old revision. So after a fix in Git, end the sync with argocd app terminate-op, and sync again.";
+pub const FOR_CIRCLE: &str = "If this object needs one of those objects, the sync can never end. In that case, make this object run later: remove its hook annotation, or give it a later phase or sync wave.";
+const FOR_LATE_HOOK: &str = "A PostSync, post-install or post-upgrade hook runs only after everything else is healthy. If the object needs such a hook to become ready, give the hook the phase Sync.";
 pub const NOT_ALL_READ: &str =
-    "An object's pods, Events or other parts may not be read, so the cause of its state may be missed";
+    "You have no right to read an object's pods, Events or other parts, so a cause may be missed";
 
 /// What the deployer says of an object.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,8 +79,7 @@ pub async fn explain(
         && subject.object["status"].is_empty()
     {
         report.summary.notices.insert(format!(
-            "{} \"{}\" has no status. If its controller should have written one, see that the controller runs, watches this \
-             namespace, and has the right to update the status.",
+            "{} \"{}\" has no status. If you expect a status, check that the object's controller runs. The controller must watch this namespace, and have the right to update the status.",
             subject.gvk.kind, subject.name
         ));
     }
@@ -163,8 +159,7 @@ fn with_order(trouble: Trouble, subject: &Subject<'_>, application: Option<Appli
         let is_helm_hook = is_hook(subject.object) && application.is_none();
         let order = "A pre-install or pre-upgrade hook runs before the chart's other objects are applied. If the chart has \
                      the missing object, make that object a hook too, with a lower helm.sh/hook-weight.";
-        let circle = "If a PostSync or post-install hook creates the object, that hook never runs: it waits until all else is \
-                      healthy. Make the hook a PreSync or pre-install hook.";
+        let circle = "If a PostSync or post-install hook creates the object, that hook never runs, because it waits until everything else is healthy. Make the hook a PreSync or pre-install hook.";
         return match (is_helm_hook, application.is_some_and(Application::is_syncing)) {
             (true, _) => trouble.and_advising(order),
             (_, true) if ["Secret", "ConfigMap"].contains(&&**kind) => trouble.and_advising(circle),
@@ -173,9 +168,9 @@ fn with_order(trouble: Trouble, subject: &Subject<'_>, application: Option<Appli
     }
     let remedy = if is_hook(subject.object) {
         "Run the hook after the object that it needs: give the hook argocd.argoproj.io/hook: Sync, and a higher \
-         argocd.argoproj.io/sync-wave than that object. Give whatever must wait for the hook a higher wave still."
+         argocd.argoproj.io/sync-wave than that object. If other objects must wait for the hook, give those objects an even higher wave."
     } else {
-        "Give the missing object the same argocd.argoproj.io/sync-wave as the object that needs it, or a lower one."
+        "Give the missing object the same argocd.argoproj.io/sync-wave as the object that needs it, or a lower wave."
     };
     let message = format!("{} The missing object is in Git, but the sync applies it only later.", trouble.message);
     Trouble { cause: Cause::AppliedTooLate, message, remedy: Remedy::new(remedy), ..trouble }

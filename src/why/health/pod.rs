@@ -15,7 +15,7 @@ const FOR_SCHEDULING: [(&str, &str); 9] = [
     ("Too many pods", "Add a node, or raise the number of pods that a node may run."),
     (
         "didn't find available persistent volumes",
-        "Create a PersistentVolume of the claim's class that fits the claim, on a node where the pod may run.",
+        "Create a PersistentVolume that has the claim's class and fits the claim, on a node where the pod may run.",
     ),
     (
         "volume node affinity conflict|PersistentVolume's node affinity|exceed max volume count",
@@ -23,12 +23,12 @@ const FOR_SCHEDULING: [(&str, &str); 9] = [
     ),
     (
         "anti-affinity|pod affinity|topology spread",
-        "Add nodes that meet the pod's affinity or spread rules, or make those rules preferred ones. In a rolling update, \
+        "Add nodes that meet the pod's affinity or spread rules, or change those rules from required to preferred. In a rolling update, \
       maxSurge: 0 with maxUnavailable: 1 frees a node first.",
     ),
     (
         "free ports",
-        "Take hostPort or hostNetwork out, or run one such pod on each node. In a rolling update, maxSurge: 0 frees the port first.",
+        "Remove hostPort or hostNetwork, or run at most one such pod on each node. In a rolling update, maxSurge: 0 frees the port first.",
     ),
     ("node affinity|node selector", "Correct the pod's nodeSelector or node affinity, or give a node those labels."),
     ("taint", "Give the pod a toleration for that taint, or add a node without the taint."),
@@ -37,18 +37,18 @@ const FOR_SCHEDULING: [(&str, &str); 9] = [
 
 /// Remedies by pattern in the message of a kubelet that has refused or evicted the pod.
 const FOR_STOPS: [(&str, &str); 3] = [
-    ("(?i)sysctl", "Take that sysctl out of the pod, or allow it in the kubelet's allowedUnsafeSysctls."),
+    ("(?i)sysctl", "Remove that sysctl from the pod, or allow it in the kubelet's allowedUnsafeSysctls."),
     (
         "(?i)ephemeral|emptydir|DiskPressure",
-        "Raise the pod's limit for ephemeral-storage or the volume's sizeLimit, write that data to a claim, or free the node's disk.",
+        "Raise the pod's limit for ephemeral-storage or the volume's sizeLimit. Or write that data to a claim, or free space on the node's disk.",
     ),
-    ("(?i)apparmor", "Load that AppArmor profile on the node, or take it out of the pod."),
+    ("(?i)apparmor", "Load that AppArmor profile on the node, or remove the profile from the pod."),
 ];
 
 const FOR_SANDBOXES: [(&str, &str); 2] = [
     (
         "(?i)failed to assign an IP|no (available )?IP addresses|range is full",
-        "The node has no address left for a pod. Give its network plugin a larger range, or add a node.",
+        "The node has no address left for a pod. Give the network plugin a larger address range, or add a node.",
     ),
     ("no runtime for", "Install that runtime on the node, or correct the pod's runtimeClassName."),
 ];
@@ -60,7 +60,7 @@ const FOR_VOLUMES: [(&str, &str); 7] = [
     ),
     (
         "(?i)access ?denied|permission ?denied|not authorized|unauthorized|forbidden",
-        "Let the node or the driver's account use that disk, export or secret store, or correct the credentials of the volume.",
+        "Give the node or the driver's account access to that disk, export or secret store. Or correct the credentials of the volume.",
     ),
     (
         "(?i)secretproviderclass.*not found",
@@ -76,7 +76,7 @@ const FOR_VOLUMES: [(&str, &str); 7] = [
     ),
     (
         "not found in the list of registered CSI drivers|does not contain driver",
-        "Install that CSI driver, and have it run on the pod's node.",
+        "Install that CSI driver, and check that it runs on the pod's node.",
     ),
     ("hostPath type check", "Create that path on the node, or correct the volume's path or type."),
 ];
@@ -153,7 +153,7 @@ pub fn of_expected_end(pod: &Part<'_>) -> Option<Trouble> {
     let policy = pod.object["spec"]["restartPolicy"].text();
     let what = format!("runs with restartPolicy: {policy}, so it counts as in progress until it ends.");
     let remedy = "If the pod is meant to keep running, make it a Deployment, or give it restartPolicy: Always. A pod's \
-                  restartPolicy cannot be changed, so delete the pod for that.";
+                  restartPolicy cannot be changed, so delete the pod before you change the policy.";
     (policy != "Always" && pod.object["status"]["phase"].text() == "Running")
         .then(|| pod.trouble(Cause::Waiting, &what, Remedy::new(remedy)))
 }
@@ -170,10 +170,7 @@ fn of_scheduling(pod: &Part<'_>) -> Option<Trouble> {
     let (spec, scheduled) = (&pod.object["spec"], pod.object.condition("PodScheduled"));
     let (reason, remedy) = if !spec["schedulingGates"].is_empty() {
         let gates: Vec<_> = spec["schedulingGates"].items().iter().map(|gate| gate["name"].text()).collect();
-        (
-            format!("it has the scheduling gates {}.", gates.join(", ")),
-            "Get the controller running that removes those gates.",
-        )
+        (format!("it has the scheduling gates {}.", gates.join(", ")), "Start the controller that removes those gates.")
     } else if scheduled["status"].text() == "False" {
         let words = scheduled["message"].text();
         // What follows is about preemption, and repeats the reasons.
@@ -184,10 +181,7 @@ fn of_scheduling(pod: &Part<'_>) -> Option<Trouble> {
         )
     } else {
         let name = spec["schedulerName"].as_str().filter(|name| *name != "default-scheduler")?;
-        (
-            format!("the scheduler \"{name}\" has not looked at it."),
-            "Get that scheduler running, or correct schedulerName.",
-        )
+        (format!("the scheduler \"{name}\" has not looked at it."), "Start that scheduler, or correct schedulerName.")
     };
     Some(pod.trouble(Cause::Unschedulable, &format!("has no node: {reason}"), Remedy::new(remedy)))
 }
@@ -196,7 +190,7 @@ fn of_readiness_gate(pod: &Part<'_>) -> Option<Trouble> {
     let mut gates = pod.object["spec"]["readinessGates"].items().iter().map(|gate| gate["conditionType"].text());
     let closed = gates.find(|gate| pod.object.condition(gate)["status"].text() != "True")?;
     let words = pod.object.condition(closed)["message"].as_str().map_or(".".into(), |it| format!(": {}", repeated(it)));
-    let remedy = "The controller that sets this condition has the reason. For a load balancer, see that its health check passes.";
+    let remedy = "Look for the reason in the log of the controller that sets this condition. If the controller manages a load balancer, check that the load balancer's health check passes.";
     (pod.object["status"]["phase"].text() == "Running").then(|| {
         pod.trouble(Cause::NotReady, &format!("waits for the readiness gate {closed}{words}"), Remedy::new(remedy))
     })
@@ -206,14 +200,14 @@ fn of_warning(pod: &Part<'_>, Event { reason, message, .. }: &Event) -> Option<T
     let (cause, remedy) = if has("Mount|Attach|Volume", reason) {
         (
             Cause::NoVolume,
-            remedy_for(&FOR_VOLUMES, message).unwrap_or("See that this cluster has a driver for that kind of volume, and that the node can reach the disk or the server. If the \
-             cluster cannot have that driver, give the pod a new claim of a kind that works here."),
+            remedy_for(&FOR_VOLUMES, message).unwrap_or("Check that this cluster has a driver for that kind of volume, and that the node can reach the disk or the server. If the \
+             cluster cannot have that driver, give the pod a new claim for a kind of volume that works in this cluster."),
         )
     } else if has("SandBox|Network", reason) {
         let fallback = "Fix the node's network plugin or its container runtime, as that error says.";
         (Cause::NotReady, remedy_for(&FOR_SANDBOXES, message).unwrap_or(fallback))
     } else {
-        (Cause::NotReady, "Fix what that Event says.")
+        (Cause::NotReady, "Fix the problem that the Event describes.")
     };
     (!message.is_empty())
         .then(|| pod.trouble(cause, &format!("cannot start: {}", repeated(message)), Remedy::new(remedy)))

@@ -15,36 +15,35 @@ const BAD: &str = "^(Degraded|Stalled|Failed|Failure|InvalidSpec|NonStructuralSc
 const GOOD: &str = "^(Ready|Available|Healthy|Synced|Reconciled|Succeeded|Accepted|Programmed|ResolvedRefs|Established|\
                     NamesAccepted|AbleToScale|ScalingActive)$";
 const BAD_PHASE: &str = "(?i)^(failed|failure|error|errored|degraded|invalid|red)$";
-pub const FOR_INGRESS: &str = "The Ingress is ready once a controller gives it an address. Install that controller, or have it publish \
-                               the address in the status.";
+pub const FOR_INGRESS: &str = "The Ingress is ready once a controller gives it an address. Install that controller, or configure it to publish the address in the status.";
 pub const FOR_SERVICE: &str = "The Service is ready once a controller gives it an address. Install a controller for load balancers, or \
                                give the Service another type.";
 const REMEDIES: [(&str, &str); 8] = [
     (
         "x509",
-        "Have the object's controller trust that certificate, or give the server a certificate that fits its name.",
+        "Configure the object's controller to trust that certificate. Or give the server a certificate that matches the server's name.",
     ),
     ("missing request for", "Give each container of the scaled pods a request for that resource."),
     (
         "unable to (fetch|get) (metrics|external metric|metric)|no metrics returned",
-        "Get metrics-server, or the adapter for that metric, running.",
+        "Check that metrics-server runs. For a custom metric, check the metric's adapter.",
     ),
     ("unable to get the target's current scale", "Correct the apiVersion, the kind and the name in scaleTargetRef."),
     (
         "endpoints for service|endpointslices for service|failing or missing response from|service/\\S+ in \\S+ is not present",
-        "Get the pods behind that Service running, and let the API server reach them.",
+        "Check that the pods behind that Service run, and that the API server can reach those pods.",
     ),
     (
         "(?i)not authorized|unauthorized|forbidden|access ?denied|permission denied|authentication",
-        "Correct the credentials that the object's controller uses for this, or grant that account the missing right.",
+        "Correct the credentials that the object's controller uses, or grant that account the missing right.",
     ),
     (
         "(?i)connection refused|no such host|i/o timeout|no route to host",
-        "Correct that address in the manifest, or see that the object's controller can reach it.",
+        "Correct that address in the manifest, or check that the object's controller can reach the address.",
     ),
-    ("(?i)not found|does not exist", "Create what is missing, or correct its name in the manifest."),
+    ("(?i)not found|does not exist", "Create the missing object, or correct its name in the manifest."),
 ];
-const FALLBACK: &str = "Fix what its controller says there.";
+const FALLBACK: &str = "Fix the problem that the controller reports.";
 
 /// The trouble that the object's own status shows.
 pub fn of_status(part: &Part<'_>, standing: Standing) -> Option<Trouble> {
@@ -97,7 +96,7 @@ fn saying(words: &str) -> String {
 
 fn asking_about(deployer: &Part<'_>) -> Remedy {
     let object = format!("{}/{}", deployer.gvk.kind.to_lowercase(), deployer.object.name());
-    Remedy::new("Ask about that deployer.").running(&["prunesafe", "why", &object, "-n", deployer.object.namespace()])
+    Remedy::new("Run why on that deployer.").running(&["prunesafe", "why", &object, "-n", deployer.object.namespace()])
 }
 
 /// If the trouble has no specific remedy, adds the objects that the spec names and the cluster lacks. This is only a
@@ -112,7 +111,7 @@ pub async fn with_missing(around: &Surroundings<'_>, part: &Part<'_>, trouble: T
     let message = format!("{} The spec names objects that do not exist: {}.", trouble.message, missing.join(", "));
     let trouble = Trouble { message, ..trouble };
     Ok(trouble
-        .and_advising("Unless the controller is meant to create the missing object, create it or correct its name."))
+        .and_advising("Create the missing object, or correct its name. Skip this step if the controller itself should create that object."))
 }
 
 /// Adds the object's latest warning, which often says more than its status.
@@ -129,7 +128,7 @@ pub async fn with_warning(around: &Surroundings<'_>, part: &Part<'_>, mut troubl
     if let Some(newer) = events.first().filter(|it| !it.is_warning && has("(?i)success|succeeded", &it.message)) {
         trouble.message = format!("{} A newer Event says: {}", trouble.message, repeated(&newer.message));
         trouble = trouble.and_advising(
-            "If that Event means that the fault is over, the status is out of date: restart the controller.",
+            "If that Event shows that the fault is already fixed, restart the controller so that it updates the status.",
         );
     }
 

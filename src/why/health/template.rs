@@ -9,8 +9,7 @@ use crate::object::labels::REVISION_HASH;
 use crate::schema::builtin;
 
 const MAX_FIELDS: usize = 10;
-const REMEDY: &str = "A mutating webhook removes the field from each new pod, as one does that was built for an older \
-                      Kubernetes. Upgrade that webhook, or exempt these pods from it. Then restart the pods.";
+const REMEDY: &str = "A mutating webhook removes the field from each new pod. This happens if the webhook was built for an older Kubernetes. Upgrade that webhook, or exempt these pods from it. Then restart the pods.";
 
 pub fn lost_fields(owner: &Part<'_>, pod: &Part<'_>) -> Vec<Trouble> {
     let schema = builtin::find(POD).and_then(|kind| kind.schema().field("spec"));

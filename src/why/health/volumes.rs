@@ -9,7 +9,7 @@ use crate::object::{Gvk, quantity};
 
 const VOLUME: Gvk<'_> = Gvk { group: "", version: "v1", kind: "PersistentVolume" };
 const MAX_NAMED: usize = 4;
-const REMEDY: &str = "Create a volume that fits the claim. Or ask for what a volume offers, and delete the Pending claim, which \
+const REMEDY: &str = "Create a volume that fits the claim. Or change the claim's manifest to fit an existing volume, and delete the Pending claim, which \
                       has no data yet.";
 /// Advice only for a volume that no claim uses any more. The same step would take a bound volume from its workload.
 const FOR_RELEASED: &str = " To reuse the Released volume with its data, remove the spec.claimRef of that volume.";
@@ -36,7 +36,7 @@ pub async fn without_fitting(around: &Surroundings<'_>, claim: &Part<'_>) -> Res
         String::new()
     };
     misfits.truncate(MAX_NAMED);
-    let what = format!("has no volume, and none will be made for it. The volume {}{more}.", misfits.join(", "));
+    let what = format!("has no volume, and no volume will be created for it. The volume {}{more}.", misfits.join(", "));
     let remedy = [REMEDY, if what.contains(IS_RELEASED) { FOR_RELEASED } else { "" }].concat();
     Ok((!misfits.is_empty()).then(|| claim.trouble(Cause::NoVolume, &what, Remedy::new(remedy))))
 }

@@ -12,12 +12,9 @@ use crate::why::refusal;
 use crate::why::words::repeated;
 
 const REVISION: &str = "deployment.kubernetes.io/revision";
-const DELETE_STUCK_POD: &str = "After the fix, delete the pod if it stays: a StatefulSet does not replace a pod that is not \
-                                ready. The pod's claims stay.";
-const FOR_TERMINATING: &str = "If the pod stays after that time, get its node's kubelet running again. Force its deletion only \
-                               once that node is surely off, or two pods may write to one volume.";
-const RUN_JOB_AGAIN: &str = "A Job's template cannot be changed, and a failed Job does not start again. In either case, \
-                             delete the Job after the fix, and have it applied again.";
+const DELETE_STUCK_POD: &str = "A StatefulSet does not replace a pod that is not ready. So after the fix, delete the old pod if it still exists. The pod's claims stay.";
+const FOR_TERMINATING: &str = "If the pod stays after that time, start the kubelet on the pod's node again. Force the pod's deletion only if that node is certainly off. Otherwise two pods may write to one volume.";
+const RUN_JOB_AGAIN: &str = "A Job's template cannot be changed, and a failed Job does not start again. So after the fix, delete the Job and apply it again.";
 
 pub async fn of_deployment(around: &Surroundings<'_>, deployment: &Part<'_>) -> Result<Vec<Trouble>, Error> {
     let (object, wanted) = (deployment.object, deployment.count("spec", "replicas"));
@@ -26,7 +23,7 @@ pub async fn of_deployment(around: &Surroundings<'_>, deployment: &Part<'_>) -> 
     }
     let is_updated = deployment.count("status", "updatedReplicas") >= wanted;
     if object["spec"]["paused"].is_true() && !is_updated {
-        let remedy = Remedy::new("Find out why spec.paused was set. Then take that field out, or set it to false.");
+        let remedy = Remedy::new("Find out why spec.paused was set. Then remove that field, or set it to false.");
         return Ok(vec![deployment.trouble(Cause::Suspended, "is paused, so its pods are not updated.", remedy)]);
     }
     let mut troubles = Vec::new();
@@ -51,8 +48,7 @@ pub async fn of_deployment(around: &Surroundings<'_>, deployment: &Part<'_>) -> 
     let progress = object.condition("Progressing");
     if troubles.is_empty() && progress["status"].text() == "False" {
         let what = format!("does not make progress: {}", repeated(progress["message"].text()));
-        let remedy = "No new pod shows a fault. See that maxSurge and maxUnavailable leave room for a new pod, and that \
-                      progressDeadlineSeconds is long enough for the pods to start.";
+        let remedy = "No new pod shows a fault. Check that maxSurge and maxUnavailable leave room for a new pod. Also check that progressDeadlineSeconds is long enough for the pods to start.";
         troubles.push(deployment.trouble(Cause::NotReady, &what, Remedy::new(remedy)));
     }
     Ok(troubles)
@@ -133,7 +129,7 @@ async fn of_failed_job(around: &Surroundings<'_>, job: &Part<'_>, failure: &Json
 
     if troubles.is_empty() {
         let remedy = if failure["reason"].text() == "DeadlineExceeded" {
-            "If the Job is only slow, raise activeDeadlineSeconds. Otherwise the log of its next run says what it waits for."
+            "If the Job is only slow, raise activeDeadlineSeconds. Otherwise read the log of the Job's next run, to see what the Job waits for."
         } else {
             "The Job's pods are gone, and so are their logs. To keep the pods of the next run, set restartPolicy: Never."
         };
@@ -183,11 +179,9 @@ fn in_stateful_set(trouble: Trouble, set: &Part<'_>, pod: &Part<'_>) -> Trouble 
     if !is_outdated || !lies_with_template {
         return trouble.and_advising(DELETE_STUCK_POD);
     }
-    let message = format!(
-        "an earlier template has made a pod that is not ready, and that pod holds up the rollout: {}",
-        trouble.message
-    );
-    let remedy = Remedy::new("Delete that pod, so that it is made from the current template. The pod's claims stay.");
+    let message = format!("a pod from an earlier template is not ready, and blocks the rollout: {}", trouble.message);
+    let remedy =
+        Remedy::new("Delete that pod, so that it is created again from the current template. The pod's claims stay.");
     let remedy =
         remedy.running(&["kubectl", "delete", "pod", pod.object.name(), "-n", pod.object.namespace(), "--wait=false"]);
     Trouble { cause: Cause::NotReady, message, remedy, missing: None, ..trouble }
@@ -201,7 +195,7 @@ async fn of_pods_in_the_way(around: &Surroundings<'_>, owner: &Part<'_>) -> Resu
         let (part, node) = (owner.child(POD, &object), object["spec"]["nodeName"].text());
         let due = object["metadata"]["deletionTimestamp"].text();
         let what = format!(
-            "must go before a new pod can take its place. The old pod has until {due} to end, on the node {node}."
+            "must end before a new pod can replace it. The old pod has until {due} to end, on the node {node}."
         );
         let waiting = || part.trouble(Cause::StuckDeleting, &what, Remedy::new(FOR_TERMINATING));
         troubles.push(pod::of_finalizers(&part).unwrap_or_else(waiting));

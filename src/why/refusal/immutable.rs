@@ -13,7 +13,8 @@ use crate::why::words::{has, is_of_replacement};
 /// The immutable fields of a StatefulSet's spec. All other fields may change.
 const FIXED_IN_STATEFUL_SET: [&str; 4] = ["volumeClaimTemplates", "selector", "serviceName", "podManagementPolicy"];
 
-const KEEP_THE_OLD: &str = "Keep the old object in Git until its data has moved: an object that leaves Git is pruned.";
+const KEEP_THE_OLD: &str =
+    "Keep the old object in Git until its data has moved: an object that you remove from Git is pruned.";
 
 /// Whether these words say that a field cannot be changed.
 pub fn is_meant(words: &str) -> bool {
@@ -37,28 +38,30 @@ pub fn problem(refusal: &Refusal<'_>, path: &Path<'_>, detail: &str) -> Diagnosi
     let path = changed.unwrap_or(path);
     let message = match changed {
         None if is_stateful_set => {
-            format!("the manifest changes one of spec.{}, and those are fixed.", FIXED_IN_STATEFUL_SET.join(", spec."))
+            format!(
+                "the manifest changes one of spec.{}. Those fields are immutable.",
+                FIXED_IN_STATEFUL_SET.join(", spec.")
+            )
         }
-        None if path.is_empty() => format!("the manifest changes a field that is fixed{}", refusal.saying(detail)),
-        _ => format!("the manifest changes {path}, which is fixed once the object exists."),
+        None if path.is_empty() => format!("the manifest changes an immutable field{}", refusal.saying(detail)),
+        _ => format!("the manifest changes {path}, which is immutable once the object exists."),
     };
     refusal.problem_at(path, Cause::ImmutableField, message, remedy(refusal))
 }
 
 fn of_needless_replacement(refusal: &Refusal<'_>) -> Diagnosis {
     let subject = refusal.subject;
-    let message =
-        "Replace=true replaces it in every sync, and that would remove fixed fields which Kubernetes has filled in.";
-    let for_job = " If the Job is to run in every sync, make it a hook instead, with argocd.argoproj.io/hook: Sync.";
+    let message = "Replace=true replaces the object in every sync. The API server refuses that, because the manifest lacks immutable fields that Kubernetes has filled in.";
+    let for_job = " If the Job should run in every sync, make it a hook instead, with argocd.argoproj.io/hook: Sync.";
     let for_job = if subject.gvk.is("batch", "Job") { for_job } else { "" };
     let mut remedy = Remedy::new(format!(
-        "Take the sync option Replace=true out of Git, for the object and its Application.{for_job}"
+        "Remove the sync option Replace=true from the object and from its Application, in Git.{for_job}"
     ));
     // Argo CD also obeys the annotation of the stored object.
     let (replacing, kept): (Vec<_>, Vec<_>) =
         argo_cd::options(subject.object, SYNC_OPTIONS).partition(|it| *it == "Replace=true");
     if !replacing.is_empty() {
-        remedy.words += " Then take the option off the stored object too.";
+        remedy.words += " Then remove the option from the stored object too.";
         let change =
             if kept.is_empty() { format!("{SYNC_OPTIONS}-") } else { format!("{SYNC_OPTIONS}={}", kept.join(",")) };
         remedy = remedy.with_kubectl("annotate", subject, &["--overwrite", &change]);
@@ -69,9 +72,8 @@ fn of_needless_replacement(refusal: &Refusal<'_>) -> Diagnosis {
 /// The remedy for an immutable field. It includes a command to paste only if no data is lost.
 fn remedy(Refusal { subject, .. }: &Refusal<'_>) -> Remedy {
     let or = |words: &str| Remedy::new(format!("Undo that change in Git. Or {words}"));
-    let deleting = |cost: &str| {
-        or(&format!("delete the object, and have it applied again. {cost}")).with_kubectl("delete", subject, &[])
-    };
+    let deleting =
+        |cost: &str| or(&format!("delete the object, and apply it again. {cost}")).with_kubectl("delete", subject, &[]);
     match (subject.gvk.group, subject.gvk.kind) {
         ("batch", "Job") => {
             let annotation = match subject.deployer() {
@@ -79,22 +81,20 @@ fn remedy(Refusal { subject, .. }: &Refusal<'_>) -> Remedy {
                 Deployer::Kustomization => "kustomize.toolkit.fluxcd.io/force: enabled",
                 _ => return deleting("The Job then runs again."),
             };
-            or(&format!("have the Job replaced, with the annotation {annotation}. The Job then runs again each time.")).annotating(subject, annotation)
+            or(&format!("let the deployer replace the Job: add the annotation {annotation}. The Job then runs again after each replacement.")).annotating(subject, annotation)
         }
         ("apps", "StatefulSet") => or(
-            "delete the StatefulSet with --cascade=orphan, and have it applied again. The pods keep running, and the claims do not \
-             change: resize the claims one by one. If the selector changes, relabel or delete the pods. A plain or forced \
-             replacement stops the pods, and loses their data if the retention policy is Delete.",
+            "delete the StatefulSet with --cascade=orphan, and apply it again. The pods keep running, and the claims do not change. To change the storage size, resize the claims one by one. If the selector changes, relabel or delete the pods. Without --cascade=orphan, any replacement of the StatefulSet stops the pods. If the retention policy is Delete, such a replacement also loses the pods' data.",
         )
         .with_kubectl("delete", subject, &["--cascade=orphan"]),
-        ("apps", _) | ("", "Pod") => deleting("The pods are down until then. To avoid that, deploy the object under a new name first."),
+        ("apps", _) | ("", "Pod") => deleting("The pods are down until the object is applied again. To avoid that, deploy the object under a new name first."),
         ("", "Service") => deleting("The Service then gets new addresses, and a new load balancer if it has one."),
         ("", "Secret" | "ConfigMap") => or(&format!("add an object with a new name. {KEEP_THE_OLD} Replacing the old object loses every value that is not in Git.")),
         ("", "PersistentVolumeClaim" | "PersistentVolume") => {
             or(&format!("add a new object under another name, and copy the data. {KEEP_THE_OLD} Do not replace the old object: that loses the data in the volume."))
         }
         _ if subject.gvk.is_crd() => or("back up the CRD's objects and migrate them. Do not replace the CRD: that deletes all of its objects."),
-        (group, _) if builtin::is_group(group) && deletion::cost_of(subject.gvk).is_none() => deleting("No data is lost, but the object has no effect until then."),
-        _ => or(&format!("add an object with a new name. {KEEP_THE_OLD} Replacing the old object may lose data, as its operator may delete everything that it manages for the object.")),
+        (group, _) if builtin::is_group(group) && deletion::cost_of(subject.gvk).is_none() => deleting("No data is lost, but the object has no effect until it is applied again."),
+        _ => or(&format!("add an object with a new name. {KEEP_THE_OLD} Replacing the old object may lose data, because the operator may delete everything that it manages for the object.")),
     }
 }

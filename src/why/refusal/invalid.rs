@@ -54,14 +54,16 @@ fn too_large(refusal: &Refusal<'_>, FieldError { path, kind, .. }: &FieldError<'
                 "Apply the manifest with kubectl apply --server-side, or in Argo CD with ServerSideApply=true.",
             ),
         };
-        ("a client-side apply copies the manifest into an annotation, and those may have 256 KiB in all.", remedy)
+        (
+            "a client-side apply copies the manifest into an annotation, and an object's annotations are limited to 256 KiB.",
+            remedy,
+        )
     };
     Some(refusal.problem_at(path, Cause::TooLarge, message.into(), remedy))
 }
 
 pub const SPLIT_IT: &str = "Split the object, or keep its content elsewhere. If the object is a Helm release's Secret, keep files out of the \
-                            chart with .helmignore. Before CRDs leave a chart, annotate them with \
-                            helm.sh/resource-policy=keep, or Helm deletes them with all of their objects.";
+                            chart with .helmignore. Before you remove CRDs from a chart, annotate the CRDs with helm.sh/resource-policy=keep. Otherwise Helm deletes the CRDs and all their objects.";
 
 fn invalid(refusal: &Refusal<'_>, FieldError { path, kind, detail }: &FieldError<'_>) -> Diagnosis {
     let detail = detail.split(" (e.g. ").next().unwrap_or_default();
@@ -79,8 +81,7 @@ fn invalid(refusal: &Refusal<'_>, FieldError { path, kind, detail }: &FieldError
     refusal.problem_at(path, Cause::InvalidValue, message, Remedy::new(CORRECT_IT))
 }
 
-pub const WITHOUT_SERVER_FIELDS: &str = "Take metadata.resourceVersion and metadata.uid out of Git. If they are not there, look \
-                                         for them in the object's last-applied annotation, and remove that annotation.";
+pub const WITHOUT_SERVER_FIELDS: &str = "Remove metadata.resourceVersion and metadata.uid from Git. If those fields are only in the object's last-applied annotation, remove that annotation.";
 
 /// A manifest that the API server, or the deployer before it, could not even decode.
 fn undecodable(refusal: &Refusal<'_>) -> Option<Diagnosis> {
@@ -91,11 +92,11 @@ fn undecodable(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     if let Some([by_apply, by_decoder]) = unknown {
         let path = field_errors::path(if by_apply.is_empty() { by_decoder } else { by_apply });
         let remedy = if refusal.words.contains("from config resource") {
-            "Correct the field's name or place: prunesafe check says which. If the field comes with a CRD in the same \
+            "Correct the field's name or indentation. prunesafe check suggests the fix. If the field comes with a CRD in the same \
              commit, sync that CRD alone first. If the cluster has the field already, Argo CD's own schema is too old: \
              annotate the Application with argocd.argoproj.io/compare-options: ServerSideDiff=true."
         } else {
-            "Correct the field's name or place, or upgrade the CRD. prunesafe check says which."
+            "Correct the field's name or indentation, or upgrade the CRD. prunesafe check suggests the fix."
         };
         return Some(refusal.problem_at(
             &path,
@@ -110,19 +111,18 @@ fn undecodable(refusal: &Refusal<'_>) -> Option<Diagnosis> {
         let twice =
             keys.into_iter().find(|key| !seen.insert(*key)).map(|[key, value]| format!(" The {key} is {value}."));
         let message = format!(
-            "two items of a list have the same name or port, so a client-side apply cannot merge it.{}",
+            "two items of a list have the same name or port, so a client-side apply cannot merge the list.{}",
             twice.unwrap_or_default()
         );
-        let remedy = "Keep one of the two items in Git. Then replace the object once, in Argo CD by a sync of this resource alone with \
-                      Replace=true: a patch would remove both.";
+        let remedy = "Keep one of the two items in Git. Then replace the object once, because a patch would remove both items. In Argo CD, sync only this resource, with Replace=true.";
         return Some(refusal.problem(Cause::InvalidValue, message, Remedy::new(remedy)));
     }
     if refusal.words.contains("unrecognized type: string") {
-        let message = "the manifest has a number or a boolean where a string is wanted, as in an env value.";
+        let message = "the manifest has a number or a boolean where a string is needed, for example in an env value.";
         return Some(refusal.problem(
             Cause::InvalidValue,
             message.into(),
-            Remedy::new("Quote the value. prunesafe check says where it is."),
+            Remedy::new("Quote the value. prunesafe check shows the line."),
         ));
     }
     let patterns = [

@@ -23,8 +23,7 @@ fn being_deleted(refusal: &Refusal<'_>, error: &FieldError<'_>) -> Option<Diagno
 fn stored_version(refusal: &Refusal<'_>, error: &FieldError<'_>) -> Option<Diagnosis> {
     let path = Path::of(&["status", "storedVersions"]);
     let message = "the manifest drops a version in which objects may still be stored.";
-    let remedy = "Migrate first: with a CRD that has both versions and stores the new one, write each object once, and then \
-                  take the old version out of status.storedVersions. Do not replace the CRD: that deletes all of its objects.";
+    let remedy = "Migrate first. Install a CRD that has both versions and stores the new version. Write each object once. Then remove the old version from status.storedVersions. Do not replace the CRD: that deletes all of its objects.";
     (refusal.subject.gvk.is_crd() && error.path.starts_with(&path))
         .then(|| refusal.problem_at(&path, Cause::OldVersion, message.into(), Remedy::new(remedy)))
 }
@@ -42,7 +41,7 @@ fn rival_item(refusal: &Refusal<'_>, FieldError { path, kind, .. }: &FieldError<
     let item = list.index(drift.object.at(&list)?.items().iter().position(is_duplicated)?);
     let writer = drift.others().find(|entry| entry.owns(&item, drift.object))?;
     let message = format!(
-        "{writer} has written {item}. Applying does not remove that item, and adds the manifest's with the same {key}."
+        "{writer} has written {item}. An apply does not remove that item. The apply adds the manifest's item, which has the same {key}."
     );
     let remedy = Remedy::new("Change that item back by hand, or remove it.").with_kubectl("edit", refusal.subject, &[]);
     Some(refusal.problem_at(&list, Cause::LeftoverField, message, remedy))
@@ -75,20 +74,18 @@ fn ruled_out_field(refusal: &Refusal<'_>, FieldError { path, detail, .. }: &Fiel
         return None;
     }
     let message = format!(
-        "{path} is left in the stored object, where applying does not remove it. The field conflicts with the manifest."
+        "{path} is still in the stored object, and an apply does not remove it. The field conflicts with the manifest."
     );
     let remedy = match new_type(detail).filter(|_| parent.iter().all(|step| matches!(step, Step::Key(_)))) {
         // Without the new type in the same write, the API server would fill the field in again.
         Some(new_type) => {
             let change = json!({"type": new_type, path.last_key(): null});
             let patch = parent.iter().rev().fold(change, |inner, step| nested(*step, inner)).to_string();
-            Remedy::new("Remove the field once, in a patch that also sets the new type. The next apply then passes.")
+            Remedy::new("Run the patch below once. It removes the field from the stored object, and sets the type that the manifest asks for. The next apply then passes.")
                 .with_kubectl("patch", refusal.subject, &["--type=merge", "-p", &patch])
         }
-        None => {
-            Remedy::new("Make that one change by hand: take the field out, and put in what the manifest has instead.")
-                .with_kubectl("edit", refusal.subject, &[])
-        }
+        None => Remedy::new("Edit the stored object by hand: remove the field, and add the manifest's new field.")
+            .with_kubectl("edit", refusal.subject, &[]),
     };
     Some(refusal.problem_at(&path, Cause::LeftoverField, message, remedy))
 }

@@ -35,7 +35,7 @@ pub fn explain(subject: &Subject<'_>, drift: Option<&Drift<'_>>, words: &str) ->
     }
     let mut problems = invalid::explain(&refusal);
     if problems.is_empty() {
-        let remedy = Remedy::new("Fix what that error says.");
+        let remedy = Remedy::new("Fix the cause of that error.");
         problems.push(refusal.problem(
             Cause::Failed,
             format!("it could not be applied{}", refusal.saying(reason)),

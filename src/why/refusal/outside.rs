@@ -38,7 +38,7 @@ pub fn own_denial(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     // Helm goes on with the errors of other objects.
     let words = words.split(" && ").next().unwrap_or(words);
     let message = format!("prunesafe's webhook denies it: {}", as_sentence(&without_secrets(words)));
-    Some(refusal.problem(Cause::Denied, message, Remedy::new("Do as that denial says.")))
+    Some(refusal.problem(Cause::Denied, message, Remedy::new("Follow the hint in that denial.")))
 }
 
 fn denial(refusal: &Refusal<'_>) -> Option<Diagnosis> {
@@ -56,7 +56,7 @@ fn denial(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     if immutable::is_meant(reason) && !builtin::is_group(refusal.subject.gvk.group) {
         return Some(immutable::problem(refusal, &Path::default(), reason));
     }
-    let remedy = Remedy::new("Change the manifest as the policy asks, or have the policy's owner exempt the object.");
+    let remedy = Remedy::new("Change the manifest as the policy asks, or ask the policy's owner to exempt the object.");
     Some(refusal.problem(Cause::Denied, format!("{what} \"{name}\" denies it{}", refusal.saying(reason)), remedy))
 }
 
@@ -70,16 +70,16 @@ pub fn webhook_down(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     let how = WebhookFailure::of(rest).unwrap_or(WebhookFailure::Silent);
     let remedy = match how {
         WebhookFailure::Untrusted => {
-            "Renew the webhook's certificate, or correct the caBundle that names its authority. If Git has a placeholder for caBundle, take that out."
+            "Renew the webhook's certificate, or correct the caBundle in the webhook's configuration. If Git has a placeholder for caBundle, remove the placeholder."
         }
         WebhookFailure::NoService => {
-            "Install the webhook's operator first. If the operator has been removed for good, delete the configuration that it has left behind."
+            "Install the webhook's operator first. If the operator has been removed permanently, delete the webhook configuration that it has left behind."
         }
         WebhookFailure::NotListening => {
-            "Get the webhook's pods running. If they are deployed together with this object, deploy them in an earlier step."
+            "Check that the webhook's pods run. If those pods are deployed together with this object, deploy the pods in an earlier step."
         }
         WebhookFailure::Silent => {
-            "See that the webhook's pods run, and that no firewall or NetworkPolicy keeps the API server from their port."
+            "Check that the webhook's pods run. Also check that no firewall or NetworkPolicy blocks the API server's calls to the pods."
         }
     };
     Some(refusal.problem(
@@ -102,7 +102,7 @@ fn missing_kind(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     let asked = find(r#"version "(?:[\w.-]+/)?(\w+)""#, refusal.words).map(|[version]| version);
     if let Some(version) = served.filter(|it| asked.is_some_and(|asked| asked != **it)) {
         let remedy = Remedy::new(format!(
-            "Set apiVersion to {}, or upgrade the chart that writes the old one.",
+            "Set apiVersion to {}, or upgrade the chart that uses the old version.",
             Gvk { group, version, kind }.api_version()
         ));
         return Some(refusal.problem_at(
@@ -113,25 +113,23 @@ fn missing_kind(refusal: &Refusal<'_>) -> Option<Diagnosis> {
         ));
     }
     if served.is_some() {
-        let message = format!("the cluster had no {kind} at the last try, and has it now.");
+        let message = format!("the cluster had no {kind} at the last try, but has that kind now.");
         return Some(refusal.problem(
             Cause::MissingCrd,
             message,
-            Remedy::new("Have it applied again.").then_applying_again(refusal.subject),
+            Remedy::new("Apply the manifest again.").then_applying_again(refusal.subject),
         ));
     }
     let order = match refusal.subject.deployer() {
         Deployer::ArgoCd => {
-            " If this very sync has an operator create the CRD, put the object in a later sync wave, with the sync option SkipDryRunOnMissingResource=true."
+            " If an operator in the same sync creates the CRD, put the object in a later sync wave. Also give the object the sync option SkipDryRunOnMissingResource=true."
         }
         // Flux looks for each dependency among the objects of the dependent's own kind.
         Deployer::Kustomization => {
-            " Have another Kustomization install the CRD, and name that Kustomization in dependsOn. If a HelmRelease \
-             installs the CRD, name the Kustomization that has the HelmRelease, and give that Kustomization wait: true."
+            " Install the CRD from another Kustomization, and name that Kustomization in dependsOn. If a HelmRelease installs the CRD, name the HelmRelease's Kustomization in dependsOn. Also set wait: true on that Kustomization."
         }
         Deployer::HelmRelease => {
-            " If another HelmRelease installs the CRD, name that HelmRelease in dependsOn. If a Kustomization installs \
-             the CRD, name that Kustomization in the dependsOn of the Kustomization that has this HelmRelease."
+            " If another HelmRelease installs the CRD, name that HelmRelease in dependsOn. If a Kustomization installs the CRD, find the Kustomization that deploys this HelmRelease. Add the CRD's Kustomization to dependsOn there."
         }
         _ => "",
     };
@@ -148,7 +146,7 @@ fn missing_namespace(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     let subject = refusal.subject;
     if let Some([name]) = find(r"in namespace ([a-z0-9-]+) because it is being terminated", refusal.words) {
         let remedy = Remedy::new(
-            "Let that deletion end, and create the namespace again. The namespace's conditions say what blocks the deletion.",
+            "Wait until the deletion has finished, and create the namespace again. The namespace's conditions say what blocks the deletion.",
         );
         let message = format!("the namespace \"{name}\" is being deleted.");
         return Some(refusal.problem(
@@ -158,7 +156,7 @@ fn missing_namespace(refusal: &Refusal<'_>) -> Option<Diagnosis> {
         ));
     }
     if has("namespace not specified|an empty namespace may not be set", refusal.words) {
-        let remedy = Remedy::new("Give the manifest a namespace, or give its deployer one: in Flux, targetNamespace.");
+        let remedy = Remedy::new("Set a namespace in the manifest or in the deployer. In Flux, set targetNamespace.");
         return Some(refusal.problem(Cause::MissingNamespace, "the manifest names no namespace.".into(), remedy));
     }
     let [name] = find(r#"namespaces "([a-z0-9-]+)" not found"#, refusal.words)?;
@@ -169,7 +167,7 @@ fn missing_namespace(refusal: &Refusal<'_>) -> Option<Diagnosis> {
             .with_sync_option(subject, "CreateNamespace=true")
     } else if subject.deployer() == Deployer::HelmRelease {
         Remedy::new(
-            "Add the Namespace to Git. If it is the HelmRelease's targetNamespace, install.createNamespace does it too.",
+            "Add the Namespace to Git. For the HelmRelease's targetNamespace, you can set install.createNamespace instead.",
         )
     } else {
         Remedy::new("Add the Namespace to the manifests in Git.").creating_namespace(name)
@@ -212,16 +210,16 @@ fn quota(refusal: &Refusal<'_>) -> Option<Diagnosis> {
             format!(
                 "it asks for {requested}, and the ResourceQuota \"{name}\" allows {limit}, of which {used} is in use."
             ),
-            "Ask for less, free up some of the quota, or have the quota raised.",
+            "Ask for less, free up some of the quota, or raise the quota.",
         )
     } else if let Some([name, resources]) = find(r"failed quota: ([\w.-]+): must specify ([\w./,-]+)", refusal.words) {
         (
-            format!("the ResourceQuota \"{name}\" has each container give {resources}."),
-            "Give those requests and limits in the manifest.",
+            format!("the ResourceQuota \"{name}\" requires each container to set {resources}."),
+            "Set those requests and limits in the manifest.",
         )
     } else {
         let [bound] = find(r"((?:maximum|minimum) [\w./-]+ usage per \w+ is [\w.]*\w)", refusal.words)?;
-        (format!("a LimitRange says that the {bound}."), "Stay within that bound, or have the LimitRange changed.")
+        (format!("a LimitRange says that the {bound}."), "Stay within that limit, or change the LimitRange.")
     };
     Some(refusal.problem(Cause::Quota, message, Remedy::new(remedy)))
 }
@@ -236,7 +234,7 @@ fn forbidden(refusal: &Refusal<'_>) -> Option<Diagnosis> {
         format!("\"{user}\" may not grant rights that it does not hold itself.")
     };
     let remedy = Remedy::new(
-        "Have that right granted to the deployer's account, or have a deployer that holds it apply the object.",
+        "Grant that right to the deployer's account. Or apply the object with another deployer that has the right.",
     );
     Some(refusal.problem(Cause::Forbidden, message, remedy))
 }
@@ -244,7 +242,7 @@ fn forbidden(refusal: &Refusal<'_>) -> Option<Diagnosis> {
 fn not_permitted(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     let [what, project] =
         find(r"((?:resource|namespace) [\w.:-]+) is not permitted in project '?([\w.-]*\w)", refusal.words)?;
-    let remedy = "Allow the object in the AppProject: a kind in clusterResourceWhitelist or namespaceResourceWhitelist, a namespace in destinations.";
+    let remedy = "Allow the object in the AppProject. List a kind in clusterResourceWhitelist or namespaceResourceWhitelist. List a namespace in destinations.";
     Some(refusal.problem(
         Cause::Misconfigured,
         format!("the AppProject \"{project}\" does not permit the {}.", what.replace(" :", " ")),
@@ -258,19 +256,19 @@ fn conflict(refusal: &Refusal<'_>) -> Option<Diagnosis> {
         "the object has been modified|Precondition failed: UID|uid mismatch|resourceVersion should not be set",
         words,
     ) {
-        ("the write names a resourceVersion or a uid that is not the stored one.".into(), WITHOUT_SERVER_FIELDS)
+        ("the write has a different resourceVersion or uid than the stored object.".into(), WITHOUT_SERVER_FIELDS)
     } else if has("managedFields must be nil", words) {
-        ("the manifest has metadata.managedFields.".into(), "Take metadata.managedFields out of Git.")
+        ("the manifest has metadata.managedFields.".into(), "Remove metadata.managedFields from Git.")
     } else if let Some([manager]) = find(r#"conflicts? with "([^"]+)""#, words) {
         (
             format!("\"{manager}\" owns a field that the manifest sets to another value."),
-            "Take that field out of the manifest, or apply with --force-conflicts.",
+            "Remove that field from the manifest, or apply with --force-conflicts.",
         )
     } else {
         find::<0>("invalid ownership metadata", words)?;
         let remedy = "To adopt the object, give it the label app.kubernetes.io/managed-by=Helm, and the annotations \
                       meta.helm.sh/release-name and meta.helm.sh/release-namespace. If another release has the object, \
-                      first upgrade that release with helm.sh/resource-policy: keep on it, or Helm deletes the object.";
+                      first give the object helm.sh/resource-policy: keep in that release's chart, and upgrade that release. Otherwise Helm deletes the object.";
         ("it exists already, and does not belong to this Helm release.".into(), remedy)
     };
     Some(refusal.problem(Cause::Conflict, message, Remedy::new(remedy)))
@@ -280,7 +278,7 @@ fn too_large(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     find::<0>("(?i)request is too large|request entity too large|message larger than max", refusal.words)?;
     Some(refusal.problem(
         Cause::TooLarge,
-        "it is larger than the API server or etcd takes.".into(),
+        "it is too large for the API server or for etcd.".into(),
         Remedy::new(SPLIT_IT),
     ))
 }

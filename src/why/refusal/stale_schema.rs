@@ -49,12 +49,13 @@ fn in_managed_fields(refusal: &Refusal<'_>) -> Option<Diagnosis> {
         ]
     });
     let message = format!(
-        "the manifest is not at fault. The stored object's {path} still name {}, through which \"{}\" has written, and the API server fails \
-         to convert the object to that version.",
+        "the manifest is not at fault. Some entries in the stored object's {path} still refer to {}, because \"{}\" has written through that version. The API server cannot convert the object to that version.",
         first.0["apiVersion"].text(),
         first.manager()
     );
-    let remedy = Remedy::new("Set the current version in those entries. The patch changes nothing else in the object.");
+    let remedy = Remedy::new(
+        "Change those entries to a version that the CRD serves now. The patch below does that, and changes nothing else.",
+    );
     let patch = steps.collect::<serde_json::Value>().to_string();
     let remedy = remedy.with_kubectl("patch", refusal.subject, &["--type=json", "-p", &patch]);
     Some(refusal.problem_at(&path, Cause::StaleSchema, message, remedy))

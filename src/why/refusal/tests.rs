@@ -42,7 +42,7 @@ fn each_refusal_has_its_cause_and_no_value() {
         ),
         (
             "failed quota: compute: must specify limits.cpu for: app",
-            r#"quota: the ResourceQuota "compute" has each container give limits.cpu."#,
+            r#"quota: the ResourceQuota "compute" requires each container to set limits.cpu."#,
         ),
         (
             "maximum cpu usage per Container is 500m, but limit is 2",
@@ -60,7 +60,7 @@ fn each_refusal_has_its_cause_and_no_value() {
             "resource :Namespace is not permitted in project shop",
             r#"misconfigured: the AppProject "shop" does not permit the resource Namespace."#,
         ),
-        ("etcdserver: request is too large", "too-large: it is larger than"),
+        ("etcdserver: request is too large", "too-large: it is too large for"),
         (
             r#"Pod "web" is invalid: spec.a: Invalid value: "namespaces \"hunter2\" not found": too odd"#,
             r#"invalid-value: the API server refuses spec.a as "Invalid value": too odd."#,

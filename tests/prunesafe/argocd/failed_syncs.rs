@@ -48,7 +48,7 @@ fn a_field_that_cannot_change() {
     let from_git = explained_from_git(&cluster, &app).is(path, &[]);
     assert_eq!(from_git.0["findings"][0]["values"], json!({"manifest": "\"2Gi\"", "stored": "\"1Gi\""}));
     answer
-        .is("immutable-field spec", &["spec.volumeClaimTemplates", "--cascade=orphan", "loses their data"])
+        .is("immutable-field spec", &["spec.volumeClaimTemplates", "--cascade=orphan", "loses the pods' data"])
         .follow(&cluster);
     settles(&cluster, &app);
 
@@ -141,7 +141,7 @@ fn something_around_the_object_refuses_it() {
     };
     allow("2");
     let app = argo.application("quota", &[]);
-    refused(&cluster, &app, &[&settings("d")]).is("quota ", &["\"few\"", "configmaps=2", "have the quota raised"]);
+    refused(&cluster, &app, &[&settings("d")]).is("quota ", &["\"few\"", "configmaps=2", "raise the quota"]);
     allow("3");
     settles(&cluster, &app);
 }

@@ -95,7 +95,8 @@ fn an_error_is_whole_and_a_remedy_is_complete() {
     let app = argo.application("misspelt", &[&core("ConfigMap", "a", &json!({}))]);
     write(&app.repository, "kustomization.yaml", "resources: [manifest.yaml]");
     app.push_and_wait_for("ComparisonError");
-    explained(&cluster, &app).is("cannot-render ", &["manifest.yaml: no such file", "Correct that file's name"]);
+    explained(&cluster, &app)
+        .is("cannot-render ", &["manifest.yaml: no such file", "Correct the reference to that file"]);
     write(&app.repository, "kustomization.yaml", "resources: [manifests.yaml]");
     app.change(&json!({"spec": {"source": {"targetRevision": "master"}}}));
     app.push_and_wait_for("ComparisonError");
@@ -261,8 +262,8 @@ fn what_leaves_no_record_is_still_explained() {
     let app = synced(&argo, "replace", &[&merged(job("migrate", "a"), &replaced)]);
     app.wait_until("Synced");
     assert_eq!(app.sync().phase, "Failed");
-    let answer =
-        explained(&cluster, &app).is("immutable-field ", &["Replace=true replaces it in every sync", "make it a hook"]);
+    let answer = explained(&cluster, &app)
+        .is("immutable-field ", &["Replace=true replaces the object in every sync", "make it a hook"]);
     app.commit(&[&job("migrate", "a")]);
     answer.follow(&cluster);
     // Until Argo CD has seen that the annotation is gone, it still replaces the Job.

@@ -67,7 +67,7 @@ fn server_side_diff_for_the_whole_controller_and_an_autoscaler() {
     cluster.create(&object("autoscaling/v2", "HorizontalPodAutoscaler", "by-load", spec)).accepted();
     let _autoscaling = cluster.start_controllers("horizontalpodautoscaling");
     app.wait_until("OutOfSync");
-    let words = ["by HorizontalPodAutoscaler \"by-load\", as \"kube-controller-manager\""];
+    let words = ["by HorizontalPodAutoscaler \"by-load\", with the field manager \"kube-controller-manager\""];
     explained(&cluster, &app).is("other-manager spec.replicas", &words);
     let text = run(cluster.prunesafe().args(["why", "-f"]).arg(&app.repository)).succeeded();
     assert_contains(

@@ -151,7 +151,7 @@ fn a_sync_that_argo_cd_does_not_come_to() {
     app.push_and_wait_for("ComparisonError");
     let ran = run(cluster.prunesafe().args(["why", "application/converted", "-n=argocd"]));
     assert_eq!(ran.code, Some(2), "{ran:?}");
-    assert_contains(&ran.stdout, &["[webhook-down]", "the conversion webhook of Widget", "pods running"]);
+    assert_contains(&ran.stdout, &["[webhook-down]", "the conversion webhook of Widget", "the webhook's pods run"]);
     let unread = "cannot read Widget \"w\": the API server cannot call the conversion webhook";
     assert_contains(&[ran.stdout, ran.stderr].concat(), &[unread]);
     convert(json!({"strategy": "None", "webhook": null}));
@@ -174,7 +174,7 @@ fn a_sync_that_does_not_last() {
     let flat = merged(child.clone(), &json!({"spec": {"source": {"directory": {"recurse": false}}}}));
     let app = synced(&argo, "parent", &[&flat]);
     app.wait_until("OutOfSync");
-    explained(&cluster, &app).is("empty-value spec.source.directory", &["out of Git"]);
+    explained(&cluster, &app).is("empty-value spec.source.directory", &["the field from Git"]);
     fix(&cluster, &app, &child);
 
     let _aggregation = cluster.start_controllers("clusterrole-aggregation");
@@ -183,7 +183,7 @@ fn a_sync_that_does_not_last() {
         "aggregationRule": {"clusterRoleSelectors": [selector]}});
     let app = synced(&argo, "aggregated", &[&merged(role.clone(), &json!({"rules": []}))]);
     app.wait_until("OutOfSync");
-    explained(&cluster, &app).is("other-manager rules", &["out of Git"]);
+    explained(&cluster, &app).is("other-manager rules", &["the field from Git"]);
     fix(&cluster, &app, &role);
 
     // No pod runs here, so the Job is deleted as the controller for its time to live would.
@@ -191,13 +191,13 @@ fn a_sync_that_does_not_last() {
     let app = synced(&argo, "fleeting", &[&fleeting]);
     cluster.kubectl(&["delete", "job/once"]).succeeded();
     app.wait_until("OutOfSync");
-    explained(&cluster, &app).is("deleted ", &["Take ttlSecondsAfterFinished out of Git"]);
+    explained(&cluster, &app).is("deleted ", &["Remove ttlSecondsAfterFinished from Git"]);
     fix(&cluster, &app, &job("once", "hunter2"));
 
     let crd = widget_crd(&cluster);
     let app = synced(&argo, "preserving", &[&merged(crd.clone(), &json!({"spec": {"preserveUnknownFields": false}}))]);
     app.wait_until("OutOfSync");
-    explained(&cluster, &app).is("empty-value spec.preserveUnknownFields", &["out of Git"]);
+    explained(&cluster, &app).is("empty-value spec.preserveUnknownFields", &["the field from Git"]);
     let of_release = |name| merged(crd.clone(), &json!({"metadata": {"labels": {"release": name}}}));
     fix(&cluster, &app, &of_release("first"));
 
@@ -218,7 +218,7 @@ fn a_sync_that_fails_in_obscure_words() {
     let web = |value: Value| deployment("web", &json!({"env": [{"name": "ON", "value": value}]}));
     let app = synced(&argo, "boolean", &[&deployment("web", &json!({}))]);
     refused(&cluster, &app, &[&web(json!(true))])
-        .is("invalid-value ", &["where a string is wanted", "Quote the value"]);
+        .is("invalid-value ", &["where a string is needed", "Quote the value"]);
     fix(&cluster, &app, &web(json!("true")));
 
     let as_hook =

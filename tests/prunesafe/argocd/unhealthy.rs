@@ -153,7 +153,7 @@ fn pods_that_need_an_object_which_does_not_exist() {
     site.nodes.report("app=single", "Running", &json!({}));
     cluster.kubectl(&["delete", "statefulset/single"]).succeeded();
     app.sync().succeeded();
-    site.shows(&app, "stuck-deleting ", &["\"single-0\" must go before", "surely off"]);
+    site.shows(&app, "stuck-deleting ", &["\"single-0\" must end before", "certainly off"]);
     site.recovers_with(&app, &[&single]);
 
     cluster.kubectl(&["delete", "statefulset/single", "--cascade=orphan"]).succeeded();
@@ -190,7 +190,7 @@ fn pods_that_need_an_object_which_does_not_exist() {
         merged(job("wait", "a"), &json!({"metadata": {"annotations": {"argocd.argoproj.io/hook": "PreSync"}}}));
     let circle = site.argo.application("circle", &[&waiting, &deployment("database", &json!({}))]);
     circle.start_sync(&[]);
-    site.shows(&circle, "waiting ", &["only later: Deployment \"database\"", "take its hook annotation off"]);
+    site.shows(&circle, "waiting ", &["only later: Deployment \"database\"", "remove its hook annotation"]);
     site.recovers_with(&app, &[&later, &settings]);
 }
 
@@ -263,7 +263,7 @@ fn containers_that_do_not_start_or_do_not_keep_running() {
     };
     let app = synced(&site.argo, "stateful", &[&ledger("bad")]);
     site.nodes.report("app=ledger", "Running", &ended("Error", 1));
-    site.shows(&app, "crashing ", &["delete the pod if it stays"]);
+    site.shows(&app, "crashing ", &["delete the old pod if it still exists"]);
     app.commit(&[&ledger("good")]);
     app.sync().succeeded();
     site.shows(&app, "not-ready ", &["an earlier template"]).follow(&cluster);
@@ -286,7 +286,7 @@ fn containers_that_do_not_start_or_do_not_keep_running() {
     let app = synced(&site.argo, "job", &[&job("once", "a")]);
     let as_root = waiting("CreateContainerConfigError", "container has runAsNonRoot and image will run as root");
     site.nodes.report("job-name=once", "Pending", &as_root);
-    site.shows(&app, "crashing ", &["runAsUser", "delete the Job after the fix"]);
+    site.shows(&app, "crashing ", &["runAsUser", "after the fix, delete the Job"]);
     cluster.kubectl(&["delete", "job/once"]).succeeded();
     site.recovers_with(&app, &[&with_pod(&job("once", "a"), &json!({"securityContext": {"runAsUser": 1}}))]);
 }
@@ -313,12 +313,12 @@ fn a_custom_resource_that_is_not_ready_and_a_field_that_a_pod_has_lost() {
     site.shows(
         &app,
         "not-ready ",
-        &["Ready=False", "waiting for replicas", "secret \"licence\" not found", "Create what is missing"],
+        &["Ready=False", "waiting for replicas", "secret \"licence\" not found", "Create the missing object"],
     );
     let success = json!({"involvedObject": {"kind": "Cache", "namespace": "shop", "uid": stored["metadata"]["uid"]}, "type": "Normal",
                          "message": "synced successfully", "lastTimestamp": "2999-01-01T00:00:00Z"});
     cluster.create(&core("Event", "success", &success)).accepted();
-    site.shows(&app, "not-ready ", &["A newer Event says: synced successfully", "out of date"]);
+    site.shows(&app, "not-ready ", &["A newer Event says: synced successfully", "already fixed"]);
     let owner =
         json!([{"apiVersion": "example.com/v1", "kind": "Cache", "name": "main", "uid": stored["metadata"]["uid"]}]);
     let child = merged(requesting("replicas", "cpu", "64"), &json!({"metadata": {"ownerReferences": owner}}));

@@ -65,7 +65,7 @@ fn a_field_that_is_lost() {
     let gated = case(&cluster, "every-kind/statefulset-gated-field");
     let app = synced(&argo, "cleared", &[&gated]);
     let words = assert_cause(&cluster, &app, "cleared-field spec.updateStrategy.rollingUpdate.maxUnavailable");
-    assert_contains(&words, &["feature gate", "take the field out of Git"]);
+    assert_contains(&words, &["feature gate", "remove it from Git"]);
     fix(&cluster, &app, &merged(gated, &json!({"spec": {"updateStrategy": null}})));
 
     let app = synced(&argo, "old", &[&binding("v1alpha1", "old")]);
@@ -75,7 +75,7 @@ fn a_field_that_is_lost() {
 
     cluster.operator_patches(&binding("v1alpha1", "old"), &json!({"spec": {"secretName": "s"}})).accepted();
     let words = assert_cause(&cluster, &app, "old-version spec.serviceInstanceNamespace");
-    assert_contains(&words, &["v1alpha1", "Have that writer use services.cloud.sap.com/v1"]);
+    assert_contains(&words, &["v1alpha1", "Make that writer use services.cloud.sap.com/v1"]);
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn a_field_that_an_operator_changes() {
     let app = synced(&argo, "empty", &[&explicit]);
     let without = json!({"spec": {"extra": {"recurse": null}}});
     cluster.operator_patches(&explicit, &without).accepted();
-    assert_contains(&assert_cause(&cluster, &app, "empty-value spec.extra.recurse"), &["take the field out of Git"]);
+    assert_contains(&assert_cause(&cluster, &app, "empty-value spec.extra.recurse"), &["remove the field from Git"]);
     fix(&cluster, &app, &merged(explicit, &without));
 
     let service = object("v1", "Service", "web", json!({"ports": [{"port": 80}], "clusterIP": ""}));
@@ -128,11 +128,14 @@ fn a_field_that_an_operator_changes() {
     let app = synced(&argo, "spelling", &[&hourly]);
     let respelt = json!({"spec": {"extra": {"every": "1h0m0s"}}});
     cluster.operator_patches(&hourly, &respelt).accepted();
-    assert_contains(&assert_cause(&cluster, &app, "normalised-value spec.extra.every"), &[OPERATOR, "Spell it in Git"]);
+    assert_contains(
+        &assert_cause(&cluster, &app, "normalised-value spec.extra.every"),
+        &[OPERATOR, "Write the value in Git"],
+    );
     fix(&cluster, &app, &merged(hourly.clone(), &respelt));
 
     cluster.operator_patches(&hourly, &json!({"spec": {"extra": {"every": null}}})).accepted();
-    assert_contains(&assert_cause(&cluster, &app, "unexplained spec.extra.every"), &["no other writer is on record"]);
+    assert_contains(&assert_cause(&cluster, &app, "unexplained spec.extra.every"), &["names no other writer"]);
 }
 
 #[test]

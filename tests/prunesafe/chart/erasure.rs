@@ -30,7 +30,13 @@ fn an_erasure_that_cannot_be_repaired_is_refused_until_its_author_accepts_it() {
     for (name, subresource, write, path, reason) in [
         ("status", "/status", json!({"status": {"phase": "up"}}), "spec.region", "a status write"),
         ("scale", "/scale", json!({"spec": {"replicas": 2}}), "spec.region", "a scale write"),
-        ("list", "", json!({"spec": {"steps": [{"run": "y"}]}}), "spec.steps.retries", "no keys to match items by"),
+        (
+            "list",
+            "",
+            json!({"spec": {"steps": [{"run": "y"}]}}),
+            "spec.steps.retries",
+            "no keys to match old and new items",
+        ),
     ] {
         let spec = if name == "list" { json!({"steps": [{"run": "x", "retries": 3}]}) } else { spec.clone() };
         let stored = cluster.create(&widget("v1", name, spec)).untouched();

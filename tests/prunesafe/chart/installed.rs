@@ -248,7 +248,7 @@ fn reloads_the_users_own_certificate_and_checks_the_api_servers() {
         run(std::process::Command::new("certs/dev-cert.sh").arg(other_name.path()).arg("other.svc")).succeeded();
         let served = pods[0].certificates_served();
         for (ca, leaf, reason) in [
-            (&other_ca, &client, "the CA does not vouch for the certificate"),
+            (&other_ca, &client, "the CA has not signed the certificate"),
             (&other_name, &other_name, "the certificate is not for prunesafe.prunesafe.svc"),
         ] {
             store_certificate(ca, leaf);

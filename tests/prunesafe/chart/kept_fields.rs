@@ -118,8 +118,7 @@ fn objects_that_are_stored_in_an_earlier_version_keep_their_fields() {
     for (new, path) in [(narrowed, "spec.colour"), (retired, "spec")] {
         let scan = run_with_input(cluster.prunesafe().args(["scan", "--crds=-", "-o=json"]), new.to_string()).report();
         assert!(findings_as(&scan, &["action", "path"]).contains(&format!("deny {path}")), "{scan}");
-        update(&cluster, &new)
-            .warned(&[&format!("removes {path},"), "v1beta1, in which the objects may still be stored"]);
+        update(&cluster, &new).warned(&[&format!("removes {path},"), "v1beta1, and the objects may still be stored"]);
         assert_eq!(cluster.fetch(&gadget("g", Value::Null))["spec"], spec);
     }
 }

@@ -123,7 +123,7 @@ fn each_refusal_names_a_way_out_that_its_writer_has() {
     assert!(!refused.message().contains("--labels"), "{refused:?}");
     as_flux(&release(&merged(bad.clone(), &accepting(&acceptance)))).accepted();
     let too_large = json!({"manifest": format!("x: [{}]", "1,".repeat(2_000_000))});
-    with_retries(|| as_flux(&pending_release("shop", &too_large))).denied(&["an exemption for the path data.release"]);
+    with_retries(|| as_flux(&pending_release("shop", &too_large))).denied(&["to exempt the path data.release"]);
 
     let query = format!("{}?fieldManager={ARGO_CD}", Cluster::collection_of(&bad));
     cluster

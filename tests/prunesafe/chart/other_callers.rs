@@ -29,7 +29,7 @@ fn a_stranger_gets_no_stored_value_and_forges_no_record() {
         ["/mutate", "/validate", &format!("/mutate/{}", "0".repeat(key.len())), &format!("/validate/{}", &key[1..])]
     {
         let (status, text) = post(&pod, path, &update_of(&as_shown));
-        assert!(status == 403 && text.contains("acts only for its API server"), "{path}: {status} {text}");
+        assert!(status == 403 && text.contains("answers only the API server"), "{path}: {status} {text}");
     }
     assert_eq!(metric_at(&pod.admin, &["refused_total", "stranger"]), 4);
 

@@ -101,7 +101,7 @@ fn charts_come_from_a_folder_and_each_that_is_missing_is_named() {
     assert_contains(
         &render(&dir, &[]).succeeded(),
         &[
-            "HelmRelease \"flux\" in flux.yaml was not rendered, because it needs the chart web 1.x: give --fetch, or --charts",
+            "HelmRelease \"flux\" in flux.yaml was not rendered, because it needs the chart web 1.x: give --fetch, or give the chart's folder with --charts",
             "Application \"argo\" in argo.yaml was not",
             "Chart \"outer\" in outer/Chart.yaml was not",
             "The kustomization in live/kustomization.yaml was not",
@@ -227,7 +227,7 @@ fn an_application_set_makes_its_applications_from_the_repository() {
     }
     assert_contains(
         &render(&dir, &[]).stdout,
-        &["its clusters generator needs more than the repository", "Rendered 2 of 3 sources."],
+        &["its clusters generator needs data from outside the repository", "Rendered 2 of 3 sources."],
     );
 }
 
@@ -245,7 +245,7 @@ fn a_name_that_does_not_exist_is_denied_only_if_it_cannot_be_elsewhere() {
         merged(application("a", &json!({"path": "base"})), &json!({"spec": {"syncPolicy": {"syncOptions": [option]}}}))
     };
     for (deployer, expected) in [
-        (application("a", &json!({"path": "gone"})), "deny Correct the name, or add what is missing."),
+        (application("a", &json!({"path": "gone"})), "deny Correct the name, or add the missing file or object."),
         (application("a", &json!({"path": "gone", "targetRevision": "v1"})), ""),
         (application("a", &json!({"path": "charts", "repoURL": "https://git.invalid/shop/other"})), ""),
         (
@@ -270,7 +270,7 @@ fn a_name_that_does_not_exist_is_denied_only_if_it_cannot_be_elsewhere() {
         ),
         (after("infrastructure"), ""),
         (after("infrastucture"), "deny Did you mean infrastructure?"),
-        (after("another-teams"), "warn Correct the name, or add what is missing."),
+        (after("another-teams"), "warn Correct the name, or add the missing file or object."),
         (with_option("CreateNamespace=true"), ""),
         (with_option("CreateNamespaces=true"), "deny Did you mean CreateNamespace=true?"),
         (with_option("Prune=False"), "deny Did you mean Prune=false?"),
@@ -328,7 +328,7 @@ fn a_baseline_covers_its_findings_in_their_own_files() {
     write(&dir, ".baseline.json", run(&mut check_in(&dir, &["-o=json"])).stdout);
     write(&dir, "old.yaml", format!("# moved down\n{TYPO}"));
     let check = || run(&mut check_in(&dir, &["--baseline=.baseline.json"]));
-    assert_contains(&check().succeeded(), &["The baseline has 1 finding already. Only new findings can fail the run."]);
+    assert_contains(&check().succeeded(), &["Already in the baseline: 1 finding. Only new findings can fail the run."]);
     write(&dir, "new.yaml", TYPO);
     let ran = check();
     assert!(ran.code == Some(1) && ran.stdout.contains("new.yaml") && !ran.stdout.contains("old.yaml"), "{ran:?}");

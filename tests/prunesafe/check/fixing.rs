@@ -48,9 +48,9 @@ fn fix_says_what_it_leaves_alone_and_changes_no_privilege() {
     assert_contains(
         &ran.stdout,
         &[
-            "encrypted.yaml alone, because it is encrypted",
-            "utf-16.yaml alone, because it is not saved as UTF-8",
-            "<stdin> alone, because the mistakes show only in piped or rendered output",
+            "encrypted.yaml, because it is encrypted",
+            "utf-16.yaml, because it is not saved as UTF-8",
+            "<stdin>, because the mistakes show only in piped or rendered output",
             "4 denials",
         ],
     );
@@ -68,7 +68,7 @@ fn fix_follows_no_link_out_of_the_folder() {
     symlink("../outside", dir.path().join("given/folder")).unwrap();
     for path in ["given", "given/link.yaml"] {
         let ran = run(prunesafe().current_dir(&dir).args(["check", "--fix", path]));
-        assert_contains(&ran.stdout, &["given/link.yaml alone, because it is a link that leads out of the folder"]);
+        assert_contains(&ran.stdout, &["given/link.yaml, because it is a link that leads out of the folder"]);
         assert_eq!((ran.code, &*read(&outside)), (Some(1), TYPO));
     }
     assert_contains(&read(dir.path().join("given/own.yaml")), &["data:"]);
@@ -92,7 +92,7 @@ fn a_fixed_file_keeps_its_owner_and_its_group() {
 fn a_switched_off_key_and_a_value_that_would_need_quotes_are_reported_and_left() {
     for (name, words) in [
         ("switched-off-by-underscore.yaml", &["The key looks like privileged, switched off on purpose", "2 denials"]),
-        ("into-flow-map.yaml", &["alone, because its layout allows no safe edit", "1 denial"]),
+        ("into-flow-map.yaml", &[", because its layout allows no safe edit", "1 denial"]),
     ] {
         let (dir, before) = (tempfile::tempdir().unwrap(), read(format!("tests/fixtures/unfixable/{name}")));
         let file = write(&dir, name, &before);

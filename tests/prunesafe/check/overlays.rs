@@ -120,7 +120,7 @@ fn a_fix_that_an_overlay_depends_on_is_only_suggested() {
     for (manifest, settings, is_held) in cases() {
         let dir = repository(&manifest, &settings);
         let ran = check(dir.path().join("base"), &[".", "--fix"]);
-        let words = if is_held { "alone, because the fix could change what" } else { "Fixed 1 mistake" };
+        let words = if is_held { ", because the fix could change what" } else { "Fixed 1 mistake" };
         assert!(ran.stdout.contains(words) && ran.code == Some(is_held.into()), "{settings}: {ran:?}");
         assert_eq!(read(dir.path().join("base/object.yaml")) == manifest, is_held, "{settings}");
     }
@@ -197,7 +197,7 @@ fn overlays_are_found_outside_git_around_a_submodule_and_in_flux_and_argo_cd() {
     }
 
     let dir = repository(BINDING, "patches: [");
-    is_held_by(&dir, "overlays/live/kustomization.yaml cannot be read, and may patch it");
+    is_held_by(&dir, "overlays/live/kustomization.yaml cannot be read, and may patch this file");
     check(&dir, &["base", "--fix", "--exclude=overlays"]).succeeded();
 }
 

@@ -124,7 +124,7 @@ fn a_patch_is_fixed_inside_its_kustomization_or_its_flux_object() {
             if name != "flux.yaml" {
                 write(&dir, "other/kustomization.yaml", "resources: [../middle]");
                 let part = render(&dir, &["--fix", "live", "middle"]).stdout;
-                assert_contains(&part, &["other/kustomization.yaml builds with it too, and was not rendered"]);
+                assert_contains(&part, &["other/kustomization.yaml also uses the file, and was not rendered"]);
             }
             assert_contains(&render(&dir, &["--fix"]).succeeded(), &[&format!("Fixed 1 mistake in {name}")]);
             assert_eq!(read(file), text.replace(old, new));
@@ -140,7 +140,7 @@ fn the_end_of_a_long_chain_of_flux_kustomizations_is_counted() {
         let next = format!("level-{}", level + 1);
         write(&dir, &format!("level-{level}/flux.yaml"), flux(&next, &json!({"path": next})).to_string());
     }
-    assert_contains(&render(&dir, &[]).stdout, &["because it is at the end of too long a chain of Kustomizations."]);
+    assert_contains(&render(&dir, &[]).stdout, &["because too many levels of Kustomizations lead to it."]);
 }
 
 #[test]
@@ -151,7 +151,10 @@ fn a_chart_is_left_alone_if_a_fix_would_change_more() {
                     - {name: a, image: a, ports: [{{ toJson .Values.web }}]}\n";
     write(&dir, "deploy/chart/templates/settings.yaml", template);
     let values = write(&dir, "deploy/chart/values.yaml", "web:\n  port: 80\n");
-    assert_contains(&render(&dir, &["--fix"]).stdout, &["values.yaml alone, because no edit there changes just that"]);
+    assert_contains(
+        &render(&dir, &["--fix"]).stdout,
+        &["values.yaml, because an edit of this file would not fix the rendered output"],
+    );
     assert_eq!(read(values), "web:\n  port: 80\n");
 
     // In quotes it would be 1.1.

@@ -160,7 +160,7 @@ fn a_fifo_in_a_folder_and_a_cycle_of_kustomizations_do_not_hang_the_run() {
     }
     assert_contains(
         &run(&mut check_in(&dir, &[".", "--fix"])).stdout,
-        &["has a cycle", "Left mistakes in a/typo.yaml"],
+        &["has a cycle", "Skipped fixes in a/typo.yaml"],
     );
     let rendered = format!("# Source: shop/templates/a.yaml\n{TYPO}");
     assert_contains(&run_with_input(&mut check_in(&dir, &["-"]), rendered).stdout, &["shop/templates/a.yaml"]);

@@ -148,7 +148,7 @@ fn a_url_is_fetched_only_if_asked_for_and_then_once_a_day() {
             .unwrap();
     }
     assert_eq!(paths(&dir, &["--schema-location", &url]), TYPO_AND_RANGE);
-    assert_contains(&report(&dir, &["--schema-location", &url]).stdout, &["over a day old"]);
+    assert_contains(&report(&dir, &["--schema-location", &url]).stdout, &["more than a day old"]);
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn what_the_cluster_would_refuse_or_clear_is_a_finding_and_nothing_is_changed() 
             "gated cleared-field warn spec.template.spec.containers[0].lifecycle",
         ]
     );
-    assert_contains(&findings_as(&report, &["message"]).concat(), &["which is fixed", "no namespace \"absent\""]);
+    assert_contains(&findings_as(&report, &["message"]).concat(), &["which is immutable", "no namespace \"absent\""]);
     assert_eq!((&report["findings"][1]["line"], &report["summary"]["objects"]), (&json!(3), &json!(5)));
     assert_eq!(cluster.get(&Cluster::path_of(&fine)).status, 404);
 }
@@ -61,7 +61,7 @@ fn what_the_other_manifests_provide_or_the_user_may_not_try_is_counted_and_passe
         report["summary"]["skippedChecks"].to_string()
     };
     let report = checked(&cluster, &[&namespace, &settings, &definition, &gadget, &forced], &[]);
-    assert_contains(&skipped(&report), &["its dry run told nothing\":2"]);
+    assert_contains(&skipped(&report), &["the manifest's dry run was ignored\":2"]);
 
     cluster.kubectl(&["create", "clusterrole", "look", "--verb=get,list", "--resource=crds,jobs"]).succeeded();
     cluster.kubectl(&["create", "clusterrolebinding", "look", "--clusterrole=look", "--user=looker"]).succeeded();

@@ -20,7 +20,7 @@ fn an_operator_that_undoes_the_manifest_is_named_without_a_look_up() {
         r#"ignoreDifferences: [{group: "example.com", kind: Widget, name: "w", jsonPointers: ["/spec/size"]}]"#,
     ]);
     patch(json!({"tier": "later"})).untouched();
-    patch(json!({"extra": {"recurse": null}})).warned(&["removes spec.extra.recurse", "a typed client leaves out"]);
+    patch(json!({"extra": {"recurse": null}})).warned(&["removes spec.extra.recurse", "operators in Go leave out"]);
     cluster.patch(&widget, "", &json!({"spec": {"region": "by hand"}})).untouched();
     cluster
         .send(ARGO_CD, "PATCH", &Cluster::path_of(&widget), json!({"spec": {"region": null}}).to_string())
@@ -90,7 +90,7 @@ fn patch_mode_never_makes_a_write_invalid_and_leaves_an_annotation_cleared() {
     assert_eq!(patch(json!({"spec": {"old": null}})).quietly_patched()["spec"]["old"], "x");
     patch(json!({"spec": {"old": null, "sub": {"new": "x"}}})).warned(&["removes spec.old"]);
     patch(json!({"metadata": {"annotations": {"restart": null}}})).warned(&["removes metadata.annotations.restart"]);
-    patch(json!({"spec": {"lit": null}})).warned(&["changes spec.lit", "the CRD's default then takes its place"]);
+    patch(json!({"spec": {"lit": null}})).warned(&["changes spec.lit", "The CRD's default then replaces the value"]);
 }
 
 #[test]
@@ -130,5 +130,5 @@ fn a_configured_deployer_counts_in_every_rule_and_command() {
     assert_eq!(scan(&[]), ["spec.regoin"]);
     let why = |flags: &[&str]| run(cluster.prunesafe().args(["why", "widget/w"]).args(flags)).stdout;
     assert_contains(&why(&[]), &["Did you mean spec.region?"]);
-    assert_contains(&why(&configured), &["give it with -f"]);
+    assert_contains(&why(&configured), &["give the manifest with -f"]);
 }

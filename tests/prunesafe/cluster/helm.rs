@@ -78,7 +78,7 @@ fn counts_the_crds_that_a_release_brings() {
     let (wider, coloured) =
         (crd("example.org", "Gizmo", &json!({"colour": string})), thing("Gizmo", json!({"colour": "red"})));
     deploy(&cluster, "gizmos", &[("templates/g.yaml", &coloured)])
-        .failed_with(&["spec.colour is not in", "Helm never upgrades what is in a chart's crds/"]);
+        .failed_with(&["spec.colour is not in", "Helm never upgrades a chart's crds/"]);
     deploy(&cluster, "gizmos", &[("templates/crd.yaml", &wider), ("templates/g.yaml", &coloured)]).succeeded();
 }
 

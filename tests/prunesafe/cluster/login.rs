@@ -56,11 +56,11 @@ fn an_expired_oidc_token_is_renewed_and_kubectl_stays_logged_in() {
     };
 
     let file = oidc("refresh-0");
-    scan(&file, Path::new("")).failed_with(&["kubectl, which renews it, cannot be run"]);
+    scan(&file, Path::new("")).failed_with(&["kubectl cannot be run to renew the token"]);
     assert_contains(&scan(&file, kubectl.parent().unwrap()).succeeded(), &["no findings"]);
     assert_contains(&read(&file), &["refresh-1"]);
     let revoked = scan(&oidc("refresh-0"), kubectl.parent().unwrap());
-    revoked.failed_with(&["the OIDC token has expired, and kubectl could not renew it"]);
+    revoked.failed_with(&["the OIDC token has expired, and kubectl could not renew the token"]);
     assert!(!revoked.stderr.contains("hunter2"));
 }
 

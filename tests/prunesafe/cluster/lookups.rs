@@ -95,9 +95,9 @@ fn a_repair_that_did_not_reach_the_write_is_retried_and_then_refused() {
         cluster.patch(&binding("v1alpha1", "b"), "?dryRun=All", &json!({})).status == 429
     });
 
-    label(&cluster, "b").postponed(&[FIELD, "The repair did not reach this write."]);
-    with_retries(|| label(&cluster, "b")).denied(&[FIELD, "/mutate is out of reach", "prunesafe.dev/accept"]);
-    cluster.wait_for_event("Denied", &["/mutate is out of reach"]);
+    label(&cluster, "b").postponed(&[FIELD, "The repair was not applied to this write."]);
+    with_retries(|| label(&cluster, "b")).denied(&[FIELD, "cannot reach /mutate", "prunesafe.dev/accept"]);
+    cluster.wait_for_event("Denied", &["cannot reach /mutate"]);
     assert_eq!(field_of(&cluster, "b"), "platform");
 }
 

@@ -102,7 +102,7 @@ fn a_looping_operator_makes_few_events_and_a_dry_run_none() {
     events.sort();
     assert_eq!(events, [r#""Denied" "last" 1"#, r#""Patched" "looping" 1"#, r#""Patched" "looping" 10"#]);
     assert_eq!(server.metric(&["repeated_findings_total", "reserved-label"]), 29);
-    assert_contains(&server.process.log(), &["a writer keeps repeating itself", "main-entity-operator"]);
+    assert_contains(&server.process.log(), &["a writer keeps repeating the same write", "main-entity-operator"]);
 }
 
 #[test]

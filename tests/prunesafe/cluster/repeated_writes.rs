@@ -86,5 +86,5 @@ fn the_audit_summary_counts_a_write_once_however_often_it_was_tried() {
     let summary = audit("json").json()["summary"].take();
     assert!(records > 40, "no write lost a race");
     assert_eq!((&summary["decisions"], &summary["retries"]), (&json!({"patch": 40}), &json!(records - 40)));
-    assert_contains(&audit("text").stdout, &["40 patch", "lost a race"]);
+    assert_contains(&audit("text").stdout, &["40 patch", "repeated after a conflict"]);
 }

@@ -112,9 +112,9 @@ fn says_what_new_crds_would_break() {
     assert_eq!(
         messages(&file("new-tightens")),
         [
-            "deny after this update spec.owner is required, which does not hold for 2 stored objects (default/w, shop/plain).",
-            "deny after this update spec.size must be an integer, which does not hold for 1 stored object (default/w).",
-            "deny after this update spec.tier must be one of \"gold\", which does not hold for 1 stored object (default/w).",
+            "deny after this update, spec.owner is required. That rule is broken by 2 stored objects (default/w, shop/plain).",
+            "deny after this update, spec.size must be an integer. That rule is broken by 1 stored object (default/w).",
+            "deny after this update, spec.tier must be one of \"gold\". That rule is broken by 1 stored object (default/w).",
         ]
     );
     let unserved =
@@ -139,7 +139,10 @@ fn says_what_new_crds_would_break() {
     );
     let only_v1 = merged(crd.clone(), &json!({"spec": {"versions": [crd["spec"]["versions"][1]]}}));
     let path = write(&cluster.dir, "only-v1.json", only_v1.to_string());
-    assert_contains(&messages(path.to_str().unwrap())[1], &["removes v1beta1", "the API server will refuse it"]);
+    assert_contains(
+        &messages(path.to_str().unwrap())[1],
+        &["removes v1beta1", "the API server will refuse the update"],
+    );
     assert_contains(&cluster.kubectl_with(&["apply", "--dry-run=server"], &only_v1).stderr, &["storedVersions"]);
 }
 

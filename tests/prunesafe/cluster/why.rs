@@ -40,7 +40,7 @@ fn takes_kubectls_names_and_needs_only_the_right_to_get_the_object() {
 
     cluster.apply("kustomize-controller", &widget("v1", "server-side", json!({}))).accepted();
     let unrecorded = why(&["widget/server-side"]);
-    assert!(unrecorded.code == Some(2) && unrecorded.stdout.contains("give it with -f"), "{unrecorded:?}");
+    assert!(unrecorded.code == Some(2) && unrecorded.stdout.contains("give the manifest with -f"), "{unrecorded:?}");
 
     let released = widget("v1", "released", json!({"size": "l"}));
     deploy(&cluster, "shop", &[("templates/w.yaml", &released)]).succeeded();
@@ -200,7 +200,7 @@ fn masks_encrypted_values_and_variables_are_no_differences_and_are_never_to_be_a
         let ran = why(&manifest);
         assert_eq!(causes(&ran), [cause]);
         assert!(
-            ran.stdout.contains("must not reach the cluster") && !ran.stdout.contains("Apply the manifest"),
+            ran.stdout.contains("Do not apply this manifest yourself") && !ran.stdout.contains("Apply the manifest"),
             "{ran:?}"
         );
     }
@@ -223,7 +223,7 @@ fn what_cannot_be_examined_is_counted_and_fails_the_run() {
     cluster.create(&merged(application("private", json!({})), &status)).accepted();
     cluster.grant(NOBODY, &["applications"]);
     for (name, words) in [
-        ("far", "is for production, so give --destination-context"),
+        ("far", "no context for production: give --destination-context"),
         ("url", "is for https://...@far.invalid,"),
         ("new", "has not compared"),
         ("private", "Could not examine 1 object."),

@@ -90,7 +90,7 @@ fn text_is_grouped_by_owner_and_a_baseline_leaves_only_what_is_new() {
     cluster.patch(&moved, "?fieldManager=argocd-controller", &moved).accepted();
     assert_contains(
         &scan(&cluster, &[&baseline, "--fail-on=warn"]).succeeded(),
-        &["The baseline has 4 findings already. Only new findings can fail the run."],
+        &["Already in the baseline: 4 findings. Only new findings can fail the run."],
     );
     create(binding("v1alpha1", "fresh"), "alpha");
     let ran = scan(&cluster, &[&baseline]);
@@ -171,7 +171,7 @@ fn an_upgrade_leads_with_its_loss_names_every_object_and_counts_what_needs_no_ac
     assert_eq!((ran.code, ran.stdout.matches("[crd-drops-field]").count()), (Some(1), 1), "{ran:?}");
     assert_contains(
         &ran.stdout,
-        &["removes spec.region", "1  A field of the status is removed", "1  A version that an operator"],
+        &["removes spec.region", "1  A status field is removed", "1  A version that an operator"],
     );
     assert_eq!(try_out(&new, &["--fail-on=warn"]).stdout.matches("[crd-drops-field]").count(), 3);
     let loss = &try_out(&new, &["-o=json", &config]).report()["findings"][0];
@@ -184,7 +184,10 @@ fn an_upgrade_leads_with_its_loss_names_every_object_and_counts_what_needs_no_ac
 
     for (versions, hint) in [
         (&[("v1", false), ("v1beta1", false)][..], "The new CRD serves no version at all"),
-        (&[("v1", false), ("v2", true)], "Set apiVersion to example.org/v2 in their manifests, in the same step"),
+        (
+            &[("v1", false), ("v2", true)],
+            "Set apiVersion to example.org/v2 in the objects' manifests. Apply the manifests together",
+        ),
         (&[("v1", false), ("v2", true), ("v1beta1", true)], "First set apiVersion to example.org/v1beta1 "),
     ] {
         assert_contains(&try_out(&gadgets(versions, json!({"region": {"type": "string"}})), &[]).stdout, &[hint]);
@@ -216,7 +219,7 @@ fn finds_the_crd_that_helm_has_left_behind_its_chart() {
     release(&gadgets(&["size"])).succeeded();
     assert_eq!(found(), [""; 0]);
     release(&gadgets(&["size", "phase"])).succeeded();
-    let lacks = "gadgets.example.org it lacks 1 field of the CRD in the release's chart (spec.phase), so what is written there is dropped.";
+    let lacks = "gadgets.example.org the installed CRD lacks 1 field that the chart's CRD has (spec.phase), so values in those fields are dropped.";
     assert_eq!(found(), [format!("deny {lacks}")]);
     assert_contains(&scan(&cluster, &["--helm"]).stdout, &["=== Release shop/operator"]);
 

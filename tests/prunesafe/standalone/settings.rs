@@ -28,7 +28,7 @@ fn refuses_to_start_with_a_reason() {
         ),
         (
             vec!["--crds", BINDING_CRD, "--tls-cert", &cert, "--tls-key", &foreign_key],
-            &["the key does not fit the certificate"],
+            &["the key does not match the certificate"],
         ),
         (vec!["--register-url", "http://127.0.0.1"], &["expected an https URL"]),
         (

@@ -16,13 +16,13 @@ use crate::gitops::deployers::sources_of_application;
 use crate::json::{self, Json};
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
-const VALUES_ELSEWHERE: &str = "a file of its values is not in this repository";
+const VALUES_ELSEWHERE: &str = "one of its values files is not in this repository";
 
 impl Renderer<'_> {
     pub(super) fn application(&mut self, found: &Found) {
         let object = found.object();
         let mut sources = sources_of_application(&object);
-        // A source with only a `ref` gives files of values to the others.
+        // A source with only a `ref` gives values files to the others.
         sources.retain(|(_, it)| it.get("ref").is_none() || it.get("path").or(it.get("chart")).is_some());
         for (field, source) in &sources {
             let name = found.source(&if sources.len() > 1 { format!(" ({field})") } else { String::new() });
@@ -42,7 +42,9 @@ impl Renderer<'_> {
         name: &Source,
     ) -> Result<Option<HelmCall>, Obstacle> {
         if source.get("plugin").is_some() {
-            return Err(skipped("a plugin of Argo CD makes its manifests: pipe them into check -"));
+            return Err(skipped(
+                "an Argo CD plugin generates its manifests: pipe the manifests into `prunesafe check -`",
+            ));
         }
         if let Some(remote) = Remote::of_argo_cd(source) {
             let folder = match self.store.get(&remote) {

@@ -75,7 +75,7 @@ impl<'a> ChartStore<'a> {
         if !self.options.fetches {
             let chart = format!("{} {}", remote.name, remote.version);
             let reason =
-                format!("it needs the chart {}: give --fetch, or --charts with a folder that has it", chart.trim());
+                format!("it needs the chart {}: give --fetch, or give the chart's folder with --charts", chart.trim());
             return Err(Obstacle::Skipped(reason));
         }
         // Cache only a pinned version. A range may mean a newer chart by now, so Helm must be asked again.
@@ -120,7 +120,7 @@ impl<'a> ChartStore<'a> {
     }
 
     fn completed_within(&mut self, chart: &Path, depth: usize) -> Result<Option<PathBuf>, Obstacle> {
-        let depth = depth.checked_sub(1).context("its dependencies go round in a circle")?;
+        let depth = depth.checked_sub(1).context("its dependencies form a cycle")?;
         let (present, mut links) = (chart_folder::subcharts(chart)?, Files::new());
         for (index, mut remote) in chart_folder::dependencies(chart)?.into_iter().enumerate() {
             // Helm itself says what is wrong with a dependency that should be in the chart.
@@ -153,7 +153,8 @@ impl<'a> ChartStore<'a> {
 
 fn helm<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Result<std::fs::File, Failure> {
     let arguments: Vec<_> = arguments.into_iter().map(OsString::from).collect();
-    tools::run("helm", &arguments).map_err(|failure| failure.because("helm could not pull a chart for this"))
+    tools::run("helm", &arguments)
+        .map_err(|failure| failure.because("helm could not pull a chart that this source needs"))
 }
 
 /// The name under which the user has added the repository to Helm.

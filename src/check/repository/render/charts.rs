@@ -193,7 +193,7 @@ impl Renderer<'_> {
             self.run_all(failed.into_iter().map(|(job, _)| job).collect())
         };
         for (job, outcome) in outcomes {
-            let excuse = || skipped("Helm fails without the values that are secret, or are not in the repository");
+            let excuse = || skipped("Helm needs values that are in a Secret or outside the repository");
             self.count(job.source, outcome.map_err(|obstacle| if job.call.lacks_values { excuse() } else { obstacle }));
         }
     }

@@ -97,7 +97,7 @@ impl Renderer<'_> {
         }
         self.flux_objects.push(found.clone());
         let outcome = if depth > MAX_DEPTH {
-            Err(skipped("it is at the end of too long a chain of Kustomizations"))
+            Err(skipped("too many levels of Kustomizations lead to it"))
         } else {
             self.build(found, &variables)
         };
@@ -120,7 +120,9 @@ impl Renderer<'_> {
             return Err(if reference["kind"].text() == "GitRepository" {
                 self.missing_folder(found, &field, address)
             } else {
-                skipped("its source is not Git, or is an artifact whose layout is not that of a folder here")
+                skipped(
+                    "check cannot follow its source. check follows only a GitRepository, or an artifact that is made from whole folders of this repository",
+                )
             });
         };
         if !variables.are_all_known {

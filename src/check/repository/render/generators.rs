@@ -42,7 +42,7 @@ impl Generators<'_> {
             ("matrix", [first, second]) => self.matrix(first, second)?,
             ("merge", [base, overrides @ ..]) => self.merge(base, overrides, &kind.value["mergeKeys"])?,
             (other, _) => {
-                return Err(Obstacle::Skipped(format!("its {other} generator needs more than the repository")));
+                return Err(Obstacle::Skipped(format!("its {other} generator needs data from outside the repository")));
             }
         };
         if sets.len() > MAX_SETS {

@@ -117,7 +117,7 @@ impl HelmCall {
         (!takes_file).then_some(fingerprint)
     }
 
-    /// Renders the chart, as if one of its files or a file of values had this other text.
+    /// Renders the chart, as if one of its files or a values file had this other text.
     pub fn run(&self, changed: Option<(&Path, &str)>) -> Result<File, Failure> {
         let inside = changed.and_then(|(file, text)| Some((file.strip_prefix(&self.chart).ok()?, text)));
         let emptied = self.replaces_defaults.then_some((Path::new(chart::DEFAULTS), "{}"));

@@ -18,11 +18,11 @@ use crate::gitops::FluxObject;
 use crate::json::{self, Json};
 use crate::text::is_placeholder;
 
-const SOURCE_UNKNOWN: &str = "its source is not among the files that are checked: name the whole repository";
+const SOURCE_UNKNOWN: &str = "its source is not among the files that are checked: run check on the whole repository";
 const SOURCE_UNCLEAR: &str =
-    "its chart or its source has an unknown variable in it, or several sources of that name differ";
+    "its chart or its source contains an unknown variable, or several different sources have the same name";
 const VALUES_UNKNOWN: &str =
-    "it takes a whole file of values from a Secret, or from a ConfigMap that is not in the repository";
+    "it takes a whole values file from a Secret, or from a ConfigMap that is not in the repository";
 
 impl Renderer<'_> {
     pub(super) fn helm_release(&mut self, found: &Found) {
@@ -122,7 +122,11 @@ impl Renderer<'_> {
                 )
             }
             "HelmRepository" => (wanted["chart"].text().into(), wanted["version"].text().into(), source),
-            _ => return Err(skipped("prunesafe cannot follow this kind of source: pipe the manifests into check -")),
+            _ => {
+                return Err(skipped(
+                    "prunesafe cannot follow this kind of source: pipe the manifests into `prunesafe check -`",
+                ));
+            }
         };
         if is_placeholder(&name) || is_placeholder(&version) {
             return Err(skipped(SOURCE_UNCLEAR));

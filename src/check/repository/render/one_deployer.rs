@@ -15,7 +15,8 @@ use crate::manifest::files;
 use crate::object::Gvk;
 use crate::report::Report;
 
-const NOT_AS_DEPLOYED: &str = "it has post-renderers or secret values, so its stored release is compared instead";
+const NOT_AS_DEPLOYED: &str =
+    "it has post-renderers or secret values. Its objects are compared with the stored Helm release instead of with Git";
 
 /// Renders one deployer, whose paths start from `root`. The outputs include the files that Argo CD applies unchanged.
 pub fn render_one(

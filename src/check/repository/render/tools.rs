@@ -78,7 +78,7 @@ fn run_within(limit: Duration, command: &mut Command, program: &str) -> anyhow::
     }
     child.kill()?;
     child.wait()?;
-    bail!("{program} did not finish in {} s, as when it waits for a remote base or chart", limit.as_secs())
+    bail!("{program} did not finish in {} s. It may be waiting for a remote base or chart", limit.as_secs())
 }
 
 /// A temporary folder of links that looks like `root`, but in which these files have these contents.

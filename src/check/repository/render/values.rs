@@ -19,7 +19,7 @@ use crate::manifest::{self};
 
 /// The most values of one chart that are tested one by one. Each test takes a rendering.
 const MAX_SINGLE_PROOFS: usize = 20;
-const UNPROVED: &str = "A value may be unread, but its chart has too many such values to test each one";
+const UNPROVED: &str = "A chart has too many values that look unused, so some of those values were not checked";
 const UNREADABLE: &str = "A chart's files could not be read, so the check for unused values was skipped";
 
 /// Identifies values that several charts may get: a file, a field of an ApplicationSet, or a field of a deployer in a

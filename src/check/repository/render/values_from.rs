@@ -29,7 +29,7 @@ impl Reference<'_> {
         }
     }
 
-    /// Whether it is a file of values that has these keys.
+    /// Whether it is a values file that has these keys.
     fn has(&self, keys: &[&str]) -> bool {
         let text = self.text.filter(|_| self.target.is_none());
         text.is_some_and(|text| manifest::parse_embedded(text).iter().any(|values| has(values, keys)))

@@ -12,13 +12,13 @@ Forms:
   dns-name-or-empty: {<<: *dns-name, format: dns-name-or-empty}
   host: &host
     format: host
-    says: must be a DNS name in lower case, perhaps after *.
+    says: must be a DNS name in lower case, optionally with *. in front
   path-segment: &path-segment
     format: path-segment
     says: must have no / or %, and must not be . or ..
   label-key: &label-key
     format: label-key
-    says: must be at most 63 letters and digits, with dashes, dots and underscores between, perhaps after a DNS name and a slash
+    says: must be at most 63 letters and digits, with dashes, dots and underscores between, and optionally a DNS name and a slash in front
   label-value: &label-value
     format: label-value
     says: must be empty, or at most 63 letters and digits, with dashes, dots and underscores between

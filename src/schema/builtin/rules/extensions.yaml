@@ -17,7 +17,7 @@ admissionregistration.v1.MutatingWebhook:
   reinvocationPolicy: {enum: [Never, IfNeeded]}
 admissionregistration.v1.RuleWithOperations: &operations
   Required: [operations, apiGroups, apiVersions, resources]
-  operations: [&any-or-some {minItems: 1, if: {minItems: 2}, then: {items: {not: {const: "*"}, says: "cannot be * beside other items"}}},
+  operations: [&any-or-some {minItems: 1, if: {minItems: 2}, then: {items: {not: {const: "*"}, says: "cannot be * if the list has other items"}}},
                {items: {enum: ["*", CREATE, UPDATE, DELETE, CONNECT]}}]
   apiGroups: *any-or-some
   apiVersions: *any-or-some

@@ -15,7 +15,7 @@ core.v1.ServiceSpec:
   loadBalancerSourceRanges: {items: {<<: *cidr, format: padded-cidr}}
   ports:
     if: {minItems: 2}
-    then: {items: {required: [name], says: is required where a Service has several ports}}
+    then: {items: {required: [name], says: is required if a Service has several ports}}
   Rules:
     - if: {properties: {type: {enum: [ClusterIP, NodePort, LoadBalancer]}, clusterIP: *ip, clusterIPs: {items: *ip}}}
       then: {required: [ports], properties: {ports: *not-empty}, says: must have a port unless clusterIP is None}
@@ -24,19 +24,19 @@ core.v1.ServiceSpec:
         required: [externalName]
         properties:
           externalName: {<<: *dns-name, format: absolute-dns-name}
-          clusterIP: {<<: *absent, says: is not for the type ExternalName}
+          clusterIP: {<<: *absent, says: is not allowed for the type ExternalName}
     - if: {required: [type], properties: {type: {enum: [NodePort, LoadBalancer]}}}
       then: {properties: {clusterIP: {not: {const: None}, says: can be None only for the type ClusterIP}}}
     - if: {properties: {type: {const: ClusterIP}}}
-      then: {properties: {ports: {items: {properties: {nodePort: {const: 0, says: is only for the types NodePort and LoadBalancer}}}}}}
+      then: {properties: {ports: {items: {properties: {nodePort: {const: 0, says: is allowed only for the types NodePort and LoadBalancer}}}}}}
     - if: {properties: {type: {const: ClusterIP}, externalIPs: {maxItems: 0}}}
-      then: {properties: {externalTrafficPolicy: {<<: *absent, says: is only for a Service that is reached from outside}}}
+      then: {properties: {externalTrafficPolicy: {<<: *absent, says: is allowed only for a Service that is reached from outside}}}
     - if: {properties: {type: {enum: [ClusterIP, NodePort, ExternalName]}}}
       then:
         properties:
-          loadBalancerClass: &only-for-load-balancers {<<: *absent, says: is only for the type LoadBalancer}
+          loadBalancerClass: &only-for-load-balancers {<<: *absent, says: is allowed only for the type LoadBalancer}
           allocateLoadBalancerNodePorts: *only-for-load-balancers
-          loadBalancerSourceRanges: {maxItems: 0, says: is only for the type LoadBalancer}
+          loadBalancerSourceRanges: {maxItems: 0, says: is allowed only for the type LoadBalancer}
     - if: {required: [sessionAffinity], properties: {sessionAffinity: {const: ClientIP}}}
       then: {properties: {sessionAffinityConfig: {properties: {clientIP: {properties: {timeoutSeconds: {minimum: 1, maximum: 86400}}}}}}}
   Relations:
@@ -114,7 +114,7 @@ networking.v1.NetworkPolicyPort:
   protocol: *protocol
   port: *port-or-name
   endPort: *port
-  Rules: {dependencies: {endPort: {required: [port], properties: {port: {not: {type: string}, says: must be a number where there is an endPort}}}}}
+  Rules: {dependencies: {endPort: {required: [port], properties: {port: {not: {type: string}, says: must be a number if endPort is set}}}}}
   Relations:
     - atMost: {values: port, bounds: endPort}
 networking.v1.NetworkPolicyPeer:

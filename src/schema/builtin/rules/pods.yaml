@@ -13,7 +13,7 @@ core.v1.PodSpec:
   containers:
     - {<<: *not-empty, items: {properties: {restartPolicy: {enum: [Always, OnFailure, Never]}}}}
     - until: "1.33"
-      items: {properties: {restartPolicy: {<<: *absent, says: is only for init containers}}}
+      items: {properties: {restartPolicy: {<<: *absent, says: is allowed only for init containers}}}
   initContainers:
     until: "1.33"
     items: {properties: {restartPolicy: {enum: [Always]}}}
@@ -49,7 +49,7 @@ core.v1.Container:
   terminationMessagePolicy: {enum: [File, FallbackToLogsOnError]}
   livenessProbe: &decisive-probe {properties: {successThreshold: {maximum: 1}}}
   startupProbe: *decisive-probe
-  readinessProbe: {properties: {terminationGracePeriodSeconds: {<<: *absent, says: is not for a readiness probe}}}
+  readinessProbe: {properties: {terminationGracePeriodSeconds: {<<: *absent, says: is not allowed in a readiness probe}}}
   Relations:
     - unique: [ports/*/name]
     - unique: [volumeMounts/*/mountPath]
@@ -163,7 +163,7 @@ core.v1.SeccompProfile: &profile
   type: {enum: [RuntimeDefault, Unconfined, Localhost]}
   Rules:
     - if: {required: [type], properties: {type: {enum: [RuntimeDefault, Unconfined]}}}
-      then: {properties: {localhostProfile: {<<: *absent, says: is only for the type Localhost}}}
+      then: {properties: {localhostProfile: {<<: *absent, says: is allowed only for the type Localhost}}}
 core.v1.AppArmorProfile: *profile
 
 core.v1.Toleration:
@@ -178,7 +178,7 @@ core.v1.Toleration:
     - if: {required: [operator], properties: {operator: {const: Exists}}}
       then: {properties: {value: {<<: *absent, says: cannot be set with the operator Exists}}}
     - dependencies:
-        tolerationSeconds: {required: [effect], properties: {effect: {const: NoExecute}}, says: must be NoExecute where there is tolerationSeconds}
+        tolerationSeconds: {required: [effect], properties: {effect: {const: NoExecute}}, says: must be NoExecute if tolerationSeconds is set}
 core.v1.NodeSelector:
   nodeSelectorTerms: *not-empty
 core.v1.NodeSelectorTerm:

@@ -22,13 +22,13 @@ core.v1.Secret:
           - anyOf:
               - {required: [data], properties: {data: {required: [tls.key]}}}
               - {required: [stringData], properties: {stringData: {required: [tls.key]}}}
-        says: must have the keys tls.crt and tls.key, as its type asks
+        says: must have the keys tls.crt and tls.key, because of its type
     - if: {required: [type], properties: {type: {const: kubernetes.io/dockerconfigjson}}}
       then:
         anyOf:
           - {required: [data], properties: {data: {required: [.dockerconfigjson]}}}
           - {required: [stringData], properties: {stringData: {required: [.dockerconfigjson]}}}
-        says: must have the key .dockerconfigjson, as its type asks
+        says: must have the key .dockerconfigjson, because of its type
     - if: {required: [type], properties: {type: {const: kubernetes.io/service-account-token}}}
       then: {properties: {metadata: {required: [annotations], properties: {annotations: {required: [kubernetes.io/service-account.name]}}}}}
 
@@ -56,7 +56,7 @@ core.v1.LimitRangeItem:
 
 rbac.v1.Role:
   Name: *path-segment
-  rules: {items: {properties: {nonResourceURLs: {maxItems: 0, says: is only for a ClusterRole}}}}
+  rules: {items: {properties: {nonResourceURLs: {maxItems: 0, says: is allowed only for a ClusterRole}}}}
 rbac.v1.ClusterRole:
   Name: *path-segment
 rbac.v1.AggregationRule:

@@ -22,7 +22,7 @@ apps.v1.DaemonSetSpec: &controller
         spec:
           properties:
             restartPolicy: {enum: [Always]}
-            activeDeadlineSeconds: {<<: *absent, says: is only for a Pod or a Job}
+            activeDeadlineSeconds: {<<: *absent, says: is allowed only for a Pod or a Job}
   Relations: &selects-its-pods
     - selects: {selector: selector, labels: template/metadata/labels}
 apps.v1.ReplicaSetSpec:
@@ -43,7 +43,7 @@ apps.v1.DeploymentStrategy:
   type: {enum: [RollingUpdate, Recreate]}
   Rules:
     - if: {required: [type], properties: {type: {const: Recreate}}}
-      then: {properties: {rollingUpdate: &only-for-rolling {<<: *absent, says: is only for the type RollingUpdate}}}
+      then: {properties: {rollingUpdate: &only-for-rolling {<<: *absent, says: is allowed only for the type RollingUpdate}}}
 apps.v1.RollingUpdateDeployment:
   maxUnavailable: *count-or-share
   maxSurge: *count-or-percentage
@@ -97,7 +97,7 @@ batch.v1.JobSpec:
           - *host-names
           - required: [restartPolicy]
             properties: {restartPolicy: {enum: [OnFailure, Never]}}
-            says: must be OnFailure or Never in a Job, and stand beside containers
+            says: must be OnFailure or Never in a Job, at the same level as containers
   Rules:
     - if: {required: [completionMode, parallelism], properties: {completionMode: {const: Indexed}}}
       then: {required: [completions]}
@@ -115,7 +115,7 @@ batch.v1.JobTemplateSpec:
 batch.v1.CronJobSpec:
   schedule:
     format: schedule
-    says: must be a cron schedule of five fields, such as 0 3 * * *, or one such as @daily. A time zone belongs in timeZone
+    says: must be a cron schedule of five fields, such as 0 3 * * *, or a shortcut such as @daily. A time zone belongs in timeZone
   timeZone:
     goPattern: ^(posix|right|[A-Z][A-Za-z0-9._+-]{0,13})(/[A-Za-z0-9._+][A-Za-z0-9._+-]{0,13})*$
     says: must be the name of a time zone, such as Europe/Paris
@@ -131,7 +131,7 @@ autoscaling.v1.HorizontalPodAutoscalerSpec: &autoscaler
   maxReplicas: *positive
   scaleTargetRef:
     if: {required: [kind], properties: {kind: {goPattern: '^[A-Za-z0-9]+$', not: {const: ReplicationController}}}}
-    then: {required: [apiVersion], properties: {apiVersion: {goPattern: /, says: "must have the target's API group, as apps/v1 has"}}}
+    then: {required: [apiVersion], properties: {apiVersion: {goPattern: /, says: "must include the target's API group, as in apps/v1"}}}
   Relations:
     - atMost: {values: minReplicas, bounds: maxReplicas}
 autoscaling.v2.HorizontalPodAutoscalerSpec: *autoscaler
