@@ -14,7 +14,7 @@ pub fn measure() {
     let crds: Vec<_> = corpus("crds").iter().map(|file| workloads::as_json(file)).collect();
     let cluster = Cluster::with_crds(&corpus("crds"));
     println!(
-        "| CRDs | at rest | peak of start-up | ready after | at the slowest | all listed after | clean reviews a second |\n{}|",
+        "| CRDs | memory at rest | peak memory at start-up | ready after, median | ready after, slowest start | all CRDs listed after | requests/s, with no finding |\n{}|",
         "| --- ".repeat(7)
     );
     footprint(&cluster);

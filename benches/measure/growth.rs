@@ -22,7 +22,10 @@ pub fn measure() {
         ("`check --baseline`: findings", 500, baseline),
         ("`audit`: records", 20_000, audit_log),
     ];
-    println!("| feature | usual size | time | ten times that | growth | peak memory |\n{}|", "| --- ".repeat(6));
+    println!(
+        "| feature | usual size | time at the usual size | time at ten times the size | growth | peak memory |\n{}|",
+        "| --- ".repeat(6)
+    );
     for (name, size, prepare) in features {
         let [[small, _], [large, peak]] = [size, size * 10].map(|size| {
             let runs = [(); 3].map(|()| {

@@ -23,7 +23,7 @@ pub fn measure() {
     let _server = start_behind_service(&cluster);
     let _floor = start_floor(&cluster);
     println!(
-        "| write | without | an empty webhook adds | prunesafe adds | ratio | ratio of a constant condition |\n{}|",
+        "| write | time without a webhook | an empty webhook adds | prunesafe adds | prunesafe ÷ empty webhook | empty webhook with a condition ÷ empty webhook |\n{}|",
         "| --- ".repeat(6)
     );
     for (name, object, status) in writes(&cluster) {

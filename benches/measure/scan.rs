@@ -10,7 +10,7 @@ use crate::support::*;
 const OBJECTS_OF_KIND: usize = 500;
 
 pub fn measure() {
-    println!("| objects | kinds | listing | scan | times listing | peak memory |\n{}|", "| --- ".repeat(6));
+    println!("| objects | kinds | listing | scan | scan ÷ listing | peak memory |\n{}|", "| --- ".repeat(6));
     [20, 200].into_iter().for_each(measure_with);
 }
 

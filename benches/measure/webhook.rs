@@ -64,8 +64,7 @@ pub fn compare() {
     let (ours, standalone, opa) = (attached(&cluster), start_standalone(), start_opa(&dir, opa_port));
     let floor = Floor::start(pinned("0", std::env::current_exe().unwrap()));
     println!(
-        "| workload | review | requests a second | of standalone | OPA | times OPA | floor | floor, times OPA \
-         | look-ups | p99 | OPA's p99 | peak memory | OPA's |\n{}|",
+        "| workload | request size | prunesafe, requests/s | share of the standalone rate | OPA, requests/s | prunesafe ÷ OPA | empty webhook, requests/s | empty webhook ÷ OPA | reads | p99 | OPA's p99 | peak memory | OPA's peak memory |\n{}|",
         "| --- ".repeat(13)
     );
     for workload in workloads::all() {
