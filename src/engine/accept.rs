@@ -9,11 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Finding;
 
 pub const ACCEPT: &str = "prunesafe.dev/accept";
-/// A suggestion with more paths for one rule names only the rule.
+/// If one rule has more paths than this, a suggestion names only the rule.
 const MAX_SUGGESTED_PATHS: usize = 5;
 const MAX_LABEL_BYTES: usize = 63;
 
-/// Whether the annotation's value accepts this rule's finding at this path. `rules` are all the ids there are.
+/// Whether the annotation's value accepts this rule's finding at this path. `rules` has the ids of all rules.
 pub fn covers(annotation: &str, rule: &str, path: &str, rules: &[&str]) -> bool {
     let mut words = annotation.split(is_separator).filter(|word| !word.is_empty()).peekable();
     while let Some(word) = words.next() {
@@ -27,7 +27,7 @@ pub fn covers(annotation: &str, rule: &str, path: &str, rules: &[&str]) -> bool 
     false
 }
 
-/// The annotation that means the same as this value of a release's label.
+/// Converts the value of a release's label to the syntax of the annotation.
 pub fn from_label(label: &str, rules: &[&str]) -> String {
     let mut annotation = String::new();
     let mut is_in_path = false;
@@ -57,7 +57,8 @@ pub fn suggested_annotation<'a>(findings: impl Iterator<Item = &'a Finding>) -> 
     entries.join(",")
 }
 
-/// The value of a release's label that accepts all these findings: only at their paths, if a label can hold those.
+/// The value of a release's label that accepts all these findings. The value names the findings' paths if a label can
+/// hold them. Otherwise it names only the rules.
 pub fn suggested_label<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> String {
     let joined = |words: BTreeSet<String>| Vec::from_iter(words).join("_");
     let fits = |path: &str| {

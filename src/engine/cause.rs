@@ -62,7 +62,7 @@ pub struct Diagnosis {
     #[deref]
     #[deref_mut]
     pub problem: Problem,
-    /// `None` for a problem that a scan would find too, and that explains nothing.
+    /// `None` if the problem explains no difference or failure. A scan would find such a problem too.
     pub cause: Option<Cause>,
 }
 
@@ -133,8 +133,8 @@ impl Cause {
         }
     }
 
-    /// Whether a deployer that fails for this cause applies nothing more. The same cause may also explain a difference that
-    /// does not stop the sync, such as an unknown field that the API server drops.
+    /// Whether a deployer that fails for this cause applies nothing more. The same cause may also explain a difference
+    /// that does not stop the sync, such as an unknown field that the API server drops.
     pub fn can_stop_a_sync(self) -> bool {
         match self {
             Self::Suspended

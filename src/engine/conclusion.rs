@@ -20,8 +20,8 @@ impl Policy {
         finding
     }
 
-    /// Decides on a problem in a change that has not been made yet. Data loss is denied in every mode but `off`: in `warn`
-    /// mode the webhook would let the loss through later, so it must be stopped now.
+    /// Decides on a problem in a change that has not been made yet. Data loss is denied in every mode but `off`: in
+    /// `warn` mode the webhook would let the loss through later, so it must be stopped now.
     pub(super) fn decide_in_advance(
         &self,
         rule: &'static str,
@@ -47,8 +47,8 @@ impl Policy {
         }
     }
 
-    /// If `annotation` accepts the finding, lowers a denial or a warning to `audit`. A repair is still made, unless it
-    /// keeps a field in a CRD.
+    /// If `annotation` accepts the finding, lowers a denial or a warning to `audit`. An acceptance does not cancel a
+    /// repair, except a repair that keeps a field in a CRD.
     fn accept_by(&self, annotation: &str, finding: &mut Finding) {
         if !matches!(finding.action(), Action::Deny | Action::Warn) && !finding.keeps_schema() {
             return;

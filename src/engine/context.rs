@@ -27,8 +27,8 @@ pub struct Context<'a> {
 pub enum Pruning {
     /// The unknown fields are gone. Only the applied manifest can show them.
     Done,
-    /// The object's CRD is open, so unknown fields are kept. The API server may still prune while a CRD is being opened or
-    /// closed.
+    /// The object's CRD is open, so unknown fields are kept. The API server may still prune while a CRD is being opened
+    /// or closed.
     Intercepted,
     /// Nothing was pruned, because the object is not a write sent by an API server.
     NotDone,
@@ -74,18 +74,18 @@ impl<'a> Context<'a> {
         Some(BuiltinSchema { root: builtin::find(gvk)?.schema().clone(), doubt })
     }
 
-    /// Calls `inspect` with the object that this update replaces, including the stored fields that the request's version
-    /// hides. `None` if another write has replaced the object since: this update will then conflict, and its retry brings
-    /// the newer object.
+    /// Calls `inspect` with the object that this update replaces, including the stored fields that the request's
+    /// version hides. `None` if another write has replaced the object since: this update will then conflict, and its
+    /// retry brings the newer object.
     ///
-    /// Stored values end up in our patch. So the review must show that its sender has the object already: a
-    /// resourceVersion can be guessed, and the uid cannot.
+    /// Our patch will contain stored values. So the sender of the review must prove that it already has the object. The
+    /// proof is the uid, because a resourceVersion can be guessed.
     pub fn with_stored<T>(&self, inspect: impl FnOnce(&Json<'_>) -> T) -> Result<Option<T>, Unavailable> {
         let (Some(crd), Some(version), Some(old)) = (self.crd, self.version(), self.subject.old()) else {
             return Ok(None);
         };
-        // Our copy of the CRD and the API server's do not change at the same moment. So only a
-        // field that would have been pruned proves that the request was served with an open schema.
+        // Our copy of the CRD and the API server's copy do not change at the same moment. So the only proof that the
+        // API server used an open schema is a field that a closed schema would have pruned.
         if crd.openness == Openness::Open && !unknown_fields(&version.schema, old).is_empty() {
             return Ok(Some(inspect(old)));
         }

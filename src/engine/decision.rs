@@ -40,7 +40,7 @@ pub struct Decision {
     denial: Denial,
 }
 
-/// What the writer is to do if the action is `deny`.
+/// What the writer should do if the action is `deny`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Denial {
     GiveUp,
@@ -102,7 +102,7 @@ impl Decision {
         self.is_acceptable
     }
 
-    /// Whether the write is refused only for now.
+    /// Whether the write is refused, and its writer should retry.
     pub fn asks_to_retry(self) -> bool {
         self.action == Action::Deny && self.denial == Denial::Retry
     }

@@ -7,7 +7,8 @@ use super::{Origin, Subject};
 use crate::globs::Globs;
 use crate::object::Gvk;
 
-/// An exemption names no longer path. Trying every prefix of a huge key would be quadratic.
+/// The longest path that an exemption can name. Without a limit, trying every prefix of a huge key would take quadratic
+/// time.
 const MAX_PATH_BYTES: usize = 1024;
 
 /// A finding is ignored if it matches every list that you set.
@@ -37,7 +38,7 @@ impl Exemption {
         self.namespaces.is_empty() && self.users.is_empty() && self.kinds.is_empty() && self.paths.is_empty()
     }
 
-    /// Whether it covers the finding at this path or, with no path, the subject as a whole.
+    /// Whether the exemption covers the finding at this path. If `path` is `None`, whether it covers the whole subject.
     pub fn covers(&self, rule: &str, subject: &Subject<'_>, path: Option<&str>) -> bool {
         let user = match subject.origin {
             Origin::Write(write) | Origin::Release { write, .. } => Some(write.user),
@@ -51,7 +52,8 @@ impl Exemption {
             && (self.paths.is_empty() || path.is_some_and(|path| self.covers_path(path)))
     }
 
-    /// Whether a glob in `kinds` matches. Only `*` and a glob with a slash reach beyond the core group.
+    /// Whether a glob in `kinds` matches. A kind outside the core group is matched only by `*` or by a glob with a
+    /// slash.
     fn covers_kind(&self, subject: &Subject<'_>) -> bool {
         let Gvk { group, kind, .. } = subject.gvk;
         if group.is_empty() && self.kinds.matches(kind) {
@@ -60,7 +62,7 @@ impl Exemption {
         self.kinds.matching(&[group, kind].join("/")).any(|glob| glob.contains('/') || glob == "*")
     }
 
-    /// Whether a glob in `paths` matches this path, or that of a field around it.
+    /// Whether a glob in `paths` matches this path or one of its ancestors.
     fn covers_path(&self, path: &str) -> bool {
         let ends = path.match_indices(['.', '[']).map(|(end, _)| end).chain([path.len()]);
         ends.take_while(|end| *end <= MAX_PATH_BYTES).any(|end| self.paths.matches(&path[..end]))

@@ -19,8 +19,8 @@ pub fn how_to_learn_more(topics: &str) -> String {
     format!("To learn more, run: prunesafe explain {topics}")
 }
 
-/// A problem with its rule, its object and its action. A command that knows more wraps it in a type of its own. The
-/// serialized form is public: it is the same in audit records and in reports.
+/// A problem with its rule, its object and its action. A command that has more to report wraps the finding in its own
+/// type. The serialized form is public: it is the same in audit records and in reports.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Finding {
@@ -122,12 +122,12 @@ impl Finding {
         self.repair.as_ref().is_some_and(|repair| repair.stores_field || repair.is_vital)
     }
 
-    /// Whether the repaired write changes what is stored in a way that the request does not show.
+    /// Whether the repaired write changes the stored object in a way that the request does not show.
     pub fn changes_hidden_field(&self) -> bool {
         self.repair.as_ref().is_some_and(|repair| repair.changes_hidden_field)
     }
 
-    /// The cause, the remedy and the command for more help, a line each, safe to print.
+    /// Three lines, safe to print: the cause, the remedy, and the command for more help.
     pub fn in_full(&self) -> String {
         format!("{}\n{}\n{}", self.headline(), printable(&self.hint), how_to_learn_more(self.rule))
     }

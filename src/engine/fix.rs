@@ -12,12 +12,13 @@ pub enum Fix {
     None,
     /// `check --fix` applies this patch. It deletes no value, and changes nobody's privileges.
     Safe(Vec<PatchOperation>),
-    /// `check --fix` applies this patch to the document at the finding's line. That document is either not a manifest, or
-    /// not the subject.
+    /// `check --fix` applies this patch to the document at the finding's line. That document is either not a manifest,
+    /// or not the subject.
     AsWritten(Vec<PatchOperation>),
     /// This patch is only shown. The author must decide.
     Suggested(Vec<PatchOperation>),
-    /// `check --fix` puts the value in quotes. A patch cannot do this, since only the source text tells `1.10` from `1.1`.
+    /// `check --fix` puts the value in quotes. A patch cannot do this, since only the source text tells `1.10` from
+    /// `1.1`.
     Quotes,
     /// Commands or settings for a person. `why` merges the steps of similar problems.
     Steps(Box<Remedy>),
@@ -36,7 +37,7 @@ impl Fix {
         self.patch().is_empty()
     }
 
-    /// Whether `check --fix` tries it.
+    /// Whether `check --fix` tries to apply this fix.
     pub fn is_automatic(&self) -> bool {
         match self {
             Self::Safe(patch) | Self::AsWritten(patch) => !patch.is_empty(),

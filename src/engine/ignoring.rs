@@ -1,4 +1,4 @@
-//! How each deployer is told to leave a field to somebody else.
+//! How to tell each deployer to ignore a field that another writer manages.
 
 use serde_json::{Value, json};
 
@@ -29,7 +29,7 @@ pub fn or_ignoring(subject: &Subject<'_>, path: &Path<'_>, message: String, firs
                 format!("{{group: {group}, kind: {kind}, name: {name}, jsonPointers: [{}]}}", pointers.join(", "));
             (remedy, format!("Application: ignoreDifferences: [{entry}]"))
         }
-        // A field that a server-side apply leaves out belongs to whoever else writes it.
+        // If a server-side apply omits a field, the field belongs to its other writers.
         Deployer::Kustomization => {
             let patch = format!("'{}'", json!([{"op": "remove", "path": pointer}]).to_string().replace('\'', "''"));
             let entry = format!("- {target}\n  patch: {patch}");
@@ -48,8 +48,8 @@ pub fn or_ignoring(subject: &Subject<'_>, path: &Path<'_>, message: String, firs
     Problem { hint, ..Problem::with_remedy(path, message, remedy) }
 }
 
-/// Adds the sync option that stops Argo CD from writing an ignored field, which it does by default. Use this where each
-/// such write does harm.
+/// Adds the sync option that stops Argo CD from writing an ignored field. By default a sync still writes such a field.
+/// Use this function where each of those writes does harm.
 pub fn also_in_syncs(subject: &Subject<'_>, mut problem: Problem) -> Problem {
     const OPTION: &str = " That remedy also needs the sync option RespectIgnoreDifferences=true. If ignoreDifferences has an entry for a CustomResourceDefinition, that option is unsafe: use the first remedy.";
     if matches!(subject.deployer(), Deployer::ArgoCd | Deployer::Unknown)

@@ -40,7 +40,7 @@ pub enum Incident<'a> {
         chart: &'a str,
         /// A rendering without the value has given the same output.
         is_proved: bool,
-        /// Moves the value to where it was meant, in the document that has it. May be empty.
+        /// Moves the value to its intended place, in the document that sets the value. May be empty.
         patch: &'a [PatchOperation],
     },
     /// The subject gives a chart values that have this key more than once.
@@ -50,9 +50,9 @@ pub enum Incident<'a> {
         list: &'a Path<'a>,
         /// The items and the fields that only the base has.
         lost: &'a [String],
-        /// The JSON pointers at which a JSON patch would add what the patch has.
+        /// The JSON pointers at which a JSON patch would add the contents of the kustomize patch.
         additions: &'a [String],
-        /// So little is left of an item that its author cannot have intended it.
+        /// An item has lost so much that the patch's author cannot have intended the loss.
         is_surely_unmeant: bool,
     },
     /// This field of the subject, a deployer, names something that the repository lacks.
@@ -71,7 +71,7 @@ pub enum Incident<'a> {
 }
 
 impl Incident<'_> {
-    /// Whether modes and exemptions are ignored for this incident. They are for interception, because opening a CRD affects
+    /// Whether this incident ignores modes and exemptions. Interception ignores them, because opening a CRD affects
     /// every namespace.
     pub(super) fn concerns_whole_cluster(&self) -> bool {
         matches!(self, Self::Interception | Self::UnpatchedCrd)

@@ -6,8 +6,8 @@ use crate::gitops::LAST_APPLIED;
 use crate::gitops::argo_cd::ArgoCd;
 use crate::schema::{Catalog, Crd, Version, builtin};
 
-/// The size limit for one list of names in a condition. A condition may have several lists, and the API server allows it
-/// 100,000 characters.
+/// The size limit for one list of names in a condition. A condition may have several lists, and the API server allows
+/// it 100,000 characters.
 pub const MAX_LISTED_BYTES: usize = 15_000;
 /// CEL for the name of a request's CRD and version, as [`version_key`] spells it.
 pub const VERSION_KEY: &str =
@@ -32,8 +32,8 @@ pub struct Interest {
     pub operations: Operations,
     /// A CEL expression that narrows the set. It must never fail to evaluate.
     pub condition: Option<String>,
-    /// Labels of which an object needs at least one to meet the condition. May be empty. With a label selector, the API
-    /// server can skip the condition for other objects.
+    /// An object can meet the condition only if it has at least one of these labels. May be empty. With a label
+    /// selector, the API server can skip the condition for other objects.
     pub labels: Vec<String>,
 }
 
@@ -74,8 +74,8 @@ impl Interest {
         Self::new(&crd.group, &crd.plural)
     }
 
-    /// Writes to custom resources of any group, not only the installed groups. A resource may be created right after its
-    /// new CRD, before a changed registration could take effect.
+    /// Writes to custom resources of any group, not only the installed groups. A resource may be created right after
+    /// its new CRD, before a changed registration could take effect.
     pub fn in_custom_resources() -> Self {
         Self { is_custom_only: true, ..Self::new("*", "*") }
     }
@@ -122,8 +122,8 @@ pub fn version_key(crd: &Crd, version: &Version) -> String {
     format!("{}/{}", crd.name(), version.name)
 }
 
-/// CEL that holds for a write through any of these versions. No number of CRDs can make the CEL too long: beyond a limit,
-/// it holds for some other writes too.
+/// CEL that is true for a write through any of these versions. Its length is limited, however many CRDs there are. If
+/// the exact list would exceed the limit, the CEL also matches some other writes.
 pub fn is_through_any<'a>(versions: impl Iterator<Item = (&'a Crd, &'a Version)>) -> String {
     let mut listed: Vec<_> = versions.collect();
     if listed.is_empty() {
@@ -135,8 +135,8 @@ pub fn is_through_any<'a>(versions: impl Iterator<Item = (&'a Crd, &'a Version)>
     if let Some(exact) = by_keys(&listed, MAX_LISTED_BYTES) {
         return exact;
     }
-    // A list this long comes from one large provider, whose CRDs share a few version names. Those are matched by group and
-    // version name. The rarer versions are still matched exactly.
+    // A list this long comes from one large provider, whose CRDs share a few version names. Those are matched by group
+    // and version name. The rarer versions are still matched exactly.
     let mut uses = BTreeMap::<&str, usize>::new();
     for (_, version) in &listed {
         *uses.entry(&version.name).or_default() += 1;

@@ -16,7 +16,7 @@ pub enum Unavailable {
     /// Asking again would not help, as when a right is missing.
     #[error("{0}")]
     Lasting(String),
-    /// It may well be answered a moment later.
+    /// A temporary failure: a retry may succeed.
     #[error("{0}")]
     Passing(String),
 }
@@ -38,7 +38,8 @@ pub struct Revision<'a> {
 
 pub type Visitor<'a> = &'a mut dyn FnMut(&Json<'_>);
 
-/// Answers the rules' questions, and changes nothing. Calls may block. The default methods answer as if there were no cluster.
+/// Answers the rules' questions, and changes nothing. Calls may block. The default methods answer as if there were no
+/// cluster.
 pub trait Lookup: SchemaLookup + ObjectLookup + DeployerLookup + AccountLookup {}
 
 impl<T: SchemaLookup + ObjectLookup + DeployerLookup + AccountLookup> Lookup for T {}
@@ -63,7 +64,7 @@ pub trait SchemaLookup {
         Err(Unavailable::NoCluster)
     }
 
-    /// A built-in kind's schema in the cluster, if that serves the kind.
+    /// A built-in kind's schema in the cluster, if the cluster serves the kind.
     fn builtin_schema(&self, _: Gvk<'_>) -> Result<Option<Arc<Node>>, Unavailable> {
         Err(Unavailable::NoCluster)
     }
@@ -81,12 +82,12 @@ pub trait SchemaLookup {
 
 /// Stored custom resources.
 pub trait ObjectLookup {
-    /// The revision as JSON, read through this version. `None` if it is no longer the stored one.
+    /// The revision as JSON, read through this version. `None` if the stored object is no longer at this revision.
     fn stored(&self, _: &Crd, _: &Version, _: Revision<'_>) -> Result<Option<Arc<str>>, Unavailable> {
         Err(Unavailable::NoCluster)
     }
 
-    /// Visits every object of the kind. Some may have been visited when this fails.
+    /// Visits every object of the kind. If the call fails, some objects may have been visited already.
     fn each_stored(&self, _: &Crd, _: &Version, _: View, _: Visitor<'_>) -> Result<(), Unavailable> {
         Err(Unavailable::NoCluster)
     }

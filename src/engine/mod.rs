@@ -1,4 +1,4 @@
-//! What a rule is, and how its problems become findings. It knows no rule in particular.
+//! What a rule is, and how its problems become findings. This module does not depend on any specific rule.
 
 pub mod accept;
 mod cause;
@@ -54,7 +54,7 @@ pub trait Rule: Send + Sync {
         self.on_any(context)
     }
 
-    /// A manifest in a Helm release, which no tool will change any more.
+    /// A manifest in a Helm release. The manifest is final: no tool will change it.
     fn on_release(&self, context: &Context<'_>) -> Vec<Problem> {
         self.on_manifest(context)
     }
@@ -64,7 +64,7 @@ pub trait Rule: Send + Sync {
         self.on_any(context)
     }
 
-    /// An object that was read from the cluster, so what it lacks was lost some time ago.
+    /// An object that was read from the cluster. Any missing field was lost earlier.
     fn on_stored(&self, context: &Context<'_>) -> Vec<Problem> {
         self.on_any(context)
     }
@@ -75,7 +75,8 @@ pub trait Rule: Send + Sync {
         if drift.exists { self.on_stored(context).into_iter().map(Diagnosis::from).collect() } else { Vec::new() }
     }
 
-    /// The fallback for manifests, releases, writes and stored objects, if the rule does not implement their own method.
+    /// The fallback for manifests, releases, writes and stored objects, if the rule does not implement their own
+    /// method.
     fn on_any(&self, _: &Context<'_>) -> Vec<Problem> {
         Vec::new()
     }
@@ -93,7 +94,7 @@ pub trait Rule: Send + Sync {
         Vec::new()
     }
 
-    /// Whether `on_stored` needs more than the metadata, which is all that a scan lists of most built-in kinds.
+    /// Whether `on_stored` needs more than the metadata. For most built-in kinds, a scan lists only the metadata.
     fn needs_whole_object(&self, _metadata: &Subject<'_>, _deployers: &Writers) -> bool {
         false
     }
@@ -103,7 +104,7 @@ pub trait Rule: Send + Sync {
         None
     }
 
-    /// Whether this finding of the rule is settled once Argo CD is told not to prune the object.
+    /// Whether telling Argo CD not to prune the object resolves this finding of the rule.
     fn is_settled_by_protection(&self, _: &Finding, _object: &Json<'_>, _: &ArgoCd) -> bool {
         false
     }
@@ -123,12 +124,12 @@ pub trait Rule: Send + Sync {
         Vec::new()
     }
 
-    /// The mode for this subject, if an option weakens the rule's own.
+    /// The mode for this subject. An option of the rule may make it weaker than the configured `mode`.
     fn mode_for(&self, _: &Subject<'_>, mode: Mode) -> Mode {
         mode
     }
 
-    /// The writes that `/validate` would be too late to deny, and that `/mutate` must be sent.
+    /// The writes that must be sent to `/mutate`, because a denial in `/validate` would come too late.
     fn early_interests(&self) -> Vec<Interest> {
         Vec::new()
     }
@@ -141,7 +142,7 @@ pub trait Rule: Send + Sync {
 
 type OptionsError = serde_path_to_error::Error<serde_json::Error>;
 
-/// What a rule's problems cost if the write is admitted.
+/// The harm that a rule's problems do if the write is admitted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Harm {
     /// A value of the manifest is not stored. A corrected manifest stores it.

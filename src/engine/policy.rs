@@ -62,15 +62,15 @@ impl Policy {
         self.check_with(subject, lookup, &|_| true)
     }
 
-    /// The findings that come with a repair to apply, or that ask for time to make one.
+    /// The findings that have a repair to apply, or that ask for a retry so that a repair can be made.
     pub fn repairs(&self, subject: &Subject<'_>, lookup: &dyn Lookup) -> Vec<Finding> {
         let mut findings = self.check_with(subject, lookup, &|active| active.mode_for(subject) == Mode::Patch);
         findings.retain(|finding| finding.action() == Action::Patch || finding.decision.asks_to_retry());
         findings
     }
 
-    /// Lets each rule explain the differences that it can. A rule that is off still claims its differences, or a later rule
-    /// would report them with the wrong cause.
+    /// Lets each rule explain the differences that it can. A rule that is off still claims its differences, or a later
+    /// rule would report them with the wrong cause.
     pub fn explain<'a>(
         &self,
         context: Context<'_>,
@@ -108,7 +108,7 @@ impl Policy {
             && active.any(|it| it.rule.needs_whole_object(metadata, &self.deployers))
     }
 
-    /// Whether the finding is settled once Argo CD is told not to prune the object.
+    /// Whether telling Argo CD not to prune the object resolves the finding.
     pub fn is_settled_by_protection(&self, finding: &Finding, object: &Json<'_>, argo_cd: &ArgoCd) -> bool {
         let own = self.rules.iter().find(|active| active.id == finding.rule);
         own.is_some_and(|active| active.rule.is_settled_by_protection(finding, object, argo_cd))
@@ -172,8 +172,8 @@ impl Policy {
         interests
     }
 
-    /// Checks the subject against the cached CRD. If a stale cache could have changed the result, checks again against the
-    /// cluster's current CRD.
+    /// Checks the subject against the cached CRD. If a stale cache could have changed the result, checks again against
+    /// the cluster's current CRD.
     pub fn check_with(&self, subject: &Subject<'_>, lookup: &dyn Lookup, takes_part: Selection<'_>) -> Vec<Finding> {
         if self.exempts_namespace(subject.namespace) {
             return Vec::new();

@@ -25,9 +25,9 @@ pub struct Problem {
     pub confidence: Confidence,
     /// Other problems below this path are only consequences of this one, as when a map is written in place of a list.
     pub explains_fields_below: bool,
-    /// The object's `prunesafe.dev/accept`, where the subject does not show its annotations.
+    /// The object's `prunesafe.dev/accept`, for cases where the subject does not include the object's annotations.
     pub acceptance: Option<String>,
-    /// A value that somebody has set is gone, or goes unless the write is refused or repaired.
+    /// A value that somebody has set is already lost, or will be lost unless the write is refused or repaired.
     pub loses_data: bool,
     /// The stored objects that a change of their CRD concerns.
     pub affected: AffectedObjects,
@@ -46,7 +46,8 @@ pub struct AffectedObjects {
 }
 
 impl AffectedObjects {
-    /// The most objects that one audit record names, over all its findings. There is a limit because a record is one line.
+    /// The most objects that one audit record names, over all its findings. There is a limit because a record is one
+    /// line.
     pub const MAX_IN_RECORD: usize = 5000;
 
     pub fn count(&self) -> usize {
@@ -65,7 +66,7 @@ pub struct Affected {
     pub deployed_by: Option<DeployedBy>,
 }
 
-/// What a problem rests on, which decides whether the cached CRD is checked against the cluster's.
+/// The evidence for a problem. This decides whether the cached CRD is compared with the cluster's CRD.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub enum Confidence {
     /// The request itself shows the problem, so the cluster is not asked.
@@ -77,7 +78,7 @@ pub enum Confidence {
     CurrentSchema,
 }
 
-/// How far a problem may be acted on.
+/// Whether a problem may lead to a denial, and in which modes.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     /// Old, or not certain: never denied.
@@ -109,9 +110,10 @@ pub struct Repair {
     pub changes_hidden_field: bool,
     /// What to tell people if the writer creates the repaired object again and again.
     pub advice_if_recreated: Option<&'static str>,
-    /// The patch. It may add to `metadata.annotations` whether or not that exists.
+    /// The patch. It may add to `metadata.annotations`, even if the object has no such map yet.
     pub operations: Vec<PatchOperation>,
-    /// A value to keep, as an entry of the JSON object in an annotation: annotation, key, value.
+    /// A value to save in an annotation that holds a JSON object. The tuple is the annotation, the key in that JSON
+    /// object, and the value.
     pub record: Option<(&'static str, String, serde_json::Value)>,
 }
 

@@ -59,8 +59,8 @@ impl Remedy {
         self.running(&[&["flux", verb, &kind.to_lowercase(), name, "-n", namespace], flags].concat())
     }
 
-    /// Adds the command that has the subject's deployer try again. After a failure, Argo CD and a HelmRelease wait for a
-    /// change in Git, and do not notice a change in the cluster.
+    /// Adds the command that makes the subject's deployer try again. After a failure, Argo CD and a HelmRelease wait
+    /// for a change in Git, and do not notice a change in the cluster.
     pub fn then_applying_again(self, subject: &Subject<'_>) -> Self {
         match (subject.deployer(), subject.deployed_by()) {
             (Deployer::HelmRelease, _) => self.with_flux("reconcile", subject, &["--force"]),
@@ -134,7 +134,7 @@ impl Paste {
     fn write(&self, indent: &str, lines: &mut Vec<String>) {
         for (text, children) in &self.0 {
             lines.extend(text.lines().map(|line| format!("{indent}{}", printable(line))));
-            // The keys of a list's item stand two columns in already.
+            // The `- ` of a list item already indents its keys by two columns.
             children.write(&format!("{indent}{}", if text.starts_with("- ") { "    " } else { "  " }), lines);
         }
     }

@@ -20,7 +20,7 @@ pub struct Subject<'a> {
     pub origin: Origin<'a>,
     /// The manifest as its author wrote it, before the API server pruned it.
     pub applied: Option<Applied<'a>>,
-    /// A stored object's manifest in its deployed Helm release, where a scan has read that.
+    /// A stored object's manifest in its deployed Helm release, if a scan has read the release.
     pub released: Option<&'a Json<'a>>,
     /// The earlier manifests in the same document, which this one overwrites because a `---` is missing.
     pub overwritten: Vec<String>,
@@ -33,7 +33,7 @@ pub struct Subject<'a> {
     pub gets_namespace: bool,
     /// What is known of the build that produced the manifest.
     pub build: Option<&'a Build>,
-    /// Why checks were left out, a sentence each.
+    /// Why checks were skipped, with one sentence for each reason.
     skipped: RefCell<Vec<&'static str>>,
     /// Computed on first use, because it needs `managedFields` to be parsed.
     deployed_by: OnceCell<Option<DeployedBy>>,
@@ -47,7 +47,7 @@ pub enum Form {
     Whole,
     /// A kustomization patches it, or replaces values in it.
     Base,
-    /// It is merged into another.
+    /// It is merged into another manifest.
     Patch,
 }
 
@@ -56,7 +56,8 @@ pub enum Form {
 pub struct Build {
     /// The kinds and the former names of the generated ConfigMaps and Secrets that have been given a hash.
     pub hashed: Vec<(String, String)>,
-    /// The variables that Flux has for it. `None` if it substitutes none, or if they are not all known.
+    /// The variables that Flux substitutes in this build. `None` if Flux does no substitution, or if we do not know all
+    /// the variables.
     pub variables: Option<BTreeSet<String>>,
     /// Helm's output is applied as it is, and does not pass through kustomize.
     pub is_helm_alone: bool,
@@ -126,20 +127,21 @@ impl<'a> Subject<'a> {
         subject
     }
 
-    /// Makes a subject of an object from the cluster. The items of a list do not all say what they are.
+    /// Makes a subject of an object from the cluster. The caller gives `gvk`, because the items of a list may lack
+    /// their `apiVersion` and `kind`.
     pub fn stored(object: &'a Json<'a>, gvk: Gvk<'a>, deployers: &Writers) -> Self {
         let manifest = applied::recorded_manifest(object, gvk, deployers);
         let applied = manifest.map(|manifest| Applied { manifest, delivery: Delivery::Carried });
         Self { applied, ..Self::identified(object, gvk, object.namespace(), object.name(), Origin::Stored) }
     }
 
-    /// The group, version and kind of `tree`, which is the object or one of its manifests. A hand-written review may give
-    /// these only in the request, not in the object.
+    /// The group, version and kind of `tree`, which is the object or one of its manifests. A hand-written review may
+    /// give these only in the request, not in the object.
     pub fn gvk_of(&self, tree: &'a Json<'a>) -> Gvk<'a> {
         if std::ptr::eq(tree, self.object) { self.gvk } else { Gvk::of(tree) }
     }
 
-    /// Notes that a rule has left a check out, so that the report can say so.
+    /// Records that a rule has skipped a check, so that the report can say so.
     pub fn note_skipped(&self, reason: &'static str) {
         let mut skipped = self.skipped.borrow_mut();
         if !skipped.contains(&reason) {
@@ -164,7 +166,7 @@ impl<'a> Subject<'a> {
         applied::manifest_in(self.old()?, self.gvk, self.namespace, self.name)
     }
 
-    /// The manifest whose fields this write sends, as opposed to one that it merely carries along.
+    /// The manifest whose fields this write sends. `None` if the write only keeps the annotation from an earlier apply.
     pub fn sent_manifest(&self) -> Option<&Json<'a>> {
         let applied = self.applied.as_ref()?;
         applied.is_sent().then_some(&applied.manifest)
@@ -176,8 +178,8 @@ impl<'a> Subject<'a> {
         (applied.delivery == Delivery::New && Gvk::of(&applied.manifest) == self.gvk).then_some(&applied.manifest)
     }
 
-    /// The fields that the schema knows and the applied manifest sets, but the object lacks. Several checks ask for these
-    /// fields, and nearly always there are none. So an empty answer is remembered.
+    /// The fields that the schema knows and the applied manifest sets, but the object lacks. Several checks ask for
+    /// these fields, and nearly always there are none. So an empty answer is remembered.
     pub fn missing_fields(&self, schema: &Arc<Node>) -> Vec<Difference<'_>> {
         let is_complete = self.is_complete_under.get().is_some_and(|known| Arc::ptr_eq(known, schema));
         let Some(applied) = self.applied.as_ref().filter(|_| !is_complete) else { return Vec::new() };
@@ -213,13 +215,13 @@ impl<'a> Subject<'a> {
         self.write().is_some_and(|write| write.subresource == "status")
     }
 
-    /// Whether the object is only the Scale that stands for the subject.
+    /// Whether this is a write to the `scale` subresource. `object` is then only a Scale, and not the whole object.
     pub fn is_scale_write(&self) -> bool {
         self.write().is_some_and(|write| write.subresource == "scale")
     }
 
-    /// Whether the field is empty or belongs to the status. Such a field is not denied: typed clients and
-    /// templates send empty values unasked, and an operator must be able to report its status.
+    /// Whether the field is empty or belongs to the status. Such a field is not denied: typed clients and templates
+    /// send empty values that nobody has set, and an operator must be able to report its status.
     pub fn is_status_or_empty(&self, field: &Unknown<'_>) -> bool {
         field.value.is_empty() || self.is_status_write() || field.path.is_under("status")
     }
@@ -231,8 +233,8 @@ impl<'a> Subject<'a> {
             .is_some_and(|write| !write.is_deletion && (self.is_restore(write) || self.object.is_being_deleted()))
     }
 
-    /// Whether a backup tool is restoring the object. Velero's label stays for good, so only the write that
-    /// sets it is the restore.
+    /// Whether a backup tool is restoring the object. Velero never removes its label, so only the write that sets the
+    /// label counts as the restore.
     fn is_restore(&self, write: &Write<'_>) -> bool {
         let label = |object: &'a Json<'a>| object.labels().get("velero.io/restore-name");
         label(self.object).is_some() && self.old().and_then(label) != label(self.object)

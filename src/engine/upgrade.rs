@@ -5,14 +5,15 @@ use super::{Finding, Policy, Problem, Subject};
 use crate::object::Writers;
 use crate::schema::{Crd, Version};
 
-/// What one rule learns about one CRD's upgrade. The check is shown each stored object, and is then asked for its problems.
+/// What one rule learns about one CRD's upgrade. The check is shown each stored object, and is then asked for its
+/// problems.
 pub trait UpgradeCheck<'a> {
     /// The versions through which the objects must be listed, besides the most complete version.
     fn more_views(&self) -> Vec<&'a Version> {
         Vec::new()
     }
 
-    /// Why the listed objects do not show all that the check needs, if so.
+    /// Why the listed objects do not show everything that the check needs. `None` if they do.
     fn blind_spot(&self) -> Option<&'static str> {
         None
     }
@@ -26,7 +27,8 @@ pub trait UpgradeCheck<'a> {
 
 pub struct UpgradeProblem {
     pub problem: Problem,
-    /// The problem needs no action, so a report may only count it, under this sentence.
+    /// Set if the problem needs no action. A report may then count the problem under this sentence, instead of listing
+    /// it.
     pub counted_as: Option<&'static str>,
 }
 

@@ -47,15 +47,15 @@ fn parse(yaml: &str) -> Option<Known> {
 }
 
 impl Writer<'_> {
-    /// Whether it is a tool that applies what people wrote: a known one, such as Argo CD, Helm or kubectl, or one that
-    /// the configuration names.
+    /// Whether the writer is a tool that applies manifests written by people. That is a known tool, such as Argo CD,
+    /// Helm or kubectl, or a tool that the configuration names.
     pub fn is_deployer(&self, object: &Json<'_>, configured: &Writers) -> bool {
         configured.include(self) || is_deployer(self, object)
     }
 }
 
-/// Whether the field is only an empty object that no deployer has set. A program written in Go sends one for each
-/// struct that it does not use.
+/// Whether the field is only an empty object that no deployer has set. A program written in Go sends an empty object
+/// for each struct that it does not use.
 pub fn is_left_by_typed_client(object: &Json<'_>, path: &Path<'_>, deployers: &Writers) -> bool {
     object.at(path).is_some_and(|value| !value.contains(&|it| !it.is_null() && !it.is_object()))
         && Writer::of_field(object, path).is_some_and(|writer| !writer.is_deployer(object, deployers))
@@ -70,12 +70,12 @@ pub fn is_deployer(writer: &Writer<'_>, object: &Json<'_>) -> bool {
     KNOWN.deployers.iter().any(fits) || is_backup_tool(writer)
 }
 
-/// Whether all that this writer writes counts as restored from a backup.
+/// Whether every write by this writer counts as a restore from a backup.
 pub fn is_backup_tool(writer: &Writer<'_>) -> bool {
     KNOWN.backup_tools.iter().any(|tool| tool.writers.include(writer))
 }
 
-/// The field managers that are deployers of any object, as globs.
+/// Globs for the field managers that always count as deployers, whatever labels the object has.
 pub fn deployers_managers() -> impl Iterator<Item = &'static String> {
     KNOWN.deployers.iter().filter(|it| it.only_with_label.is_none()).flat_map(|it| it.writers.managers.patterns())
 }

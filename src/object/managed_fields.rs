@@ -65,8 +65,8 @@ impl<'a> Entry<'a> {
         self.manager() == manager && self.is_apply()
     }
 
-    /// Whether it lists the field at this path, or an atomic list around it. The object supplies the
-    /// keys of list items, and need not have the field itself.
+    /// Whether the entry lists the field at this path, or an atomic list that contains the field. The object supplies
+    /// the keys of list items, and need not have the field itself.
     pub fn owns(self, path: &[Step<'_>], object: &Json<'_>) -> bool {
         set_contains(&self.field_set(), path, object)
     }

@@ -33,7 +33,8 @@ impl Write<'_> {
         GARBAGE_COLLECTORS.contains(&self.user)
     }
 
-    /// Whether the user is Flux's helm-controller, as it is unless a HelmRelease names another ServiceAccount.
+    /// Whether the user is Flux's helm-controller. A HelmRelease is applied as that user, unless it names another
+    /// ServiceAccount.
     pub fn is_by_helm_controller(&self) -> bool {
         self.user.ends_with(":helm-controller")
     }
@@ -42,7 +43,7 @@ impl Write<'_> {
 /// Who has sent a review.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Caller {
-    /// It decodes the object first, and calls `/mutate` before `/validate`.
+    /// The API server decodes the object first, and calls `/mutate` before `/validate`.
     ApiServer,
     /// Somebody who tries out a standalone server.
     #[default]
@@ -72,7 +73,7 @@ impl Writers {
 /// A user and its field managers, as far as they are known.
 #[derive(Clone)]
 pub struct Writer<'a> {
-    /// Known only for the write at hand.
+    /// Known only for the current write.
     pub user: Option<&'a str>,
     pub managers: Vec<&'a str>,
 }

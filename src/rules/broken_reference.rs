@@ -30,7 +30,7 @@ impl Rule for BrokenReference {
         problems
     }
 
-    /// Argo CD applies no Helm release, so a chart's sync options mean nothing in one.
+    /// Argo CD never applies a Helm release, so sync options have no effect in a release.
     fn on_release(&self, _: &Context<'_>) -> Vec<Problem> {
         Vec::new()
     }
@@ -54,7 +54,7 @@ fn unknown_option(field: &Path<'_>, option: &str) -> Option<Problem> {
     let meant = closest(name.trim(), KNOWN_SYNC_OPTIONS.iter().map(|(name, _)| *name));
     let message = format!("{field} has a sync option that Argo CD does not know. Argo CD ignores the option.");
     let Some((name, values)) = KNOWN_SYNC_OPTIONS.iter().find(|(name, _)| Some(*name) == meant) else {
-        // A newer Argo CD may know it.
+        // A newer Argo CD may know the option.
         return Some(
             Problem::new(field, message, "Find the right name in Argo CD's manual, or remove the option.").advisory(),
         );

@@ -21,7 +21,7 @@ impl Rule for ClearedField {
         let subject = context.subject;
         let (Some(_), Some(schema)) = (subject.new_manifest(), context.schema()) else { return Vec::new() };
         let mut fields = cleared(subject, schema);
-        // What this cluster does not know at all is for unknown-field to report.
+        // If this cluster's schema lacks a field, `unknown-field` reports that field instead.
         if !fields.is_empty()
             && builtin::is_group(subject.gvk.group)
             && let Some(current) = context.builtin_schema(subject.gvk)
@@ -87,7 +87,7 @@ fn explain(drift: &Drift<'_>, difference: &Difference<'_>) -> Option<Diagnosis> 
     if !drift.is_lost(difference) || drift.may_be_new(difference) {
         return None;
     }
-    // The list has another item with the first key of the missing one, such as its port number.
+    // Whether another item of the list has the same first key as the missing item, such as the same port number.
     let is_swallowed = drift.schema.at(path.parent()).and_then(|list| list.list_keys.first()).is_some_and(|key| {
         drift.object.at(place.parent()).is_some_and(|list| list.items().iter().any(|item| item[key] == declared[key]))
     });

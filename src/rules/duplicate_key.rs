@@ -1,7 +1,7 @@
 //! A key that a YAML mapping has more than once, or that several items of a list share.
 //!
-//! All but the last value of a mapping's key are lost in the client, so only a file or a Helm
-//! release can show it.
+//! The client keeps only the last value of a repeated key in a mapping. So only a file or a Helm release can show the
+//! repetition.
 
 use crate::engine::{Context, Descriptor, Incident, Installed, Interest, Mode, Origin, Problem, Rule, Subject};
 use crate::json::{Json, Path};
@@ -57,13 +57,15 @@ fn repeated_keys(subject: &Subject<'_>) -> Vec<Problem> {
     let mut problems = Vec::new();
     for path in duplicate_keys(subject.object) {
         let Some(member) = subject.object.member_at(&path) else { continue };
-        // Charts' helpers often repeat a label with its value. Nothing is lost, and their users cannot fix it.
+        // A chart's helpers often repeat a label with the same value. Nothing is lost, and the chart's users cannot fix
+        // it.
         let is_of_chart = subject.build.is_some_and(|build| build.is_helm_alone);
         if !member.overrides && (is_of_chart || matches!(subject.origin, Origin::Release { .. })) {
             continue;
         }
         let shown = if member.bare { Path::from(path.parent()).key(HIDDEN_KEY) } else { path.clone() };
-        // kustomize fails on any repeated key, and Flux passes all manifests through kustomize. kubectl and Argo CD do not.
+        // kustomize fails on any repeated key, and Flux passes all manifests through kustomize. kubectl and Argo CD do
+        // not.
         let fails_its_build = subject.is_kustomized || subject.build.is_some();
         problems.push(repeated(&path, &shown, member.overrides).advisory_if(!member.overrides && !fails_its_build));
     }

@@ -1,5 +1,5 @@
-//! Takes out the findings that would mislead: those that only follow from another, and those about
-//! text that a tool takes away before the manifest is applied.
+//! Removes the findings that would mislead. Such a finding is only a consequence of another finding, or is about text
+//! that a tool removes before the manifest is applied.
 
 use std::collections::HashSet;
 
@@ -12,7 +12,7 @@ use crate::json::patch::ancestors;
 use crate::manifest::{is_directive, is_sops_file};
 use crate::text::is_encrypted;
 
-/// Takes out those of one manifest's findings that would mislead.
+/// Removes the misleading findings of one manifest.
 pub fn drop_misleading(findings: &mut Vec<Finding>, subject: &Subject<'_>) {
     if findings.is_empty() {
         return;
@@ -27,11 +27,11 @@ pub fn drop_misleading(findings: &mut Vec<Finding>, subject: &Subject<'_>) {
     }
 }
 
-/// Whether it is about SOPS's own key, an encrypted value, or a directive of a strategic merge.
+/// Whether the finding is about SOPS's own key, an encrypted value, or a directive of a strategic merge.
 fn is_for_a_tool(finding: &Finding, subject: &Subject<'_>) -> bool {
     let pointer = &finding.pointer;
     let is_sops_key = pointer.as_str() == "/sops" && is_sops_file(subject.object);
-    // The key of an encrypted value is in the clear, and may be mistyped.
+    // The key of an encrypted value is not encrypted, and may have a typo.
     let is_about_key = [unknown_field::RULE.id, duplicate_key::RULE.id].contains(&finding.rule);
     let is_about_encrypted =
         !is_about_key && subject.object.pointed_at(pointer).is_some_and(|value| is_encrypted(value.text()));

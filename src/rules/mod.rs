@@ -29,7 +29,8 @@ pub use misleading::drop_misleading;
 
 use crate::engine::{Descriptor, Harm};
 
-/// All rules. Findings are reported in this order. Of two repairs or explanations for one field, the earlier wins.
+/// All rules. Findings are reported in this order. If two rules repair or explain the same field, the earlier rule
+/// wins.
 pub const RULES: &[Descriptor] = &[
     unknown_field::RULE,
     reserved_label::RULE,

@@ -1,5 +1,5 @@
-//! A ServiceAccount subject whose namespace is broken or was left behind. The binding then grants
-//! nothing, or grants to whoever later owns that name.
+//! A ServiceAccount subject whose namespace is invalid or out of date. The binding then grants nothing, or grants its
+//! rights to whoever later owns that name.
 //!
 //! There is no repair: prunesafe never changes who holds a privilege.
 
@@ -189,12 +189,12 @@ fn unsubstituted(index: usize, namespace: &str) -> Problem {
     Problem::new(&path, message, "Make sure that the variable is set, for example in Flux's postBuild.").advisory()
 }
 
-/// Finds a subject that kustomize's `namePrefix` or `nameSuffix` has left behind, having renamed the binding
-/// and the ServiceAccount.
+/// Finds a subject that still has its old name, although kustomize's `namePrefix` or `nameSuffix` has renamed the
+/// binding and the ServiceAccount.
 fn renamed_account(context: &Context<'_>, index: usize, account: &Json<'_>) -> Option<Problem> {
     let (binding, name) = (context.subject, account["name"].text());
     let namespace = if account["namespace"].is_empty() { binding.namespace } else { account["namespace"].text() };
-    // A namespace that can never exist is the graver mistake.
+    // If the namespace can never exist, that is the more serious mistake, and `check_account` reports it.
     if name == "default"
         || !namespace.is_empty() && !is_dns_label(namespace)
         || !context.lookup.service_account_homes(name, namespace).ok()?.is_empty()

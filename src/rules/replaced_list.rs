@@ -7,7 +7,7 @@ pub const RULE: Descriptor = Descriptor::new::<ReplacedList>("replaced-list", Mo
 
 const MAX_NAMED: usize = 8;
 
-/// `check --render` finds it by comparing a patch with its base and with the output.
+/// `check --render` finds a replaced list by comparing a patch with its base and with the output.
 #[derive(Default)]
 struct ReplacedList;
 

@@ -1,4 +1,5 @@
-//! A deployer's deletion of a Namespace in which another deployer still has objects. Those objects would be deleted too.
+//! A deployer's deletion of a Namespace in which another deployer still has objects. Those objects would be deleted
+//! too.
 
 use std::collections::BTreeSet;
 
@@ -74,7 +75,8 @@ fn hint(holder: Option<&DeployedBy>) -> String {
     )
 }
 
-/// The deployers that have objects in the Namespace, except its own deployer. Also returns why the list may be incomplete.
+/// The deployers that have objects in the Namespace, except its own deployer. Also returns why the list may be
+/// incomplete.
 fn other_deployers(context: &Context<'_>, holder: Option<&DeployedBy>) -> (BTreeSet<DeployedBy>, Option<Unavailable>) {
     let namespace = context.subject.name;
     let (mut others, mut failure) = (BTreeSet::new(), None);
@@ -101,7 +103,8 @@ fn other_deployers(context: &Context<'_>, holder: Option<&DeployedBy>) -> (BTree
 fn is_used_by_application(object: &Json<'_>, namespace: &str) -> bool {
     let application = Application(object);
     let is_namespace = |gvk: Gvk<'_>, name: &str| gvk.is("", "Namespace") && name == namespace;
-    // The Namespace's marks may be under a label that we do not know.
+    // Skip an Application that prunes the Namespace itself. We may have failed to recognise it as the Namespace's
+    // deployer, because it may track by a label that we do not know.
     let prunes_it =
         application.listings().any(|it| it.is_extraneous() && is_namespace(it.object().gvk, it.object().name));
     let may_exist = |listing: &Listing<'_>| listing.status() == "Synced" || !application.operation().is_null();

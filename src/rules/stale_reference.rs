@@ -27,7 +27,8 @@ impl Rule for StaleReference {
     }
 }
 
-/// Whether the field holds the name of an object of this kind, going by its key, its parent's key, or the `kind` beside it.
+/// Whether the field holds the name of an object of this kind. The evidence is the field's key, its parent's key, or
+/// the `kind` beside it.
 fn refers_to(kind: &str, path: &Path<'_>, object: &Json<'_>) -> bool {
     let mut keys =
         path.iter().rev().filter_map(|step| if let Step::Key(key) = step { Some(key.to_lowercase()) } else { None });

@@ -43,7 +43,8 @@ impl Rule for UnsetVariable {
     }
 }
 
-/// In a Secret, what looks like a variable may be a piece of a password.
+/// The problem of one variable. `is_private` hides the name: in a Secret, text that looks like a variable may be part
+/// of a password.
 fn problem(path: &Path<'_>, variable: &Variable<'_>, is_private: bool) -> Problem {
     if variable.form == Form::Unreadable {
         let message = format!("{path} has a ${{ that Flux cannot read as a variable, so the build would fail.");
@@ -53,7 +54,8 @@ fn problem(path: &Path<'_>, variable: &Variable<'_>, is_private: bool) -> Proble
         return Problem::new(path, message, hint);
     }
     let name = if is_private { "..." } else { variable.name };
-    // Flux refuses only a plain variable that is unset. It computes any other form from an empty text.
+    // An unset variable fails the build only in its plain form. For any other form, Flux uses an empty string as the
+    // variable's value.
     let is_plain = variable.form == Form::Plain;
     let outcome = if is_plain { "so the build would fail" } else { "and would be replaced by an empty string" };
     let message = format!("{path} has ${{{name}}}, which has no value in Flux, {outcome}.");

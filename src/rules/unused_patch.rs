@@ -1,4 +1,4 @@
-//! A patch whose target matches nothing. kustomize skips it in silence.
+//! A patch whose target matches nothing. kustomize skips such a patch without a warning.
 
 use crate::engine::{Context, Descriptor, Incident, Mode, Problem, Rule};
 

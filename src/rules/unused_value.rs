@@ -1,4 +1,4 @@
-//! A Helm value that its chart never reads. Helm ignores such a value without a word.
+//! A Helm value that its chart never reads. Helm ignores such a value without a warning.
 
 use crate::chart_values::{Keys, Meant};
 use crate::engine::{Context, Descriptor, Fix, Incident, Mode, Problem, Rule};

@@ -1,4 +1,4 @@
-//! Counts and names the stored objects that something concerns.
+//! Counts and names the stored objects that a problem affects.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -16,7 +16,7 @@ const MAX_TOPICS: usize = 1000;
 pub const NAMES_IN_RECORD: usize = AffectedObjects::MAX_IN_RECORD;
 pub const NAMES_IN_SCAN: usize = 1_000_000;
 
-/// The stored objects that one thing concerns. Displayed as `4 stored objects (shop/a, shop/b, shop/c, ...)`.
+/// The stored objects that one topic affects. Displayed as `4 stored objects (shop/a, shop/b, shop/c, ...)`.
 #[derive(Default)]
 pub struct Usage {
     count: usize,

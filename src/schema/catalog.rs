@@ -29,7 +29,7 @@ impl Catalog {
     /// Adds a CRD from a cluster, in place of its earlier revision.
     pub fn insert_live(&mut self, crd: Arc<Crd>) {
         self.remove(&crd);
-        // Of two CRDs that claim one kind, only the one whose names were accepted is served.
+        // If two CRDs claim the same kind, the API server serves only the CRD whose names it has accepted.
         if crd.has_its_kind { self.insert(crd) } else { self.unaccepted.push(crd) }
     }
 

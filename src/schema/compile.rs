@@ -55,7 +55,7 @@ pub fn compile_openapi(document: &Json<'_>, group: &str, version: &str) -> Kinds
 #[derive(Clone, Copy)]
 pub(super) enum Dialect<'a> {
     Crd,
-    /// What `schemars` makes of a type.
+    /// The schema that `schemars` generates for a Rust type.
     RustType,
     /// A built-in kind, with the definitions that its `$ref`s name.
     OpenApi(&'a Json<'a>),
@@ -156,13 +156,13 @@ impl<'a> Compiler<'a> {
         if let Some(known) = self.defined(name) {
             return known;
         }
-        // Where a definition refers to itself, as a CRD's schema does, anything goes.
+        // Where a definition refers to itself, as a CRD's schema does, the inner value may be anything.
         self.definitions.insert(name.to_owned(), Arc::new(Node::free_form()));
         self.define(name, &definitions[name])
     }
 
-    /// Adds what `k8s-openapi`'s types do not say of a field: the keys of a list, and the one
-    /// default that such a key has.
+    /// Adds what `k8s-openapi`'s types leave out: the keys of a list, and the default of `protocol`. No other list key
+    /// has a default.
     fn completed(&mut self, name: &str, node: Arc<Node>) -> Arc<Node> {
         if !matches!(self.dialect, Dialect::RustType) {
             return node;

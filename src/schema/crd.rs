@@ -17,7 +17,8 @@ pub struct Crd {
     /// A webhook converts between versions, so schemas do not tell what a conversion keeps.
     pub converts: bool,
     pub openness: intercept::Openness,
-    /// We have opened or closed it, and not yet handed `spec.versions` back to its owner.
+    /// We have opened or closed the CRD, and have not yet returned the ownership of `spec.versions` to its earlier
+    /// owner.
     pub is_managed_by_us: bool,
     /// Its author has dropped fields that we have [`kept`].
     pub has_kept_fields: bool,
@@ -29,7 +30,7 @@ pub struct Crd {
     pub stored_versions: Vec<String>,
     /// False if the API server has not accepted its kind, as when another CRD has that kind already.
     pub has_its_kind: bool,
-    /// False until the API server serves it, and so while it can have no objects.
+    /// False until the API server serves the CRD. Until then the CRD can have no objects.
     pub is_established: bool,
     /// Only the annotations that say who deploys the CRD and what its author accepts.
     pub annotations: Json<'static>,
@@ -45,13 +46,13 @@ pub struct Version {
     pub api_version: String,
     pub served: bool,
     pub has_status: bool,
-    /// As its author wrote it, even where the live CRD is intercepted.
+    /// The schema as its author wrote it, even if the live CRD is intercepted.
     pub schema: LazySchema,
     /// It lacks fields of the storage version, so an update through it erases them.
     pub erases: bool,
     /// It has fields that the storage version drops.
     pub overflows: bool,
-    /// What the storage version demands of the fields that this version lacks.
+    /// The storage version's value rules for the fields that this version lacks.
     lacked_fields: Option<Box<ValueRules>>,
     pub deprecated: bool,
     /// The rules for values. Present with [`Detail::Values`], and for a version that `erases`, because a repair must
@@ -65,9 +66,9 @@ pub enum Detail {
     /// Which fields there are. That is all the webhook needs, since the API server checks values.
     #[default]
     Fields,
-    /// The same, for all the CRDs of a cluster: each schema is compiled when it is first needed.
+    /// Like `Fields`, but each schema is compiled when it is first needed. Use this for all the CRDs of a cluster.
     FieldsWhenNeeded,
-    /// Also which values they may have, which takes several times the memory.
+    /// The fields, and the rules for their values. This takes several times as much memory.
     Values,
 }
 
@@ -134,7 +135,8 @@ impl Crd {
                     Some(ValueRules::new(openapi, version.schema.shared().clone(), version.has_status).into());
             }
         }
-        // The registration needs the schemas of versions that differ, each time that it is worked out.
+        // Pack the schemas again, unless the versions differ. Every computation of the registration needs the schemas
+        // of versions that differ.
         if is_lazy && is_compared && !others.iter().any(|version| version.erases || version.overflows) {
             for version in others.iter_mut().chain([&mut storage]) {
                 version.schema = LazySchema::packed(source_of(written(&version.name)));
@@ -162,7 +164,7 @@ impl Crd {
         })
     }
 
-    /// Whether this is only a part of a CRD, such as kubebuilder projects keep for kustomize.
+    /// Whether this is only a part of a CRD, such as a kustomize patch in a kubebuilder project.
     pub fn is_patch(crd: &Json<'_>) -> bool {
         crd["spec"]["names"].is_null()
     }

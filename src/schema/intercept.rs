@@ -11,7 +11,8 @@ use super::unknown_fields;
 use crate::json::{Json, Path, Step, patch};
 use crate::object::managed_fields;
 
-/// Our own name as a field manager. A CRD write under it is prunesafe opening or closing the CRD.
+/// Our own name as a field manager. A write to a CRD with this manager means that prunesafe is opening or closing the
+/// CRD.
 pub const FIELD_MANAGER: &str = "prunesafe";
 
 /// How far we have opened a CRD's schema.
@@ -106,7 +107,8 @@ fn needs_preserving(node: &Json<'_>) -> bool {
     node["x-kubernetes-embedded-resource"].is_true() && node["properties"].members().is_empty()
 }
 
-/// The places of the unknown fields in defaults. The API server refuses those, unless the node is open.
+/// The paths of the unknown fields in the schema's defaults. The API server refuses such a default, unless the node is
+/// open.
 fn invalid_defaults<'a>(crd: &'a Json<'a>) -> Vec<Path<'a>> {
     let mut found = Vec::new();
     each_node(crd, &mut |path, node| {

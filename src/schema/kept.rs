@@ -10,7 +10,8 @@ use super::marks::{PRESERVE, Title, schema_roots};
 use super::{Node, Shape, Unknown, walk};
 use crate::json::{Json, Path, Step, patch};
 
-/// On a CRD that has kept fields. The API server can select by it, which it cannot by a title deep in a schema.
+/// The annotation on a CRD that has kept fields. The API server can select writes by an annotation, but not by a title
+/// deep in a schema.
 pub const ANNOTATION: &str = "prunesafe.dev/has-kept-fields";
 const ANY_KEY: Step<'_> = Step::Key("*");
 /// The limit on kept fields that are found in one object. Unknown fields have the same limit.

@@ -15,7 +15,7 @@ use crate::json::{Json, Member};
 #[derive(Debug)]
 pub struct LazySchema {
     compiled: OnceLock<Arc<Node>>,
-    /// Its JSON, deflated, which takes a tenth of the memory.
+    /// The schema's JSON, compressed with deflate. This takes a tenth of the memory.
     packed: Box<[u8]>,
 }
 
@@ -39,7 +39,7 @@ impl LazySchema {
     pub fn shared(&self) -> &Arc<Node> {
         self.compiled.get_or_init(|| {
             let mut text = String::new();
-            // It cannot fail on what was packed above. If it did, the schema would prune nothing.
+            // Decompression cannot fail on the data from `packed`. If it did fail, the schema would prune nothing.
             _ = DeflateDecoder::new(&self.packed[..]).read_to_string(&mut text);
             Compiler::new(Dialect::Crd).resource(&Json::parse(&text).unwrap_or_default())
         })
@@ -54,7 +54,7 @@ impl std::ops::Deref for LazySchema {
     }
 }
 
-/// Descriptions are most of a schema.
+/// Serializes a schema without its descriptions, which make up most of its size.
 pub(super) struct WithoutDescriptions<'a>(pub &'a Json<'a>);
 
 impl Serialize for WithoutDescriptions<'_> {
@@ -65,7 +65,7 @@ impl Serialize for WithoutDescriptions<'_> {
             Whole(&'a Json<'a>),
             Schema(WithoutDescriptions<'a>),
         }
-        // A field may have that name too, and a default may have such a field.
+        // Drop only the keyword. A field may also be named `description`, both in `properties` and inside a default.
         let is_kept = |member: &&Member<'_>| member.key != "description" || member.value.as_str().is_none();
         let members = self.0.members().iter().filter(is_kept).map(|Member { key, value, .. }| {
             (key, if key == "default" || !value.is_object() { Value::Whole(value) } else { Value::Schema(Self(value)) })

@@ -62,7 +62,7 @@ pub fn schema_roots<'a>(crd: &'a Json<'a>) -> impl Iterator<Item = (&'a str, Pat
     })
 }
 
-/// Whether the node keeps unknown fields by its author's wish, and not because we have opened it.
+/// Whether the node keeps unknown fields because its author said so, and not because we have opened it.
 pub(super) fn author_preserves(node: &Json<'_>) -> bool {
     node[PRESERVE].is_true() && !Title::of(node).is_open
 }

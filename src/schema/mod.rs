@@ -44,7 +44,7 @@ pub struct Node {
     values: Option<Arc<Node>>,
     items: Option<Arc<Node>>,
     pub keeps_unknown: bool,
-    /// Its CRD's author has dropped it, and we have [`kept`] it.
+    /// The CRD's author has dropped this field, and we have [`kept`] it.
     is_kept_field: bool,
     /// The node keeps unknown fields only because we have [`kept`] its keys.
     keeps_keys_for_us: bool,
@@ -139,7 +139,8 @@ impl Node {
         lists.find(|list| self.at(list).is_some_and(|it| it.list_keys.is_empty())).map(Path::from)
     }
 
-    /// The outermost value around the path that `managedFields` lists only as a whole: a list without keys, or an atomic map.
+    /// The outermost ancestor of the path that `managedFields` lists only as a whole: a list without keys, or an atomic
+    /// map.
     pub fn atomic_value_around<'a>(&self, path: &[Step<'a>]) -> Option<Path<'a>> {
         let is_atomic = |(depth, step): &(usize, &Step<'a>)| {
             path.get(..*depth).and_then(|parent| self.at(parent)).is_some_and(|parent| match step {
@@ -177,7 +178,8 @@ impl Node {
         [shape, Shape::Any].contains(&self.shape)
     }
 
-    /// The values of an item's keys in this list, as JSON. `None` if the list or the item has none.
+    /// The values of an item's keys in this list, as JSON. `None` if the list has no keys, or if the item lacks a key
+    /// that has no default.
     pub fn identity_of(&self, item: &Json<'_>) -> Option<Vec<String>> {
         let value = |key: &str| match &item[key] {
             Json::Null => self.item().field(key)?.default.as_deref().map(String::from),
@@ -196,7 +198,7 @@ impl Node {
         !self.list_keys.is_empty() && self.list_keys.iter().all(|key| is_kept(key))
     }
 
-    /// Whether the API server would fill in this very value if it were absent.
+    /// Whether the API server would fill in exactly this value if the field were absent.
     pub fn defaults_to(&self, value: &Json<'_>) -> bool {
         let Some(Ok(default)) = self.default.as_deref().map(Json::parse) else { return false };
         if default == *value {

@@ -1,7 +1,7 @@
 //! What would make the API server refuse an update, if a patch added a field that the update's version lacks.
 //!
-//! The API server excuses an invalid value that an update leaves unchanged, which it calls ratcheting. It compares with
-//! an old object that lacks the added field. So every value around that field counts as changed.
+//! The API server allows an invalid value if an update leaves the value unchanged. Kubernetes calls this ratcheting.
+//! The old object in that comparison lacks the added field, so every ancestor of that field counts as changed.
 
 use super::values::Demand;
 use super::{Node, Version};
@@ -14,9 +14,9 @@ pub struct Obstacles<'a> {
     excused: Vec<Excused>,
 }
 
-/// A violation that the API server excuses.
+/// A violation that the API server allows because of ratcheting.
 struct Excused {
-    /// The excuse holds while nothing changes below this JSON pointer.
+    /// The violation is allowed only while nothing changes below this JSON pointer.
     scope: String,
     reason: String,
 }
@@ -31,7 +31,7 @@ impl<'a> Obstacles<'a> {
                 // Items without keys cannot be matched with the old ones, so their list is compared as a whole.
                 let scope = version.schema.list_without_keys_around(path);
                 let scope = scope.unwrap_or_else(|| if is_missing { path.parent().into() } else { path.clone() });
-                // The API server refuses a changed value itself.
+                // Record only unchanged values. The API server refuses a changed invalid value even without our patch.
                 if old.at(&scope) == object.at(&scope) {
                     let name = &version.name;
                     let reason = if is_missing {

@@ -7,11 +7,11 @@ use super::Crd;
 use crate::json::{Json, Path, patch};
 use crate::object::managed_fields::{Entry, FIELD_SET, entries, is_same_manager};
 
-/// A patch that moves the entries of versions which lack stored fields to one that has them all.
+/// A patch that moves `managedFields` entries from versions that lack stored fields to a version that has all of them.
 ///
-/// On each write the API server reads the object in every entry's version. A field that one of
-/// those lacks fails a server-side apply, and makes any other write drop all entries. With no
-/// conversion webhook a path means the same in every version, so moving an entry changes nothing else.
+/// On each write, the API server reads the object in every entry's version. If one of those versions lacks a field of
+/// the object, a server-side apply fails, and any other write drops all entries. Without a conversion webhook, a path
+/// means the same in every version, so moving an entry changes nothing else.
 pub fn move_to_complete_version(object: &Json<'_>, crd: &Crd) -> Option<PatchOperation> {
     let complete = &crd.complete_view()?.api_version;
     let must_move =
@@ -25,7 +25,8 @@ pub fn move_to_complete_version(object: &Json<'_>, crd: &Crd) -> Option<PatchOpe
         if must_move(entry) {
             value.as_object_mut()?.insert("apiVersion".into(), complete.as_str().into());
         }
-        // The API server would keep only one of two entries with the same manager, operation, subresource and apiVersion.
+        // The API server would keep only one of two entries with the same manager, operation, subresource and
+        // apiVersion.
         match result
             .iter_mut()
             .find(|other| is_same_manager(other, &value) && other["apiVersion"] == value["apiVersion"])
@@ -47,7 +48,7 @@ fn merge(entry: &mut Value, other: &Value) -> Option<()> {
 
 fn merge_field_sets(set: &mut Value, other: &Value) {
     let (Some(set), Some(other)) = (set.as_object_mut(), other.as_object()) else { return };
-    // An empty set means the field itself, which beside its children is written as a dot.
+    // An empty set means the field itself. In a set that also has children, the field itself is written as a dot.
     if set.is_empty() != other.is_empty() {
         set.insert(".".into(), json!({}));
     }

@@ -3,8 +3,7 @@
 use super::Node;
 use crate::json::{Json, Path, Step};
 
-/// The walk stops here: 3 MiB of input could otherwise name 300,000 fields, each with a path of
-/// a megabyte.
+/// Limits on the walk's result. Without them, 3 MiB of input could name 300,000 fields, each with a path of a megabyte.
 const MAX_FIELDS: usize = 10_000;
 const MAX_PATH_BYTES: usize = 1 << 20;
 
@@ -15,8 +14,8 @@ pub struct Unknown<'a> {
     pub value: &'a Json<'a>,
 }
 
-/// Visits every field and list item below the value, with its schema or `None` if it is pruned. The visitor says whether
-/// to go on below it.
+/// Visits every field and list item below the value. The visitor gets the field's schema, or `None` if the field is
+/// pruned. It returns whether to descend into the field.
 pub fn walk<'s, 'a>(
     schema: &'s Node,
     value: &'a Json<'a>,
@@ -33,7 +32,7 @@ pub fn unknown_fields<'a>(schema: &Node, object: &'a Json<'a>) -> Vec<Unknown<'a
     unknown_fields_where(schema, object, |_, _| true)
 }
 
-/// The unknown fields that are wanted. Only those count towards the walk's limits.
+/// The unknown fields for which `wanted` is true. Only those fields count towards the walk's limits.
 pub fn unknown_fields_where<'a>(
     schema: &Node,
     object: &'a Json<'a>,
@@ -50,8 +49,8 @@ pub fn unknown_fields_where<'a>(
     found
 }
 
-/// The object's fields that `has` keeps and `lacks` prunes. A default does not count: the API
-/// server put it there, and would again.
+/// The object's fields that `has` keeps and `lacks` prunes. A default does not count, because the API server has filled
+/// it in, and would fill it in again.
 pub fn only_in<'a>(has: &Node, lacks: &Node, object: &'a Json<'a>) -> Vec<Unknown<'a>> {
     unknown_fields_where(lacks, object, |path, value| {
         !value.is_null() && has.at(path).is_some_and(|field| !field.defaults_to(value))

@@ -1,4 +1,4 @@
-//! What the API server makes of a value before it validates and stores it.
+//! How the API server prunes and defaults a value before it validates and stores the value.
 
 use std::collections::HashMap;
 
@@ -30,7 +30,8 @@ pub fn defaulted<'a>(schema: &'a Node, value: &Json<'a>) -> Result<Json<'a>, Uns
     Decoder { treatment: Treatment::Defaulted, room: MAX_DEFAULT_BYTES }.value(schema, value, false)
 }
 
-/// The value pruned, as a built-in kind's Go types hold it: an empty string is no field, and a null in a map is an empty string.
+/// The pruned value, as a built-in kind's Go types hold it. A field with an empty string counts as absent, and a null
+/// in a map becomes an empty string.
 pub fn as_go_decodes<'a>(schema: &'a Node, value: &Json<'a>) -> Result<Json<'a>, Unstorable> {
     Decoder { treatment: Treatment::AsInGo, room: 0 }.value(schema, value, false)
 }

@@ -4,7 +4,8 @@ use crate::object::Gvk;
 
 /// What has become of a version.
 pub enum Fate {
-    /// In this release of Kubernetes, in favour of this `apiVersion` if there is one.
+    /// The version was removed in this release of Kubernetes. `replacement` is the `apiVersion` to use instead, if
+    /// there is one.
     Removed {
         release: &'static str,
         replacement: Option<&'static str>,

@@ -15,7 +15,8 @@ pub fn problem_of_deletion(crd: &Crd, lookup: &dyn Lookup) -> Option<Problem> {
     let problem = check(crd, leaving, lookup, "deleting this CRD", "Delete those objects first, or keep the CRD.")?;
     Some(match is_by_helm {
         Err(Unavailable::Passing(_)) => Problem { severity: Severity::Undecided, ..problem },
-        // Helm has begun, and cannot be refused any more. It must be able to finish without this CRD.
+        // Helm has already started, so it is too late to refuse the whole operation. Helm must be able to finish
+        // without deleting this CRD.
         Ok(true) => {
             let hint = "The CRD and its objects stay, and a new install of the release adopts the CRD. To remove the CRD, \
                         delete those objects first.";

@@ -21,14 +21,15 @@ pub struct DroppedFields<'a> {
     causes: BTreeMap<Topic<'a>, Causes>,
 }
 
-/// A field of the objects in one list.
+/// A field, and the version through which the objects were listed.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Topic<'a> {
     path: String,
     view: &'a str,
 }
 
-/// Each is the index of a narrowing, and the index of the field's pattern in that narrowing, if it has one.
+/// Each cause is a pair: the index of a narrowing, and the index of the field's pattern in that narrowing, if there is
+/// such a pattern.
 type Causes = BTreeSet<(usize, Option<usize>)>;
 
 /// A dropped field that stored objects use, or may use.
@@ -63,7 +64,7 @@ impl<'a> DroppedFields<'a> {
         by_name.into_values().collect()
     }
 
-    /// Why the lists do not show everything, even if they are complete.
+    /// Why even a complete list of the objects does not show every dropped field that is in use.
     pub fn blind_spot(&self) -> Option<&'static str> {
         if self.narrowings.iter().any(|it| it.view.is_none() && it.role != Role::Served) {
             return Some("No served version shows every stored field.");
@@ -99,7 +100,8 @@ impl<'a> DroppedFields<'a> {
         shortfall.or_else(|| self.blind_spot().map(Shortfall::lasting))
     }
 
-    /// Records the object's dropped fields for which `counts` is true. The object was listed through the version `view`.
+    /// Records the object's dropped fields for which `counts` is true. The object was listed through the version
+    /// `view`.
     pub fn look_in(&mut self, object: &Json<'_>, view: &str, counts: impl Fn(&Path<'_>) -> bool) {
         let (mut causes, mut at_stake) = (BTreeMap::<_, Causes>::new(), BTreeSet::new());
         for (index, narrowing) in self.narrowings.iter().enumerate() {
@@ -133,7 +135,8 @@ impl<'a> DroppedFields<'a> {
         })
     }
 
-    /// The dropped fields that are in use and, if not all objects were seen, the other dropped fields.
+    /// The dropped fields that are in use. If `is_partial`, not all objects were seen, so the other dropped fields are
+    /// included too.
     pub fn losses(&self, is_partial: bool) -> Vec<Loss<'_>> {
         let place = |&(index, pattern): &(usize, Option<usize>)| {
             let narrowing = self.narrowings.get(index)?;

@@ -1,8 +1,8 @@
 //! A CRD update that removes a field which stored objects use, or the deletion of a CRD that has objects.
 //!
-//! After such an update no read shows the field, and each object's next write erases it. A deletion takes every
-//! object with it. Both are mostly one write of a rollback, a sync or an uninstall. So the default is to keep the field, or
-//! the CRD, and to let the rest of that operation finish.
+//! After such an update no read shows the field, and each object's next write erases it. Deleting a CRD deletes all its
+//! objects. Usually the update or the deletion is only one step of a rollback, a sync or an uninstall. So the default
+//! is to keep the field or the CRD, and to let the rest of that operation finish.
 
 mod deletion;
 mod dropped;
@@ -47,7 +47,8 @@ impl Rule for CrdDropsField {
         let release = if helm::is_manager(write.field_manager) { ReleaseId::of(new) } else { None };
         let revisions = (Revision { tree: old, crd: &old_crd }, Revision { tree: new, crd: &new_crd });
         let mut problems = problems_of_write(revisions.0, revisions.1, release, context);
-        // Flux and OLM replace a CRD with its vendor's, which lacks the annotation.
+        // Read the acceptance from the old CRD. Flux and OLM replace a CRD with the vendor's copy, which lacks the
+        // annotation.
         for problem in &mut problems {
             problem.acceptance = old.annotations()[ACCEPT].as_str().map(String::from);
         }
@@ -68,7 +69,7 @@ impl Rule for CrdDropsField {
     fn on_stored(&self, context: &Context<'_>) -> Vec<Problem> {
         let Subject { gvk, name, .. } = context.subject;
         let Some((plural, group)) = name.split_once('.').filter(|_| gvk.is_crd()) else { return Vec::new() };
-        // A scan lists only the metadata of CRDs as objects.
+        // In a scan, the subject has only the CRD's metadata. So take the schemas from the catalog.
         let crd = context.lookup.catalog().and_then(|catalog| catalog.by_resource(group, plural));
         crd.map_or_else(Vec::new, |crd| problems_of_kept_fields(crd))
     }

@@ -3,12 +3,13 @@
 use crate::json::{Path, Step};
 use crate::schema::{Crd, Version, dropped_by};
 
-/// How stored objects depend on a version, ordered from the least to the most certain to erase their fields.
+/// How stored objects depend on a version. The later the variant, the more certain it is that dropping a field from the
+/// version erases data.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     /// Objects may be written through this version. That erases nothing as long as `version-loss` knows the new schema.
     Served,
-    /// Any object may still be stored in this version, and nothing tells which objects are.
+    /// Any object may still be stored in this version, and we cannot find out which objects are.
     EarlierStorage,
     Storage,
 }

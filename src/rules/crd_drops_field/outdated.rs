@@ -1,4 +1,5 @@
-//! An installed CRD that lacks what the CRD in a chart's `crds/` folder has. Helm installs those once, and never upgrades them.
+//! An installed CRD that lacks fields or versions of the CRD in a chart's `crds/` folder. Helm installs the CRDs in
+//! that folder once, and never upgrades them.
 
 use crate::engine::{Problem, Severity};
 use crate::json::Path;
@@ -18,7 +19,8 @@ pub fn problem_of_outdated_crd(installed: &Crd, in_chart: &Crd) -> Option<Proble
         names.get(..MAX_IN_MESSAGE).unwrap_or(names).join(", "),
         if fields.is_empty() { "the operator cannot use those versions" } else { "values in those fields are dropped" }
     );
-    // The installed CRD may be newer and have retired a field. It then has fields or versions that the chart's CRD lacks.
+    // The installed CRD may be newer and have retired a field. It then has fields or versions that the chart's CRD
+    // lacks.
     let may_be_newer =
         !fields_only_in(installed, in_chart).is_empty() || !versions_only_in(installed, in_chart).is_empty();
     let hint = format!(

@@ -1,4 +1,4 @@
-//! What becomes of a CRD update that drops fields in use: `patch` mode keeps them, until their last use has ended.
+//! Handles a CRD update that drops fields which are in use. `patch` mode keeps those fields until no object uses them.
 
 use std::collections::BTreeMap;
 
@@ -22,8 +22,9 @@ pub struct Revision<'a> {
     pub crd: &'a Crd,
 }
 
-/// The problems of a Helm release that is about to replace one CRD by the other. Nothing is applied yet, so a certain
-/// loss is refused even in `patch` mode. That mode keeps the other fields once Helm writes the CRD.
+/// The problems of a Helm release that is about to replace the `old` CRD by the `new` CRD. Nothing is applied yet, so a
+/// certain loss is refused even in `patch` mode. If the loss is not certain, `patch` mode keeps the field later, when
+/// Helm writes the CRD.
 pub fn problems_of_release(old: &Crd, new: &Crd, release: ReleaseId<'_>, context: &Context<'_>) -> Vec<Problem> {
     let mut dropped = DroppedFields::between(old, new, NAMES_IN_RECORD).in_stored_versions();
     let shortfall = dropped.look_in_cluster(old, Some(release), context);
@@ -124,7 +125,8 @@ fn with_repair(loss: &Loss<'_>, shortfall: Option<&Shortfall>, old: &Json<'_>, n
     Some(Problem { repair: Some(repair), hint, ..problem })
 }
 
-/// The storage version may still have the field, so the objects need not give it up.
+/// The hint for a field that is kept in an earlier storage version. The current storage version may still have the
+/// field, so the hint does not ask to remove the field from the objects.
 fn hint_for_earlier_storage(version: &str) -> String {
     format!(
         "Write each object once, and remove {version} from status.storedVersions. The next update of the CRD then drops the field."
@@ -160,7 +162,7 @@ fn carried_fields<'a>(old: &Crd, new: Revision<'a>) -> Vec<Carried<'a>> {
     for version in new.crd.versions().filter(|_| new.crd.has_kept_fields) {
         let Some(before) = old.any_version(&version.name) else { continue };
         let kept_before = kept::patterns(&before.schema);
-        // A copy that has lost some of its own fields is a narrowing like any other.
+        // If a kept field has lost some of its nested fields in the new CRD, treat that as an ordinary narrowing.
         let is_whole = |pattern: &Path<'_>| match (before.schema.at(pattern), version.schema.at(pattern)) {
             (Some(before), Some(after)) => dropped_by(before, after).is_empty(),
             _ => true,

@@ -1,4 +1,4 @@
-//! Names who is behind a field manager.
+//! Names the person or the program that uses a field manager.
 
 use super::foreseen::is_aggregated;
 use crate::engine::Context;
@@ -42,7 +42,8 @@ pub(super) fn autoscaler(context: &Context<'_>, entry: Entry<'_>, path: &Path<'_
     context.lookup.autoscaler_of(subject.gvk, subject.namespace, subject.name)
 }
 
-/// Another object may have adopted this one, and its operator is then the likeliest writer.
+/// Names the operator of the subject's owner. If another object has adopted the subject, that operator is the most
+/// likely writer.
 fn controller(context: &Context<'_>) -> Option<String> {
     let owners = context.subject.object["metadata"]["ownerReferences"].items();
     let owner = owners.iter().find(|owner| owner["controller"].is_true())?;

@@ -21,7 +21,7 @@ pub fn rewritten_lists<'a>(context: &Context<'_>, drift: &Drift<'a>, open: &mut 
         let list = drift.schema.list_without_keys_around(&difference.path);
         let moves_items = matches!(difference.change, Change::AddedItem | Change::Reordered)
             || difference.change == Change::Missing && matches!(difference.path.last(), Some(Step::Index(_)));
-        // A Kustomization applies the list whole, so it cannot leave out a part of it.
+        // A Kustomization applies the whole list, so it cannot omit a part of the list.
         let is_whole = moves_items || context.subject.deployer() == Deployer::Kustomization && list.is_some();
         let list = list.unwrap_or_else(|| difference.path.clone());
         let has_no_keys = drift.schema.at(&list).is_some_and(|it| it.list_keys.is_empty());

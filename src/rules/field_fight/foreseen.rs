@@ -1,4 +1,4 @@
-//! Fights with Kubernetes' own controllers, which a manifest alone shows.
+//! Fights with Kubernetes' own controllers that can be predicted from the manifest alone.
 
 use crate::engine::{Context, Problem, Subject, also_in_syncs, or_ignoring};
 use crate::gitops::IgnoredFields;

@@ -23,7 +23,7 @@ impl Rule for FieldFight {
         foreseen::check(context, context.subject.object)
     }
 
-    /// Helm puts a field back only when somebody runs it.
+    /// Reports nothing, because Helm restores a field only when somebody runs Helm.
     fn on_release(&self, _: &Context<'_>) -> Vec<Problem> {
         Vec::new()
     }

@@ -73,14 +73,15 @@ fn is_same_departure(earlier: &Difference<'_>, now: &Difference<'_>) -> bool {
     }
 }
 
-/// Gives the removed field the value that it had, which makes the operator's next try change nothing.
+/// Restores the removed field's old value. The operator's next attempt to remove the field then changes nothing.
 fn putting_back(schema: &Node, old: &Json<'_>, object: &Json<'_>, difference: &Difference<'_>) -> Option<Repair> {
     let place = &difference.place;
     // A list item may only have been renamed. And once items have moved, we cannot tell which item is which.
     if !matches!(place.last(), Some(Step::Key(_))) || *place != difference.path {
         return None;
     }
-    // An operator clears an annotation that asks it to act once, and would act again and again.
+    // Never restore `metadata`. An annotation may ask an operator to act once, and the operator then removes the
+    // annotation. If we restored it, the operator would act again and again.
     if place.is_under("metadata") || !object.at(place.parent())?.is_object() {
         return None;
     }
@@ -99,7 +100,8 @@ fn putting_back(schema: &Node, old: &Json<'_>, object: &Json<'_>, difference: &D
     Some(Repair { summary: "The field was put back.", is_quiet: true, operations, ..Repair::default() })
 }
 
-/// Whether the new value is the old one with some fields taken out. No rule of a CRD sees what changes in `metadata`.
+/// Whether the new value equals the old value with some fields removed. Changes in `metadata` are ignored, because a
+/// CRD's rules do not see them.
 fn only_removes(old: &Json<'_>, new: &Json<'_>) -> bool {
     match (old, new) {
         (Json::Object(_), Json::Object(members)) => members.iter().all(|member| {

@@ -10,7 +10,7 @@ use crate::schema::{Node, Shape, builtin};
 pub const RULE: Descriptor = Descriptor::new::<InlineSecret>("inline-secret", Mode::Warn)
     .catching("A credential typed into free-form parameters");
 
-/// The objects that hold parameters: the SAP BTP operator's, and Crossplane's two.
+/// The objects that hold parameters: `spec` for the SAP BTP operator, and the other two for Crossplane.
 const HOLDERS: [&[&str]; 3] = [&["spec"], &["spec", "forProvider"], &["spec", "initProvider"]];
 const MAX_CREDENTIALS: usize = 100;
 

@@ -1,4 +1,4 @@
-//! A value that the API server would refuse. The webhook leaves that to the API server.
+//! A value that the API server would refuse. The webhook does not check this, because the API server does.
 
 mod demand;
 mod upgrade;
@@ -34,7 +34,7 @@ impl Rule for InvalidValue {
         Some(Box::new(InvalidObjects::new(installed, new)))
     }
 
-    /// Helm shows the API server's own refusal.
+    /// Reports nothing, because Helm shows the API server's own refusal.
     fn on_release(&self, _: &Context<'_>) -> Vec<Problem> {
         Vec::new()
     }
@@ -56,7 +56,7 @@ impl Rule for InvalidValue {
         } else if let (None, Some(kind)) = (context.crd, builtin::find(subject.gvk)) {
             kind.check_values(context.lookup.release().unwrap_or(KubeVersion::NEWEST), subject.object, report);
         }
-        // A value of the wrong type breaks the other rules for it too.
+        // A value of the wrong type also breaks its field's other rules, so report only the wrong type.
         problems.sort_by(|a, b| a.pointer.cmp(&b.pointer).then(b.explains_fields_below.cmp(&a.explains_fields_below)));
         problems.dedup_by(|later, first| {
             later.pointer == first.pointer && (first.explains_fields_below || later.message == first.message)
@@ -98,23 +98,25 @@ fn is_overlooked(violation: &Violation<'_>, subject: &Subject<'_>) -> bool {
         && subject.object["spec"]["volumeClaimTemplates"].items().iter().any(|it| it.name() == volume["name"].text())
 }
 
-/// Whether the violation may be gone once kustomize has merged the manifest with others. The pipeline counts those.
+/// Whether the violation may be gone once kustomize has merged the manifest with others. The pipeline counts such
+/// manifests in its notes on skipped checks.
 fn patch_may_fix(violation: &Violation<'_>, subject: &Subject<'_>) -> bool {
     match (subject.form, &violation.demand) {
         (Form::Whole, _) | (Form::Patch, Demand::Type(_)) => false,
         (_, Demand::Required | Demand::OfWhole(_)) => true,
-        // Text or an empty value may stand in for what a patch supplies.
+        // A string or an empty value may be a placeholder that a patch replaces.
         (Form::Base, _) => {
             violation.value.as_str().is_some() || subject.object.at(&violation.path).is_some_and(Json::is_empty)
         }
-        // A patch's list is merged with another.
+        // A list in a patch is merged with the list in the base.
         (Form::Patch, _) => matches!(violation.value, Json::Array(_)),
     }
 }
 
 fn problem(violation: &Violation<'_>, of: &Subject<'_>) -> Problem {
     let (path, object) = (&violation.path, of.object);
-    // A generator reads each line of a multi-line value as a key.
+    // Do not show a Secret's key, which may be part of a value: a generator reads each line of a multi-line value as a
+    // key.
     if let (Demand::OfKey(words), true) = (&violation.demand, of.gvk.is("", "Secret") && !path.is_under("metadata")) {
         let data = Path::from(path.parent());
         return Problem::new(
@@ -145,7 +147,8 @@ fn problem(violation: &Violation<'_>, of: &Subject<'_>) -> Problem {
     let fix = match &violation.demand {
         Demand::Spelling(meant) if is_safe => Fix::Safe(vec![patch::replace(path, &**meant)]),
         Demand::Spelling(meant) => Fix::Suggested(vec![patch::replace(path, &**meant)]),
-        // Where a number is valid too, as for a port, it is more likely the number that is wrong.
+        // Add quotes only if the field takes nothing but a string. If it also takes a number, as a port does, the
+        // number itself is more likely to be wrong.
         Demand::Type(types) if is_safe && is_scalar && *types == ["string"] => Fix::Quotes,
         _ => Fix::None,
     };

@@ -14,7 +14,7 @@ pub fn operator_behind<'a>(context: &Context<'a>, label: &str) -> Option<Writer<
     (context.operators.include(&author) || looks_like_one()).then_some(author)
 }
 
-/// `None` if it is from somebody whom we cannot see.
+/// The writer that set the label. `None` if we cannot identify that writer.
 fn author_of<'a>(subject: &Subject<'a>, label: &str) -> Option<Writer<'a>> {
     let Some(write) = subject.write() else { return recorded_author(subject, label) };
     if !is_unchanged(subject, label) {
@@ -31,13 +31,14 @@ fn recorded_author<'a>(subject: &Subject<'a>, label: &str) -> Option<Writer<'a>>
     Writer::of_field(subject.object, &Path::label(label))
 }
 
-/// The writer at hand, if it can be the owner of a label that was there before.
+/// The current writer, if it can be the owner of a label that the old object already had.
 fn author_of_unchanged<'a>(subject: &Subject<'a>, write: &Write<'a>, label: &str) -> Option<Writer<'a>> {
     let mut managers = owners(subject, label);
     let mut entries = managed_fields::entries(subject.object);
     let can_be_owner;
     if write.field_manager.is_empty() {
-        // We do not know the writer's manager. It may be the owner if all are, or if an operator keeps the object.
+        // We do not know the writer's manager. The writer may own the label if every manager owns it. It may also own
+        // the label if some manager owns it and an operator manages the object, as an owner reference shows.
         let every_manager_owns_it = entries.all(|entry| managers.contains(&entry.manager()));
         can_be_owner = every_manager_owns_it || !managers.is_empty() && subject.object.has_owner();
     } else {
@@ -52,16 +53,17 @@ pub fn is_unchanged(subject: &Subject<'_>, label: &str) -> bool {
     subject.old().is_some_and(|old| old.labels()[label] == subject.object.labels()[label])
 }
 
-/// Whether the update takes away what kept Argo CD off the object: its last owner, or our protection.
-/// Tools that people use name a manager, and a person may lift the protection on purpose.
+/// Whether the update removes what stopped Argo CD from pruning the object: its last owner, or our protection. A person
+/// may remove the protection on purpose, and the tools that people use name a field manager. So that removal counts
+/// only if the write names no manager.
 fn exposes_to_pruning(subject: &Subject<'_>, write: &Write<'_>) -> bool {
     let Some(old) = write.old else { return false };
     let loses_owner = old.has_owner() && !subject.object.has_owner();
     loses_owner || write.field_manager.is_empty() && is_protected(old) && !is_protected(subject.object)
 }
 
-/// The field managers of the write at hand. If the client names no manager, the API server has recorded one
-/// from its user agent.
+/// The field managers of the current write. If the client names no manager, the API server has recorded one from the
+/// client's user agent.
 fn writing_managers<'a>(subject: &Subject<'a>, write: &Write<'a>, label: &str) -> Vec<&'a str> {
     if !write.field_manager.is_empty() {
         return vec![write.field_manager];

@@ -78,8 +78,8 @@ impl Rule for ReservedLabel {
         label.is_some_and(|label| may_prune(&label.decoded(), object, argo_cd))
     }
 
-    /// Reports nothing, since Helm writes all of a release. An exported manifest in a file names its writers in
-    /// `managedFields`.
+    /// Reports nothing, because Helm writes every object of a release. Files are still checked, because an exported
+    /// manifest names its writers in `managedFields`.
     fn on_release(&self, _: &Context<'_>) -> Vec<Problem> {
         Vec::new()
     }
@@ -184,7 +184,8 @@ impl ReservedLabel {
         {
             return keeping(subject, label);
         }
-        // Taking the label off an owned object that has it gains nothing, and a running operator may depend on it.
+        // If an object with an owner already has the label, removing the label gains nothing. A running operator may
+        // also depend on the label.
         let has_label_already = matches!(subject.origin, Origin::Stored)
             || subject.old().is_some_and(|old| old.labels().get(label).is_some());
         if subject.object.has_owner() && has_label_already { None } else { Some(LabelRepair::Remove) }
@@ -198,7 +199,8 @@ fn may_prune(label: &str, object: &Json<'_>, argo_cd: &ArgoCd) -> bool {
 /// Explains why Argo CD, or this Application, treats an operator's object as its own.
 fn copied_label(context: &Context<'_>, application: Option<&str>) -> Option<Diagnosis> {
     let argo_cd = context.lookup.argo_cd();
-    // Users choose their own tracking label. If we may not read that setting, we can recognise the label only by its value.
+    // Users choose their own tracking label. If we may not read that setting, we can recognise the label only by its
+    // value.
     let labels = context.subject.object.labels().members().iter().filter(|label| {
         match (argo_cd.tracks_by(&label.key), application) {
             (Some(false), _) => false,
@@ -217,7 +219,8 @@ fn copied_label(context: &Context<'_>, application: Option<&str>) -> Option<Diag
     Some(Problem::new(&path, message, hint).caused_by(Cause::CopiedLabel))
 }
 
-/// The repair for an object that is to keep its label. Argo CD's annotations mean nothing to kubectl.
+/// The repair for an object that must keep its label. There is none for the ApplySet label, because kubectl ignores
+/// Argo CD's annotations.
 fn keeping(subject: &Subject<'_>, label: &str) -> Option<LabelRepair> {
     (label != APPLYSET_LABEL && !subject.object.has_owner()).then_some(LabelRepair::Protect)
 }
@@ -236,7 +239,7 @@ fn danger(subject: &Subject<'_>, label: &str, value: &str, argo_cd: &ArgoCd) -> 
     }
 }
 
-/// Whether the path is that of a label which this rule has taken off, or of the map that held it.
+/// Whether the path names a label that this rule has removed, or the `labels` map that held such a label.
 pub(super) fn was_removed_by_us(subject: &Subject<'_>, path: &Path<'_>) -> bool {
     let removed_labels = subject.object.annotations()[REMOVED_LABELS].text();
     match path[..] {

@@ -1,4 +1,4 @@
-//! The annotations that keep Argo CD off an object which has its tracking label.
+//! The annotations that stop Argo CD from pruning an object that has Argo CD's tracking label.
 
 use crate::engine::{Problem, Repair, cel};
 use crate::gitops::argo_cd::{PROTECTION, protecting_annotations};

@@ -1,18 +1,19 @@
-//! The writes of objects that may need protection, in the terms in which the API server selects them.
+//! The webhook rules and match conditions that select the writes of objects that may need protection.
 
 use super::protection::is_protected_in_cel;
 use crate::engine::{Interest, cel};
 use crate::object::{Gvk, known_writers};
 use crate::schema::builtin;
 
-/// Resources that are written too often for a webhook. Argo CD does not prune Endpoints, and a slice has an owner.
+/// Resources that are written too often for a webhook. Argo CD does not prune Endpoints, and an EndpointSlice has an
+/// owner.
 const BUSY: [&str; 2] = ["endpoints", "endpointslices"];
 
 fn has_any_label(labels: &[&str]) -> String {
     format!("has(object.metadata.labels) && {}.exists(label, label in object.metadata.labels)", cel(labels))
 }
 
-/// Whether the webhook is kept away from this kind.
+/// Whether the webhook's registration excludes this kind.
 pub fn is_left_out(gvk: Gvk<'_>) -> bool {
     builtin::find_kind(gvk.group, gvk.kind).is_some_and(|kind| left_out().any(|plural| plural == kind.plural))
 }

@@ -171,6 +171,6 @@ fn velero_is_a_deployer_only_of_what_it_restores() {
     assert_eq!(world.create(&secret("velero-server")), PATCHED);
     let restored = child("Secret", &json!({"labels": {"velero.io/restore-name": "monday"}}));
     assert_eq!(world.create(&restored), KEPT);
-    // It then puts the original managedFields back.
+    // Velero then restores the original `managedFields`.
     assert_eq!(World::new("").by("system:serviceaccount:velero:velero", "").update(&restored, &restored), KEPT);
 }

@@ -1,5 +1,5 @@
-//! A server-side apply removes a field only if no other manager owns it. After a move to that kind of apply, the manager
-//! that applied the object before still owns all that it has written.
+//! A server-side apply removes a field only if no other manager owns it. After a switch to server-side apply, the
+//! earlier manager still owns every field that it has written.
 
 use serde_json::{Value, json};
 
@@ -20,7 +20,8 @@ pub fn has_moved(object: &Json<'_>, deployers: &Writers) -> bool {
 /// The entries of the present deployer and of the earlier one.
 fn managers<'a>(object: &'a Json<'a>, deployers: &Writers) -> Option<(Entry<'a>, Entry<'a>)> {
     let present = applier(object, deployers).filter(|entry| entry.is_apply())?;
-    // Whoever edits or patches an object by hand means to add to it.
+    // Only managers that apply or create manifests count. A person who edits or patches an object by hand intends to
+    // add to the manifest's fields.
     let has_applied = |manager| {
         argo_cd::is_manager(manager)
             || helm::is_manager(manager)
@@ -50,7 +51,8 @@ pub fn problems(context: &Context<'_>, manifest: Option<&Json<'_>>) -> Vec<Probl
             shared += usize::from(is_whole && !path.is_under("metadata"));
             return true;
         }
-        // The earlier manager also owns each default. No default is added to an author's list or map.
+        // The earlier manager also owns each default, so owning a field does not prove that the author wrote it. But a
+        // list item or a map entry is never added as a default to a list or a map that the author wrote.
         let is_entry = matches!(path.last(), Some(Step::Index(_)))
             || schema.at(path.parent()).is_some_and(|parent| parent.field(path.last_key()).is_none());
         let is_declared = is_entry || former.at(path).is_some_and(|it| it.is_object() || it == value);
@@ -60,7 +62,8 @@ pub fn problems(context: &Context<'_>, manifest: Option<&Json<'_>>) -> Vec<Probl
             stale.push(path.clone());
             return false;
         }
-        // If a whole list or map has left the manifest, we find it by its entries. So descend, unless it may be a default.
+        // If a whole list or map has been removed from the manifest, we detect that through its entries. So descend,
+        // unless the value may be a default.
         let is_plain_list = |field: &Node| !value.items().is_empty() && field.list_keys.is_empty();
         let may_be_default = schema.at(path).is_some_and(|field| field.defaults_to(value) || is_plain_list(field));
         !has_other_owner && !is_wanted && !may_be_default
@@ -118,7 +121,7 @@ fn may_be_declared(kind: &str, path: &Path<'_>) -> bool {
     }
 }
 
-/// The JSON patch that removes these fields, the last first. It holds only while the lists are as they are now.
+/// The JSON patch that removes these fields, in reverse order. The patch is valid only while the lists are unchanged.
 fn removal(object: &Json<'_>, paths: &[Path<'_>]) -> Value {
     let generation = object["metadata"].get("generation").and_then(Json::to_value);
     let version = || ("resourceVersion", object.resource_version().into());

@@ -11,7 +11,8 @@ use crate::gitops::applied::applier;
 use crate::json::{Json, Path};
 use crate::object::managed_fields::{self, Entry};
 
-/// Whether a server-side apply writes `stringData`. Nobody then owns the keys in `data`, so only the data shows them.
+/// Whether a server-side apply writes `stringData`. No manager then owns the keys in `data`, so we must read the
+/// Secret's data to see them.
 pub fn applies_string_data(secret: &Json<'_>) -> bool {
     managed_fields::entries(secret).any(|entry| entry.is_apply() && entry.owns(&Path::of(&["stringData"]), secret))
 }

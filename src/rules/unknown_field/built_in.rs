@@ -26,7 +26,7 @@ pub fn check(context: &Context<'_>, manifest: &Json<'_>) -> Vec<Problem> {
     let gvk = Gvk::of(manifest);
     let Some(BuiltinSchema { root, doubt }) = context.builtin_schema(gvk) else { return Vec::new() };
     let fields = unknown_fields_where(&root, manifest, |path, _| {
-        // A field that has arrived is one that this cluster knows.
+        // If a field has survived the API server's pruning, this cluster knows the field.
         let has_arrived = context.pruning() == Pruning::Done && subject.object.at(path).is_some();
         // In an update, the API server has obeyed a key such as `$retainKeys` as part of the patch.
         let was_obeyed = subject.old().is_some() && is_directive(path.last_key());

@@ -1,4 +1,4 @@
-//! Puts unknown fields into words, without showing a value that a typo has put into a key.
+//! Describes unknown fields. A typo can make a value part of a key, and such a value is never shown.
 
 use crate::engine::{Fix, Origin, Problem, Subject};
 use crate::json::{Json, Member, Path, Step};
@@ -20,7 +20,7 @@ pub struct Describer<'a> {
 /// How a value may have become part of a key.
 #[derive(Clone, Copy)]
 enum SyntaxMistake<'a> {
-    /// `{password=hunter2}`: the key goes on into the value.
+    /// `{password=hunter2}`: the key includes the value.
     Fused(&'a Member<'a>),
     /// `{password: hun,ter2}`: the key is the rest of the value before it.
     Stray(&'a Member<'a>),
@@ -70,7 +70,7 @@ impl<'a> Describer<'a> {
             None => (self.schema.spell(&field.path), self.hint(field)),
             Some(mistake) => (mistake.path_without_value(&field.path), mistake.hint().to_owned().into()),
         };
-        // Generators and templates leave nulls behind, and with those nothing is lost.
+        // Generators and templates leave nulls behind, and dropping a null loses nothing.
         let is_harmless = field.value.is_null() && !mistake.is_some_and(SyntaxMistake::is_certain);
         Problem {
             message: [&path, " is not in ", &self.gvk.api_version(), " and ", fate, "."].concat(),
@@ -85,8 +85,8 @@ impl<'a> Describer<'a> {
         .harmless_if(is_harmless)
     }
 
-    /// Makes a problem of a field that is lost when its manifest is applied. One that the manifest had
-    /// before is only advisory.
+    /// Makes a problem of a field that is lost when its manifest is applied. If the previous manifest had the field
+    /// too, the problem is only advisory.
     pub fn describe_applied(&self, field: &Unknown<'a>, subject: &Subject<'_>, is_old: bool) -> Problem {
         let fate = match subject.origin {
             Origin::Stored => "was dropped",

@@ -43,8 +43,8 @@ pub fn check(context: &Context<'_>) -> Vec<Problem> {
     problems
 }
 
-/// The schema and the CRD of an embedded object, if we have them. `None` also if the value has none of its
-/// kind's fields, and so is something else that names a kind.
+/// The schema and the CRD of an embedded object, if we have them. Also `None` if the value has none of its kind's
+/// fields: such a value names a kind, but is not a manifest.
 fn schema_of(value: &Json<'_>, context: &Context<'_>) -> Option<(Arc<Node>, Option<Arc<Crd>>)> {
     let gvk = Gvk::of(value);
     let (schema, crd) = if builtin::is_group(gvk.group) {
@@ -57,7 +57,8 @@ fn schema_of(value: &Json<'_>, context: &Context<'_>) -> Option<(Arc<Node>, Opti
     keys.any(|key| schema.field(key).is_some()).then_some((schema, crd))
 }
 
-/// The embedded manifest's unknown fields. Skips those that the `outer` schema prunes, which have been reported already.
+/// The embedded manifest's unknown fields. Skips those that the `outer` schema prunes, which have been reported
+/// already.
 fn lost_fields<'a>(manifest: &'a Json<'a>, schema: &Node, outer: Option<&Node>) -> Vec<Unknown<'a>> {
     unknown_fields_where(schema, manifest, |path, value| {
         // `$patch`, `+(name)` and `{{ key }}` are for the tool that applies the manifest.

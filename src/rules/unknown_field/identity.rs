@@ -42,7 +42,8 @@ pub fn impossible(context: &Context<'_>) -> Option<Problem> {
     }
 }
 
-/// The problem of a kind that the cluster serves only in these other versions, if in any.
+/// The problem of a version that the cluster does not serve. `served` has the versions in which the cluster does serve
+/// the kind, and may be empty.
 pub fn unserved(gvk: Gvk<'_>, served: &[&str]) -> Problem {
     let hint = match served.first() {
         Some(version) => format!("Set apiVersion to {}.", Gvk { version, ..gvk }.api_version()),
@@ -88,7 +89,8 @@ fn known_kinds<'a>(context: &Context<'a>) -> Vec<Gvk<'a>> {
 fn elsewhere(context: &Context<'_>, known: &[Gvk<'_>]) -> Option<Problem> {
     let gvk = context.subject.gvk;
     let is_meant = |other: &&Gvk<'_>| {
-        // Many projects use the same kind names. So if the group could exist, report it only if it looks like a typo.
+        // Many projects use the same kind names. So if the group could be a real custom group, report the group only if
+        // it looks like a typo.
         let is_typo =
             strsim::osa_distance(gvk.group, other.group) <= 2 || gvk.group.strip_suffix(".k8s.io") == Some(other.group);
         other.kind == gvk.kind && (!builtin::is_custom_group(gvk.group) || is_typo)

@@ -14,7 +14,7 @@ pub fn newly_set(context: &Context<'_>) -> Vec<Problem> {
     }
     let fields = kept::fields_in(&version.schema, subject.object);
     let old_fields = subject.old().map_or_else(Vec::new, |old| kept::fields_in(&version.schema, old));
-    // Helm's release was checked before Helm began, and a rollback must finish.
+    // Only warn about Helm's writes: its release was checked before Helm began, and a rollback must finish.
     let is_by_helm = subject.write().is_some_and(|write| helm::is_manager(write.field_manager));
     // An upgrade does not show which of its objects have the field already.
     let may_be_old = matches!(subject.origin, Origin::Release { is_install: false, .. });

@@ -1,8 +1,8 @@
 //! A field that the requested version's schema lacks.
 //!
-//! The API server prunes such a field before any webhook runs, so in a cluster the evidence is the
-//! last-applied annotation. The object itself has it only where nothing has pruned it yet: in a
-//! file, in a Helm release, or under an intercepted CRD.
+//! The API server prunes such a field before any webhook runs, so in a cluster the evidence is the last-applied
+//! annotation. The object itself has the field only if nothing has pruned it yet: in a file, in a Helm release, or
+//! under an intercepted CRD.
 
 mod built_in;
 mod describe;
@@ -56,10 +56,11 @@ impl Rule for UnknownField {
             return vec![Problem { fix: Fix::Safe(problem.fix.patch().to_vec()), ..problem }];
         }
         let subject = context.subject;
-        // `check` counts an object that has no schema instead.
+        // An object that has no schema gets no finding here. `check` only counts such objects.
         let has_schema = context.crd.is_some() || builtin::is_group(subject.gvk.group);
         let mut problems = if has_schema { in_manifest(context) } else { Vec::new() };
-        // Fields come first, since their fix may change the version.
+        // Report a deprecated version only if no field has a problem, because the fix for a field may change the
+        // version.
         if problems.is_empty() && context.version().is_some_and(|version| version.deprecated) {
             problems.extend(context.crd.map(|crd| identity::deprecated(subject.gvk, crd)));
         }
@@ -132,8 +133,8 @@ impl Rule for UnknownField {
         }
     }
 
-    /// An operator's own webhook decodes into its types, and so removes unknown fields before `/validate` sees them. Under
-    /// interception strict validation is off too, so `/mutate` is the only chance to refuse them.
+    /// An operator's own webhook decodes into its types, and so removes unknown fields before `/validate` sees them.
+    /// Under interception strict validation is off too, so `/mutate` is the only chance to refuse them.
     fn denies_early(&self, _: &Subject<'_>, mode: Mode, is_intercepted: bool) -> bool {
         mode == Mode::Deny && is_intercepted
     }
@@ -163,7 +164,8 @@ impl Rule for UnknownField {
     }
 }
 
-/// Makes the problems' patches work together, so that they are safe to apply, and adds the problems of embedded manifests.
+/// Makes the problems' patches work together, so that they are safe to apply, and adds the problems of embedded
+/// manifests.
 fn completed(context: &Context<'_>, mut problems: Vec<Problem>) -> Vec<Problem> {
     let mut patches: Vec<_> = problems.iter().map(|problem| problem.fix.patch().to_vec()).collect();
     if patches.len() > 1 {

@@ -8,7 +8,7 @@ use crate::engine::{Context, Repair, Severity, cel};
 use crate::json::{Json, patch};
 use crate::schema::{Obstacles, Version};
 
-/// Gives each problem its repair, if it needs and has one.
+/// Gives each problem its repair, if a repair is needed and possible.
 pub fn plan(found: &mut [Found<'_>], context: &Context<'_>, version: &Version) {
     let object = context.subject.object;
     let mut room = object.room_for_annotations().saturating_sub(DROPPED_FIELDS.len());
@@ -20,7 +20,7 @@ pub fn plan(found: &mut [Found<'_>], context: &Context<'_>, version: &Version) {
         if *seen_in == SeenIn::EarlierManifest || field.value.is_null() || problem.severity == Severity::Undecided {
             continue;
         }
-        // The API server discards what any write but a status write does to `status`.
+        // The API server discards changes to `status`, except in a write to the `status` subresource.
         let is_discarded = version.has_status && field.path.is_under("status");
         let is_storable = !is_discarded && version.may_write_through(&field.path, field.value);
         if is_storable && *seen_in == SeenIn::Object {

@@ -76,8 +76,8 @@ impl<'a> InWrite<'a> {
         if !applied.is_sent() {
             return false;
         }
-        // The applied value can come through an open CRD, or through this rule's own repair.
-        // Anything else is the stored value, which version-loss has put back.
+        // The applied value can reach the object through an open CRD, or through this rule's own repair. In any other
+        // case the object has the stored value, which `version-loss` has restored.
         let can_come_through = self.context.pruning() == Pruning::Intercepted || self.context.mode == Mode::Patch;
         !can_come_through || present != value
     }
@@ -132,7 +132,7 @@ impl<'a> InWrite<'a> {
         })
     }
 
-    /// The object's unknown fields, less those that this write leaves unchanged.
+    /// The object's unknown fields, except those that this write leaves unchanged.
     fn new_in_object(&self) -> Vec<Unknown<'a>> {
         let mut fields = unknown_fields(&self.version.schema, self.context.subject.object);
         if let Some(old) = self.context.subject.old()
@@ -143,7 +143,7 @@ impl<'a> InWrite<'a> {
         fields
     }
 
-    /// Drops the fields that the earlier object has with the same value, in whichever list item.
+    /// Drops the fields that the earlier object has with the same value. List indexes are ignored.
     fn drop_those_in(&self, earlier: &Json<'_>, fields: &mut Vec<Unknown<'_>>) {
         let identity = |field: &Unknown<'_>| (field.path.without_indexes().pointer(), field.value.to_string());
         let unchanged: HashSet<_> = unknown_fields(&self.version.schema, earlier).iter().map(identity).collect();

@@ -44,7 +44,7 @@ impl<'a> Update<'a> {
         }
         match self.context.with_stored(|stored| self.against(stored)) {
             Ok(problems) => problems.unwrap_or_default(),
-            // Under an open CRD, the old object shows stored fields by itself.
+            // Under an open CRD, the request's old object includes the stored fields, so it can still be checked.
             Err(reason) => self.against(self.old).into_iter().chain(self.check_unread(&erasable, &reason)).collect(),
         }
     }
@@ -129,8 +129,8 @@ impl<'a> Update<'a> {
             && !entries_now.any(|entry| entry.owns(path, stored))
     }
 
-    /// The problem of `managedFields` entries for the old version, after an apply has removed a field through
-    /// it. Unless they are moved, the owner can never apply the field again.
+    /// The problem of `managedFields` entries for the old version, after an apply through that version has removed a
+    /// field. Unless the entries are moved to another version, the owner can never apply the field again.
     fn owner_moved_to_old_version(&self, removed: &Path<'_>) -> Option<Problem> {
         if self.context.mode != Mode::Patch {
             return None;
@@ -215,7 +215,7 @@ fn in_any_item(field: &Unknown<'_>) -> (String, String) {
     (field.path.without_indexes().verbatim(), field.value.to_string())
 }
 
-/// Whether anything stands at a path that may go through any item of a list, or any key of a map.
+/// Whether the value has anything at this path. A step into a list matches any item, and `*` matches any key of a map.
 pub fn has_any(value: &Json<'_>, path: &[Step<'_>]) -> bool {
     match path.split_first() {
         None => true,

@@ -1,8 +1,8 @@
 //! The updates that must wait while no replica answers, since their object has a field at risk.
 //!
-//! The API server has to find those updates by itself, in CEL. It has pruned a field at risk from `oldObject`, but
-//! `managedFields` still lists the field. Comparing the two needs no knowledge of the CRD, so it also works for a CRD
-//! that changes during the outage.
+//! The API server has to find those updates by itself, in CEL. A field at risk has been pruned from `oldObject`, but
+//! `managedFields` still lists the field. Comparing `oldObject` with `managedFields` needs no knowledge of the CRD, so
+//! it also works for a CRD that changes during the outage.
 
 use json_patch::PatchOperation;
 
@@ -23,8 +23,9 @@ const MAX_RECORD_CHARACTERS: usize = 16_000;
 /// The annotation on an object in which we have restored a field that no entry of `managedFields` lists.
 const HAS_UNOWNED_FIELDS: &str = "prunesafe.dev/has-unowned-fields";
 
-/// The patch that marks the object, if its `managedFields` would not show that the restored field is at risk. The API server
-/// drops all entries when one writer adds a field that another writer's version lacks, and the next apply starts a new record.
+/// The patch that marks the object, if its `managedFields` would not show that the restored field is at risk. The API
+/// server drops all entries when one writer adds a field that another writer's version lacks, and the next apply starts
+/// a new record.
 pub fn mark_if_unowned(object: &Json<'_>, restored: &Path<'_>, stored: &Json<'_>) -> Option<PatchOperation> {
     let mut entries = managed_fields::entries(object).peekable();
     let is_hidden =
@@ -66,9 +67,10 @@ fn erasable<'a>(crd: &'a Crd, version: &'a Version) -> Vec<Path<'a>> {
     paths
 }
 
-/// CEL that holds if the tree of fields `set` lists a field that `value` lacks. CEL has no recursion, so each level is
-/// written out. It cannot read the keys of a list item either, so an item counts as complete if any item of its list is.
-/// The variable `erases` says whether the update's version is known to lack a field.
+/// CEL that is true if the tree of fields `set` lists a field that `value` lacks. CEL has no recursion, so each level
+/// is written out. CEL also cannot read the keys of a list item. So a listed item counts as complete if any item in
+/// that list has all the listed fields. The variable `erases` says whether the update's version is known to lack a
+/// field.
 fn lists_missing_field(set: &str, value: &str, depth: usize) -> String {
     if depth == MAX_DEPTH {
         return format!("erases && size({set}) > 0");

@@ -1,8 +1,8 @@
-//! The writes that can lose a field between two versions, in the terms in which the API server selects them.
+//! The webhook rules and match conditions that select the writes which can lose a field between two versions.
 //!
-//! A CRD can gain a field, or a version, sooner than a changed registration takes effect. So the writes that could erase
-//! that field are selected by the object's own `managedFields`, whatever its CRD says. The names of the versions that are
-//! known to differ only add to that.
+//! A CRD can gain a field or a version before a changed registration takes effect. So the writes that could erase that
+//! field are selected by the object's own `managedFields`, whatever its CRD says. In addition, writes are selected by
+//! the names of the versions that are known to differ.
 
 use crate::engine::{Interest, Operations, is_through_any};
 use crate::schema::Catalog;
@@ -27,7 +27,7 @@ pub fn lossy(catalog: &Catalog) -> Vec<Interest> {
     let mut interests = repairable(catalog);
     interests.extend([
         custom().on(Operations::Create).when(overflowing),
-        // A Scale shows nothing of its object.
+        // A Scale has none of its object's fields, so no condition can narrow these writes.
         custom().on(Operations::Update).through("scale"),
         custom().on(Operations::Delete).when(is_rewritten),
     ]);

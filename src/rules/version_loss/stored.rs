@@ -18,7 +18,8 @@ pub fn erased(crd: &Crd, stored: &Subject<'_>) -> Vec<Problem> {
         return Vec::new();
     }
     let object = stored.object;
-    // Each manifest comes with an annotation that its applier also writes.
+    // Each manifest is paired with an annotation that its applier also writes. The annotation's owner in
+    // `managedFields` is therefore the applier.
     let manifests = [
         (stored.applied.as_ref().map(|applied| &applied.manifest), LAST_APPLIED, "the last-applied annotation"),
         (stored.released, helm::RELEASE_NAME, "its Helm release"),
@@ -45,14 +46,15 @@ pub fn erased(crd: &Crd, stored: &Subject<'_>) -> Vec<Problem> {
     problems.into_values().collect()
 }
 
-/// The manifest's fields that this version lacks, and that the object lacks too or has only the default of.
+/// The manifest's fields that this version lacks, and that are missing from the object or have been reset to their
+/// default.
 fn gone_from<'a>(manifest: &'a Json<'a>, object: &'a Json<'a>, crd: &Crd, version: &Version) -> Vec<Path<'a>> {
     let Some(applied) = crd.versions().find(|it| it.name == Gvk::of(manifest).version) else { return Vec::new() };
     let storage = &crd.storage().schema;
     let mut paths: Vec<_> = missing_fields(storage, manifest, object).into_iter().map(|field| field.path).collect();
     for field in only_in(storage, &version.schema, manifest) {
         let is_default = |value| storage.at(&field.path).is_some_and(|schema| schema.defaults_to(value));
-        // A list may have been reordered.
+        // Skip the fields inside lists, because a list may have been reordered.
         if !field.path.iter().any(|step| matches!(step, Step::Index(_)))
             && object.at(&field.path).is_some_and(is_default)
         {
@@ -82,7 +84,7 @@ fn problem(crd: &Crd, version: &Version, path: &Path<'_>, witness: &str) -> Prob
         .advisory_if(path.is_under("status"))
 }
 
-/// Explains a lost field by a version that lacks it.
+/// Explains a lost field if the cause is a version that lacks the field.
 pub fn explain(crd: &Crd, drift: &Drift<'_>, difference: &Difference<'_>) -> Option<Diagnosis> {
     let path = &difference.path;
     if crd.converts || !drift.is_lost(difference) {
@@ -95,7 +97,7 @@ pub fn explain(crd: &Crd, drift: &Drift<'_>, difference: &Difference<'_>) -> Opt
         }
         None => "Set served: true on the CRD's storage version. Then make that writer use the storage version.".into(),
     };
-    // Such a write may also empty `managedFields`.
+    // A write through an old version may also empty `managedFields`.
     let has_no_record = drift.exists && drift.applier.is_none();
     let words = if !crd.stores(path) {
         let fitting = crd.served().find(|version| !version.overflows);

@@ -20,7 +20,7 @@ impl Update<'_> {
         if self.context.mode >= Mode::Patch && !postponing.is_empty() {
             return postponing;
         }
-        // managedFields may list a field that is already gone, so it is no ground for a denial.
+        // `managedFields` may list a field that is already gone, so it cannot justify a denial.
         self.guessed_from_managed_fields(erasable, reason).into_iter().map(Problem::advisory).collect()
     }
 
@@ -30,7 +30,7 @@ impl Update<'_> {
         Some(self.not_known(path, reason, Severity::Undecided).advisory_if(!self.is_worth_a_retry(path, reason)))
     }
 
-    /// Whether a later try could restore the field, or refuse the write for it.
+    /// Whether a retry could restore the field, or could refuse the write because of the field.
     fn is_worth_a_retry(&self, path: &Path<'_>, reason: &Unavailable) -> bool {
         let is_out_of_reach =
             path.is_under("status") && self.version.has_status && !self.context.subject.is_status_write();
@@ -43,7 +43,7 @@ impl Update<'_> {
         let mut listed = listed_fields(&sets, self.crd, self.version);
         listed.retain(|path| has_any(object, path.parent()) && !has_any(object, path) && !has_any(self.old, path));
 
-        // An open CRD erases nothing, unless it is being switched just now.
+        // An open CRD erases nothing, unless the CRD is being opened or closed at this moment.
         if self.crd.openness.has_open_nodes() {
             return listed.iter().map(|path| self.not_known(path, reason, Severity::Advisory)).collect();
         }

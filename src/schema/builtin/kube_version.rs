@@ -25,7 +25,7 @@ impl KubeVersion {
         usize::from(self.clamp(Self::OLDEST, Self::NEWEST).0 - Self::OLDEST.0)
     }
 
-    /// Whether it has the kind with this type name.
+    /// Whether this release has the kind with this type name.
     pub(super) fn has_kind(self, name: &str) -> bool {
         !self.later_changes(name).any(|change| change.fields.is_empty())
     }

@@ -1,4 +1,4 @@
-//! Kubernetes' own kinds, from the newest release that `k8s-openapi` describes, and as they were before.
+//! Kubernetes' built-in kinds, for the newest release that `k8s-openapi` describes and for earlier releases.
 
 mod kube_version;
 pub(super) mod rules;

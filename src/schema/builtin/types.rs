@@ -1,4 +1,5 @@
-//! The types that built-in kinds are made of. Many kinds share a type, such as `PodSpec`, so each type is compiled once.
+//! The types that built-in kinds are made of. Many kinds share a type, such as `PodSpec`, so each type is compiled
+//! once.
 
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -41,7 +42,7 @@ fn compile(compiler: &mut Compiler<'_>, name: &str, release: KubeVersion) -> Arc
     if let Some(known) = compiler.defined(name) {
         return known;
     }
-    // Where a type contains itself, as a CRD's schema does, anything goes.
+    // Where a type contains itself, as a CRD's schema does, the inner value may be anything.
     compiler.define(name, &Json::Null);
     let definition = definition(name, release);
     let definition = Json::from(&definition);

@@ -10,7 +10,7 @@ const NEAR_DISTANCE: usize = 3;
 const FAR_DISTANCE: usize = 7;
 const MAX_NAMED_PLACES: usize = 3;
 
-/// Names that mean something else in every object that has them.
+/// Field names that are common, and that have a different meaning in each object.
 const COMMON_NAMES: &str =
     "apiVersion enabled group id key kind mode name namespace path port spec type url value version";
 
@@ -21,9 +21,9 @@ pub fn is_common(key: &str) -> bool {
 /// How far to look for the field's place.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Reach {
-    /// Close enough that a single fitting place must be the one.
+    /// So close that, if only one place fits, the field must belong there.
     Near,
-    /// Far enough that it may be a coincidence, which is still better than "remove it".
+    /// So far that a match may be a coincidence. Such a hint is still better than "remove it".
     Far,
 }
 
@@ -49,7 +49,7 @@ pub(super) fn hint(field: &Field<'_>, reach: Reach) -> Option<Hint> {
 
 /// Every place within reach that would take the field. The search goes outwards, and from each object down again.
 fn candidates<'a>(field: &Field<'a>, reach: Reach) -> Option<Vec<Candidate<'a>>> {
-    // The objects around the field, innermost first, each with the key that leads towards it.
+    // The field's ancestors, innermost first. Each comes with its key that leads towards the field.
     let mut ancestors = Vec::new();
     for (depth, step) in field.path.iter().enumerate().rev() {
         if let Step::Key(key) = step {
@@ -76,7 +76,8 @@ fn candidates<'a>(field: &Field<'a>, reach: Reach) -> Option<Vec<Candidate<'a>>>
     Some(search.candidates)
 }
 
-/// The cheapest candidates, and those that are as plausible though they cost more. `None` if there are none.
+/// The candidates with the lowest cost, and any others that are just as plausible despite a higher cost. `None` if
+/// there are no candidates.
 fn likeliest<'a>(mut candidates: Vec<Candidate<'a>>, field: &Field<'_>) -> Option<Vec<Candidate<'a>>> {
     let best = candidates.iter().map(|candidate| candidate.cost).min()?;
     let own_parent = field.path.parent();
@@ -94,8 +95,8 @@ fn likeliest<'a>(mut candidates: Vec<Candidate<'a>>, field: &Field<'_>) -> Optio
         // with a pod's and a container's `resources`.
         let is_next_of_its_name =
             candidate.cost == best + 1 && unwritten_parents.contains(&candidate.path.parent().last().copied());
-        // Out of a list item, a field would hold for all items. Its author may as well have left out a
-        // level within the item, such as the `from` of a NetworkPolicy's rule.
+        // A field that is moved out of a list item would apply to all items. It is just as likely that the author has
+        // omitted a level within the item, such as the `from` of a NetworkPolicy's rule.
         let stays_in_list_item = leaves_list_item && candidate.path.starts_with(own_parent);
         candidate.cost == best || is_next_of_its_name || stays_in_list_item
     });
@@ -110,18 +111,19 @@ struct Place<'a> {
     /// The levels from the field outwards, and from there down to this object.
     up: usize,
     down: usize,
-    /// Parents that the manifest lacks. A place that it already has is likelier.
+    /// How many parents the manifest lacks. A place that already exists in the manifest is more likely.
     missing: usize,
-    /// It has the name of the field's own parent, as a pod's and a container's `securityContext` do.
+    /// This object has the same name as the field's current parent. For example, both a pod and a container have a
+    /// `securityContext`.
     is_namesake: bool,
 }
 
-/// A field of the schema that may be the one that was meant.
+/// A field of the schema that the author may have meant.
 struct Candidate<'a> {
     path: Path<'a>,
     /// The higher, the less likely.
     cost: usize,
-    /// The manifest sets it too.
+    /// The manifest already sets this field.
     is_set: bool,
 }
 
@@ -161,7 +163,7 @@ impl<'a> Search<'_, 'a> {
             }
             // Nobody means to write these by hand.
             let is_off_limits = name == came_from || matches!(name, "status" | "managedFields" | "ownerReferences")
-                // Labels deep in a spec are meant for something else than the object around them.
+                // Labels deep in a spec are not meant for the object that contains the spec.
                 || name == "metadata" && place.up > 1;
             let is_namesake = place.up > 0 && self.parent_name == Some(name);
             if distance < self.max_distance() + usize::from(is_namesake)

@@ -106,7 +106,7 @@ impl<'a> Advisor<'a> {
         if !crd.converts && crd.storage().schema.at(field.path).is_none() {
             return None;
         }
-        // A version that is merely free-form there would take any typo.
+        // Require a declared field. A version that is only free-form at this path would accept any typo.
         let mut candidates = crd.served().enumerate().filter(|(_, it)| it.schema.declares(field.path)).peekable();
         candidates.peek()?;
         let lost_fields =
@@ -116,7 +116,7 @@ impl<'a> Advisor<'a> {
             .min_by_key(|(_, lost_field)| lost_field.is_some())?;
         let (name, api_version) = (&version.name, &*version.api_version);
         Some(match lost_field {
-            // A catalog keeps the schemas of versions that are long gone.
+            // A schema catalog also has the schemas of versions that were removed long ago.
             None if crd.may_be_outdated => {
                 format!("The field exists in {name}: if your CRD serves that version, set apiVersion to {api_version}.")
                     .into()
@@ -197,7 +197,7 @@ fn misplaced_label(field: &Field<'_>) -> Option<Hint> {
     }
 }
 
-/// Whether the value could be meant for this schema. It may well have mistakes of its own.
+/// Whether the value could be meant for this schema. The value may still contain other mistakes.
 fn fits(value: &Json<'_>, schema: &Node) -> bool {
     schema.has_shape_of(value)
         && (value.members().is_empty() || value.members().iter().any(|member| schema.child(&member.key).is_some()))

@@ -1,4 +1,4 @@
-//! Makes the suggested patches of one manifest work together, as well as each by itself.
+//! Makes the suggested patches of one manifest work both together and separately.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,9 +7,9 @@ use json_patch::jsonptr::{Pointer, PointerBuf};
 
 use crate::json::patch::ancestors;
 
-/// Changes the patches so that they can all be applied. Of two patches that write to one place, the later is
-/// dropped. Patches that add the same empty parent become one, since adding it again would erase what the first
-/// has moved there.
+/// Changes the patches so that they can all be applied. If two patches write to the same place, the later patch is
+/// dropped. Patches that add the same empty parent are merged, because adding the parent again would erase what the
+/// first patch has moved there.
 pub fn make_compatible(patches: &mut [&mut Vec<PatchOperation>]) {
     let mut written = Written::default();
     for index in 0..patches.len() {
@@ -34,7 +34,7 @@ struct Written {
     parents: HashMap<PointerBuf, usize>,
     /// The places that have got a value, each with the operation that gives it.
     targets: HashMap<PointerBuf, PatchOperation>,
-    /// The places around those, which no value may replace.
+    /// The ancestors of `targets`. No value may replace an ancestor.
     ancestors: HashSet<PointerBuf>,
 }
 

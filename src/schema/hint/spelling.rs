@@ -132,7 +132,8 @@ fn typos(key: &str, name: &str, written: (&str, &str)) -> Option<usize> {
         return Some(1);
     }
     let distance = strsim::osa_distance(key, name);
-    // Short words are one letter from other words (host, post), and long ones two (min..., max...).
+    // Two real names can be very similar. Short names may differ in one letter (host, post), and long names in two
+    // (min..., max...).
     let is_believable = match distance {
         1 => name.len() >= 5 || name.len() == 4 && strsim::hamming(key, name) != Ok(1),
         2 => name.len() >= 10 && key.get(..3) == name.get(..3) && !swaps_a_short_word(written.0, written.1),
@@ -147,7 +148,7 @@ fn swaps_a_short_word(key: &str, name: &str) -> bool {
     key.len() == name.len() && key.iter().zip(&name).any(|(a, b)| b.len() <= 4 && strsim::osa_distance(a, b) > 1)
 }
 
-/// Whether the names are equal but for letter case, separators and a plural ending.
+/// Whether the names are equal, ignoring letter case, separators and a plural ending.
 pub fn is_same_word(a: &str, b: &str) -> bool {
     // This runs for every nearby field, so the cheap tests come first.
     let initial = |name: &str| name.bytes().find(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
@@ -164,7 +165,7 @@ fn letters(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|c| !matches!(c, '_' | '-' | ' ')).map(|c| c.to_ascii_lowercase())
 }
 
-/// The word without its ending, which is only good for comparing: `policies` and `policy` both give `polic`.
+/// The word without its ending. Use the result only for comparisons: `policies` and `policy` both give `polic`.
 fn singular(word: &str) -> &str {
     ["ies", "y", "s"].into_iter().find_map(|ending| word.strip_suffix(ending)).unwrap_or(word)
 }

@@ -1,6 +1,7 @@
 //! The rules for the values of built-in kinds, one type at a time.
 //!
-//! A Pod may contain over a hundred types, and most Pods use a dozen. A type is compiled when an object first has one.
+//! A Pod may contain over a hundred types, and most Pods use a dozen. So a type is compiled only when an object first
+//! has a value of that type.
 
 use std::sync::{Arc, OnceLock};
 
@@ -63,7 +64,8 @@ impl TypeRules {
 }
 
 impl Content {
-    /// `None` if the field contains no other type. Where a type contains itself, as a CRD's schema does, anything goes.
+    /// `None` if the field contains no other type. Where a type contains itself, as a CRD's schema does, the inner
+    /// value is not checked.
     fn of(field: &Json<'_>, own_name: &str, release: KubeVersion) -> Option<Self> {
         if let Some(name) = type_named_by(field) {
             return (name != own_name).then(|| Self::One { name: name.into(), release, rules: OnceLock::new() });

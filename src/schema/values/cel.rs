@@ -66,8 +66,8 @@ fn on_one_line(rule: &str) -> String {
     rule.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// Takes out the rules that would be checked wrongly, and the messages that could quote a value. Gives
-/// whether any rule is left.
+/// Removes the rules that we would evaluate wrongly, and the messages that could quote a value. Returns whether any
+/// rule is left.
 fn keep_usable_rules(schema: &mut Value, unevaluated: &Unevaluated) -> bool {
     let mut has_rules = false;
 
@@ -97,8 +97,8 @@ fn keep_usable_rules(schema: &mut Value, unevaluated: &Unevaluated) -> bool {
     has_rules
 }
 
-/// Whether the parser is sure not to overflow its stack. It limits brackets itself, but recurses for each link of a
-/// chain such as `1 + 1 + 1` or `a.b.c`.
+/// Whether the parser is sure not to overflow its stack. The parser limits the nesting of brackets, but it recurses for
+/// each operator in a chain such as `1 + 1 + 1` or `a.b.c`.
 fn is_parsable(expression: &str) -> bool {
     expression.len() <= MAX_RULE_BYTES
         && expression.matches(|c| "+-*/%.[<>=?".contains(c)).count() + expression.matches("in").count() <= MAX_OPERATORS

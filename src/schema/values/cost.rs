@@ -1,8 +1,8 @@
 //! An upper bound on the work of evaluating CEL rules on one object.
 //!
-//! The evaluator has no limit of its own and cannot be stopped, so the bound comes first. It follows each rule's syntax
-//! tree with the sizes of the object's real values. Its unit is the work of copying one value, which the evaluator does
-//! for nearly every operand.
+//! The evaluator has no limit of its own and cannot be stopped, so we compute the bound before the evaluation. The
+//! estimate walks each rule's syntax tree, and uses the sizes of the object's real values. The unit of cost is the work
+//! of copying one value, because the evaluator copies nearly every operand.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -12,7 +12,8 @@ use kube::core::cel::cel::IdedExpr;
 use kube::core::cel::cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue};
 use serde_json::Value;
 
-/// A few seconds. The API server gives up on a rule after a million steps, and on an object after ten million.
+/// A few seconds of evaluation. The API server stops a rule after a million steps, and stops checking an object after
+/// ten million.
 const MAX_COST: f64 = 50e6;
 /// The largest value that a rule may build, about 100 MiB.
 const MAX_WEIGHT: f64 = 2e6;
@@ -21,7 +22,7 @@ const STEP_COST: f64 = 4.0;
 const PATTERN_COST: f64 = 2000.0;
 const BYTES_PER_UNIT: f64 = 32.0;
 
-/// The rule at which the object's rules together would cost too much, if there is one.
+/// The rule at which the total cost for this object exceeds the limit, if there is such a rule.
 pub(super) fn too_costly<'s>(schema: &'s CompiledSchema, object: &Value) -> Option<&'s str> {
     measure(Some(schema), object, &mut 0.0).err()
 }
@@ -29,7 +30,7 @@ pub(super) fn too_costly<'s>(schema: &'s CompiledSchema, object: &Value) -> Opti
 /// Bounds on a value.
 #[derive(Clone)]
 struct Size<'a> {
-    /// Its items, or its characters, or for a number its magnitude.
+    /// The number of its items or characters. For a number, its magnitude.
     length: f64,
     /// The cost of copying it.
     weight: f64,
@@ -42,7 +43,7 @@ enum Parts<'a> {
     Fields(Rc<BTreeMap<&'a str, Size<'a>>>),
     /// One bound for all items of a list, or all keys and values of a map.
     Items(Rc<Size<'a>>),
-    /// Each may be as large as the whole.
+    /// Each part may be as large as the whole value.
     Unknown,
 }
 
@@ -97,7 +98,7 @@ impl Size<'_> {
         }
     }
 
-    /// A bound for both.
+    /// A bound that holds for both values.
     fn or(self, other: &Self) -> Self {
         let parts = match (self.parts, &other.parts) {
             (Parts::None, parts) => parts.clone(),
@@ -117,7 +118,7 @@ impl Size<'_> {
     }
 }
 
-/// Gives the value's size, and adds the cost of the rules for it and for all inside it.
+/// Returns the value's size. Adds to `cost` the cost of the rules for the value and for everything inside it.
 fn measure<'s, 'a>(schema: Option<&'s CompiledSchema>, value: &'a Value, cost: &mut f64) -> Result<Size<'a>, &'s str> {
     let size = match value {
         Value::Null | Value::Bool(_) => Size::BOOLEAN,
@@ -251,7 +252,7 @@ impl<'e, 'a> Estimate<'e, 'a> {
                 Size::text(list.weight * BYTES_PER_UNIT + list.count() * rest.first().map_or(0.0, Size::characters))
             }
             ("replace", [text, _, new, ..]) => Size::text((text.characters() + 1.0) * (new.characters() + 1.0)),
-            // `%.65535f` is the longest that a few characters can ask for.
+            // `%.65535f` gives the longest output that a few characters of a pattern can produce.
             ("format", [pattern, _]) => Size::text(pattern.characters() * 8192.0 + weight * 4.0 * BYTES_PER_UNIT),
             (name @ ("matches" | "find" | "findAll"), [text, pattern, ..]) => {
                 self.cost += PATTERN_COST + text.weight * pattern.characters();
@@ -275,13 +276,13 @@ impl<'e, 'a> Estimate<'e, 'a> {
                 [first, ..],
             ) => first.clone(),
             (name, _) if is_predicate(name) => Size::BOOLEAN,
-            // Escaping, the worst of the rest, triples a text.
+            // Of the other functions, escaping makes a text grow the most: to three times its length.
             _ => Size::unknown(3.0 * weight),
         }
     }
 }
 
-/// The pieces of a text, which together are no longer than it.
+/// The size of a text's pieces. Together they are no longer than the text.
 fn pieces<'a>(text: &Size<'a>) -> Size<'a> {
     let length = text.characters() + 1.0;
     Size { length, weight: length + text.weight, parts: Parts::Items(text.clone().into()) }

@@ -1,4 +1,4 @@
-//! Says what a schema demands of a value, without a word of the value itself.
+//! Describes what a schema requires of a value, without quoting the value.
 
 use json_patch::jsonptr::Pointer;
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
@@ -19,7 +19,7 @@ pub enum Demand {
     Type(Vec<&'static str>),
     /// The field is missing.
     Required,
-    /// It is this member of an enum, but for the case of its letters.
+    /// The value differs from this member of an enum only in letter case.
     Spelling(String),
     /// Words that follow the path, such as "must be at most 3".
     Other(String),
@@ -68,7 +68,7 @@ fn in_other_case<'a>(value: &Json<'_>, options: &'a Value) -> Option<&'a str> {
     alike.next().filter(|_| alike.next().is_none())
 }
 
-/// The demand in the words that the rules for built-in kinds give it, where it comes from one of those.
+/// If the demand comes from a rule for a built-in kind, rewords it with that rule's `says` text.
 fn by_our_tables(demand: Demand, keyword: &str, schema: &Value) -> Demand {
     let (Some(start), Ok(keyword)) = (keyword.find("/allOf/"), Pointer::parse(keyword)) else { return demand };
     let mut around = ancestors(keyword).take_while(|it| it.as_str().len() > start);

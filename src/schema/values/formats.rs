@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use jsonschema::ValidationOptions;
 
-/// Base64 as Go decodes it into a built-in kind's bytes, with line breaks or empty.
+/// Base64 as Go decodes it for a built-in kind's bytes. The text may have line breaks, and may be empty.
 pub(super) const GO_BYTES: &str = "base64";
 
 /// Formats that the API server knows and we do not check.
@@ -44,7 +44,7 @@ pub(super) fn register<R>(options: ValidationOptions<'_, R, Tree>) -> Validation
 }
 
 fn is_base64(text: &str) -> bool {
-    // Go does not mind stray bits in the last character.
+    // Go ignores extra bits in the last character.
     matches!(STANDARD.decode(text), Ok(_) | Err(base64::DecodeError::InvalidLastSymbol { .. }))
 }
 

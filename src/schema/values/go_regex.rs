@@ -1,8 +1,9 @@
-//! Rewrites a regular expression in Go's syntax for the `regex` crate. The two look alike, and differ in silence.
+//! Rewrites a regular expression in Go's syntax for the `regex` crate. The two syntaxes look alike, but some patterns
+//! have another meaning and give no error.
 
 use std::fmt::Write;
 
-/// `None` if Go would refuse it, or if it has no equal.
+/// `None` if Go would refuse the expression, or if the `regex` crate has no equivalent.
 pub(super) fn translated(source: &str) -> Option<String> {
     let (mut out, mut rest) = (String::new(), source);
     while let Some(next) = take(&mut rest) {
@@ -14,12 +15,12 @@ pub(super) fn translated(source: &str) -> Option<String> {
             '\\' if rest.starts_with(['b', 'B', 'A', 'z']) => write!(out, r"(?-u:\{})", take(&mut rest)?).ok()?,
             '\\' => out += &escape(&mut rest)?.text(),
             '[' => out += &class(&mut rest)?,
-            // A brace that starts no count is itself.
+            // A brace that does not start a repetition count is a literal character.
             '{' => match rest.split_once('}').filter(|(count, _)| is_count(count)) {
                 Some((count, after)) => (out, rest) = (out + "{" + count + "}", after),
                 None => out += r"\{",
             },
-            // Go takes names for groups that the crate does not, and nothing here needs them.
+            // Drop the group's name. Go accepts some names that the crate refuses, and nothing here needs the names.
             '(' if rest.starts_with("?P<") || rest.starts_with("?<") => {
                 (out, rest) = (out + "(", rest.split_once('>')?.1)
             }
@@ -90,7 +91,8 @@ fn escape(rest: &mut &str) -> Option<Item> {
     })
 }
 
-/// Reads what follows a `[`. Go has no nested classes and no operators such as `&&`, so each character is written by its code.
+/// Reads what follows a `[`. Go has no nested classes and no operators such as `&&`, so each character is written by
+/// its code.
 fn class(rest: &mut &str) -> Option<String> {
     let mut out = String::from("[");
     if let Some(after) = rest.strip_prefix('^') {

@@ -89,7 +89,7 @@ impl<'a> Node<'a, Tree> for &'a Json<'a> {
         })
     }
 
-    /// Our schemas have no `$ref`, which is what an identity is for.
+    /// An identity is needed only for `$ref`, and our schemas have no `$ref`.
     fn identity(&self) -> Option<NodeIdentity> {
         None
     }

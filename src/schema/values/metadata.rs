@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use crate::schema::tables::form;
 
-/// The JSON Schema for `metadata`. Built-in kinds each have a rule of their own for names, so only a custom
-/// resource's is checked.
+/// The JSON Schema for `metadata`. It checks the name only for a custom resource, because each built-in kind has its
+/// own rule for names.
 pub(super) fn schema(checks_name: bool) -> Value {
     let name = if checks_name { form("dns-name-or-empty") } else { &json!({}) };
     let text = json!({"type": "string"});

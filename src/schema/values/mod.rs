@@ -1,8 +1,8 @@
 //! Checks values as the API server does: by types, required fields, enums, patterns, formats,
 //! bounds, list keys and CEL rules, after pruning and defaulting.
 //!
-//! `jsonschema` and `kube-cel` do the checking, but for the [`relations`] in built-in kinds, whose defaults are not filled in.
-//! What they cannot evaluate is counted and passes.
+//! `jsonschema` and `kube-cel` do the checking, except for the [`relations`] in built-in kinds. The defaults of
+//! built-in kinds are not filled in. A rule that those crates cannot evaluate is counted, and the value passes.
 
 mod built_in;
 mod cel;
@@ -55,8 +55,8 @@ const MAX_VIOLATIONS: usize = 1000;
 pub struct ValueRules {
     source: Source,
     fields: Arc<Node>,
-    /// Text takes little memory, and most kinds never need to be compiled. It is OpenAPI for a CRD, and is translated to
-    /// JSON Schema already for [`Source::WrittenThrough`].
+    /// The schema is kept as text, because text takes little memory and most kinds never need to be compiled. The text
+    /// is OpenAPI for a CRD. For [`Source::WrittenThrough`] it is already translated to JSON Schema.
     schema: Box<str>,
     compiled: OnceLock<Compiled>,
     unevaluated: Unevaluated,
@@ -105,7 +105,7 @@ impl ValueRules {
         Self { source, fields, schema: schema.into(), compiled, unevaluated, refusals }
     }
 
-    /// Reports each violation. CEL rules run only on an object that has no other, as in the API server.
+    /// Reports each violation. As in the API server, CEL rules run only if the object has no other violation.
     pub fn check(&self, object: &Json<'_>, mut report: impl FnMut(Violation<'_>)) {
         let Compiled { validator, cel } = self.compiled.get_or_init(|| self.compile());
         let is_crd = matches!(self.source, Source::Crd { .. });
@@ -139,7 +139,7 @@ impl ValueRules {
         }
     }
 
-    /// Whether the value is certain to be valid at this path, and to lose nothing there.
+    /// Whether the value is certain to be valid at this path, and no part of it would be pruned.
     pub(super) fn allow(&self, path: &[Step<'_>], value: &Json<'_>) -> bool {
         let object = path.iter().rev().fold(value.clone(), |inner, step| match *step {
             Step::Key(key) => Json::object(vec![Member::new(key.into(), inner)]),
@@ -157,7 +157,7 @@ impl ValueRules {
         *first = name.min(first).into();
     }
 
-    /// The objects so far that were too costly to check, as a name and a reason. There is one for each reason.
+    /// The objects so far that were too costly to check, as pairs of a name and a reason. Each reason has one pair.
     pub fn refusals(&self) -> Vec<(String, String)> {
         let refusals = self.refusals.lock().unwrap_or_else(PoisonError::into_inner);
         refusals.iter().map(|(reason, name)| (name.clone(), reason.clone())).collect()
@@ -179,7 +179,8 @@ impl ValueRules {
     }
 }
 
-/// Whether a list stands where a CRD wants a string with a format, which the API server lets pass.
+/// Whether the error is about a list in a field that should be a string with a format. The API server accepts such a
+/// list.
 fn is_overlooked(error: &ValidationError<'_>, schema: &Value) -> bool {
     let Some(field) = error.schema_path().as_str().strip_suffix("/type") else { return false };
     error.instance().is_array() && schema.pointer(&format!("{field}/format")).is_some()

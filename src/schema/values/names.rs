@@ -37,7 +37,8 @@ pub(super) const FORMATS: [(&str, Check); 23] = [
     ("variable-name", |text| text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'=')),
 ];
 
-/// Whether the text is a DNS name for Kubernetes. Unlike in DNS itself, the parts between its dots may be of any length.
+/// Whether the text is a DNS name for Kubernetes. Unlike in DNS itself, the parts between its dots may be of any
+/// length.
 fn is_dns_name(text: &str) -> bool {
     let is_part =
         |part: &[u8]| has_plain_ends(part) && part.iter().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));

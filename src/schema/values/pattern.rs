@@ -15,7 +15,7 @@ pub(super) const KEYWORD: &str = "goPattern";
 pub(super) struct Pattern {
     source: String,
 
-    /// A large CRD has hundreds, and an object needs a few.
+    /// Compiled on first use. A large CRD has hundreds of patterns, and one object needs only a few.
     regex: OnceLock<Option<Regex>>,
     unevaluated: Unevaluated,
 }

@@ -1,4 +1,4 @@
-//! Rules that relate one field of a built-in kind to others, which JSON Schema cannot say.
+//! Rules that relate one field of a built-in kind to other fields. JSON Schema cannot express such rules.
 //!
 //! A place is a path with slashes. It starts at the object that has the rule, or at the root if it begins with a slash.
 //! `*` stands for each item.
@@ -22,19 +22,19 @@ pub(super) enum Relation {
     Unique(Vec<String>),
     /// No port number occurs twice at this place with the same protocol.
     UniquePorts(String),
-    /// Each name at `from` is at `to` too.
+    /// Each name at the places in `from` also occurs at a place in `to`.
     Refers { from: Vec<String>, to: Vec<String>, what: String },
     /// A number is no greater than its bound. For a map, each quantity is no greater than the bound with the same key.
     AtMost { values: String, bounds: String, default: Option<u32> },
     /// The object's name is the texts at these places, with a dot between.
     NamedAfter([String; 2]),
-    /// A label selector takes these labels.
+    /// The label selector matches these labels.
     Selects { selector: String, labels: String },
 }
 
 type Reporter<'a, 'r> = &'r mut dyn FnMut(Path<'a>, Demand);
 
-/// The object that has a rule, and where to tell of a violation.
+/// The object that has a rule, and the callback that reports a violation.
 struct Scope<'a, 'r> {
     root: &'a Json<'a>,
     object: &'a Json<'a>,

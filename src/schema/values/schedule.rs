@@ -1,7 +1,7 @@
 //! A CronJob's schedule, as the API server's cron library reads it.
 
 const SHORTHANDS: [&str; 7] = ["@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly"];
-/// Each field's least and greatest value, and the names that count up from the least.
+/// For each field: its minimum, its maximum, and the names of its values, starting at the minimum.
 const FIELDS: [(u32, u32, &str); 5] = [
     (0, 59, ""),
     (0, 23, ""),

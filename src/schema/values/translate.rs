@@ -36,7 +36,8 @@ pub(super) fn schema(root: &Json<'_>, source: Source) -> Value {
     schema
 }
 
-/// A schema with all the rules for the fields that `lacking` prunes. Of the other fields it keeps only their parents.
+/// A schema with all the rules for the fields that `lacking` prunes. The only other fields in it are the ancestors of
+/// those fields.
 pub(super) fn lacked_fields(openapi: &Json<'_>, storage: &Node, lacking: &Node) -> Value {
     if dropped_by(storage, lacking).is_empty() {
         return json!({});
@@ -77,7 +78,7 @@ pub(super) fn node(openapi: &Json<'_>, source: Source) -> Value {
         }
     }
     if openapi["x-kubernetes-int-or-string"].is_true() {
-        // `k8s-openapi` says this of a quantity too, which may be 0.5.
+        // `k8s-openapi` also marks a quantity as int-or-string, and a quantity may be 0.5.
         let number = if source == Source::BuiltIn { "number" } else { "integer" };
         schema.insert("type".into(), json!([number, "string"]));
         schema.remove("anyOf");
@@ -146,7 +147,7 @@ fn translate_for_built_in(openapi: &Json<'_>, schema: &mut Map<String, Value>) {
     if openapi["format"].text() == "byte" {
         schema.insert("format".into(), formats::GO_BYTES.into());
     }
-    // Free-form JSON is declared as an object without fields, whatever it may be.
+    // Free-form JSON is declared as an object without fields, although its value may have any type.
     let has_fields = schema.contains_key("properties") || schema.contains_key("additionalProperties");
     if !has_fields && openapi["type"].text() == "object" {
         schema.remove("type");

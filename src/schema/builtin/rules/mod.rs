@@ -1,4 +1,5 @@
-//! What the API server checks in Go code, and so no schema says. `README.md` beside this tells how to read the tables.
+//! The checks that the API server makes in Go code, and that no schema describes. The `README.md` in this folder
+//! explains how to read the tables.
 
 use serde_json::{Value, json};
 
@@ -35,7 +36,7 @@ pub(super) fn add(name: &str, definition: &mut Value, release: KubeVersion) {
     }
 }
 
-/// Adds the rules for an object's name, which do not hold where its type is only a template in another.
+/// Adds the rules for an object's name. Those rules do not apply when the type is only a template inside another type.
 pub(super) fn add_for_object(name: &str, definition: &mut Value, is_namespaced: bool, release: KubeVersion) {
     let Some(rules) = BY_TYPE[name].get("Name") else { return };
     let mut named = json!({"properties": {"name": {}}, "if": {"not": {"required": ["generateName"]}}, "then": {"required": ["name"]}});
@@ -52,7 +53,8 @@ fn one_of(fields: &[Value]) -> Value {
     json!({"if": {"type": "object"}, "then": {"oneOf": forms}, "says": format!("must have exactly one of {}", names.join(", "))})
 }
 
-/// An entry is one item or a list of them. Those that were given up before this release are left out.
+/// The items of a table entry that apply in this release. An entry is one item or a list of items. An item is left out
+/// if its `until` names an earlier release.
 fn in_force(entry: &Value, release: KubeVersion) -> Vec<Value> {
     let listed = entry.as_array().map_or(std::slice::from_ref(entry), Vec::as_slice).iter();
     listed
