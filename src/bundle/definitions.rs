@@ -35,10 +35,11 @@ pub struct Bundle {
     /// The hash of each CRD's spec, by CRD name. A name that has had more than one hash goes into `conflicting_crds`.
     crd_fingerprints: BTreeMap<String, u64>,
     pub conflicting_crds: BTreeSet<String>,
-    /// A cluster's built-in kinds by `apiVersion`, as far as they have been asked for.
+    /// A cluster's built-in kinds by `apiVersion`. Only the versions that have been requested are here.
     pub builtins: BTreeMap<String, Result<Kinds, Unavailable>>,
     pub release: Option<KubeVersion>,
-    /// Each `apiVersion Kind` for which no schema was found. Only kinds that are known from schema files alone are listed.
+    /// Each `apiVersion Kind` that was looked up in schema files, and has no schema there. A kind with a CRD is never
+    /// listed.
     pub versions_without_schema: BTreeSet<String>,
     pub namespaces: BTreeSet<String>,
     /// The namespaces that Argo CD creates for an Application with `CreateNamespace=true`.
@@ -58,8 +59,8 @@ impl Bundle {
         Self { detail, ..Self::default() }
     }
 
-    /// Learns what the document defines, and gives the CRDs in it that cannot be used. A document
-    /// that cannot be parsed is left for the pipeline to report.
+    /// Learns what the document defines. Returns an error for each CRD in the document that cannot be used. If the
+    /// document cannot be parsed, the pipeline reports that later.
     pub fn learn_from(&mut self, document: &Document, placement: Placement<'_>, budget: &Budget) -> Vec<Unreadable> {
         let mut unusable = Vec::new();
         if placement.kustomized.is_patch || !document.may_have_kind(&DEFINING_KINDS) {
@@ -95,7 +96,7 @@ impl Bundle {
         Ok(())
     }
 
-    /// Compiles a CRD into the catalog. Of two CRDs for one kind the later wins.
+    /// Compiles a CRD into the catalog. If two CRDs define the same kind, the later CRD wins.
     pub fn add_crd(&mut self, object: &Json<'_>) -> Result<(), InvalidCrd> {
         let crd = Crd::compile(object, self.detail)?;
         if self.detail == Detail::Values {
@@ -129,7 +130,8 @@ impl Bundle {
         // KEDA lets a reference to a Deployment leave out its apiVersion and its kind.
         let group = if target["apiVersion"].is_null() { "apps" } else { Gvk::of(target).group };
         let key = [group, target["kind"].as_str().unwrap_or("Deployment"), namespace, target["name"].text()];
-        // KEDA makes a HorizontalPodAutoscaler for each ScaledObject. Users know only the ScaledObject, so name the owner too.
+        // KEDA makes a HorizontalPodAutoscaler for each ScaledObject. Users know only the ScaledObject, so name the
+        // owner too.
         let owner = metadata["ownerReferences"].items().iter().find(|owner| owner["controller"].is_true());
         let of_owner =
             owner.map(|it| format!(" of {} \"{}\"", it["kind"].text(), it["name"].text())).unwrap_or_default();

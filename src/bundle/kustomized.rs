@@ -1,4 +1,4 @@
-//! What kustomizations do to the manifests of one file before those are applied.
+//! What kustomizations do to the manifests of one file before the manifests are applied.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ pub struct Kustomized {
     pub is_patch: bool,
     /// The file lies among a kustomization's files, but nothing uses it.
     pub is_unused: bool,
-    /// One for each way in which a kustomization includes the file. Empty if none does.
+    /// One entry for each way in which a kustomization includes the file. Empty if no kustomization includes it.
     pub transformations: BTreeSet<Transformation>,
     pub changes: Changes,
 }

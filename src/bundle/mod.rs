@@ -1,4 +1,4 @@
-//! Manifests that arrive together, as the inputs of `check` or a Helm release, and their way through the rules.
+//! Manifests that arrive together, such as the inputs of `check` or a Helm release, and the pipeline that checks them.
 
 mod definitions;
 mod kustomized;

@@ -1,4 +1,5 @@
-//! Takes a document of manifests to findings, for `check` and for Helm releases alike.
+//! Checks a document of manifests and returns the findings. Both `check` and the checks of Helm releases use this
+//! module.
 //!
 //! Both read their documents twice: first into a [`super::Bundle`], for what the manifests define,
 //! and then through a [`Pipeline`]. So order does not matter, and no document has to stay in memory.
@@ -27,7 +28,7 @@ pub struct Pipeline<'a> {
     pub placement: Placement<'a>,
 }
 
-/// What became of one object in a document.
+/// The result of checking one object in a document.
 pub enum Outcome {
     /// The object is some other kind of YAML, such as a chart's values.
     NoManifest,
@@ -138,7 +139,7 @@ fn why_not_to_check(document: &Document, subject: &Subject<'_>) -> Option<Outcom
         ("", _) => ("", "this manifest has no apiVersion"),
         (_, "") => ("", "this manifest has no kind"),
         _ if gvk.is("", "List") => ("/items", "the items of a List must be a list: is a dash missing?"),
-        // In the middle of a scalar, a template action is valid YAML.
+        // A template action in the middle of a scalar is valid YAML, so the parser has not reported it.
         _ if name.contains("{{") => ("/metadata/name", manifest::UNRENDERED),
         _ if namespace.contains("{{") => ("/metadata/namespace", manifest::UNRENDERED),
         _ => return None,

@@ -13,7 +13,8 @@ pub use unread::{Meant, Unread};
 
 use crate::json::Json;
 
-/// The limit for all stored or copied keys together, which bounds memory and time. Beyond the limit, no value is reported.
+/// The limit for all stored or copied keys together, which bounds memory and time. Beyond the limit, no value is
+/// reported.
 const MAX_KEY_BYTES: usize = 16 << 20;
 /// A longer key is not followed, and is not compared with others.
 const MAX_NAME_BYTES: usize = 256;
@@ -21,7 +22,8 @@ const MAX_NAME_BYTES: usize = 256;
 /// The keys that lead to a value, outermost first.
 pub type Keys = Vec<String>;
 
-/// The values that a chart knows, from its defaults, its schema and its templates. In doubt a value counts as read.
+/// The values that a chart knows, from its defaults, its schema and its templates. If we cannot tell whether the chart
+/// reads a value, the value counts as read.
 ///
 /// A method's `scope` says which chart is being added. The scope is empty for the top chart. For a subchart, it is the
 /// path of that subchart's values.
@@ -123,7 +125,8 @@ pub fn below(parent: &[String], key: &str) -> Keys {
     parent.iter().cloned().chain([key.to_owned()]).collect()
 }
 
-/// Whether a chart may use this file as a template, directly or through `tpl`. The path is relative to the chart's folder.
+/// Whether a chart may use this file as a template, directly or through `tpl`. The path is relative to the chart's
+/// folder.
 pub fn may_be_template(file: &std::path::Path) -> bool {
     let is_prose = file.extension().is_some_and(|it| it == "md" || it == "gotmpl");
     let is_for_helm =

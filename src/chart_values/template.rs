@@ -18,7 +18,7 @@ const MAX_VARIABLES: usize = 256;
 
 /// These functions return one of their arguments.
 const CHOOSING: [&str; 7] = ["and", "or", "default", "required", "coalesce", "ternary", "deepCopy"];
-/// These functions look at no key of their arguments.
+/// These functions do not read any key inside their arguments.
 const TESTING: [&str; 8] = ["not", "empty", "eq", "ne", "kindIs", "kindOf", "typeIs", "typeOf"];
 
 /// The chart values that an expression may stand for. Empty if the expression is not a chart value.

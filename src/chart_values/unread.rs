@@ -76,7 +76,8 @@ impl Usage {
         }
         let in_doubt = in_doubt || self.keys.get(at).is_some_and(|is_taken_whole| *is_taken_whole);
         for member in map.members() {
-            // Helm gives `global` to every subchart, a null only removes a default, and these prefixes mean "not for the chart".
+            // Skip these keys. Helm gives `global` to every subchart. A null only removes a default. The prefixes below
+            // mark a key that is not meant for the chart.
             if member.key.len() > MAX_NAME_BYTES
                 || member.key == "global"
                 || member.value.is_null()

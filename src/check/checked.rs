@@ -1,4 +1,4 @@
-//! A finding of `check`, with whether the baseline already has it.
+//! A finding of `check`, with a flag that says whether the baseline already has the finding.
 
 use std::borrow::Borrow;
 use std::io::{self, Write};

@@ -13,7 +13,7 @@ use crate::manifest::files::Input;
 use crate::manifest::{Budget, Document, Spot};
 use crate::report::{InputError, Report, Summary};
 
-/// Documents are checked in parallel, this much text at a time, while the next are read.
+/// The amount of text in one batch. A batch's documents are checked in parallel, while the next batch is read.
 const BATCH_BYTES: usize = 1 << 20;
 
 const FOR_MORE_SCHEMAS: &str = "To check the kinds that have no schema, give their CRDs with --crds or --cluster. Or use the public catalog: --schema-location https://raw.githubusercontent.com/datreeio/CRDs-catalog/main";

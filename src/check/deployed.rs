@@ -18,7 +18,7 @@ pub fn render(
     options: &RenderOptions,
     policy: &Policy,
 ) -> anyhow::Result<RenderedSource> {
-    // What is wrong with the rest of the repository is for `check` to report.
+    // Ignore problems in the rest of the repository. `check` reports those.
     let whole = Options { excluded: &[], root, namespace: "" };
     let mut repository = Repository::open(&[root.into()], &whole, &mut Summary::default())?;
     let mut report = repository.render_one(root, deployer, options, policy);

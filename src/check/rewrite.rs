@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-/// A file is edited in memory.
+/// The size is limited because a file is edited in memory.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
-/// The folders in which files may be changed: those that the user has named, and those of the named files.
+/// The folders in which files may be changed: the folders that the user has named, and the folder of each named file.
 pub fn folders(named: &[PathBuf]) -> Vec<PathBuf> {
     let paths = named.iter().filter(|path| path.as_os_str() != "-").map(|path| Path::new(".").join(path));
     paths.filter_map(|path| if path.is_dir() { &path } else { path.parent()? }.canonicalize().ok()).collect()
@@ -19,7 +19,7 @@ pub fn folders(named: &[PathBuf]) -> Vec<PathBuf> {
 /// A file as it was read.
 pub struct Original {
     pub text: String,
-    /// With links resolved, so that a link stays a link.
+    /// The path with links resolved, so that the fix replaces a link's target and not the link.
     path: PathBuf,
     metadata: Metadata,
 }
@@ -35,7 +35,8 @@ impl Original {
         Ok(Self { text: String::from_utf8(bytes).ok().context("it is not saved as UTF-8")?, path, metadata })
     }
 
-    /// Writes a file beside it and renames that, so that a crash leaves either the old text or the new.
+    /// Writes a temporary file in the same folder, and renames it over the original. So a crash leaves either the old
+    /// text or the new text.
     pub fn replace_with(&self, text: &str) -> anyhow::Result<()> {
         let Self { path, metadata, .. } = self;
         ensure!(!metadata.permissions().readonly(), "it is read-only");
@@ -48,13 +49,15 @@ impl Original {
         }
         file.set_permissions(metadata.permissions())?;
         file.sync_all()?;
-        // Last of all, as everything above takes time.
+        // Check this last, since the file may be saved while the steps above run.
         ensure!(self.is_unchanged()?, "it was changed during the run: run the command again");
         new.persist(path)?;
         Ok(())
     }
 
-    /// The text tells of a save within one tick of the clock, and the times of one while the text is compared.
+    /// Whether the file is still as it was read. Comparing the text detects a save within one clock tick, which leaves
+    /// the timestamps unchanged. Comparing the metadata afterwards detects a save that happens while the text is
+    /// compared.
     fn is_unchanged(&self) -> anyhow::Result<bool> {
         let stamp = |it: &Metadata| (it.ino(), it.len(), it.ctime(), it.ctime_nsec());
         let now = Self::read(&self.path, std::slice::from_ref(&self.path))?;

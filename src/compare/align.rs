@@ -14,7 +14,7 @@ pub enum Place<T> {
     Ambiguous,
 }
 
-/// Follows stored paths into the updated object. It matches the items of each list once.
+/// Finds stored paths in the updated object. The items of each list are matched only once, and the result is cached.
 pub struct Aligner<'a> {
     /// The writer's version.
     visible: &'a Node,
@@ -64,8 +64,8 @@ impl<'a> Aligner<'a> {
     }
 }
 
-/// Finds where each stored item is in the updated list. An item is known by its keys or, in a list without
-/// keys, by all that the writer can see of it.
+/// Finds where each stored item is in the updated list. An item is identified by its keys. In a list without keys, it
+/// is identified by all its fields that the writer's version has.
 fn align(stored: &[Json<'_>], updated: &[Json<'_>], visible: &Node, keyed: Option<&Node>) -> Vec<Place<usize>> {
     let identity = |item: &Json<'_>| match keyed {
         Some(list) => list.identity_of(item).unwrap_or_default().join(","),
@@ -82,7 +82,8 @@ fn align(stored: &[Json<'_>], updated: &[Json<'_>], visible: &Node, keyed: Optio
     for (index, identity) in updated.iter().enumerate() {
         occurrences.entry(identity).or_default().updated_indexes.push(index);
     }
-    // Without keys, an item that is gone may only have been edited, if something new has appeared.
+    // In a list without keys, an edited item looks like one removed item and one new item. So if any item is new, a
+    // missing item may only have been edited.
     let may_be_edited = keyed.is_none() && occurrences.values().any(|it| it.updated_indexes.len() > it.times_stored);
     let mut places = Vec::new();
     for identity in &stored {

@@ -1,12 +1,12 @@
-//! Tells a credential from a name, a reference, a setting or a placeholder.
+//! Distinguishes a credential from a name, a reference, a setting or a placeholder.
 
 use crate::json::Json;
 use crate::schema::hint::words;
 
-/// How a key that holds a credential ends, without case or separators.
+/// The endings of keys that hold a credential. Keys are compared in lower case and without separators.
 const CREDENTIAL_KEYS: &str = "password passwd passphrase pwd clientsecret appsecret apisecret sharedsecret consumersecret \
     secretaccesskey apikey accountkey";
-/// Keys that just as often hold the name of a Secret, of a key in one, or of a setting.
+/// Keys that may hold a credential, but just as often hold the name of a Secret, of a Secret's key, or of a setting.
 const AMBIGUOUS_KEYS: &str = "secret secretkey token privatekey accesskey credential credentials";
 /// A key that starts with one of these verbs is a setting, such as `generatePassword`.
 const SETTING_VERBS: &str = "allow disable enable existing force generate has is max min require reset rotate use";

@@ -1,4 +1,4 @@
-//! The walk that finds every way in which an object departs from its manifest.
+//! Walks an object and its manifest together, and finds every difference.
 
 use super::partners::Matcher;
 use crate::json::{Json, Path, Step};
@@ -14,11 +14,11 @@ pub enum Change {
     Changed,
     /// The object's list has the manifest's items in another order.
     Reordered,
-    /// The object's list has an item that the manifest's lacks.
+    /// The object's list has an item that the manifest's list lacks.
     AddedItem,
-    /// An item of a list without keys has a field that the manifest's lacks.
+    /// In a list without keys, the object's item has a field that the manifest's item lacks.
     AddedField,
-    /// The schema lacks the field. Only a [`Drift`](super::Drift) reports this change, or `Extraneous`.
+    /// The schema lacks the field. `Unknown` and `Extraneous` are reported only by a [`Drift`](super::Drift).
     Unknown,
     /// An Application tracks the object, which is not in Git.
     Extraneous,
@@ -37,15 +37,15 @@ impl Change {
     }
 }
 
-/// One way in which an object departs from its manifest.
+/// One difference between an object and its manifest.
 #[derive(Debug)]
 pub struct Difference<'a> {
     pub change: Change,
-    /// The place in the manifest. For an added item, that of its list.
+    /// The path in the manifest. For an added item, this is the path of its list.
     pub path: Path<'a>,
     /// The place in the object, whose list items may have other indexes.
     pub place: Path<'a>,
-    /// The manifest's value, and the object's. Null where there is none.
+    /// `declared` is the manifest's value, and `found` is the object's value. A missing value is null.
     pub declared: &'a Json<'a>,
     pub found: &'a Json<'a>,
 }
@@ -58,8 +58,8 @@ pub fn differences<'a>(schema: &Node, manifest: &'a Json<'a>, object: &'a Json<'
     walk.differences
 }
 
-/// The known fields that the manifest sets and the object lacks, anywhere in it. Only absence counts: a value may have
-/// been normalised, a list reordered or added to, and an empty value dropped.
+/// The known fields that the manifest sets and the object lacks, in any part of the object. Only a missing field
+/// counts. A normalised value, a reordered list, an added item and a dropped empty value do not count.
 pub fn missing_fields<'a>(schema: &Node, manifest: &'a Json<'a>, object: &'a Json<'a>) -> Vec<Difference<'a>> {
     let mut walk = Walk { only_missing: true, ..Walk::default() };
     walk.visit(schema, manifest, object, false);
@@ -126,7 +126,7 @@ impl<'a> Walk<'a> {
             if let Some(claimed) = partner.and_then(|partner| is_claimed.get_mut(partner)) {
                 *claimed = true;
             }
-            // A missing item has no place, so it gets the one after the last.
+            // A missing item has no index in the object, so use the index after the last item.
             self.enter(Step::Index(index), Step::Index(partner.unwrap_or(found.items().len())));
             self.visit(schema.item(), item, found_item, in_keyless_list || schema.list_keys.is_empty());
             self.leave();

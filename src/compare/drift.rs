@@ -1,4 +1,4 @@
-//! What has become of a manifest in a cluster: the differences that count, and the evidence of their causes.
+//! Compares a manifest with its object in a cluster: the differences that count, and the evidence of their causes.
 //!
 //! The main evidence is `managedFields`. If the applier's entry lists a missing field, the field was sent and then
 //! lost, and no writer removed it. If another manager's entry lists a field, that manager has set it.
@@ -18,7 +18,7 @@ use crate::schema::{Node, Shape, Unknown, builtin, unknown_fields_where};
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Drift<'a> {
     pub gvk: Gvk<'a>,
-    /// Null if none is known.
+    /// Null if the manifest is not known.
     pub manifest: &'a Json<'a>,
     /// The live object, read through the manifest's version if the cluster serves that version. If `exists` is false,
     /// this is what a dry run would store.
@@ -30,19 +30,19 @@ pub struct Drift<'a> {
     /// The Applications that list the object. The Application that the user has asked about comes first.
     pub listings: Vec<Listing<'a>>,
     pub applier: Option<Entry<'a>>,
-    /// The manifest in the object's annotation, which may be older than the one that we compare.
+    /// The manifest in the object's last-applied annotation. It may be older than `manifest`.
     pub recorded: Option<Json<'a>>,
     /// The differences that applying the manifest now would leave. `None` if there was no dry run.
     pub after_dry_run: Option<Vec<Difference<'a>>>,
-    /// Why the API server has refused a dry run, or the deployer's own apply. These words may quote a value.
+    /// Why the API server has refused a dry run, or the deployer's own apply. The message may quote a value.
     pub refusal: Option<&'a str>,
     /// The fields that the object's deployer has been told to ignore.
     pub ignored: IgnoredFields,
-    /// Argo CD compares it with a dry run, which has the defaults filled in.
+    /// Argo CD compares the object with the result of a dry run, which has the defaults filled in.
     pub is_diffed_server_side: bool,
     /// The user has given the manifest, so it may be newer than the object.
     pub is_manifest_given: bool,
-    /// The manifest was given with text that a tool replaces.
+    /// The given manifest has a placeholder that a tool replaces, such as `${VAR}`.
     pub has_placeholder: bool,
 }
 
@@ -50,7 +50,7 @@ pub struct Drift<'a> {
 pub struct Unexplained<'a>(pub Vec<Difference<'a>>);
 
 impl<'a> Unexplained<'a> {
-    /// Takes out each difference that gets an explanation.
+    /// Removes each difference for which `explain` returns an explanation. Returns the explanations.
     pub fn explain<T>(&mut self, mut explain: impl FnMut(&Difference<'a>) -> Option<T>) -> Vec<T> {
         let mut explanations = Vec::new();
         self.0.retain(|difference| explain(difference).map(|it| explanations.push(it)).is_none());
@@ -122,7 +122,8 @@ impl<'a> Drift<'a> {
         is_reported_as_shared_object || self.ignored.cover(&difference.path, &difference.place, self.object)
     }
 
-    /// Whether the object's Application has synced it from the current revision, so that another sync would change nothing.
+    /// Whether the object's Application has synced it from the current revision, so that another sync would change
+    /// nothing.
     pub fn is_just_synced(&self) -> bool {
         self.listings.first().is_some_and(Listing::is_just_synced)
     }
@@ -146,7 +147,8 @@ impl<'a> Drift<'a> {
         self.listings.first().is_some_and(|listing| listing.status() == "Synced")
     }
 
-    /// Whether Argo CD decodes the object into Kubernetes' own types, which drops empty values and normalises quantities.
+    /// Whether Argo CD decodes the object into Kubernetes' own types, which drops empty values and normalises
+    /// quantities.
     pub fn is_typed(&self) -> bool {
         builtin::is_group(self.gvk.group) && !(self.gvk.is_crd() && self.is_out_of_sync())
     }
@@ -156,7 +158,8 @@ impl<'a> Drift<'a> {
             || self.exists && self.applier.is_some_and(Entry::is_apply)
     }
 
-    /// Whether Argo CD predicts a server-side apply by itself, and so without all that the API server fills in.
+    /// Whether Argo CD predicts the result of a server-side apply by itself. Such a prediction lacks the defaults that
+    /// the API server fills in.
     pub fn compares_without_defaults(&self) -> bool {
         let is_argo_cds = !self.listings.is_empty() || self.applier.is_some_and(|it| argo_cd::is_manager(it.manager()));
         is_argo_cds && !self.is_diffed_server_side && self.is_server_side()
@@ -204,7 +207,8 @@ impl<'a> Drift<'a> {
         written
     }
 
-    /// The manager that most likely removed a field. A write that only removes fields leaves no entry, so this is a guess.
+    /// The manager that most likely removed a field. A write that only removes fields leaves no entry, so this is a
+    /// guess.
     pub fn last_other_writer(&self) -> Option<Entry<'a>> {
         self.others()
             .filter(|entry| entry.subresource().is_empty() && !entry.has_only_status())
@@ -245,16 +249,17 @@ impl<'a> Drift<'a> {
             && self.last_other_writer().is_none_or(|other| other.time() < applied_at)
     }
 
-    /// Whether it is a missing field that is neither new, nor an empty value that a typed client has left out.
+    /// Whether the difference is a missing field that was lost. A field that is new in the manifest does not count.
+    /// Neither does an empty value that a typed client has left out.
     pub fn is_lost(&self, difference: &Difference<'_>) -> bool {
         difference.change == Change::Missing
             && !self.is_new(difference)
             && (self.is_typed() || !difference.declared.is_empty())
     }
 
-    /// Whether an empty value in the manifest asks for the default. It may also be meant literally, as in `replicas:
-    /// 0`. A dry run tells which. Without a dry run, a number that another manager has changed counts as meant
-    /// literally.
+    /// Whether an empty value in the manifest asks for the default. The value may also be meant literally, as in
+    /// `replicas: 0`. A dry run shows which is true. Without a dry run, a number counts as literal if another manager
+    /// has changed it.
     pub fn asks_for_default(&self, changed: &Difference<'_>) -> bool {
         let is_likely = || changed.declared.as_str().is_some() || self.other_owner(changed).is_none();
         self.is_typed() && changed.declared.is_empty() && self.is_in_dry_run(changed).unwrap_or_else(is_likely)
@@ -263,14 +268,14 @@ impl<'a> Drift<'a> {
     /// Whether the difference is a default that the API server has added, and that Argo CD does not predict.
     pub fn is_default(&self, difference: &Difference<'_>) -> bool {
         let Difference { change, path, found, .. } = difference;
-        // Which defaults of built-in kinds Argo CD knows depends on its version, so we go by its sync status.
+        // Each version of Argo CD knows different defaults of built-in kinds, so we rely on its sync status.
         let is_shown =
             || self.is_out_of_sync() && self.is_just_synced() && self.is_in_dry_run(difference) == Some(true);
         *change == Change::AddedField
             && (self.has_unforeseen_default(path, found) || builtin::is_group(self.gvk.group) && is_shown())
     }
 
-    /// Whether the value is what the API server fills in at this path, and no version of Argo CD foresees that.
+    /// Whether the value is the API server's default at this path, and no version of Argo CD predicts that default.
     pub fn has_unforeseen_default(&self, path: &Path<'_>, value: &Json<'_>) -> bool {
         if !builtin::is_group(self.gvk.group) {
             return self.schema.at(path).is_some_and(|field| field.defaults_to(value));

@@ -6,11 +6,11 @@ use super::partners::Matcher;
 use crate::json::Json;
 use crate::schema::Node;
 
-/// Kubernetes has these keep only the keys that the manifest gives, since their fields rule each other out.
+/// In these fields, an apply keeps only the keys that the manifest gives, since their keys are mutually exclusive.
 const RETAINING_KEYS: [&str; 3] = ["strategy", "volumes", "resourceClaims"];
 
-/// The JSON merge patch that does to the live object what applying `new` after `old` would. Only a built-in kind's
-/// lists are merged by their keys.
+/// The JSON merge patch that has the same effect on the live object as applying `new` after `old`. Lists are merged by
+/// their keys only for a built-in kind.
 pub fn client_side_patch(schema: &Node, is_built_in: bool, [old, new, live]: [&Json<'_>; 3]) -> Value {
     Merge { is_built_in, matcher: Matcher::default() }.patch(schema, "", [old, new, live])
 }
@@ -41,7 +41,8 @@ impl Merge {
         }
     }
 
-    /// The manifest's items, each merged with its live one, and then the items that others have added.
+    /// The manifest's items, each merged with the matching live item. The items that other writers have added come
+    /// last.
     fn list(&mut self, schema: &Node, key: &str, sides: [&Json<'_>; 3]) -> Value {
         let [old, new, live] = sides.map(Json::items);
         let mut partners = |of, among| self.matcher.partners(schema, of, among).unwrap_or_default();

@@ -1,5 +1,5 @@
-//! Pairs the items of a list in a manifest with those in an object, which may have been reordered,
-//! edited or added to.
+//! Matches the items of a manifest's list with the items of the object's list. The object's items may have been
+//! reordered or edited, and more items may have been added.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -19,7 +19,7 @@ pub struct Matcher {
 impl Matcher {
     /// For each written item, the index of the matching arrived item. `None` if we cannot tell.
     pub fn partners(&mut self, list: &Node, written: &[Json<'_>], arrived: &[Json<'_>]) -> Option<Vec<Option<usize>>> {
-        // Nearly every list arrives in its order, and then no item has to be looked for.
+        // Fast path: nearly every list keeps its order, and then no search is needed.
         if written.len() <= arrived.len() && written.iter().zip(arrived).all(|(a, b)| list.has_kept_keys(a, b)) {
             return Some((0..written.len()).map(Some).collect());
         }
@@ -38,7 +38,7 @@ impl Matcher {
                 unclaimed.iter().position(|&it| arrived.get(it).is_some_and(|it| self.agrees(item, it, |a, b| a == b)));
             partners.push(match position {
                 Some(position) => unclaimed.remove(position),
-                // A set keeps a repeated value once.
+                // A set stores a repeated value only once, so several written items may match the same item.
                 None if !item.is_object() => arrived.iter().position(|it| self.agrees(item, it, |a, b| a == b)),
                 None => None,
             });
@@ -64,7 +64,7 @@ impl Matcher {
         Some(partners.into_iter().map(|partner| partner.or_else(|| unclaimed.next())).collect())
     }
 
-    /// Whether the arrived value has all that the written one says.
+    /// Whether the arrived value contains everything that the written value sets.
     fn agrees(&mut self, written: &Json<'_>, arrived: &Json<'_>, is_same: fn(&Json<'_>, &Json<'_>) -> bool) -> bool {
         self.comparisons += 1;
         match written {

@@ -5,14 +5,14 @@ use jiff::SignedDuration;
 use crate::json::Json;
 use crate::object::quantity;
 
-/// Whether both are the same Kubernetes quantity, such as `1000m` and `1`. Kubernetes rounds those up to a
+/// Whether both values are the same Kubernetes quantity, such as `1000m` and `1`. Kubernetes rounds a quantity up to a
 /// thousandth.
 pub fn is_same_quantity(a: &Json<'_>, b: &Json<'_>) -> bool {
     matches!((quantity::of(a), quantity::of(b)), (Some(a), Some(b)) if (a - b).abs() < 0.000_999_9)
 }
 
-/// Whether both are the same quantity, or the same duration such as `1h` and `1h0m0s`, or differ only in letter
-/// case, outer space or quotes.
+/// Whether the values mean the same. They may be the same quantity, or the same duration, such as `1h` and `1h0m0s`. Or
+/// they may differ only in letter case, surrounding whitespace or quotes.
 pub fn has_same_meaning(a: &Json<'_>, b: &Json<'_>) -> bool {
     let durations = (a.text().parse::<SignedDuration>(), b.text().parse::<SignedDuration>());
     // Without a unit, `1.10` and `1.1` may be versions.

@@ -10,14 +10,15 @@ pub struct View<'a> {
     pub value: &'a Json<'a>,
 }
 
-/// Whether the two agree in every field that both versions have, and so can be one object.
+/// Whether the two views can show the same object: they must agree in every field that both versions have.
 pub fn show_same_object(first: View<'_>, second: View<'_>) -> bool {
     keys(first, second).all(|key| key == "apiVersion" || agree_at(key, first, second))
 }
 
 fn agree(first: View<'_>, second: View<'_>) -> bool {
     match (first.value, second.value) {
-        // What was left as text is left so at different depths in a review and in a read.
+        // Deeply nested values are left unparsed. That starts at a different depth in an admission review than in an
+        // object that we read, so these values cannot be compared.
         (Json::Raw(_), _) | (_, Json::Raw(_)) => true,
         // The versions may differ in their defaults, and in the nulls and empty values that they keep.
         (Json::Null, _) if second.schema.defaults_to(second.value) => true,
@@ -39,7 +40,7 @@ fn agree_at(key: &str, first: View<'_>, second: View<'_>) -> bool {
     agree(View { schema: left, value: &first.value[key] }, View { schema: right, value: &second.value[key] })
 }
 
-/// The keys that either has, each once.
+/// The keys of both views, without duplicates.
 fn keys<'a>(first: View<'a>, second: View<'a>) -> impl Iterator<Item = &'a str> {
     let only_in_second = second.value.members().iter().filter(move |member| first.value.get(&member.key).is_none());
     first.value.members().iter().chain(only_in_second).map(|member| &*member.key)

@@ -1,4 +1,4 @@
-//! What an Argo CD Application says of itself, of its resources and of its last sync.
+//! Reads an Argo CD Application: its own state, its resources and its last sync.
 
 use super::DeployedBy;
 use crate::json::Json;
@@ -26,7 +26,8 @@ impl<'a> Application<'a> {
         DeployedBy::new(DeployedBy::APPLICATION, self.0.namespace(), self.name())
     }
 
-    /// Whether the Application deploys to its own cluster, by the address or the name that Argo CD uses for that cluster.
+    /// Whether the Application deploys to its own cluster, by the address or the name that Argo CD uses for that
+    /// cluster.
     pub fn deploys_in_cluster(self) -> bool {
         let destination = &self.0["spec"]["destination"];
         match destination["server"].text() {
@@ -35,17 +36,17 @@ impl<'a> Application<'a> {
         }
     }
 
-    /// Where its Argo CD runs, and has its settings.
+    /// The namespace in which the Application's Argo CD runs and keeps its settings.
     pub fn controller_namespace(self) -> &'a str {
         self.0["status"]["controllerNamespace"].as_str().unwrap_or(self.0.namespace())
     }
 
-    /// `Synced`, `OutOfSync` or `Unknown`. Empty until Argo CD has looked at it.
+    /// `Synced`, `OutOfSync` or `Unknown`. Empty until Argo CD has reconciled the Application.
     pub fn status(self) -> &'a str {
         self.0["status"]["sync"]["status"].text()
     }
 
-    /// Such as `Healthy`, `Progressing` or `Degraded`. Empty until Argo CD has looked at it.
+    /// Such as `Healthy`, `Progressing` or `Degraded`. Empty until Argo CD has reconciled the Application.
     pub fn health(self) -> &'a str {
         self.0["status"]["health"]["status"].text()
     }
@@ -58,7 +59,7 @@ impl<'a> Application<'a> {
         self.operation()["phase"].text() == "Running"
     }
 
-    /// The resources that Argo CD lists for it. Hooks are left out, since Argo CD does not compare them.
+    /// The resources that Argo CD lists for the Application. Hooks are left out, since Argo CD does not compare them.
     pub fn listings(self) -> impl Iterator<Item = Listing<'a>> {
         let entries = self.0["status"]["resources"].items().iter();
         entries.filter(|entry| !entry["hook"].is_true()).map(move |entry| Listing { application: self, entry })
@@ -79,7 +80,7 @@ impl<'a> Application<'a> {
         types.any(|it| matches!(it.text(), "Helm" | "Kustomize" | "Plugin"))
     }
 
-    /// Its running or its last sync.
+    /// The Application's running sync, or else its last sync.
     pub fn operation(self) -> &'a Json<'a> {
         &self.0["status"]["operationState"]
     }
@@ -109,7 +110,7 @@ impl<'a> Application<'a> {
         !synced.is_null() && compared[revision] == synced[revision] && compared["comparedTo"][source] == synced[source]
     }
 
-    /// How often in a row self-healing has synced it.
+    /// How many times in a row self-healing has synced the Application.
     pub fn self_heals(self) -> u64 {
         self.operation()["operation"]["sync"]["autoHealAttemptsCount"].as_count()
     }
@@ -157,7 +158,8 @@ impl<'a> Listing<'a> {
         })
     }
 
-    /// Whether a sync has applied the resource from the current revision and parameters, so another would change nothing.
+    /// Whether a sync has applied the resource from the current revision and parameters. Another sync would then change
+    /// nothing.
     pub fn is_just_synced(&self) -> bool {
         let (application, operation) = (self.application, self.application.operation());
         if !application.is_operation_current() || operation["operation"]["sync"]["dryRun"].is_true() {

@@ -1,4 +1,4 @@
-//! The manifest behind an object, as its last-applied annotation has it, and who has applied it.
+//! Reads an object's manifest from its last-applied annotation, and finds who applied the manifest.
 
 use super::argo_cd;
 use crate::json::{Json, Path};
@@ -13,19 +13,19 @@ pub struct Applied<'a> {
     pub delivery: Delivery,
 }
 
-/// What the write at hand has to do with the manifest in the annotation.
+/// How the current write relates to the manifest in the annotation.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Delivery {
-    /// It applies a new or changed manifest.
+    /// The write applies a new or changed manifest.
     New,
-    /// It applies the same manifest as before.
+    /// The write applies the same manifest as before.
     Repeated,
-    /// It applies nothing: the annotation is left from an earlier write.
+    /// The write applies no manifest: the annotation is left from an earlier write.
     Carried,
 }
 
 impl Applied<'_> {
-    /// Whether the write at hand sends this manifest's fields.
+    /// Whether the current write sends this manifest's fields.
     pub fn is_sent(&self) -> bool {
         self.delivery != Delivery::Carried
     }
@@ -38,7 +38,7 @@ impl Delivery {
         }
         // These clients send the manifest again, even when the annotation does not change.
         let is_applier = write.field_manager == "kubectl-client-side-apply" || argo_cd::is_manager(write.field_manager);
-        // A server-side apply leaves the annotation of an earlier client-side one behind.
+        // A server-side apply does not remove the annotation from an earlier client-side apply.
         let is_server_side = || managed_fields::entries(object).any(|entry| entry.is_apply_by(write.field_manager));
         if is_applier && !is_server_side() { Self::Repeated } else { Self::Carried }
     }
@@ -60,7 +60,7 @@ pub fn is_manifest_of(manifest: &Json<'_>, gvk: Gvk<'_>, namespace: &str, name: 
 /// The manifest in a stored object's annotation, unless a server-side apply has outdated it.
 pub fn recorded_manifest<'a>(stored: &'a Json<'a>, gvk: Gvk<'_>, deployers: &Writers) -> Option<Json<'a>> {
     let manifest = manifest_in(stored, gvk, stored.namespace(), stored.name())?;
-    // The API server keeps the annotation up to date for kubectl alone.
+    // In a server-side apply, the API server updates the annotation only if the field manager is kubectl.
     let is_outdated = applier(stored, deployers).is_some_and(|entry| entry.is_apply() && entry.manager() != "kubectl");
     (!is_outdated).then_some(manifest)
 }
@@ -75,7 +75,8 @@ pub fn applier<'a>(object: &'a Json<'a>, deployers: &Writers) -> Option<Entry<'a
     if let Some(latest) = applies.max_by_key(|entry| (has_taken_over(*entry), entry.time(), entry.is_apply())) {
         return Some(latest);
     }
-    // Helm 3 and `kubectl create` leave no apply entry and no annotation, but they write before anyone edits the object.
+    // Helm 3 and `kubectl create` leave no apply entry and no annotation, but they write before anyone edits the
+    // object.
     let earliest =
         entries.clone().filter(is_deployer).min_by_key(|entry| (entry.manager().starts_with("kubectl"), entry.time()));
     earliest.or_else(|| entries.clone().find(|entry| entry.is_apply()))

@@ -1,4 +1,4 @@
-//! Argo CD's marks on an object, and the settings that decide which of them it tracks by.
+//! Argo CD's labels and annotations, and the settings that decide which of them Argo CD uses to track objects.
 
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
@@ -7,7 +7,7 @@ use crate::json::{Json, Path};
 
 pub const MANAGER: &str = "argocd-controller";
 pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
-/// The labels that Argo CD commonly tracks by.
+/// The labels that Argo CD commonly uses to track objects.
 pub const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", INSTANCE_LABEL];
 pub const TRACKING_ANNOTATION: &str = "argocd.argoproj.io/tracking-id";
 pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
@@ -47,7 +47,7 @@ pub fn may_be_extraneous(object: &Json<'_>) -> bool {
     options(object, COMPARE_OPTIONS).any(|option| option == "IgnoreExtraneous")
 }
 
-/// Whether the path is that of a label or annotation by which Argo CD tracks.
+/// Whether the path points to a label or an annotation that Argo CD uses to track objects.
 pub fn is_tracking_mark(path: &Path<'_>) -> bool {
     TRACKING_LABELS.map(Path::label).contains(path) || *path == Path::annotation(TRACKING_ANNOTATION)
 }
@@ -57,8 +57,8 @@ const MAX_CUSTOM_LABELS: usize = 16;
 /// The longest label key: a prefix of 253 bytes, a slash, and a name of 63 bytes.
 const MAX_LABEL_BYTES: usize = 317;
 
-/// How the Argo CDs of a cluster track their objects, as their `argocd-cm` says. It is empty if there is none, or if we
-/// may not look.
+/// How the Argo CD installations in a cluster track their objects, according to their `argocd-cm`. Empty if there is no
+/// such ConfigMap, or if we are not allowed to read it.
 ///
 /// Anyone who may create a ConfigMap can pose as an Argo CD. So these settings may make us protect an object, but never
 /// make us strip anything from an object.
@@ -69,7 +69,7 @@ pub struct ArgoCd(BTreeSet<Tracking>);
 struct Tracking {
     created: String,
     label: String,
-    /// `None` if it is left to the default of a version that we do not know.
+    /// `None` if the tracking method is not set and the version of Argo CD, which decides the default, is not known.
     is_by_label: Option<bool>,
 }
 

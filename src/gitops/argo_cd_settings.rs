@@ -1,4 +1,4 @@
-//! What one Argo CD's ConfigMaps say of how it compares.
+//! The diff settings in the ConfigMaps of one Argo CD installation.
 
 use serde_json::{Value, json};
 
@@ -51,7 +51,8 @@ impl ArgoCdSettings {
         own.chain(self.ignored.iter().cloned()).collect::<Value>().to_string()
     }
 
-    /// Whether it compares this Application with a dry run, which has the defaults filled in.
+    /// Whether Argo CD compares this Application's objects with the result of a dry run, which has the defaults filled
+    /// in.
     pub fn diffs_server_side(&self, application: Application<'_>) -> bool {
         let has = |wanted| argo_cd::options(application.0, COMPARE_OPTIONS).any(|option| option == wanted);
         (self.diffs_server_side || has("ServerSideDiff=true")) && !has("ServerSideDiff=false")

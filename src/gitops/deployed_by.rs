@@ -13,7 +13,8 @@ use crate::text::shortened;
 /// No object has a longer name.
 const MAX_NAME_BYTES: usize = 253;
 
-/// For each tool: its kind, and the map and key prefix under which it records the `namespace` and `name` of its own object.
+/// For each tool: the kind of its deployer, the metadata map that it writes to, and a key prefix. The prefix followed
+/// by `namespace` or `name` is the key that holds the deployer's namespace or name.
 const MARKS: [(&str, &str, &str); 3] = [
     (DeployedBy::HELM_RELEASE, "labels", "helm.toolkit.fluxcd.io/"),
     (DeployedBy::KUSTOMIZATION, "labels", "kustomize.toolkit.fluxcd.io/"),
@@ -25,7 +26,7 @@ const MARKS: [(&str, &str, &str); 3] = [
 pub struct DeployedBy {
     /// Argo CD's `Application`, Flux's `Kustomization` or `HelmRelease`, or Helm's `Release`.
     pub kind: String,
-    /// Empty for an Application in Argo CD's own namespace, which its objects do not name.
+    /// Empty for an Application in Argo CD's own namespace, because the marks on its objects leave out that namespace.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     pub name: String,
@@ -43,7 +44,8 @@ impl DeployedBy {
         (!name.is_empty()).then(|| Self { kind: kind.into(), namespace, name })
     }
 
-    /// The Application that a tracking mark names. Outside Argo CD's own namespace, the mark has the form `NAMESPACE_NAME`.
+    /// The Application that a tracking mark names. Outside Argo CD's own namespace, the mark has the form
+    /// `NAMESPACE_NAME`.
     pub fn application(instance: &str) -> Option<Self> {
         let (namespace, name) = instance.split_once('_').unwrap_or(("", instance));
         Self::new(Self::APPLICATION, namespace, name)
@@ -55,7 +57,8 @@ impl DeployedBy {
         [&*self.namespace, slash, &self.name].concat()
     }
 
-    /// Reads the marks that each tool leaves on an object. The outermost tool wins, as Flux runs Helm.
+    /// Reads the marks that each tool leaves on an object. One tool may run another, as Flux runs Helm. The outermost
+    /// tool then wins.
     pub fn of(object: &Json<'_>, gvk: Gvk<'_>, name: &str) -> Option<Self> {
         Self::application(tracking_application(object, gvk, name))
             .or_else(|| MARKS.into_iter().find_map(|it| marked(it, object)))
@@ -79,7 +82,7 @@ fn marked((kind, place, prefix): (&str, &str, &str), object: &Json<'_>) -> Optio
     mark("name").and_then(|name| DeployedBy::new(kind, mark("namespace").unwrap_or_default(), name))
 }
 
-/// The tool that deploys an object, which decides what its remedies are.
+/// The tool that deploys an object. The remedies for the object's problems depend on this tool.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Deployer {
     ArgoCd,
@@ -114,7 +117,8 @@ impl fmt::Display for DeployedBy {
 
 /// The Application that Argo CD's tracking annotation or label names. Empty if there is none.
 fn tracking_application<'a>(object: &'a Json<'a>, gvk: Gvk<'_>, own_name: &str) -> &'a str {
-    // `APPLICATION:GROUP/KIND:NAMESPACE/NAME`. A copy on an operator's child names the parent.
+    // The form is `APPLICATION:GROUP/KIND:NAMESPACE/NAME`. An operator may copy the annotation to a child object. The
+    // copy still names the parent, and does not count.
     let mut id = object.annotations()[TRACKING_ANNOTATION].text().splitn(3, ':');
     if let (Some(application), Some(kind), Some(name)) = (id.next(), id.next(), id.next())
         && kind.split_once('/') == Some((gvk.group, gvk.kind))

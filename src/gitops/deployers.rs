@@ -1,4 +1,5 @@
-//! The objects by which Argo CD and Flux deploy, and what a manifest asks of them.
+//! The objects that tell Argo CD and Flux what to deploy, and the annotations and labels that change how a manifest is
+//! deployed.
 
 use super::argo_cd::{self, SYNC_OPTIONS};
 use super::{Application, FluxObject, flux};
@@ -21,7 +22,8 @@ pub const FLUX_SOURCES: [Kind; 5] = [
     (FluxObject::SOURCE_GROUP, "OCIRepository"),
 ];
 
-/// Visits the document's objects of these kinds. A document that cannot be parsed is not deployed as it stands.
+/// Visits the document's objects of these kinds. A document that cannot be parsed is skipped, since it cannot be
+/// deployed in that form.
 pub fn each_in(document: &Document, kinds: &[Kind], visit: impl FnMut(&Json<'_>)) {
     if !kinds.iter().any(|(group, _)| document.text.contains(group)) {
         return;
@@ -44,7 +46,8 @@ pub fn kustomized_sources<'a>(object: &'a Json<'a>) -> Vec<(&'a Json<'a>, &'a Js
     sources.filter_map(|(_, source)| Some((source, source.get("kustomize")?))).collect()
 }
 
-/// The sources that Argo CD renders, each with its field. A hydrator wins over `sources`, and `sources` wins over `source`.
+/// The sources that Argo CD renders, each with its field. A hydrator wins over `sources`, and `sources` wins over
+/// `source`.
 pub fn sources_of_application<'a>(application: &'a Json<'a>) -> Vec<(Path<'a>, &'a Json<'a>)> {
     let spec = Path::of(&["spec"]);
     let several = (0..application["spec"]["sources"].items().len()).map(|index| spec.key("sources").index(index));
@@ -61,7 +64,7 @@ pub fn is_hook(manifest: &Json<'_>) -> bool {
     ["helm.sh/hook", "argocd.argoproj.io/hook"].iter().any(|key| manifest.annotations().get(key).is_some())
 }
 
-/// Whether its deployer deletes the object rather than fail on a field that cannot be changed.
+/// Whether the deployer replaces the object when an immutable field changes, instead of failing.
 pub fn is_replaced(manifest: &Json<'_>) -> bool {
     is_hook(manifest)
         || argo_cd::options(manifest, SYNC_OPTIONS).any(|option| option == "Force=true")

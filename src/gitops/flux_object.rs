@@ -1,4 +1,4 @@
-//! What a Flux Kustomization or HelmRelease says of itself and of its objects.
+//! Reads a Flux Kustomization or HelmRelease: its own state, and the objects that it deploys.
 
 use std::fmt::Write;
 
@@ -33,7 +33,7 @@ impl<'a> FluxObject<'a> {
     pub const HELM_GROUP: &'static str = "helm.toolkit.fluxcd.io";
     pub const SOURCE_GROUP: &'static str = "source.toolkit.fluxcd.io";
 
-    /// The API group of one of the two kinds.
+    /// The API group of the kind `Kustomization` or `HelmRelease`. `None` for any other kind.
     pub fn group_of(kind: &str) -> Option<&'static str> {
         match kind {
             DeployedBy::KUSTOMIZATION => Some(Self::KUSTOMIZE_GROUP),
@@ -67,7 +67,7 @@ impl<'a> FluxObject<'a> {
         self.0.condition("Ready")["status"].text() == "True"
     }
 
-    /// Whether it deploys to another cluster than the one that it is in.
+    /// Whether the Flux object deploys to a cluster other than its own.
     pub fn is_remote(self) -> bool {
         self.0["spec"]["kubeConfig"].is_object()
     }
@@ -86,7 +86,7 @@ impl<'a> FluxObject<'a> {
         candidates.iter().map(|it| self.0.condition(it)).find(|it| it["status"].text() == "False")
     }
 
-    /// The objects that its last whole apply has written.
+    /// The objects that the Kustomization wrote in its last complete apply.
     pub fn inventory(self) -> impl Iterator<Item = Inventoried<'a>> {
         self.0["status"]["inventory"]["entries"].items().iter().filter_map(|entry| {
             // `NAMESPACE_NAME_GROUP_KIND`, where a colon in the name is written as two underscores.
@@ -111,7 +111,7 @@ impl<'a> FluxObject<'a> {
         (namespace.unwrap_or(self.0.namespace()), within_helms_limit(name))
     }
 
-    /// What Flux leaves alone in one of its objects.
+    /// The fields that Flux ignores in one of the objects that it deploys.
     pub fn ignored_in(self, id: ObjectRef<'_>, object: &Json<'_>) -> IgnoredFields {
         let is_marked = |key, value| flux::is_marked(object, key, value);
         let is_left_alone = is_marked("kustomize.toolkit.fluxcd.io/ssa", "IfNotPresent")
@@ -124,7 +124,8 @@ impl<'a> FluxObject<'a> {
     }
 }
 
-/// Shortens a release name that is too long for Helm. As in Flux, the result ends with twelve digits of the name's hash.
+/// Shortens a release name that is too long for Helm. As in Flux, the result ends with twelve digits of the name's
+/// hash.
 fn within_helms_limit(name: String) -> String {
     let Some(start) = name.get(..MAX_RELEASE_NAME_BYTES - 13).filter(|_| name.len() > MAX_RELEASE_NAME_BYTES) else {
         return name;

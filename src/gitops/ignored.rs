@@ -9,11 +9,12 @@ use crate::object::{ObjectRef, managed_fields};
 
 #[derive(Default)]
 pub struct IgnoredFields {
-    /// An expression may select items at other indexes in the manifest than in the object.
+    /// The manifest and the object have separate lists, since a jq expression may select different list indexes in
+    /// each.
     in_manifest: Vec<PointerBuf>,
     in_object: Vec<PointerBuf>,
     managers: Vec<String>,
-    /// A jq expression could not be evaluated, so there may be more.
+    /// A jq expression could not be evaluated, so there may be more ignored fields.
     pub is_incomplete: bool,
 }
 

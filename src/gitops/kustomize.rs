@@ -3,11 +3,12 @@
 use crate::json::Json;
 use crate::manifest;
 
-/// The entry of `buildMetadata` that has each object say where it has come from.
+/// The entry of `buildMetadata` that makes kustomize add an origin annotation to each object.
 pub const WITH_ORIGINS: &str = "originAnnotations";
 pub const ORIGIN: &str = "config.kubernetes.io/origin";
 
-/// The path of the file that has the object, or of the kustomization that has generated it. `None` for a remote one.
+/// The path of the file that contains the object, or of the kustomization that generated it. `None` if the object comes
+/// from a remote repository.
 pub fn origin_of(object: &Json<'_>) -> Option<String> {
     let origin = manifest::parse_embedded(object.annotations()[ORIGIN].text()).pop()?;
     origin["path"].as_str().or(origin["configuredIn"].as_str()).filter(|_| origin["repo"].is_null()).map(String::from)
@@ -21,7 +22,7 @@ pub fn is_from_chart(object: &Json<'_>) -> bool {
     object.annotations()[ORIGIN].text().contains("HelmChartInflationGenerator")
 }
 
-/// The name that a generator has given its object, if this name ends in a hash.
+/// The name without the hash suffix that a kustomize generator adds. `None` if the name has no such suffix.
 pub fn without_hash(name: &str) -> Option<&str> {
     let (name, hash) = name.rsplit_once('-')?;
     (hash.len() == 10 && hash.chars().all(|c| "2456789bcdfghkmt".contains(c))).then_some(name)

@@ -1,4 +1,5 @@
-//! All that we know of Argo CD, Flux, Helm and kustomize: their marks on an object, their own objects, and their syntax.
+//! All that we know of Argo CD, Flux, Helm and kustomize: their marks on an object, their own objects, and their
+//! syntax.
 
 mod application;
 pub mod applied;

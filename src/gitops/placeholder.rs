@@ -8,8 +8,8 @@ use crate::json::Json;
 use crate::object::quantity::is_quantity;
 use crate::text::is_encrypted;
 
-/// Whether the text tells nothing of the value: SOPS has encrypted it, `flux build` or `argocd app manifests` has
-/// masked it, or argocd-vault-plugin fetches it.
+/// Whether the text hides the real value. SOPS may have encrypted the value, or `flux build` or `argocd app manifests`
+/// may have masked it. Or the text is a reference that argocd-vault-plugin resolves.
 fn is_hidden(text: &str) -> bool {
     is_encrypted(text)
         || ["**SOPS**", "ENC[AES256_GCM,", "<path:"].iter().any(|mark| text.contains(mark))
@@ -21,12 +21,13 @@ pub fn stands_in(text: &str) -> bool {
     is_hidden(text) || text.contains("${")
 }
 
-/// Whether the text is only variables. Flux replaces one that has no value with nothing, which makes a null.
+/// Whether the text consists only of variables. Flux replaces an unset variable with an empty text, which YAML reads as
+/// null.
 pub fn may_be_nothing(text: &str) -> bool {
     !text.is_empty() && literal_parts(text).iter().all(String::is_empty)
 }
 
-/// Whether the declared value is a placeholder that may have become the live one.
+/// Whether the declared value is a placeholder that may have been replaced by the live value.
 pub fn stands_for(declared: &Json<'_>, live: &Json<'_>) -> bool {
     match (declared.text(), live) {
         (_, Json::Null) => false,

@@ -7,7 +7,8 @@ use regex::Regex;
 use crate::json::Json;
 use crate::object::{Gvk, ObjectRef};
 
-/// Selects objects. All fields but `labels` and `annotations` are regular expressions. An empty field matches everything.
+/// Selects objects. All fields but `labels` and `annotations` are regular expressions. An empty field matches
+/// everything.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Selector {
     kind: String,
@@ -43,7 +44,8 @@ impl Selector {
         matches(&self.name, name)
     }
 
-    /// Whether the selector matches an object that no kustomization will move or rename. The labels are assumed to match.
+    /// Whether the selector matches an object that no kustomization will move or rename. The labels are assumed to
+    /// match.
     pub fn takes(&self, object: ObjectRef<'_>) -> bool {
         self.takes_type(object.gvk) && self.takes_name(object.name) && matches(&self.namespace, object.namespace)
     }
@@ -113,7 +115,8 @@ fn is_literal(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '-' | '.' | ':')
 }
 
-/// Whether the pattern matches the whole text. A pattern that we cannot parse may be valid in Go, so it counts as a match.
+/// Whether the pattern matches the whole text. A pattern that we cannot parse may be valid in Go, so it counts as a
+/// match.
 fn matches(pattern: &str, text: &str) -> bool {
     pattern.is_empty()
         || pattern == text

@@ -18,11 +18,11 @@ pub struct Variable<'a> {
 #[derive(Debug, PartialEq)]
 pub enum Form<'a> {
     Plain,
-    /// It gives this text if the variable is empty.
+    /// The variable has a default: this text is used if the variable is empty.
     WithDefault(&'a str),
     /// Such as `${NAME^^}` or `${#NAME}`.
     Computed,
-    /// Flux fails on it.
+    /// Flux cannot parse the variable, and fails.
     Unreadable,
 }
 

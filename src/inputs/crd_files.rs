@@ -11,8 +11,8 @@ use crate::report::InputError;
 use crate::schema::Crd;
 use crate::schema::values::ValueRules;
 
-/// Adds the CRDs in these files and folders to the bundle. Other kinds are skipped, so an operator's whole
-/// install manifest will do. Of two CRDs for one kind the later wins.
+/// Adds the CRDs in these files and folders to the bundle. Other kinds are skipped, so the user can give an operator's
+/// whole install manifest. If two CRDs define the same kind, the later CRD wins.
 pub fn load(paths: &[PathBuf], bundle: &mut Bundle) -> anyhow::Result<()> {
     for path in paths {
         let mut found = 0;
@@ -24,7 +24,7 @@ pub fn load(paths: &[PathBuf], bundle: &mut Bundle) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// An error for each reason why objects were too costly to check by their CRD.
+/// Reports the objects that were too costly to check against their CRD. There is one error for each reason.
 pub fn refusals(bundle: &Bundle) -> Vec<InputError> {
     let mut errors = Vec::new();
     for crd in bundle.catalog.iter() {

@@ -1,4 +1,4 @@
-//! The files that a command is given, with errors that name their places.
+//! Reads the files that a command is given. Each error names its file, and its position if known.
 
 pub mod crd_files;
 mod rendered;
@@ -9,7 +9,7 @@ use crate::manifest::files::Input;
 use crate::manifest::{self, Document};
 use crate::report::InputError;
 
-/// Each document with its file, holding one at a time.
+/// Each document with its file. Only one document is in memory at a time.
 pub fn documents<'a>(
     inputs: impl IntoIterator<Item = &'a Input>,
 ) -> impl Iterator<Item = (&'a Input, Result<Document, InputError>)> {

@@ -1,4 +1,4 @@
-//! Evaluates jq's path expressions, by which Argo CD is told what to ignore.
+//! Evaluates jq path expressions, which tell Argo CD what fields to ignore.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, mpsc};
@@ -13,16 +13,16 @@ use regex::Regex;
 use super::Json;
 
 const MAX_EXPRESSION_BYTES: usize = 2048;
-/// Argo CD gives an expression one second.
+/// The time limit for one expression. For comparison, Argo CD's own limit is one second.
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// The parser recurses once for each bracket.
 const STACK_BYTES: usize = 64 << 20;
 
-/// An evaluation cannot be stopped, so after one that has run out of time no other is started.
+/// A running evaluation cannot be stopped. So after one timeout, no further evaluation is started.
 static HAS_TIMED_OUT: AtomicBool = AtomicBool::new(false);
 
-/// The places that the expression selects. If it fails on this value there are none, as in Argo CD. `None` if we cannot
-/// evaluate it.
+/// The paths that the expression selects. If the expression fails on this value, the list is empty, as in Argo CD.
+/// `None` if we cannot evaluate the expression.
 pub fn paths(expression: &str, value: &Json<'_>) -> Option<Vec<PointerBuf>> {
     if expression.len() > MAX_EXPRESSION_BYTES || !is_bounded(expression)? || HAS_TIMED_OUT.load(Ordering::Relaxed) {
         return None;
@@ -35,7 +35,8 @@ pub fn paths(expression: &str, value: &Json<'_>) -> Option<Vec<PointerBuf>> {
     Some(paths.iter().map(PointerBuf::from_tokens).collect())
 }
 
-/// Whether the expression only selects. One that loops, builds values or reaches outside could exhaust the memory.
+/// Whether the expression only selects fields. An expression that loops, builds values or accesses the environment
+/// could exhaust the memory.
 fn is_bounded(expression: &str) -> Option<bool> {
     static PATTERNS: LazyLock<Option<[Regex; 2]>> = LazyLock::new(|| {
         let words = "def|range|repeat|while|until|reduce|foreach|combinations|as|env|debug|stderr|halt|halt_error";

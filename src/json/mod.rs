@@ -133,7 +133,7 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// The string, or `""`: Kubernetes does not tell an empty string from an absent one.
+    /// The string, or `""` for any other value. Kubernetes does not distinguish an empty string from an absent string.
     pub fn text(&self) -> &str {
         self.as_str().unwrap_or_default()
     }
@@ -198,7 +198,8 @@ impl<'a> From<&'a Value> for Json<'a> {
 
 /// Finds an entry in a slice that is sorted by key.
 pub fn find_by_key<'a, T>(sorted: &'a [T], key: &str, key_of: impl Fn(&T) -> &str) -> Option<&'a T> {
-    // A test for equality mostly ends at the lengths, while each step of a binary search compares bytes.
+    // A linear search is faster for few entries: a test for equality usually compares only the lengths, while each step
+    // of a binary search compares bytes.
     const FEW_ENTRIES: usize = 64;
     if sorted.len() <= FEW_ENTRIES {
         return sorted.iter().find(|entry| key_of(entry) == key);
@@ -237,7 +238,7 @@ impl PartialEq for Member<'_> {
     }
 }
 
-/// Like equality, it leaves out where the keys stand.
+/// Like `PartialEq`, the hash ignores the positions of the keys in the text.
 impl Hash for Json<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (std::mem::discriminant(self), self.members().len()).hash(state);

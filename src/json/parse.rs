@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 
 use super::{Json, Member};
 
-/// Deeper values stay text, which `serde_json` skips without recursion. The API server accepts
-/// free-form JSON thousands of levels deep; no schema describes a tenth of that.
+/// Values below this depth are kept as raw text, which `serde_json` skips without recursion. The API server accepts
+/// free-form JSON that is thousands of levels deep, but no schema describes even a tenth of that depth.
 const PARSED_DEPTH: usize = 100;
 
 impl<'a> Json<'a> {
@@ -28,8 +28,8 @@ impl<'a> Json<'a> {
     }
 }
 
-/// Builds the tree. Children wait on shared stacks, so that each container is allocated once, at its final
-/// size.
+/// Builds the tree. The children of unfinished containers are collected on shared stacks, so that each container is
+/// allocated once, at its final size.
 struct Builder<'a> {
     deferred_key: Option<&'static str>,
     depth: usize,

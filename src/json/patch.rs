@@ -14,7 +14,7 @@ pub fn replace(path: &Path<'_>, value: impl Into<Value>) -> PatchOperation {
     PatchOperation::Replace(ReplaceOperation { path: path.pointer(), value: value.into() })
 }
 
-/// The API server takes null for a key that is absent.
+/// In the API server, a test for null passes if the key is absent.
 pub fn test(path: &Path<'_>, value: impl Into<Value>) -> PatchOperation {
     PatchOperation::Test(TestOperation { path: path.pointer(), value: value.into() })
 }

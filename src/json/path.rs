@@ -17,8 +17,8 @@ pub enum Step<'a> {
     Each,
 }
 
-/// The place of a field. It is displayed as the API server spells it: `spec.endpoints[1].port`. A key that a
-/// typo may have fused with its value is cut short.
+/// The path of a field. It is displayed in the API server's form: `spec.endpoints[1].port`. A typo may have joined a
+/// key with its value. Such a key is truncated, so that the value is not displayed.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deref, DerefMut)]
 pub struct Path<'a>(Vec<Step<'a>>);
 

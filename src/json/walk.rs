@@ -1,4 +1,4 @@
-//! The one walk over a value.
+//! Recursive traversal of a value, shared by all modules.
 
 use super::{Json, Path, Step};
 
@@ -18,7 +18,8 @@ impl<'a> Json<'a> {
         self.walk_with(&(), &mut Path::default(), &mut |path, (), value| visit(path, value).then_some(()));
     }
 
-    /// As [`Self::walk`], but the visitor gets what it has given for the parent. It goes no deeper after `None`.
+    /// Like [`Self::walk`], but the visitor also receives the value that it returned for the parent. If the visitor
+    /// returns `None`, the children are skipped.
     pub fn walk_with<T>(
         &'a self,
         inherited: &T,

@@ -4,39 +4,41 @@ use std::cell::Cell;
 
 use crate::json::{Json, Member};
 
-/// What one value counts as: its place in a map, or in a list that has room to grow.
+/// The bytes that are charged for one value. This covers its slot in a map, or its slot in a list with spare capacity.
 pub(super) const VALUE_BYTES: usize = 64;
 const _: () = assert!(size_of::<Member<'_>>() <= VALUE_BYTES && 2 * size_of::<Json<'_>>() <= VALUE_BYTES);
 
-/// Four million values. The largest CRDs have under 100,000, and 64 MiB from `kubectl get` about two million.
+/// Enough for four million values. The largest CRDs have under 100,000 values, and 64 MiB of output from `kubectl get`
+/// has about two million.
 const DEFAULT_TREE_BYTES: usize = 256 << 20;
-/// What anchors and aliases may copy in one document, which defuses alias bombs.
+/// The most bytes that anchors and aliases may copy in one document. This stops alias bombs.
 const MAX_COPIED_BYTES: usize = 32 << 20;
 /// A ConfigMap full of compact JSON takes about half of this.
 const MAX_EMBEDDED_TREE_BYTES: usize = 8 << 20;
 
-/// How much may be parsed. A value counts as 64 bytes, and a string that has to be copied as its length too.
+/// The limits for parsing. Each value counts as 64 bytes. If a string has to be copied, its length counts too.
 #[derive(Debug)]
 pub struct Budget {
     tree_bytes: usize,
     copied_bytes: usize,
     total_bytes: usize,
     spent: Cell<usize>,
-    /// By the parse at hand.
+    /// `tree` and `copied` count only the bytes of the current parse.
     tree: Cell<usize>,
     copied: Cell<usize>,
     is_exceeded: Cell<bool>,
 }
 
 impl Budget {
-    /// `tree_bytes` limits one document's tree. `total_bytes` limits the work of all parses together: their text
-    /// and their trees, also of those that fail.
+    /// `tree_bytes` limits one document's tree. `total_bytes` limits the texts and the trees of all parses together,
+    /// including the parses that fail.
     pub fn new(tree_bytes: usize, total_bytes: usize) -> Self {
         let (spent, tree, copied, is_exceeded) = Default::default();
         Self { tree_bytes, copied_bytes: MAX_COPIED_BYTES, total_bytes, spent, tree, copied, is_exceeded }
     }
 
-    /// For YAML in a string field. An object may have many, so aliases may copy only a multiple of each one's length.
+    /// A budget for YAML in a string field. An object may have many such fields, so aliases may copy only a multiple of
+    /// the field's length.
     pub(super) fn for_embedded(text: &str) -> Self {
         Self { copied_bytes: VALUE_BYTES * text.len(), ..Self::new(MAX_EMBEDDED_TREE_BYTES, usize::MAX) }
     }
@@ -46,7 +48,7 @@ impl Budget {
         self.is_exceeded.get()
     }
 
-    /// Begins a parse. Like the next two, it fails with the limit that has been passed, in words.
+    /// Begins a parse. Like `copy` and `build`, this fails with a message that names the exceeded limit.
     pub(super) fn start(&self, text: &str) -> Result<(), String> {
         self.tree.set(0);
         self.copied.set(0);

@@ -24,7 +24,7 @@ fn line_start(text: &str, offset: usize) -> usize {
     text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1)
 }
 
-/// Where the line that starts here has a template action.
+/// The offset of a template action in the line that begins at `start`.
 fn template_action(text: &str, start: usize) -> Option<usize> {
     let (before, _) = text.get(start..)?.lines().next()?.split_once("{{")?;
     let is_quoted = ['"', '\''].into_iter().any(|quote| before.matches(quote).count() % 2 == 1);

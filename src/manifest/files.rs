@@ -9,7 +9,7 @@ use anyhow::ensure;
 pub use super::folder::is_git_root;
 use super::folder::{Listed, files_in};
 
-/// As much as a ConfigMap or a Secret holds.
+/// The same as the size limit of a ConfigMap or a Secret.
 const MAX_SMALL_FILE_BYTES: u64 = 1 << 20;
 /// The limit for a pipe, which is copied to disk and may never end.
 const MAX_PIPED_BYTES: u64 = 1 << 30;
@@ -21,7 +21,8 @@ pub struct Input {
     pub name: String,
     /// The file was found in a folder, rather than named by the user.
     pub discovered: bool,
-    /// The index of the rendering, if this is output of Helm or kustomize. Its lines then differ from those of the file `name`.
+    /// The index of the rendering, if this is output of Helm or kustomize. Its lines then differ from those of the file
+    /// `name`.
     pub rendering: Option<usize>,
     content: io::Result<Content>,
 }
@@ -47,7 +48,7 @@ impl Input {
         if let Ok(Content::File(path)) = &self.content { Some(path) } else { None }
     }
 
-    /// What a program has printed into a temporary file, under the name of the file that it was run on.
+    /// An input for a program's output, which is in a temporary file. `name` is the file that the program was run on.
     pub fn printed(name: &Path, output: File, rendering: usize) -> Self {
         Self { rendering: Some(rendering), ..Self::at(name, false, Ok(Content::Spooled(output))) }
     }
@@ -57,8 +58,8 @@ impl Input {
     }
 }
 
-/// Turns the paths that the user gave into inputs. Folders give their YAML and JSON files in name order, less
-/// hidden and ignored ones. A path that cannot be read is an input that fails to open.
+/// Turns the paths that the user gave into inputs. A folder gives its YAML and JSON files in name order, except hidden
+/// and ignored files. An unreadable path becomes an input that fails to open.
 pub fn find(paths: &[PathBuf]) -> Vec<Input> {
     let mut inputs = Vec::new();
     for path in paths {

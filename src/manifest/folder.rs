@@ -1,4 +1,4 @@
-//! Lists the files below a folder, less hidden and ignored ones.
+//! Lists the files below a folder, except hidden and ignored files.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -14,7 +14,7 @@ use ignore::WalkBuilder;
 const OWN_IGNORE_FILE: &str = ".prunesafeignore";
 const IGNORE_FILES: [&str; 3] = [".gitignore", ".ignore", OWN_IGNORE_FILE];
 
-/// A file, or what could not be read.
+/// A file that was found, or a path that could not be read.
 pub struct Listed {
     pub path: PathBuf,
     pub error: Option<io::Error>,
@@ -40,7 +40,8 @@ pub fn files_in(folder: &Path, levels: Option<usize>) -> Vec<Listed> {
     walk.require_git(is_in_git);
     let mut files = list(&walk, folder, None);
     if is_in_git {
-        // A tracked file is deployed whatever Git's ignore files say. If Git cannot tell, any file may be tracked.
+        // A tracked file is deployed even if Git's ignore files match it. If Git cannot list the tracked files, assume
+        // that any file may be tracked.
         walk.git_ignore(false).git_exclude(false).git_global(false);
         let missed = tracked_besides(folder, &files);
         files.extend(list(&walk, folder, missed));

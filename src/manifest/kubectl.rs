@@ -1,7 +1,7 @@
 //! Finds YAML that our parser accepts, but that kubectl cannot read or reads differently.
 //!
-//! kubectl cuts a file at each line that starts with `---`, and gives the parts to go-yaml, which follows an early
-//! libyaml. Helm and kustomize use that parser too. A property test holds these rules against kubectl itself.
+//! kubectl splits a file at each line that starts with `---`, and gives the parts to go-yaml, which is based on an
+//! early libyaml. Helm and kustomize use that parser too. A property test checks these rules against kubectl itself.
 
 use std::ops::Range;
 
@@ -13,7 +13,7 @@ use super::error::Error;
 use super::scalar;
 use crate::json::Json;
 
-/// go-yaml takes these for line breaks.
+/// go-yaml treats these characters as line breaks.
 const UNICODE_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
 const TAB: &str = "a tab is not allowed here: replace the tab with spaces";
 const UNICODE_BREAK: &str = "there is an invisible Unicode line break here: remove it";
@@ -92,7 +92,7 @@ impl<'a> Checker<'a> {
                 if self.is_in_flow() && !range.is_empty() {
                     self.token(range.start..range.start + 1, false)?;
                 }
-                // Space before the next token belongs to the last one, which is still in this collection.
+                // Whitespace before the next token belongs to the previous token, which is still in this collection.
                 self.check_gap(self.token_end + self.leading_space())?;
                 self.open.pop();
             }
@@ -158,7 +158,7 @@ impl<'a> Checker<'a> {
             ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. } if self.starts_with_tab(&range) => {
                 Some("a block of text that starts with a tab needs an indentation indicator, as in |2")
             }
-            // A YAML writer indents what follows such a break.
+            // A program that writes YAML indents the text after a Unicode line break. So refuse only unindented text.
             _ => written
                 .split(UNICODE_BREAKS)
                 .skip(1)
@@ -201,7 +201,7 @@ impl<'a> Checker<'a> {
                 && !self.is_in_flow()
                 && !line.starts_with("---")
             {
-                // After text without quotes, go-yaml skips tabs that are further in than the text's parent.
+                // After an unquoted scalar, go-yaml skips tabs that are indented more than the scalar's parent.
                 let is_indented = match self.open.last() {
                     Some(Collection::Map(parent) | Collection::List(parent)) => column > *parent,
                     _ => true,
@@ -217,8 +217,8 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// Whether a colon follows with a comma or a bracket directly after it. go-yaml reads such a colon as part of the
-/// preceding text.
+/// Whether `after` starts with a colon that is directly followed by a comma or a bracket. go-yaml reads such a colon as
+/// part of the preceding text.
 fn has_tight_colon(after: &str) -> bool {
     after.trim_start().strip_prefix(':').is_some_and(|rest| rest.starts_with([',', '[', ']', '{', '}']))
 }

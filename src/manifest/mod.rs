@@ -84,7 +84,7 @@ impl Document {
         Self { text: text.into(), first_line: 1, ..Self::default() }
     }
 
-    /// Makes parsing refuse what kubectl cannot read. That is for manifests which are yet to be applied.
+    /// Makes parsing refuse YAML that kubectl cannot read. Use this for manifests that have not been applied yet.
     pub fn for_kubectl(self) -> Self {
         Self { is_for_kubectl: true, ..self }
     }
@@ -131,13 +131,14 @@ impl Document {
         })
     }
 
-    /// The template that Helm has rendered it from, and the line of the comment which says so.
+    /// The template from which Helm rendered the document, and the line number of the `# Source:` comment that names
+    /// it.
     pub fn helm_source(&self) -> Option<(&str, usize)> {
         let mut lines = self.text.lines().take(3).zip(self.first_line..);
         lines.find_map(|(line, number)| Some((line.strip_prefix("# Source: ")?.trim_end(), number)))
     }
 
-    /// The manifests that this one overwrites because a `---` is missing, each as `Kind "name"`.
+    /// The earlier manifests that `tree` overwrites because a `---` is missing, each as `Kind "name"`.
     pub fn overwritten_objects(&self, tree: &Json<'_>) -> Vec<String> {
         let is_repeated = |key| tree.member(key).is_some_and(|member| member.duplicate);
         if !is_repeated("kind") || !is_repeated("metadata") {
@@ -204,12 +205,12 @@ fn written_key(text: &str) -> &str {
     text.get(..end.unwrap_or_default()).unwrap_or_default().trim_end()
 }
 
-/// The YAML or JSON in a string field, or nothing if it is neither or is too large.
+/// Parses the YAML or JSON in a string field. The result is empty if the text cannot be parsed or is too large.
 pub fn parse_embedded(text: &str) -> Vec<Json<'_>> {
     yaml::parse(text, &Budget::for_embedded(text), false, None).unwrap_or_default()
 }
 
-/// Whether it is a key such as `$patch`, which tells a strategic merge what to do and is never stored.
+/// Whether the key is a directive such as `$patch`. A directive controls a strategic merge, and is never stored.
 pub fn is_directive(key: &str) -> bool {
     key.starts_with('$')
         && matches!(
@@ -222,7 +223,7 @@ pub fn has_directive(map: &Json<'_>) -> bool {
     map.members().iter().any(|member| is_directive(&member.key))
 }
 
-/// Whether SOPS has encrypted it.
+/// Whether SOPS has encrypted the document.
 pub fn is_sops_file(tree: &Json<'_>) -> bool {
     tree["sops"].get("mac").is_some()
 }
@@ -261,7 +262,8 @@ fn name_list_items(list: &mut Json<'_>, budget: &Budget) -> Result<(), String> {
     Ok(())
 }
 
-/// The keys that a mapping has more than once, each once however many aliases repeat it.
+/// The paths of the keys that a mapping has more than once. Each key is listed once, even if aliases repeat its
+/// mapping.
 pub fn duplicate_keys<'a>(object: &'a Json<'a>) -> Vec<Path<'a>> {
     if !object.contains(&|value| value.members().iter().any(|member| member.duplicate)) {
         return Vec::new();

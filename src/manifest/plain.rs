@@ -1,7 +1,7 @@
 //! Reads the plain block style that nearly every manifest is written in, several times as fast as the full parser.
 //!
-//! This parser never reports an error. It leaves an unusual value to the full parser, and gives up on the whole document
-//! at anything else that is unusual. A property test checks that both parsers give the same result.
+//! This parser never reports an error. It leaves an unusual value to the full parser, and gives up on the whole
+//! document at anything else that is unusual. A property test checks that both parsers give the same result.
 
 use std::borrow::Cow;
 use std::ops::BitOr;
@@ -9,7 +9,7 @@ use std::ops::BitOr;
 use super::{scalar, yaml};
 use crate::json::{Json, Member};
 
-/// These limits are far within the full parser's, so this parser needs no budget.
+/// These limits are far below the limits of the full parser, so this parser needs no budget.
 const MAX_BYTES: usize = 1 << 20;
 const MAX_INDENT: usize = 80;
 const MAX_KEY_BYTES: usize = 300;
@@ -87,7 +87,7 @@ impl<'a> PlainParser<'a> {
         self.advance();
         match self.line {
             Some(line) if line.column >= key_column && line.rest.starts_with("- ") => self.list(line.column),
-            // Helm's `toYaml` puts an empty value there.
+            // Helm's `toYaml` writes an empty map or list on the line below the key.
             Some(Line { column, rest: rest @ ("{}" | "[]") }) if column > key_column => self.simple(rest, column),
             Some(line) if line.column > key_column => self.map(line.column),
             _ => Some(Json::Null),
@@ -109,7 +109,7 @@ impl<'a> PlainParser<'a> {
         Some(Json::Array(items.into()))
     }
 
-    /// The value that starts on the line of its key or its dash, which stand at this column.
+    /// Reads a value that starts on the same line as its key or its dash. `column` is the column of that key or dash.
     fn beside(&mut self, text: &'a str, column: usize) -> Option<Json<'a>> {
         let (entry, line_end) = (self.line?, self.next_line);
         for read in [Self::simple, Self::folded] {
@@ -122,7 +122,7 @@ impl<'a> PlainParser<'a> {
         self.by_full_parser(entry, text, column)
     }
 
-    /// Has the full parser read one entry of a map or a list, whose value starts with `text`.
+    /// Uses the full parser to read one entry of a map or a list. The entry's value starts with `text`.
     fn by_full_parser(&mut self, entry: Line<'a>, text: &str, column: usize) -> Option<Json<'a>> {
         let start = self.next_line - 1 - entry.rest.len() - entry.column;
         let mut end = self.next_line;
@@ -147,7 +147,8 @@ impl<'a> PlainParser<'a> {
             let Json::Object(members) = value else { return None };
             [Member { value, .. }] = members.into_vec().try_into().ok()?;
         }
-        // A map with an unusual key, below a dash, may have any of the above inside.
+        // Give up on any other nested value. For example, a list item that is a map with an unusual key may contain
+        // anything that `is_small` excludes.
         (text.starts_with(['[', '{']) || value.children().next().is_none()).then_some(value)
     }
 

@@ -25,7 +25,7 @@ fn number(text: &str) -> Option<Number> {
         .into_iter()
         .find_map(|(prefix, radix)| Some((radix, unsigned.strip_prefix(prefix).filter(|rest| !rest.is_empty())?)))
         .unwrap_or((10, unsigned));
-    // Rust would take a second sign, as in `0+1`.
+    // `from_str_radix` would accept a second sign, as in `0+1`.
     let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'));
     let integer = magnitude.and_then(|magnitude| Number::from_i128(sign * i128::from(magnitude)));
     integer.or_else(|| Number::from_f64(text.parse().ok()?))

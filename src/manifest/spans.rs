@@ -1,4 +1,5 @@
-//! Where a tree's members are in the text. The tree has only the start of each key, since only an edit needs full spans.
+//! Where a tree's members are in the text. The tree has only the start of each key, since only an edit needs full
+//! spans.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -32,7 +33,8 @@ impl Spans {
         self.entries.get(&(member.offset as usize))
     }
 
-    /// Records an event. The parser's span may include the line breaks after a scalar, or the colon before an omitted scalar.
+    /// Records an event. The parser's span may include the line breaks after a scalar, or the colon before an omitted
+    /// scalar.
     pub(super) fn follow(&mut self, event: &Event<'_>, start: usize, written: &str) {
         let written = written.trim_end();
         match event {

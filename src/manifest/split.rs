@@ -1,4 +1,4 @@
-//! Cuts a stream into documents, holding one at a time.
+//! Splits a stream into documents. Only one document is in memory at a time.
 
 use std::io::{BufRead, BufReader, Read};
 
@@ -6,7 +6,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::{Document, Position, Unreadable};
 
-/// The API server takes 3 MiB an object; this leaves room for a `kind: List` of a whole cluster.
+/// The API server accepts 3 MiB for one object. This limit leaves room for a `kind: List` of a whole cluster.
 const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
 const BUFFER_BYTES: usize = 32 << 10;
 const BOM: &[u8] = "\u{feff}".as_bytes();
@@ -85,7 +85,8 @@ impl<R: BufRead> Splitter<R> {
                 repaired =
                     (!self.is_at_start).then_some("there is a byte order mark in the middle of the file: remove it");
             }
-            // kubectl takes this for a separator and a comment. To YAML it would be text.
+            // kubectl reads `---#` as a separator and a comment. A YAML parser would read it as text, so insert a
+            // space.
             if bytes[start..].starts_with(b"---#") {
                 bytes.insert(start + 3, b' ');
                 repaired = repaired.or(self.is_at_start.then_some("a space is missing after ---"));

@@ -48,7 +48,8 @@ pub fn parse<'a>(
     Ok(trees)
 }
 
-/// The one tree in some lines of a manifest, which start at this offset. `None` if kubectl cannot read them on their own.
+/// Parses some lines of a manifest as one tree. `offset` is where the lines start in the document. `None` if kubectl
+/// cannot read these lines on their own.
 pub(super) fn parse_part(lines: &str, offset: usize) -> Option<Json<'_>> {
     let (budget, mut trees) = (Budget::default(), Vec::new());
     let mut builder = Builder::new(lines, offset, &budget, None);
@@ -70,8 +71,8 @@ fn at(offset: usize) -> impl Fn(String) -> Error {
     move |reason| Error { offset, reason }
 }
 
-/// Whether the text is JSON objects one after another. kubectl takes such a stream, as `jq` prints it, but it is not
-/// YAML.
+/// Whether the text is a sequence of JSON objects, as `jq` prints them. kubectl accepts such a stream, although it is
+/// not valid YAML.
 fn is_json_stream(text: &str) -> bool {
     text.trim_start().starts_with('{') && json_values(text).all(|value| value.is_some())
 }
@@ -235,7 +236,7 @@ fn key(node: Json<'_>, offset: usize) -> Result<Cow<'_, str>, Error> {
     }
 }
 
-/// The members that `<<` brings in, with those that take precedence last.
+/// The members that `<<` merges in. The members with the highest precedence come last.
 fn merged(value: Json<'_>, offset: usize) -> Result<Vec<Member<'_>>, Error> {
     let sources = match value {
         Json::Array(sources) => sources.into_vec(),

@@ -1,4 +1,4 @@
-//! `--baseline`: the findings of an earlier run, which no longer fail a run.
+//! `--baseline`: the findings of an earlier run. These findings do not fail later runs.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -71,7 +71,7 @@ struct Key {
     namespace: String,
     name: String,
     path: String,
-    /// The namespace and the name of an object that the change of a CRD concerns.
+    /// The namespace and the name of an object that is affected by the change of a CRD.
     affected: Option<(String, String)>,
 }
 
@@ -93,7 +93,8 @@ impl Found {
 }
 
 impl Baseline {
-    /// Reads a baseline. For `check`, the same mistake in another file is new. In a cluster, a name identifies one object.
+    /// Reads a baseline. `tells_files_apart` is for `check`, where the same mistake in another file is a new finding.
+    /// In a cluster, the name is enough to identify an object.
     pub fn read(path: &Path, tells_files_apart: bool) -> anyhow::Result<Self> {
         Self::parse(path, tells_files_apart).with_context(|| format!("bad baseline {}", path.display()))
     }

@@ -1,4 +1,4 @@
-//! JUnit XML: a test case for each finding and error, and a last one that carries the summary.
+//! JUnit XML: one test case for each finding and each error, and a final test case with the summary.
 
 use std::io::{self, Write};
 
@@ -42,7 +42,7 @@ fn case_of(reported: &impl Reported, threshold: Action) -> TestCase {
     case(finding.rule, &name, status)
 }
 
-/// The crate would drop control characters in silence, so all text goes through `printable` first.
+/// `quick_junit` would silently drop control characters, so all text goes through `printable` first.
 fn case(class: &str, name: &str, status: TestCaseStatus) -> TestCase {
     let mut case = TestCase::new(&*printable(name), status);
     case.set_classname(class);

@@ -61,7 +61,7 @@ pub trait Reported: Borrow<Finding> + Serialize + Sized {
         None
     }
 
-    /// Whether it fails a run that has this threshold.
+    /// Whether the finding fails a run that has this threshold.
     fn fails(&self, threshold: Action) -> bool {
         self.finding().action() >= threshold && !self.is_known()
     }
@@ -115,14 +115,14 @@ pub struct Summary {
     /// How often a check was skipped, by reason.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub skipped_checks: BTreeMap<&'static str, usize>,
-    /// What `check --render` was to render.
+    /// How many sources `check --render` found, and which of them were not rendered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sources: Option<SourceCount>,
     /// Objects by `apiVersion Kind`.
     pub without_schema: BTreeMap<String, usize>,
     /// Resources that a scan could not list, with the reason.
     pub unreadable: BTreeMap<String, String>,
-    /// What else the reader should know of the run, a sentence each.
+    /// Other information about the run. Each notice is one sentence.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub notices: BTreeSet<String>,
     /// Input that could not be checked.
@@ -252,7 +252,7 @@ impl Summary {
         }
     }
 
-    /// What was not looked at, a sentence each.
+    /// One sentence for each thing that was not checked.
     fn caveats(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for (kind, count) in &self.without_schema {

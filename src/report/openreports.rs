@@ -1,4 +1,5 @@
-//! Findings as the report objects of `openreports.io`, or of `wgpolicyk8s.io` before it, which have the same fields.
+//! Turns findings into the report objects of `openreports.io`, or of its predecessor `wgpolicyk8s.io`. Both APIs have
+//! the same fields.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +12,7 @@ use super::Reported;
 use crate::engine::{Action, Finding};
 use crate::text::printable;
 
-/// etcd takes 1.5 MiB, but `kubectl apply` copies an object into an annotation, which holds 256 KiB.
+/// etcd accepts 1.5 MiB, but `kubectl apply` copies the object into an annotation, which is limited to 256 KiB.
 const MAX_RESULT_BYTES: usize = 200 << 10;
 pub const OWN_LABEL: (&str, &str) = ("app.kubernetes.io/managed-by", "prunesafe");
 
@@ -56,7 +57,7 @@ pub fn result(reported: &impl Reported) -> Value {
         "resources": [{"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": reported.uid()}],
         "properties": {"docs": docs, "deployedBy": finding.deployed_by.as_ref().map(ToString::to_string), "file": finding.file},
     });
-    // Policy Reporter tells results apart by the name and the uid of their object, unless they have an id of their own.
+    // Policy Reporter identifies a result by the name and the uid of its object, unless the result has a `resultID`.
     if reported.uid().is_none() {
         result["properties"]["resultID"] = id_of(&result).into();
     }
@@ -69,7 +70,8 @@ fn id_of(result: &Value) -> String {
 }
 
 impl Standard {
-    /// The reports for these results: one for each namespace that has any, or more if they do not fit.
+    /// The reports for these results. Each namespace with results gets one report, or several if the results are too
+    /// large for one report.
     pub fn reports(&self, results: impl IntoIterator<Item = Value>) -> Vec<Value> {
         let mut by_namespace = BTreeMap::<String, BTreeMap<String, Value>>::new();
         for result in results {

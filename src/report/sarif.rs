@@ -46,7 +46,7 @@ fn result(reported: &impl Reported) -> Value {
         Action::Patch | Action::Warn => "warning",
         Action::Audit => "note",
     };
-    // GitHub refuses a result without a file and a line, so an object in a cluster gets made-up ones.
+    // GitHub refuses a result without a file and a line. So for an object in a cluster, make up a file name and a line.
     let file = finding.file.clone().unwrap_or_else(|| {
         let parts = ["cluster", reported.context().unwrap_or(""), &finding.namespace, &finding.kind, &finding.name];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")

@@ -1,4 +1,4 @@
-//! How much of what the deployers apply `check --render` has seen.
+//! Counts how many of the deployers' sources `check --render` has rendered.
 
 use serde::Serialize;
 

@@ -1,4 +1,4 @@
-//! Diagnostics in the manner of rustc. The stream strips the colour where it is not wanted.
+//! Diagnostics in the style of rustc. The output stream removes the colour codes when colour is not wanted.
 
 use std::io::{self, Write};
 
@@ -10,7 +10,8 @@ use crate::manifest::Spot;
 use crate::text::{printable, shortened};
 
 const MAX_KEY_BYTES: usize = 100;
-/// The last column that gets a snippet. Further right, as in minified JSON, a snippet would show nothing but the mask.
+/// The last column that gets a snippet. Further right, as in minified JSON, a snippet would show only the `...` that
+/// hides the values.
 const MAX_COLUMN: usize = 200;
 
 pub fn write(report: &Report<impl Reported>, out: &mut impl Write) -> io::Result<()> {

@@ -1,4 +1,5 @@
-//! What a scheduled scan leaves in its ConfigMap, and the server turns into gauges. A CronJob's pod is gone before it is scraped.
+//! The totals that a scheduled scan writes to its ConfigMap. The server turns them into gauges, because a CronJob's pod
+//! is gone before Prometheus can scrape it.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -11,7 +12,8 @@ use super::Reported;
 use crate::engine::Finding;
 use crate::json::Json;
 
-/// The most totals that keep their own namespace. Each total is a Prometheus series for each replica.
+/// The most totals that are labelled with their real namespace. The rest are grouped under `OTHER_NAMESPACES`. Each
+/// total is one Prometheus series for each replica.
 const MAX_TOTALS: usize = 2000;
 /// No namespace can have these names. An empty label would be replaced by the pod's own namespace.
 const NO_NAMESPACE: &str = "(none)";
@@ -29,7 +31,8 @@ pub struct Total {
 #[derive(Default)]
 pub struct Totals {
     pub findings: Vec<(Total, u32)>,
-    /// When the last scan finished, and (`due`) by when the next must finish. Both are seconds since the epoch, or 0 for never.
+    /// When the last scan finished, and (`due`) by when the next must finish. Both are seconds since the epoch, or 0
+    /// for never.
     pub finished: i64,
     pub due: i64,
 }

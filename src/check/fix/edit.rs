@@ -61,7 +61,7 @@ pub(super) fn in_place(
     }
 }
 
-/// Puts the word in the same quotes as the text at this span, if that text has any.
+/// Puts the word in the same quotes as the text at `span`. If that text has no quotes, the word gets none.
 fn quoted_like(text: &str, span: &Range<usize>, word: &str) -> String {
     let quote = text.get(span.start..=span.start).filter(|first| matches!(*first, "\"" | "'")).unwrap_or_default();
     [quote, word, quote].concat()
@@ -123,7 +123,7 @@ impl<'a> Editor<'a> {
         if let Some(null) = self.entry(pointer) {
             return self.splice(null.after_colon..null.value.end, " {}");
         }
-        // JSON needs its quotes.
+        // Quote the new key like the document's first key, since JSON requires quotes.
         let key = quoted_like(self.text, &self.entries(Pointer::root()).first()?.key, &pointer.last()?.decoded());
         let field = Field { text: key + ": {}", rest_of_line: self.line_break().into(), ..Field::default() };
         self.paste(pointer.parent()?, &field)

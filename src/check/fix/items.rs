@@ -1,4 +1,5 @@
-//! Applies many fixes to one document in a single pass. Applied one at a time, each fix would parse the whole document again.
+//! Applies many fixes to one document in a single pass. Applied one at a time, each fix would parse the whole document
+//! again.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,7 +12,8 @@ use crate::json::Json;
 use crate::json::patch::ancestors;
 use crate::manifest::{Document, Spans};
 
-/// Applies the patches that do not overlap. Returns the new text and the number of patches applied, or `None` if none was.
+/// Applies the patches that do not overlap. Returns the new text and the number of patches applied, or `None` if none
+/// was.
 pub(super) fn edit_each(document: &Document, patches: &[Patch], failed: &[Patch]) -> Option<(String, usize)> {
     let (tree, spans) = document.parse_for_editing()?;
     // A new kind or version changes what else counts as a mistake, so such patches go first.

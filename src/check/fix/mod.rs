@@ -33,7 +33,7 @@ const MAX_ROUNDS: usize = 1000;
 
 type Patch = Vec<PatchOperation>;
 
-/// A text after its fixes, and how many there were.
+/// The fixed text, and the number of fixes that were applied.
 #[derive(Default)]
 pub struct Fixed {
     pub text: String,
@@ -57,7 +57,8 @@ pub fn fix(original: &str, pipeline: &Pipeline<'_>, references: &[Reference]) ->
     let (mut fixed, mut copied) = (Fixed::default(), 0);
     for document in &documents {
         let start = line_starts.get(document.first_line - 1).copied().unwrap_or(original.len());
-        // `manifest::split` removes a byte order mark and puts a space into `---#`, so its text may differ from the original.
+        // `manifest::split` removes a byte order mark and puts a space into `---#`, so its text may differ from the
+        // original.
         let body = document.text.strip_prefix("--- #").unwrap_or(&document.text);
         let lead = original[start..].find(body).filter(|lead| *lead <= "\u{feff}--- #".len());
         let result = fix_document(&document.text, pipeline, references);
@@ -76,7 +77,8 @@ pub fn fix(original: &str, pipeline: &Pipeline<'_>, references: &[Reference]) ->
     fixed
 }
 
-/// Applies each finding's patch to the document, or to the embedded text, that has the finding's line.
+/// Applies each finding's patch to the document that contains the finding's line. If the line is in embedded YAML, the
+/// patch is applied to that YAML instead.
 pub fn fix_as_written(original: &str, findings: &[&Finding]) -> Fixed {
     let mut fixed = Fixed { text: original.into(), ..Fixed::default() };
     let line_of = |finding: &Finding| finding.position().map_or(0, |it| it.line);
@@ -206,7 +208,8 @@ fn placed_objects<'t, 'a>(tree: &'t Json<'a>, place: PointerBuf) -> Vec<(Pointer
     items.iter().enumerate().flat_map(|(index, item)| placed_objects(item, place.with_trailing_token(index))).collect()
 }
 
-/// Applies the patch to the text. `None` if a step would lose a value, or if its result does not parse to the patched object.
+/// Applies the patch to the text. `None` if a step would lose a value, or if its result does not parse to the patched
+/// object.
 fn edited(document: &Document, patch: &[PatchOperation]) -> Option<String> {
     let (mut text, mut expected) = (document.text.clone(), value_of(&document.text)?);
     for operation in patch {

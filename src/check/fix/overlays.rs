@@ -1,6 +1,6 @@
 //! Tells whether a fix could change more in a kustomization's output than the field that it corrects.
 //!
-//! It errs towards yes, since such a fix is still suggested.
+//! In case of doubt the answer is yes. Such a fix is not applied, but is still suggested to the user.
 
 use json_patch::PatchOperation;
 use json_patch::jsonptr::Pointer;
@@ -13,7 +13,8 @@ use crate::schema::builtin;
 
 /// Why the fix must not be made, in words that follow "because".
 pub(super) fn conflict(fix: &Fix<'_>, references: &[Reference], lookup: &dyn Lookup) -> Option<String> {
-    // A patch's own name need not be its object's, and one patch may rename an object for the next.
+    // The name in a patch may differ from the name of the object that it patches. Also, one patch may rename an object
+    // before the next patch selects it.
     let has = |touch: Touch| references.iter().any(|reference| reference.touches.contains(&touch));
     let is_any_kind = has(Touch::field(&["kind"]));
     let is_any_name = has(Touch::Patch) || has(Touch::field(&["metadata", "name"]));
@@ -31,7 +32,7 @@ pub(super) struct Fix<'a> {
     name: &'a str,
     before: Gvk<'a>,
     after: Gvk<'a>,
-    /// The fields that go, or get another value.
+    /// The fields that the fix removes, moves away or gives another value.
     taken: Vec<Vec<String>>,
     /// Each scalar or empty value that has moved, with its place before and after.
     moved: Vec<Leaf<'a>>,
@@ -85,12 +86,13 @@ impl<'a> Fix<'a> {
             Touch::Text(text) => leaves.any(|leaf| leaf.value.text() == text),
             Touch::Part(part) => leaves.any(|leaf| leaf.value.text().contains(part)),
             Touch::ObjectNames => leaves.any(|leaf| may_name_object(&leaf.from) || may_name_object(&leaf.to)),
-            // A patch finds its object by the version, and a null in it deletes a field.
+            // The file is a patch. kustomize finds the patch's object by its API version, and a null in a patch deletes
+            // a field.
             Touch::Patch => self.before != self.after || leaves.any(|leaf| leaf.value.is_null()),
         }
     }
 
-    /// Whether it is a field that the new version would drop.
+    /// Whether `touch` is a field that would be dropped in the API version that the fix changes to.
     fn strands(&self, touch: &Touch, lookup: &dyn Lookup) -> bool {
         let Touch::Field(path) = touch else { return false };
         let path: Vec<_> =
@@ -110,13 +112,14 @@ fn overlap(a: &[String], b: &[String]) -> bool {
     a.iter().zip(b).all(|(a, b)| a == b || a == "*" || b == "*")
 }
 
-/// Whether the leaf is in a list that has moved whole, and the field is in that list too. A patch may replace such a
-/// list, where it has only added one so far.
+/// Whether the leaf is in a list that the fix moves as a whole, and `field` is in the same list. Before the fix, a
+/// patch of `field` only adds a list. After the fix, that patch may replace the moved list.
 fn shares_list(leaf: &[String], field: &[String]) -> bool {
     leaf.iter().position(|step| step == "*").is_some_and(|list| overlap(&leaf[..list], field))
 }
 
-/// The `name` of a list's item is mostly its own, as a container's or a variable's is.
+/// Whether the field may name another object. The `name` of a list item usually names only the item itself, as for a
+/// container or a variable.
 fn may_name_object(path: &[String]) -> bool {
     match path {
         [.., list, item, key] if key == "name" && (item == "*" || item.parse::<usize>().is_ok()) => {

@@ -12,7 +12,8 @@ pub(super) fn entry_at<'a>(tree: &Json<'_>, spans: &'a Spans, pointer: &Pointer)
     spans.of(tree.pointed_at(pointer.parent()?)?.member(&pointer.last()?.decoded())?)
 }
 
-/// Where the scalar at this place is written, be it a field's value or an item in a field's list of scalars.
+/// Where the scalar at `pointer` is written. The scalar may be a field's value, or an item in a field's list of
+/// scalars.
 pub(super) fn span_of(tree: &Json<'_>, spans: &Spans, pointer: &Pointer) -> Option<Range<usize>> {
     let entry = |pointer: &Pointer| entry_at(tree, spans, pointer);
     if let Some(entry) = entry(pointer) {

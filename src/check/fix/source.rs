@@ -1,4 +1,5 @@
-//! Fixes a template, a values file or a patch. These files are not manifests, so each edit is verified by rendering again.
+//! Fixes a template, a values file or a patch. These files are not manifests, so each edit is verified by rendering
+//! again.
 
 use std::fs::File;
 use std::io::Seek;

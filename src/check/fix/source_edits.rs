@@ -1,4 +1,5 @@
-//! Proposes edits of a template, a values file or a patch that may fix a finding in the output. The caller verifies each edit.
+//! Proposes edits of a template, a values file or a patch that may fix a finding in the output. The caller verifies
+//! each edit.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -14,7 +15,8 @@ use crate::manifest::Document;
 
 /// Matches a template action, with its indentation if the action starts the line.
 static ACTION: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(?m)(^ *)?(\{\{(?s:.*?)\}\})").ok());
-/// Matches a control action. A fix must not move one: other values may take another branch, which no rendering here would show.
+/// Matches a control action, such as `if` or `range`. A fix must not move a control action: with other values the
+/// template may take another branch, and our renderings would not show that branch.
 static BRANCH: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"\{\{-?\s*(if|else|end|range|with|define|block)\b").ok());
 
@@ -50,7 +52,8 @@ fn with_field_edited(line: &str, key: &str, finding: &Finding) -> Option<String>
 
 fn with_value_edited(line: &str, key: &str, finding: &Finding) -> Option<String> {
     let (before, after) = line.split_once(&format!("{key}:"))?;
-    // Skip a value that comes from an action. It may print something other than what the author wrote, such as 1.1 for 1.10.
+    // Skip a value that comes from an action. It may print something other than what the author wrote, such as 1.1 for
+    // 1.10.
     let value = after.split(['#', ',', '}']).next().filter(|it| !it.contains("{{"))?.trim();
     let new = match finding.fix.patch() {
         [] if finding.fix.needs_quotes() && quotes::is_plain(value) => format!("\"{value}\""),
@@ -84,7 +87,8 @@ fn with_field_moved(text: &str, line: usize, finding: &Finding) -> Option<String
         .then(|| Some([text.get(..span.start)?, &moved, text.get(span.end..)?].concat()))?
 }
 
-/// The span of the embedded block that contains this line, or else of its document. Also the line's number within that span.
+/// The span of the embedded block that contains this line. Outside a block, the span of the line's document. Also
+/// returns the line's number within the span.
 fn yaml_around(text: &str, line: usize) -> Option<(Range<usize>, usize)> {
     let blocks = embedded::blocks(text);
     if let Some(block) = embedded::index_around(&blocks, line).and_then(|index| blocks.get(index)) {

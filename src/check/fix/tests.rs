@@ -99,7 +99,7 @@ fn a_diff_shows_keys_and_each_changed_line_and_no_value() {
     assert_eq!(diff("p.yaml", &pod, &fixed(&pod).text), format!("--- p.yaml\n+++ p.yaml\n@@ -5,2 +5,2 @@\n{changed}"));
 }
 
-/// Fields of a container and of a pod, right and wrong. `@` becomes a number of its own each time.
+/// Correct and incorrect fields of a container and of a pod. Each `@` is replaced by a unique number.
 const OF_CONTAINER: [&str; 8] = [
     "imag: v@",
     "limits:\n  cpu: 'v@' # c@\n  # c@\n  memory: \"v@\"",
@@ -141,7 +141,7 @@ fn manifest() -> impl Strategy<Value = String> {
     )
 }
 
-/// The comments' marks, and the scalars as they parse.
+/// The numbered markers of the text's comments, and the parsed values of its strings.
 fn contents(text: &str) -> (Vec<&str>, Vec<String>) {
     fn scalars(value: &Json<'_>, found: &mut Vec<String>) {
         found.extend(value.as_str().map(str::to_owned));
@@ -192,7 +192,7 @@ fn a_value_gets_quotes_as_it_is_written_an_enum_its_case_and_a_port_its_key() {
     assert_eq!((fixed(&shared).text, fixed(&shared).obstacle.unwrap().contains("YAML alias")), (shared, true));
 }
 
-/// One at a time, they would be more than one run makes.
+/// If each fix took its own round, the list would need more than `MAX_ROUNDS` rounds.
 #[test]
 fn the_items_of_a_long_list_are_fixed_side_by_side() {
     let list = |item: &str| format!("apiVersion: v1\nkind: List\nitems:\n{}", item.repeat(MAX_ROUNDS + 1));

@@ -17,7 +17,7 @@ pub(super) fn add_crd(
 ) -> anyhow::Result<()> {
     let version = |(index, (name, schema)): (usize, (&str, Option<Value>))| {
         let mut schema = schema.filter(Value::is_object).unwrap_or(json!({}));
-        // The catalog leaves only the root open.
+        // The public catalog's schemas allow unknown fields only at the root. Forbid them there too.
         if schema.pointer("/properties/spec").is_some() && schema.get("additionalProperties").is_none() {
             schema["additionalProperties"] = false.into();
         }
@@ -25,7 +25,8 @@ pub(super) fn add_crd(
                "schema": {"openAPIV3Schema": structural(schema, false)}})
     };
     let versions: Vec<_> = versions.into_iter().enumerate().map(version).collect();
-    // Which version is stored is not known, and with a webhook no rule goes by that.
+    // The storage version is not known. Declare a conversion webhook, because then no rule depends on the storage
+    // version.
     let spec = json!({"group": group, "names": {"kind": kind, "plural": kind.to_lowercase()}, "versions": versions,
                       "conversion": {"strategy": "Webhook"}});
     let mut crd = Crd::compile(&Json::from(&json!({"spec": spec})), Detail::Values)?;
@@ -34,7 +35,8 @@ pub(super) fn add_crd(
     Ok(())
 }
 
-/// The schema in Kubernetes' dialect. What that cannot say is left out, and so passes.
+/// Converts the schema to a Kubernetes structural schema. A constraint that Kubernetes cannot express is left out, so
+/// it is not checked.
 fn structural(schema: Value, is_branch: bool) -> Value {
     let mut schema = match schema {
         Value::Object(schema) if !schema.contains_key("$ref") => schema,
@@ -45,7 +47,8 @@ fn structural(schema: Value, is_branch: bool) -> Value {
     schema.retain(|keyword, value| match keyword.as_str() {
         "additionalProperties" | "items" => value.is_object(),
         "description" => false,
-        // Two forms that were told apart by what is left out would both match.
+        // Drop these if they use a keyword that we leave out. Otherwise, two alternatives that differ only in that
+        // keyword would both match.
         "oneOf" | "not" => !is_beyond_kubernetes(value),
         _ => true,
     });

@@ -13,7 +13,8 @@ use crate::check::cache;
 
 const FRESH_FOR: Duration = Duration::from_hours(24);
 const TIME_FOR_ONE: Duration = Duration::from_secs(20);
-/// The limit for all downloads together. Otherwise a hanging server would use up `TIME_FOR_ONE` for each of a hundred kinds.
+/// The limit for all downloads together. Otherwise a hanging server would use up `TIME_FOR_ONE` for each of a hundred
+/// kinds.
 const TIME_FOR_ALL: Duration = Duration::from_mins(2);
 
 #[derive(Default)]

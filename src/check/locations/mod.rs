@@ -1,4 +1,5 @@
-//! Schemas of custom kinds from JSON Schema files, as the public CRD catalog and editors have them.
+//! Loads the schemas of custom kinds from JSON Schema files, such as the files of the public CRD catalog and the files
+//! that editors use.
 
 mod convert;
 mod fetch;
@@ -25,19 +26,20 @@ use crate::schema::builtin;
 use crate::text::without_credentials;
 use fetch::Fetcher;
 
-/// The catalog's largest has 4 MiB.
+/// The largest schema in the public catalog is 4 MiB.
 const MAX_SCHEMA_BYTES: u64 = 16 << 20;
-/// The public catalog has some 4,000 in all.
+/// The public catalog has about 4,000 kinds in total.
 const MAX_KINDS: usize = 5000;
 
 /// Where to look for the schema of a kind that has no CRD.
 pub struct Locations<'a> {
     pub templates: &'a [Location],
-    /// URLs may be read, and so may the schema that a file names in a comment.
+    /// Whether URLs may be fetched. This also allows reading the schema that a file names in a comment.
     pub fetches: bool,
 }
 
-/// By group, kind and version, each with the schema that a file's comment names.
+/// The group, kind and version of each schema to look for. The value is the location that a file's comment names, if
+/// any.
 type Wanted = BTreeMap<[String; 3], Option<Place>>;
 
 #[derive(Clone)]
@@ -47,7 +49,7 @@ enum Place {
 }
 
 impl Locations<'_> {
-    /// Adds a schema for each kind of the repository that lacks one, as far as there is one.
+    /// Looks for the schema of each kind in the repository that has no schema yet, and adds the schemas that it finds.
     pub fn load(&self, repository: &Repository, bundle: &mut Bundle, summary: &mut Summary) {
         if self.templates.is_empty() && !self.fetches {
             return;
@@ -66,7 +68,7 @@ impl Locations<'_> {
                 summary.errors.push(InputError::new(&named, None, message));
                 None
             });
-            // One that only refers to others would pass everything.
+            // Ignore a schema that only refers to other schemas. It would accept every object.
             let schema = schema.filter(|schema| schema.get("properties").is_some());
             bundle.versions_without_schema.extend(schema.is_none().then_some(named));
             kinds.entry((group, kind)).or_default().push((&**version, schema));
@@ -81,7 +83,7 @@ impl Locations<'_> {
 
     fn wanted(&self, repository: &Repository, bundle: &Bundle) -> Wanted {
         let mut wanted = Wanted::new();
-        // A tool's output has no comments, so the files that it stands in for count too.
+        // The output of Helm or kustomize has no `$schema` comments, so also read the files that the output replaces.
         let inputs = repository.files.iter().chain(&repository.rendered.outputs);
         let mut above = String::new();
         for (input, document) in documents(inputs) {
@@ -92,7 +94,7 @@ impl Locations<'_> {
             above = if document.first_line == 1 && !text.contains("kind") { text.clone() } else { String::new() };
             for object in document.parse().iter().flatten().flat_map(objects) {
                 let Gvk { group, version, kind } = Gvk::of(object);
-                // They become parts of a path.
+                // The kind and the version become parts of a path, so allow only letters and digits.
                 let is_plain = |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
                 let is_custom = builtin::is_custom_group(group) && group != "kustomize.config.k8s.io";
                 if is_custom
@@ -113,7 +115,8 @@ impl Locations<'_> {
     }
 }
 
-/// The schema in a `# yaml-language-server: $schema=` line. People copy such a line along, so it must have the kind in it.
+/// The schema that a `# yaml-language-server: $schema=` line names. People copy such lines between files, so the line
+/// counts only if the schema's file name contains the kind.
 fn named_in(text: &str, input: &Input, kind: &str) -> Option<Place> {
     let setting = |line: &str| {
         let setting = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("yaml-language-server:")?;

@@ -14,7 +14,7 @@ const KUBECONFORM_LAYOUT: &str =
 const FIELDS: [&str; 6] =
     [".Group", ".ResourceKind", ".ResourceAPIVersion", ".KindSuffix", ".NormalizedKubernetesVersion", ".StrictSuffix"];
 
-/// A path or a URL with `{{.Field}}`s in it.
+/// A path or a URL that has placeholders of the form `{{.Field}}`.
 pub struct Location(String);
 
 pub(super) fn is_url(text: &str) -> bool {

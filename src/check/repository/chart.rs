@@ -1,4 +1,4 @@
-//! Helm charts, and the way back from rendered output to a template.
+//! Recognises Helm charts, and traces rendered output back to its template.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -39,7 +39,7 @@ fn chart_above(path: &Path, name: &str) -> Option<PathBuf> {
     (path.ends_with(name) && is_present(&folder.join(FILE))).then(|| folder.to_owned())
 }
 
-/// Whether it is a library chart, which renders nothing by itself.
+/// Whether the chart is a library chart, which renders nothing by itself.
 pub(super) fn is_library(chart: &Path) -> bool {
     setting(chart, "type") == "library"
 }
@@ -50,7 +50,7 @@ pub(super) fn name(chart: &Path) -> String {
 
 pub(super) fn setting(chart: &Path, key: &str) -> String {
     let mut value = String::new();
-    // `Repository::open` reports a chart among the inputs that cannot be read.
+    // Ignore a read error. If the chart is among the inputs, `Repository::open` reports the error.
     _ = each_setting(&chart.join(FILE), |tree| tree[key].text().clone_into(&mut value));
     value
 }
@@ -63,7 +63,8 @@ pub struct Templates {
 }
 
 impl Templates {
-    /// The template that a spot in Helm's output came from. Also the spot in that template, if a matching line is found.
+    /// The template that a spot in Helm's output came from. Also the spot in that template, if a matching line is
+    /// found.
     pub fn trace(&self, input: &Input, document: &Document, spot: &Spot) -> Option<(PathBuf, Option<Spot>)> {
         if input.path().is_some() {
             return None;

@@ -1,4 +1,4 @@
-//! Finds every kustomization that includes a file, wherever in its repository that may be.
+//! Finds every kustomization that includes a file. The search covers the file's whole repository.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -20,16 +20,17 @@ use crate::manifest::files;
 use crate::manifest::files::Input;
 
 const MAX_SEARCHED_ENTRIES: usize = 1_000_000;
-/// Outside Git, how many levels above a kustomization to search for overlays. Those of `base/apps/web` are in `overlays/`.
+/// Outside Git, how many levels above a kustomization to search for overlays. For example, the overlays of
+/// `base/apps/web` are in `overlays/`, a sibling of `base/`.
 const LEVELS_WITHOUT_GIT: usize = 3;
 
-/// Searches each repository once, when the first of its files is asked about.
+/// Finds the layers that include a file. Each repository is searched once, at the first query for one of its files.
 pub struct Dependents<'a> {
     excluded: &'a Excluded,
     by_root: HashMap<PathBuf, Result<Vec<Layer>, String>>,
 }
 
-/// A kustomization, or a Flux Kustomization or an Argo CD Application that acts as one.
+/// A kustomization, or an object that acts as a kustomization: a Flux Kustomization or an Argo CD Application.
 struct Layer {
     /// The path by which other layers include this layer: a kustomization's folder. Empty for a Flux or Argo CD object.
     path: PathBuf,
@@ -39,7 +40,7 @@ struct Layer {
     plain_folders: Vec<PathBuf>,
     /// The indexes of the layers that this layer includes.
     inner: Vec<usize>,
-    /// The references that also apply to whatever is included beside this layer.
+    /// The references that also apply to this layer's siblings: everything else that an including layer includes.
     handed_up: Vec<Reference>,
 }
 
@@ -70,14 +71,14 @@ impl<'a> Dependents<'a> {
     }
 }
 
-/// The folder to search for overlays: the root of the file's Git repository. Outside Git, there are two candidates, and
-/// the outer wins: the working folder if it holds the file, and a folder a few levels above the file's kustomization.
-/// Neither may be as wide as the home folder or `/tmp`.
+/// The folder to search for overlays: the root of the file's Git repository. Outside Git, there are two candidates: the
+/// working folder if it holds the file, and a folder a few levels above the file's kustomization. The outer candidate
+/// wins. Neither candidate may be the home folder, `/tmp`, or a folder above them.
 fn search_root(file: &Path) -> PathBuf {
     let folders: Vec<_> = file.ancestors().skip(1).collect();
     let mut repositories = folders.iter().filter(|folder| files::is_git_root(folder));
     if let Some(own) = repositories.next() {
-        // A submodule often holds the bases, and the repository around it their overlays.
+        // Often the bases are in a submodule, and their overlays are in the repository that contains the submodule.
         return repositories.take_while(|outer| outer.join(".gitmodules").exists()).last().unwrap_or(own).to_path_buf();
     }
     let wide = [std::env::home_dir().unwrap_or_default(), std::env::temp_dir()].map(|folder| identity(&folder));
@@ -86,11 +87,12 @@ fn search_root(file: &Path) -> PathBuf {
     let working = identity(Path::new("."));
     let by_kustomization = near.iter().rposition(|it| file_in(it).is_some()).map(|level| level + LEVELS_WITHOUT_GIT);
     let level = by_kustomization.max(near.iter().position(|folder| ***folder == working)).unwrap_or(1);
-    // For a file directly in a wide folder, only that folder's own kustomization is read.
+    // If the file is directly in a folder that is too large to search, only that folder's own kustomization is read.
     near.get(level).or(near.last()).map_or_else(|| file.to_owned(), |folder| folder.to_path_buf())
 }
 
-/// Reads every layer below the root. Ignore files are not applied, since they say what to check and not what is deployed.
+/// Reads every layer below the root. Ignore files are not applied, since they say what to check and not what is
+/// deployed.
 fn search(root: &Path, excluded: &Excluded) -> anyhow::Result<Vec<Layer>> {
     let mut walk = ignore::WalkBuilder::new(root);
     walk.standard_filters(false).sort_by_file_name(Ord::cmp);
@@ -130,7 +132,7 @@ fn search(root: &Path, excluded: &Excluded) -> anyhow::Result<Vec<Layer>> {
     Ok(layers)
 }
 
-/// The Flux Kustomizations and Argo CD Applications in a file. Their paths are taken to be in this repository.
+/// The Flux Kustomizations and Argo CD Applications in a file. We assume that their paths are in this repository.
 fn deployers_in(file: &Path, root: &Path) -> Vec<Layer> {
     let mut layers = Vec::new();
     for document in documents_in(file) {
@@ -157,7 +159,7 @@ pub(super) fn as_kustomizations(inputs: &[Input]) -> Vec<Kustomization> {
         let changes_nothing =
             parts.changes.targets.is_empty() && parts.transformation.namespace.is_none() && parts.components.is_empty();
         for folder in plain_folders.iter().filter(|_| !changes_nothing) {
-            // The listing of the inputs reports a folder that cannot be read.
+            // Ignore an unreadable folder. It is reported when the inputs are listed.
             parts.resources.extend(manifests_in(folder).iter().flatten().map(|name| identity(&folder.join(name))));
         }
         (!changes_nothing).then_some(parts)
@@ -199,7 +201,8 @@ fn references_to(file: &Path, layers: &[Layer]) -> Vec<Reference> {
     let patched = layers.iter().find(is_patch_in);
     let direct = (0..layers.len()).filter(|&index| layers[index].includes(file));
     let above = with_includers(direct.collect(), layers);
-    // A component changes all that the kustomization which names it includes. A patch also depends on its bases.
+    // A component changes everything in the kustomization that names the component. If the file is a patch, it also
+    // depends on its bases.
     let all = closure(above, |outer| {
         let Layer { inner, parts, .. } = &layers[outer];
         inner.iter().copied().filter(|&it| patched.is_some() || parts.components.contains(&layers[it].path))

@@ -6,12 +6,13 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 pub struct Excluded {
     patterns: Gitignore,
-    /// The patterns are tried from each of these, so a folder above them all matches nothing.
+    /// The patterns are matched against the path relative to each of these folders. So the name of a folder above all
+    /// roots never matches.
     roots: Vec<PathBuf>,
 }
 
 impl Excluded {
-    /// The roots are the working folder, the configuration's, and the paths that the user has named.
+    /// The roots are the working folder, the configuration file's folder, and the paths that the user has named.
     pub(super) fn new(patterns: &[String], named: &[PathBuf], configured: &Path) -> anyhow::Result<Self> {
         let mut builder = GitignoreBuilder::new("");
         for pattern in patterns {
@@ -31,7 +32,7 @@ impl Excluded {
             return false;
         }
         let Ok(written) = std::path::absolute(file) else { return false };
-        // The folders that `..` leads out of are not the file's.
+        // Resolve `..`: in `a/../b.yaml`, the folder `a` does not contain the file, and must not match.
         let file =
             if written.components().any(|it| it == Component::ParentDir) { super::identity(file) } else { written };
         let mut places = self.roots.iter().filter_map(|root| file.strip_prefix(root).ok());

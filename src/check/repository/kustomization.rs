@@ -12,11 +12,11 @@ use crate::json::Json;
 
 pub(super) const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
-/// Flux leaves these out of what it fetches.
+/// Flux excludes these files and folders when it fetches a source.
 const NEVER_IN_A_SOURCE: &str = ".git .github .circleci .travis.yml .gitlab-ci.yml appveyor.yml .drone.yml cloudbuild.yaml \
                                  codeship-services.yml codeship-steps.yml .goreleaser.yml .sops.yaml .flux.yaml";
 
-/// What one kustomization includes and changes. Its paths are as [`identity`] gives them.
+/// What one kustomization includes and changes. All paths are canonical, as [`identity`] returns them.
 #[derive(Default)]
 pub(super) struct Kustomization {
     /// Whether this is a Component, which is applied only as a part of another kustomization.
@@ -26,10 +26,10 @@ pub(super) struct Kustomization {
     pub resources: Vec<PathBuf>,
     pub components: Vec<PathBuf>,
     pub patches: Vec<PathBuf>,
-    /// Files that go into a ConfigMap, a Secret or a chart's values, whatever they look like.
+    /// Files that go into a ConfigMap, a Secret or a chart's values, even if they look like manifests.
     pub data: Vec<PathBuf>,
     pub changes: Changes,
-    /// The kinds and the names of what its generators make.
+    /// The kind and name of each object that the kustomization's generators make.
     pub generated: Vec<(String, String)>,
     pub charts: Vec<NamedChart>,
     pub references: Vec<Reference>,
@@ -71,7 +71,8 @@ pub(super) fn file_in(folder: &Path) -> Option<PathBuf> {
     FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| is_present(file))
 }
 
-/// What Flux applies from a folder with no kustomization: each YAML file, but a subfolder with a kustomization as a whole.
+/// What Flux applies from a folder with no kustomization: each YAML file below the folder. A subfolder that has a
+/// kustomization is listed as one entry, in place of its files.
 pub(super) fn manifests_in(folder: &Path) -> anyhow::Result<Vec<String>> {
     let mut found = BTreeSet::new();
     let mut walk = ignore::WalkBuilder::new(folder);

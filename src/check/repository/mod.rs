@@ -85,7 +85,8 @@ impl Repository {
         Ok(Self { charts, ..repository })
     }
 
-    /// Runs Helm and kustomize, whose output is then checked in place of their files. Returns what only rendering can find.
+    /// Runs Helm and kustomize. Their output is then checked in place of their input files. Returns the findings that
+    /// only rendering can show.
     pub fn render(&mut self, options: &RenderOptions, policy: &Policy) -> Report {
         self.rendered = Rendered::default();
         let report;
@@ -125,7 +126,7 @@ impl Repository {
                 placement.default_namespace = &call.namespace;
             }
         } else {
-            // A file that the user has named is taken for a whole manifest, not a patch.
+            // A file that the user has named is treated as a whole manifest, not a patch.
             let is_unused = |path: &Path| input.discovered && self.overlays.is_beside_kustomization(path);
             let of_file = |path| self.overlays.of(path).or_else(|| is_unused(path).then_some(Kustomized::UNUSED));
             placement.kustomized = input.path().and_then(of_file).unwrap_or(Kustomized::UNCHANGED);
@@ -137,7 +138,7 @@ impl Repository {
         self.rendered.renderings.get(input.rendering?)
     }
 
-    /// Where a field in a tool's output has come from. `None` if the input is no such output.
+    /// Where a field in a tool's output has come from. `None` if the input is not the output of Helm or kustomize.
     pub fn trace(&self, input: &Input, document: &Document, pointer: &Pointer, spot: &Spot) -> Option<Traced> {
         let tool = self.rendering_of(input).map(|it| &it.tool);
         let is_foreign = matches!(tool, Some(Tool::Helm(call)) if call.is_foreign);
@@ -242,7 +243,7 @@ fn each_tree(input: impl std::io::Read, mut inspect: impl FnMut(&Json<'_>)) -> a
     Ok(())
 }
 
-/// The documents of a file, as far as they can be read.
+/// The documents of a file. Unreadable documents are skipped.
 fn documents_in(file: &Path) -> impl Iterator<Item = Document> + use<> {
     // Opening a FIFO would wait for a writer.
     file.is_file().then(|| std::fs::File::open(file).ok()).flatten().into_iter().flat_map(manifest::split).flatten()
@@ -253,7 +254,7 @@ fn is_present(file: &Path) -> bool {
     file.symlink_metadata().is_ok() && !file.is_dir()
 }
 
-/// A canonical path as the user would spell it.
+/// Formats a canonical path for the user. A path inside the working folder is made relative to that folder.
 pub fn from_working_folder(file: &Path) -> String {
     shown(file.strip_prefix(identity(Path::new("."))).unwrap_or(file))
 }

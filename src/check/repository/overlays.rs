@@ -9,10 +9,11 @@ use super::{dependents, folder_identity, identity};
 use crate::bundle::{Changes, Kustomized, Transformation};
 use crate::manifest::files::{Input, is_git_root};
 
-/// Stops a cycle, and limits overlays that multiply. Large repositories need a few hundred visits.
+/// Stops a cycle, and limits the work when nested overlays include the same bases many times. Large repositories need a
+/// few hundred visits.
 const MAX_VISITS_FROM_ONE_ROOT: usize = 10_000;
 
-/// Everything that goes into one build. The paths are as [`identity`] gives them.
+/// Everything that goes into one build. All paths are canonical, as [`identity`] returns them.
 #[derive(Default)]
 pub struct Parts {
     pub kustomizations: Vec<PathBuf>,
@@ -58,11 +59,12 @@ pub(super) struct Overlays {
     data: HashSet<PathBuf>,
     /// The folders that have a kustomization.
     folders: HashSet<PathBuf>,
-    /// The kustomizations among the inputs that no other includes, as the user would spell them.
+    /// The kustomizations among the inputs that no other kustomization includes. Each has its input's path, not the
+    /// canonical path.
     roots: Vec<PathBuf>,
     /// The kustomizations that cannot be read, each with the reason.
     pub unreadable: BTreeMap<PathBuf, String>,
-    /// The roots that were not followed to their ends.
+    /// The roots whose includes were not all followed, because `MAX_VISITS_FROM_ONE_ROOT` was reached.
     pub unfinished: Vec<PathBuf>,
 }
 
@@ -108,7 +110,7 @@ impl Overlays {
             && identity(file).ancestors().skip(1).take(2).any(|folder| self.folders.contains(folder))
     }
 
-    /// Whether the file is only data to kustomize.
+    /// Whether kustomize uses the file only as data, and never as a resource or a patch.
     pub fn is_data(&self, file: &Path) -> bool {
         !self.data.is_empty() && self.data.contains(&identity(file)) && self.of(file).is_none()
     }
@@ -146,7 +148,7 @@ impl Overlays {
 }
 
 impl Inherited {
-    /// Adds what a kustomization further in does. The outer namespace wins, and prefixes add up.
+    /// Adds the changes of an inner kustomization. The outer namespace wins, and prefixes are joined.
     fn then(mut self, inner: &Kustomization) -> Self {
         let (outer, added) = (self.transformation, &inner.transformation);
         self.transformation = Transformation {

@@ -1,4 +1,4 @@
-//! What a kustomization reads or writes in the objects that it includes, and so what a fix must leave as it is.
+//! The fields that a kustomization reads or writes in the objects that it includes. A fix must not change these fields.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use crate::manifest::{self, has_directive, parse_embedded};
 /// One patch, replacement or other setting.
 #[derive(Clone)]
 pub struct Reference {
-    /// The file that it is written in.
+    /// The file in which the setting is written.
     pub source: Arc<PathBuf>,
     pub selector: Selector,
     pub touches: Vec<Touch>,
@@ -81,7 +81,8 @@ impl<'a> ReferenceCollector<'a> {
         self.add_for_all(built_in_touches(tree));
     }
 
-    /// Reads the settings that kustomize passes up to whatever includes the kustomization. They also apply to its siblings.
+    /// Reads the settings that kustomize passes up to the including kustomization. These settings also apply to
+    /// everything else that the including kustomization includes.
     pub fn handed_up(&mut self, tree: &Json<'_>) {
         let items = |keys: &'static [&str]| keys.iter().flat_map(|key| tree[key].items());
         for field_specs in items(&["configurations"]) {
@@ -91,7 +92,8 @@ impl<'a> ReferenceCollector<'a> {
         if tree["openapi"].get("path").is_some() || !tree["crds"].is_empty() {
             self.add_for_all(vec![Touch::field(&["apiVersion"]), Touch::ObjectNames]);
         }
-        // A generated or renamed object gets its new name in the fields that refer to it.
+        // When an object is generated or renamed, kustomize writes its new name into the fields that refer to the
+        // object.
         for generator in items(&["generators"]) {
             self.each_tree(generator, |reader, tree| {
                 reader.add_for_all(vec![Touch::Text(tree.name().into())]);
@@ -131,7 +133,8 @@ impl<'a> ReferenceCollector<'a> {
         self.add(Selector::from_target(target), used.map(|(_, field)| Touch::field(&["metadata", field])).collect());
     }
 
-    /// Reads a setting that is given as a file name, as YAML text, or inline. An unreadable setting may touch any field.
+    /// Reads a setting that is given as a file name, as YAML text, or inline. An unreadable setting may touch any
+    /// field.
     fn each_tree(&mut self, given: &Json<'_>, mut read: impl FnMut(&mut Self, &Json<'_>)) {
         let Some(text) = given.as_str() else { return read(self, given) };
         let (file, outer) = (self.folder.join(text), self.source.clone());
@@ -209,7 +212,8 @@ impl<'a> ReferenceCollector<'a> {
         }
     }
 
-    /// Reads each `{kind, version, path}` at any depth. In a name reference, the map around these specs has the referenced type.
+    /// Reads each field spec (`{kind, version, path}`) at any depth. In a name reference, the map that holds the specs
+    /// gives the type of the referenced object.
     fn field_specs(&mut self, tree: &Json<'_>) {
         if let Some(path) = tree["path"].as_str() {
             let path = path.replace("[]", "").replace(r"\/", "\0");

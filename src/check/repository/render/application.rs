@@ -22,7 +22,7 @@ impl Renderer<'_> {
     pub(super) fn application(&mut self, found: &Found) {
         let object = found.object();
         let mut sources = sources_of_application(&object);
-        // A source with only a `ref` gives values files to the others.
+        // A source with only a `ref` is not rendered. It only provides values files for the other sources.
         sources.retain(|(_, it)| it.get("ref").is_none() || it.get("path").or(it.get("chart")).is_some());
         for (field, source) in &sources {
             let name = found.source(&if sources.len() > 1 { format!(" ({field})") } else { String::new() });
@@ -127,7 +127,7 @@ impl Renderer<'_> {
         obstacle
     }
 
-    /// The files that one item of `valueFiles` names below the base. Reports the item if it names none.
+    /// The files below `base` that one item of `valueFiles` names. Reports the item if no such file exists.
     fn files_named(
         &mut self,
         found: &Found,

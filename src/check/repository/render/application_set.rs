@@ -37,7 +37,8 @@ impl Renderer<'_> {
         }
     }
 
-    /// Handles a generator that made no Application. Reports each path of a git generator that is a typo of an existing path.
+    /// Handles a generator that made no Application. Reports each path of a git generator that is a typo of an existing
+    /// path.
     fn made_nothing(&mut self, found: &Found, index: usize) -> Obstacle {
         let (object, git) = (found.object(), json::Path::of(&["spec", "generators"]).index(index).key("git"));
         for root in found.roots(Address::default()).iter().take(1) {

@@ -1,4 +1,4 @@
-//! The artifacts that Flux's ArtifactGenerator cuts out of a repository.
+//! The artifacts that Flux's ArtifactGenerator builds from parts of a repository.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +6,13 @@ use crate::json::Json;
 
 pub(super) const GENERATOR_GROUP: &str = "source.extensions.fluxcd.io";
 pub(super) const KIND: &str = "ExternalArtifact";
-/// The keys of an artifact's entries: the GitRepository that it is cut from, and the folder that is its root.
+/// The keys of an artifact's entries: the GitRepository that the artifact comes from, and the folder that becomes the
+/// artifact's root.
 pub(super) const SOURCE: &str = "source";
 pub(super) const FOLDER: &str = "folder";
 
-/// The name and entries of each artifact that keeps the layout of one folder. Building any other artifact would need a copy.
+/// The name and entries of each artifact that has the same layout as one folder of its source. Other artifacts are
+/// skipped, since building them would need a copy of their files.
 pub(super) fn of_generator<'a>(
     generator: &'a Json<'a>,
 ) -> impl Iterator<Item = (&'a str, BTreeMap<String, Option<String>>)> {
@@ -25,7 +27,7 @@ pub(super) fn of_generator<'a>(
     })
 }
 
-/// The source's alias, and the folder in it that this copy makes the artifact's root.
+/// For one `copy` entry: the source's alias, and the source's folder that becomes the artifact's root.
 fn origin_of<'a>(copy: &'a Json<'_>) -> Option<(&'a str, &'a str)> {
     let (alias, from) = copy["from"].text().strip_prefix('@')?.split_once('/')?;
     let folder = from.strip_suffix("**")?.strip_suffix(copy["to"].text().strip_prefix("@artifact/")?)?;

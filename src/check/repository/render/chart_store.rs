@@ -101,7 +101,7 @@ impl<'a> ChartStore<'a> {
         let chart = if repository.starts_with(OCI) {
             format!("{}/{name}{}{digest}", repository.trim_end_matches('/'), if digest.is_empty() { "" } else { "@" })
         } else if let Some(own) = own_repository(repository) {
-            // Helm uses a login only for a repository that it is given by name.
+            // Helm uses a repository's stored credentials only if the repository is given by name.
             helm(["repo", "update", &own_indexes, "--", &own])?;
             format!("{own}/{name}")
         } else {
@@ -123,7 +123,7 @@ impl<'a> ChartStore<'a> {
         let depth = depth.checked_sub(1).context("its dependencies form a cycle")?;
         let (present, mut links) = (chart_folder::subcharts(chart)?, Files::new());
         for (index, mut remote) in chart_folder::dependencies(chart)?.into_iter().enumerate() {
-            // Helm itself says what is wrong with a dependency that should be in the chart.
+            // A dependency without a repository should be inside the chart. If it is missing, Helm reports that.
             if remote.repository.is_empty() || present.iter().any(|it| it.name == remote.name) {
                 continue;
             }

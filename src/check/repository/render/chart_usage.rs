@@ -11,8 +11,8 @@ use crate::chart_values::{Usage, may_be_template};
 use crate::check::repository::{chart, each_tree_in};
 
 impl ChartStore<'_> {
-    /// The values that the chart and its subcharts know. If the chart is the repository's own, what its `values.yaml`
-    /// sets for subcharts counts as a user's values, not as defaults.
+    /// The values that the chart and its subcharts know. The `values.yaml` of a chart in this repository may set values
+    /// for subcharts. Those values count as a user's values, not as defaults.
     pub fn usage(&mut self, chart: &Path, is_foreign: bool) -> anyhow::Result<Usage> {
         let mut usage = Usage::default();
         self.add_chart(&mut usage, &[], chart, is_foreign)?;
@@ -28,7 +28,7 @@ impl ChartStore<'_> {
             let folder = self.unpacked(&path)?;
             let mut own: Vec<_> = scopes.iter().filter(|it| it.0 == name).map(|it| it.1.clone()).collect();
             own.extend(own.is_empty().then(|| crate::chart_values::below(scope, &name)));
-            // The parent calls a library's templates with its own values.
+            // A library chart's templates are called with the parent chart's values.
             own.extend(chart::is_library(&folder).then(|| scope.to_vec()));
             for inner in own {
                 keys_of_subcharts.extend(inner.get(scope.len()).cloned());

@@ -1,4 +1,4 @@
-//! Works through the Applications, the HelmReleases and the charts. Any of them may make more.
+//! Renders the Applications, the HelmReleases and the charts. Any output may contain more deployers to render.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -32,7 +32,7 @@ pub(super) struct Progress {
     failed: Vec<(Job, Obstacle)>,
 }
 
-/// A chart with all that it is to be rendered with.
+/// A chart, with everything that is needed to render it.
 pub(super) struct Job {
     pub source: Source,
     pub deployer: Option<Found>,
@@ -50,7 +50,8 @@ impl Job {
 }
 
 impl Renderer<'_> {
-    /// Renders all Applications, HelmReleases and charts. A chart that nothing names is rendered with its default values.
+    /// Renders all Applications, HelmReleases and charts. A chart that nothing names is rendered with its default
+    /// values.
     pub(super) fn applications_and_charts(&mut self) {
         let files = self.repository.files.iter().filter(|it| it.path().is_none_or(|path| !self.is_consumed(path)));
         self.charts.pending =

@@ -20,7 +20,7 @@ pub(super) struct Found {
     pub file: PathBuf,
     /// The index of the output that has the deployer, if Helm or kustomize made it.
     pub rendering: Option<usize>,
-    /// The ApplicationSet that has made it.
+    /// The ApplicationSet that generated the deployer, if any.
     pub made_by: Option<Rc<Found>>,
     pub text: String,
 }
@@ -50,7 +50,7 @@ impl Found {
         Json::parse(&self.text).unwrap_or_default()
     }
 
-    /// The deployer as the summary names it. `part` tells one of its sources from the others, and may be empty.
+    /// The deployer's name in the summary. `part` distinguishes between the sources of one deployer, and may be empty.
     pub fn source(&self, part: &str) -> Source {
         let object = self.object();
         Source { file: self.file.clone(), name: format!("{} \"{}\"{part}", Gvk::of(&object).kind, object.name()) }
@@ -76,12 +76,12 @@ impl Renderer<'_> {
         place.map_or_else(|| (found.file.clone(), None), |(file, spot)| (file, Some(spot)))
     }
 
-    /// Whether the deployer's fields are written as they are, and do not come out of a template.
+    /// Whether the deployer's fields are written literally in a file, and do not come from a template.
     pub(super) fn is_literal(&self, found: &Found) -> bool {
         found.made_by.is_none() && !matches!(self.tool_of(found), Some(Tool::Helm(_)))
     }
 
-    /// The files in which the values that the deployer holds may be written.
+    /// The files in which the deployer's inline values may be written.
     pub(super) fn origins_of(&self, found: &Found) -> Vec<PathBuf> {
         match self.tool_of(found) {
             None => vec![found.file.clone()],
@@ -90,7 +90,8 @@ impl Renderer<'_> {
         }
     }
 
-    /// What is known of the ConfigMap, Secret or source that a deployer names. An object in the deployer's own build wins.
+    /// What is known of the ConfigMap, Secret or source that a deployer names. An object in the deployer's own build
+    /// wins.
     pub(super) fn referent(&self, found: &Found, kind: &str, name: &str) -> Option<&Entries> {
         let own = found.rendering.and_then(|index| self.sources_by_output.get(index));
         own.into_iter().chain([&self.sources]).find_map(|sources| sources.get(kind, name))

@@ -7,15 +7,16 @@ use crate::json::Json;
 use anyhow::Context;
 use serde_json::{Map, Value, json};
 
-/// The two functions that Argo CD has and Helm lacks. Argo CD shortens a long slug by words, which is not copied here.
+/// The two template functions that Argo CD has and Helm lacks. Argo CD shortens a long slug by words. Our `slugify`
+/// fails on a long text instead.
 const OWN_FUNCTIONS: &str = r#"
 {{- define "normalize" }}{{ regexReplaceAll "^[-.]+|[-.]+$" (regexReplaceAll "[^-a-z0-9.]" (lower .) "-" | trunc 253) "" }}{{ end }}
 {{- define "slugify" }}{{ if gt (len .) 50 }}{{ fail "too long" }}{{ end }}{{ regexReplaceAll "[-.]+" (include "normalize" .) "-" }}{{ end }}
 "#;
 const CALL_OF_OWN_FUNCTION: &str = r"(\{\{-?|[|(]|:=)\s*(normalize|slugify)\b";
 
-/// A chart that has Helm fill in each text for each set of parameters. Helm has Go's templates and the other functions
-/// that Argo CD has.
+/// A helper chart that makes Helm fill in each text with each set of parameters. Helm has Go templates, and all of Argo
+/// CD's functions except `OWN_FUNCTIONS`.
 const FILLER: &str = "{{- $rows := list }}
 {{- range $set := .Values.sets }}
 {{- $row := list }}
@@ -39,7 +40,7 @@ impl Dialect {
         if self == Self::Go { written } else { flattened(&written) }
     }
 
-    /// The template as each set of parameters makes it.
+    /// Fills in the template once for each set of parameters.
     pub fn fill_in(self, template: &Json<'_>, sets: &[Value]) -> Result<Vec<Value>, Obstacle> {
         let template = template.to_value().unwrap_or_default();
         let mut texts = Vec::new();
@@ -58,7 +59,8 @@ impl Dialect {
         Ok(rows.into_iter().map(filled).collect())
     }
 
-    /// Fills in a generator inside a matrix. Its `values` may use its own parameters, and so are left for later.
+    /// Fills in a generator inside a matrix. The generator's `values` may use parameters that the generator itself
+    /// produces, so they are filled in later.
     pub fn fill_in_leniently(self, generator: &Json<'_>, sets: &[Value]) -> Vec<Value> {
         let written = generator.to_value().unwrap_or_default();
         let mut filled = self.fill_in(generator, sets).unwrap_or_else(|_| vec![written.clone(); sets.len()]);

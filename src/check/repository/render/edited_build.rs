@@ -1,4 +1,4 @@
-//! The kustomization that Flux or Argo CD makes of a folder, with the settings of its own object.
+//! The kustomization that Flux or Argo CD builds for a folder, including the settings from the deployer's object.
 
 use std::path::{Path, PathBuf};
 
@@ -11,8 +11,8 @@ use crate::gitops::kustomize::WITH_ORIGINS;
 use crate::json::Json;
 use crate::manifest::{Document, split};
 
-/// A build with a deployer's settings. Flux and Argo CD edit the folder's own kustomization, which is not the same as
-/// including it.
+/// A build with a deployer's settings. Flux and Argo CD edit the folder's own kustomization. Including that
+/// kustomization from an overlay would not be equivalent.
 #[derive(Clone)]
 pub(super) struct EditedBuild {
     /// Where the deployer is written.
@@ -57,7 +57,7 @@ fn inline_patches(documents: impl Iterator<Item = Document>) -> Vec<String> {
     patches
 }
 
-/// The folder's kustomization, with the settings that both deployers name alike.
+/// The folder's kustomization, with the settings that have the same names in Flux and Argo CD.
 fn with_settings(settings: &Json<'_>, folder: &Path, namespace_key: &str) -> anyhow::Result<Value> {
     let mut kustomization = json!({});
     match file_in(folder) {

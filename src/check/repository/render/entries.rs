@@ -1,4 +1,4 @@
-//! Lists a folder as a deployer sees it in a checkout, whatever the ignore files say.
+//! Lists a folder as a deployer sees it in a checkout. Ignore files are not applied.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,4 @@
-//! A digest of all that decides what Helm or kustomize prints.
+//! A digest of every input that affects the output of Helm or kustomize.
 
 use std::collections::HashSet;
 use std::io::{Read, Seek};
@@ -19,7 +19,8 @@ const WITH_UNKNOWN_INPUTS: [&str; 5] =
     ["transformers", "generators", "validators", "helmCharts", "helmChartInflationGenerator"];
 const INCLUDING: [&str; 3] = ["resources", "bases", "components"];
 
-/// A digest of a tool's inputs. A method returns `None` if an input is unknown or unreadable. The output is then not cached.
+/// A digest of a tool's inputs. A method returns `None` if an input is unknown or unreadable. The output is then not
+/// cached.
 pub(super) struct Fingerprint {
     digest: Context,
     folders: HashSet<PathBuf>,
@@ -51,7 +52,7 @@ impl Fingerprint {
         fingerprint
     }
 
-    /// The length comes first, so that two inputs cannot run into each other.
+    /// Adds the length before the bytes, so that `ab`, `c` and `a`, `bc` give different digests.
     pub fn add(&mut self, bytes: impl AsRef<[u8]>) {
         self.digest.update(&bytes.as_ref().len().to_le_bytes());
         self.digest.update(bytes.as_ref());
@@ -76,7 +77,7 @@ impl Fingerprint {
         Some(())
     }
 
-    /// Helm takes the namespace from the kubeconfig if it is given none.
+    /// Adds the kubeconfig, since Helm reads the namespace from there when no namespace is given.
     pub fn add_kubeconfig(&mut self) -> Option<()> {
         let files = match std::env::var_os("KUBECONFIG").filter(|it| !it.is_empty()) {
             Some(list) => std::env::split_paths(&list).collect(),
@@ -144,8 +145,8 @@ fn is_fetched(kustomization: &Json<'_>, url: &str) -> bool {
     is_path
 }
 
-/// Asks the program for its version. Its file is no proof, since a version manager may run another program through the
-/// same file.
+/// Asks the program for its version. The executable file does not identify the version, since a version manager may run
+/// different programs through the same file.
 fn version_of(program: &str) -> Option<String> {
     let (mut output, mut version) = (tools::run(program, &["version".into()]).ok()?, String::new());
     output.rewind().and_then(|()| output.read_to_string(&mut version)).ok()?;

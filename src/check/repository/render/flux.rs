@@ -21,8 +21,8 @@ const VARIABLES_UNKNOWN: &str = "A Flux Kustomization takes variables from an ob
 const MAX_DEPTH: usize = 20;
 
 impl Renderer<'_> {
-    /// Builds every kustomization. A Flux object that is part of another build is taken from that build's output, as it
-    /// may be patched.
+    /// Builds every kustomization. If a Flux object is part of another build, it is read from that build's output,
+    /// because the build may patch the object.
     pub(super) fn kustomizations(&mut self) {
         let written: Vec<_> = self.repository.files.iter().flat_map(|file| self.deployers_in(file, &KINDS)).collect();
         let plans: Vec<_> = written.iter().map(|found| self.plan(found).and_then(Result::ok)).collect();

@@ -87,7 +87,7 @@ impl Generators<'_> {
         let are_folders = !git["directories"].is_empty();
         let (mut wanted, mut excluded) = (globset::GlobSetBuilder::new(), globset::GlobSetBuilder::new());
         for item in git[if are_folders { "directories" } else { "files" }].items() {
-            // For files Argo CD asks `git ls-files`, in which a star matches a slash too.
+            // For files, Argo CD uses `git ls-files`, where `*` also matches a slash.
             let glob = GlobBuilder::new(item["path"].text().trim_start_matches("./"))
                 .literal_separator(are_folders)
                 .build()?;

@@ -14,7 +14,7 @@ use crate::check::repository::{chart, identity};
 
 #[derive(Clone, Default, PartialEq)]
 pub struct HelmCall {
-    /// The chart's folder. Like the paths of the values files, it is as [`identity`] gives it.
+    /// The chart's folder. This path and the paths of the values files are canonical, as [`identity`] returns them.
     pub chart: PathBuf,
     /// The chart is not the repository's own, and has been unpacked into a temporary folder.
     pub is_foreign: bool,
@@ -26,10 +26,10 @@ pub struct HelmCall {
     pub(super) values: Vec<Values>,
     /// The values files replace the chart's own `values.yaml`.
     pub(super) replaces_defaults: bool,
-    /// Some of its values are not known, so a failure need not be a mistake.
+    /// Some of the values are not known, so a failure of Helm does not prove a mistake.
     pub(super) lacks_values: bool,
     pub(super) arguments: Vec<String>,
-    /// Other files in which its values may be written, such as its deployer's.
+    /// Other files in which the call's values may be written, such as the deployer's file.
     pub(super) origins: BTreeSet<PathBuf>,
 }
 
@@ -89,7 +89,7 @@ impl HelmCall {
         given.chain(defaults).filter(|file| !self.is_foreign || !file.starts_with(&self.chart)).collect()
     }
 
-    /// Every file in which one of its values may be written.
+    /// Every file in which a value of this call may be written.
     pub fn origins(&self) -> Vec<PathBuf> {
         self.origins.iter().cloned().chain(self.values_files()).collect()
     }
@@ -117,7 +117,8 @@ impl HelmCall {
         (!takes_file).then_some(fingerprint)
     }
 
-    /// Renders the chart, as if one of its files or a values file had this other text.
+    /// Renders the chart. `changed` gives a chart file or a values file, and a text to use in place of that file's
+    /// content.
     pub fn run(&self, changed: Option<(&Path, &str)>) -> Result<File, Failure> {
         let inside = changed.and_then(|(file, text)| Some((file.strip_prefix(&self.chart).ok()?, text)));
         let emptied = self.replaces_defaults.then_some((Path::new(chart::DEFAULTS), "{}"));

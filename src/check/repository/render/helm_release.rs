@@ -135,7 +135,8 @@ impl Renderer<'_> {
         Ok(Remote { repository: setting(repository, "url")?, name, version, is_plain_http, ..Remote::default() })
     }
 
-    /// The text that an item of `valuesFrom` names. The inner option is `None` if the key exists, but its text is not known.
+    /// The text that an item of `valuesFrom` names. The inner option is `None` if the key exists, but its text is not
+    /// known.
     #[expect(clippy::option_option, reason = "a Secret's key exists and has no known text")]
     fn entry_of(&self, found: &Found, reference: &Json<'_>) -> Option<Option<&str>> {
         let entries = self.referent(found, reference["kind"].text(), reference["name"].text())?;

@@ -1,4 +1,4 @@
-//! Builds a kustomization, so that each object says where it has come from.
+//! Builds a kustomization with origin annotations, which name the file that each object comes from.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
@@ -116,7 +116,7 @@ impl KustomizeCall {
 }
 
 impl Renderer<'_> {
-    /// Runs these builds side by side. Their outputs wait until [`Self::output_of`] is asked for them.
+    /// Runs these builds in parallel. Their outputs are stored until [`Self::output_of`] takes them.
     pub(super) fn build_ahead(&mut self, calls: &[KustomizeCall]) {
         // Skip a build with charts, since the charts must be obtained first.
         let is_new =
@@ -163,7 +163,8 @@ impl Renderer<'_> {
         self.with_charts(KustomizeCall { edits: Some(edits), ..call })
     }
 
-    /// Gives the build the charts of its `helmCharts`, which kustomize would download into the repository.
+    /// Provides the charts that the build's `helmCharts` name. Otherwise kustomize would download them into the
+    /// repository.
     pub(super) fn with_charts(&mut self, mut call: KustomizeCall) -> Result<KustomizeCall, Obstacle> {
         let Some(edits) = call.edits.as_mut().filter(|_| !call.parts.charts.is_empty()) else { return Ok(call) };
         edits.flags.push("--enable-helm".into());
@@ -182,7 +183,8 @@ impl Renderer<'_> {
         Ok(call)
     }
 
-    /// Whether the folder has been built with these edits, or as it is if there are none.
+    /// Whether the folder has been built with these edits, or is queued for such a build. If `edits` is `None`, any
+    /// build of the folder counts.
     pub(super) fn has_built(&self, folder: &Path, edits: Option<&EditedBuild>) -> bool {
         let is_same = |call: &KustomizeCall| {
             call.folder == folder
@@ -211,7 +213,8 @@ impl Renderer<'_> {
     }
 }
 
-/// Builds the folder with origin annotations. Only a kustomization can ask for them, so a wrapper includes the user's folder.
+/// Builds the folder with origin annotations. Only a kustomization file can enable these annotations, so we build a
+/// wrapper kustomization that includes the user's folder.
 fn build(folder: &Path) -> Result<File, Failure> {
     let wrapper = tempfile::tempdir()?;
     // kustomize takes no absolute path in `resources`.

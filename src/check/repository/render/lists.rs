@@ -17,18 +17,18 @@ use crate::schema::builtin;
 struct MergePatch {
     file: PathBuf,
     document: Document,
-    /// The key that holds its text, if it is written inside a kustomization.
+    /// The key that holds the patch's text, if the patch is written inside a kustomization.
     outer: Option<Spot>,
     target: Option<Selector>,
 }
 
-/// What a merge would have made of one list.
+/// How one list of a patch differs from the result that a merge with the base would give.
 #[derive(Default)]
 struct Comparison<'a> {
     /// The paths in the base that the patch drops.
     lost: Vec<json::Path<'a>>,
     additions: Vec<String>,
-    /// The patch repeats something of the base, so its author has copied the list to replace it.
+    /// The patch repeats a value from the base. So its author has copied the list, and means to replace it.
     repeats_base: bool,
     is_surely_unmeant: bool,
 }
@@ -67,14 +67,16 @@ impl Renderer<'_> {
             };
             let mut comparison = Comparison::default();
             comparison.of_lists(list, own, items);
-            // Check the output: another patch may have restored what was lost, or the kustomization may know the merge keys.
+            // Check the output: another patch may have restored what was lost, or the kustomization may know the merge
+            // keys.
             let mut candidates = Vec::new();
             each_object(output, |built| {
                 let is_same = Gvk::of(built).kind == Gvk::of(base).kind && built.name().contains(base.name());
                 let is_gone = built.at(list).is_some() && comparison.lost.iter().any(|it| !has(built, base, it));
                 candidates.extend(is_same.then_some((built.name().len(), is_gone)));
             });
-            // All objects get the same prefix, so the shortest name is the base's own and not a sibling's.
+            // All objects get the same prefix. So the candidate with the shortest name was built from this base, and
+            // not from another object whose name contains the base's name.
             let is_gone = candidates.into_iter().min().is_some_and(|(_, is_gone)| is_gone);
             if is_gone && !comparison.repeats_base && !items.contains(&manifest::has_directive) {
                 let lost: Vec<_> =

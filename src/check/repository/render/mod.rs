@@ -68,7 +68,7 @@ pub struct RenderOptions {
     pub is_required: bool,
 }
 
-/// What the tools have made of a repository.
+/// The result of running Helm and kustomize on a repository.
 #[derive(Default)]
 pub struct Rendered {
     pub outputs: Vec<Input>,
@@ -80,7 +80,7 @@ pub struct Rendered {
     _scratch: Vec<tempfile::TempDir>,
 }
 
-/// How one output came about.
+/// How one output was made.
 pub struct Rendering {
     pub tool: Tool,
     pub build: Build,
@@ -153,13 +153,14 @@ struct Renderer<'a> {
     /// The outputs of `build_ahead`, by the description of their calls.
     built_ahead: HashMap<String, Result<File, Failure>>,
     values: values::Tallies,
-    /// The Kustomizations and HelmReleases that have been met.
+    /// The Flux Kustomizations and HelmReleases that have been found so far.
     flux_objects: Vec<Found>,
     /// The folders whose files Argo CD applies as they are, each with its source's `directory` as JSON.
     plain_folders: Vec<(PathBuf, String)>,
 }
 
-/// Renders the repository. The report has the findings that no single output shows, and the sources that were not rendered.
+/// Renders the repository. The report has the findings that no single output shows, and the sources that were not
+/// rendered.
 pub(super) fn render(repository: &Repository, options: &RenderOptions, policy: &Policy) -> (Rendered, Report) {
     with_renderer(repository, options, policy, |renderer| {
         renderer.kustomizations();
@@ -257,7 +258,7 @@ impl Renderer<'_> {
         Ok(())
     }
 
-    /// Has the rules check something that rendering has shown.
+    /// Runs the rules on an incident that was found during rendering.
     fn check(&self, incident: &Incident<'_>, subject: &Subject<'_>, (file, spot): &Place) -> Vec<Finding> {
         if self.repository.excluded.matches(file) {
             return Vec::new();

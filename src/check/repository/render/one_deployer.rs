@@ -1,4 +1,4 @@
-//! Renders the source of one deployer that a cluster has, and none of the deployers that it makes.
+//! Renders the source of one deployer that was read from a cluster. Deployers in the output are not rendered.
 
 use std::path::{Path, PathBuf};
 
@@ -65,7 +65,7 @@ impl Renderer<'_> {
     }
 }
 
-/// The files that Argo CD takes from a folder. In its patterns a star matches a slash too.
+/// The files that Argo CD takes from a folder. In Argo CD's patterns, `*` also matches a slash.
 fn applied_files(folder: &Path, settings: &str) -> anyhow::Result<Vec<PathBuf>> {
     let settings = Json::parse(settings)?;
     let pattern = |key| settings[key].as_str().filter(|it| !it.is_empty()).map(Glob::new).transpose();

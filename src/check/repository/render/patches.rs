@@ -26,7 +26,8 @@ pub(super) struct Target {
     selector: Selector,
 }
 
-/// The patch targets in a kustomization file. With `owner`, the targets of the Flux Kustomization of that name in the file.
+/// The patch targets in a kustomization file. With `owner`, the targets of the Flux Kustomization of that name in the
+/// file.
 pub(super) fn targets_in(file: &Path, owner: Option<&str>) -> Vec<Target> {
     let mut targets = Vec::new();
     for document in documents_in(file) {
@@ -36,8 +37,8 @@ pub(super) fn targets_in(file: &Path, owner: Option<&str>) -> Vec<Target> {
             for list in ["patches", "patchesJson6902"] {
                 let place = json::Path::of(if owner.is_some() { &["spec"] } else { &[] }).key(list);
                 for (index, patch) in tree.at(&place).map(Json::items).unwrap_or_default().iter().enumerate() {
-                    // Skip a delete patch. What it deleted is in no output, and if it matches nothing, the object is
-                    // absent as intended.
+                    // Skip a delete patch. The object that it deleted is in no output. And if the patch matches
+                    // nothing, the object is absent as intended.
                     let own_file = file.with_file_name(patch["path"].text());
                     let own_text = own_file
                         .is_file()
@@ -50,7 +51,8 @@ pub(super) fn targets_in(file: &Path, owner: Option<&str>) -> Vec<Target> {
                     {
                         continue;
                     }
-                    // A variable may be filled in before kustomize sees it.
+                    // Skip a target that has a variable. The variable may be filled in before kustomize reads the
+                    // target.
                     let target = patch.get("target").filter(|it| !it.contains(&|it| it.text().contains("${")));
                     targets.extend(target.map(|target| Target {
                         file: identity(file),
@@ -98,7 +100,8 @@ impl Renderer<'_> {
                     && selector.may_take_marks(object, &parts.added_marks)
             }));
         };
-        // Search the files for objects that a patch has deleted or renamed, and the output for objects that are in no file.
+        // Search the files for objects that a patch has deleted or renamed, and the output for objects that are in no
+        // file.
         let mut written = BTreeSet::new();
         for file in parts.resources.iter().take_while(|_| output.is_some()) {
             _ = each_tree_in(file, |tree| {

@@ -1,4 +1,4 @@
-//! Has Helm show whether a value has an effect.
+//! Runs Helm to test whether a value has an effect on the output.
 
 use std::cell::OnceCell;
 use std::io::{Read, Seek};
@@ -55,8 +55,8 @@ impl Given {
 pub(super) struct Prover<'a> {
     call: &'a HelmCall,
     given: &'a [Given],
-    /// Two renderings with no change. What differs between them, such as a random password, proves nothing. They are never
-    /// taken from the cache, since a chart may print the time.
+    /// Two renderings with the original values. A line that differs between the two, such as a random password, is
+    /// ignored in comparisons. These renderings are never taken from the cache, since a chart may print the time.
     baseline: OnceCell<Option<[String; 2]>>,
 }
 
@@ -118,7 +118,7 @@ fn printed(mut output: std::fs::File) -> Option<String> {
     Some(text)
 }
 
-/// The patch that moves the value to where it was meant. The values stand at `start` in the tree.
+/// The patch that moves the value to its intended key. `start` is the path of the values in the tree.
 pub(super) fn relocation(tree: &Json<'_>, start: &json::Path<'_>, unread: &Unread) -> Vec<json_patch::PatchOperation> {
     let Meant::Key(meant) = &unread.meant else { return Vec::new() };
     let meant: json::Path<'_> = meant.iter().map(|key| Step::Key(key)).collect();

@@ -1,4 +1,4 @@
-//! Follows what a deployer names in this repository, and reports what is not there.
+//! Resolves the paths and objects that a deployer names in this repository, and reports those that are missing.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
@@ -15,7 +15,7 @@ use crate::object::Gvk;
 use crate::schema::hint::closest;
 use crate::text::is_placeholder;
 
-/// The source that `flux bootstrap` makes. It is this repository, by whatever URL.
+/// The name of the source that `flux bootstrap` makes. That source is this repository, whatever its URL is.
 const BOOTSTRAPPED: &str = "flux-system";
 const USUAL_REVISIONS: [&str; 4] = ["", "HEAD", "main", "master"];
 const ELSEWHERE: &str = "its path is in another repository: run check there";
@@ -33,7 +33,8 @@ pub(super) struct Address<'a> {
     url: Option<&'a str>,
     /// The repository is known to be the one being checked, whatever its URL is.
     is_this_one: bool,
-    /// The source may have other files than the checkout: it is at a tag or on another branch, or is not a Git repository.
+    /// The source may have other files than the checkout: it is at a tag or on another branch, or is not a Git
+    /// repository.
     may_differ: bool,
 }
 
@@ -71,15 +72,16 @@ impl<'a> Address<'a> {
 }
 
 impl Found {
-    /// The folders that the deployer's paths may start from, the outermost first. Empty if the address is another repository's.
+    /// The folders that the deployer's paths may start from, the outermost first. Empty if the address is another
+    /// repository's.
     pub fn roots(&self, address: Address<'_>) -> Vec<PathBuf> {
         let (file, working) = (identity(&self.file), identity(Path::new(".")));
         let depth = file.ancestors().position(files::is_git_root);
-        // Outside Git, the search ends at the working folder or at the file's own.
+        // Outside Git, the search ends at the working folder, or else at the file's own folder.
         let depth = depth.or_else(|| file.ancestors().position(|folder| folder == working)).unwrap_or(1);
         let mut roots: Vec<_> = file.ancestors().skip(1).take(depth).map(Path::to_owned).collect();
         roots.reverse();
-        // A fork has another owner, so only the name counts.
+        // A fork has another owner, so compare only the repository's name.
         let is_another = roots.first().is_some_and(|root| address.ends_like_remote(root, 1) == Some(false));
         if is_another { Vec::new() } else { roots }
     }
@@ -87,7 +89,7 @@ impl Found {
     /// The folder for a path in the deployer's source, if that source is this repository.
     pub fn locate(&self, path: &str, address: Address<'_>) -> Option<Local> {
         let path = path.trim_start_matches('/');
-        // The source may be a folder inside the repository, as an example is.
+        // The source's root may be a folder inside the repository, such as the folder of an example.
         let root = self.roots(address).into_iter().find(|root| root.join(path).is_dir())?;
         let folder = identity(&root.join(path));
         folder.starts_with(&root).then_some(Local { root, folder })
@@ -95,7 +97,8 @@ impl Found {
 }
 
 impl Renderer<'_> {
-    /// Returns why the folder that this field names was not found. Also reports a finding if the missing folder is a mistake.
+    /// Returns why the folder that this field names was not found. Also reports a finding if the missing folder is a
+    /// mistake.
     pub(super) fn missing_folder(&mut self, found: &Found, field: &json::Path<'_>, address: Address<'_>) -> Obstacle {
         match found.roots(address).first() {
             Some(root) => self.missing(found, field, "a folder", root, address, false),
@@ -103,7 +106,8 @@ impl Renderer<'_> {
         }
     }
 
-    /// Like `missing_folder`, for any path that starts from `base`. `is_here` says that the rest of the source has been found.
+    /// Like `missing_folder`, for any path that starts from `base`. `is_here` says that the rest of the source has been
+    /// found.
     pub(super) fn missing(
         &mut self,
         found: &Found,
@@ -172,7 +176,8 @@ impl Renderer<'_> {
                 if !known.contains(&key) {
                     let is_other = |other: &&str| *other != object.name() || kind != Gvk::of(&object).kind;
                     let names = known.iter().filter(|it| it.0 == kind).map(|it| &*it.1).filter(is_other);
-                    // Another repository may define the object, so the mistake is certain only if a similar name exists.
+                    // Another repository may define the object, so the mistake is certain only if a similar name
+                    // exists.
                     let nearest = closest(name, names);
                     self.report_broken(found, &field, &format!("a {kind}"), nearest, nearest.is_some());
                 }

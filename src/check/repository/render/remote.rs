@@ -30,8 +30,8 @@ impl Remote {
         Self { repository: repository.into(), name: name.into(), version: version.into(), ..Self::default() }
     }
 
-    /// The chart of an Argo CD source. `None` for a source in Git. A registry's URL has a scheme only if the source has
-    /// no `chart`.
+    /// The chart of an Argo CD source. `None` for a source in Git. In Argo CD, the URL of an OCI registry starts with
+    /// `oci://` only if the source has no `chart`.
     pub fn of_argo_cd(source: &Json<'_>) -> Option<Self> {
         let (url, revision) = (source["repoURL"].text(), &source["targetRevision"]);
         match source["chart"].as_str().filter(|name| !name.is_empty()) {
@@ -50,7 +50,7 @@ impl Remote {
     }
 
     pub fn takes(&self, version: &Version) -> bool {
-        // A registry's tag has an underscore for a plus, and Helm takes a comma for a space.
+        // An OCI tag uses `_` in place of `+`. In a range, Helm reads a comma as a space.
         let range = self.version.replace('_', "+").replace(',', " ");
         Range::parse(if range.trim().is_empty() { "*" } else { &range }).is_ok_and(|range| range.satisfies(version))
     }

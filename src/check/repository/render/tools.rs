@@ -115,7 +115,7 @@ pub(super) fn build_in_shadow(root: &Path, folder: &Path, files: &Files, flags: 
 
 /// Calls `inspect` with each object of an output.
 pub(super) fn each_object(mut output: &File, inspect: impl FnMut(&crate::json::Json<'_>)) {
-    // What cannot be read is reported when the output is checked.
+    // Ignore a read error. It is reported when the output is checked.
     _ = output.rewind().map_err(anyhow::Error::from).and_then(|()| each_tree(output, inspect));
 }
 

@@ -1,4 +1,4 @@
-//! The way back from a place in rendered output to the file and the line that it has come from.
+//! Traces a place in rendered output back to the file and the line that it comes from.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
@@ -33,7 +33,8 @@ struct Rank {
 }
 
 impl Rank {
-    /// Whether the manifest can be the source. A patch with a target may have any name, so an equal value is enough for a patch.
+    /// Whether the manifest can be the source. A patch with a target may have any name, so an equal value is enough for
+    /// a patch.
     fn is_plausible(&self) -> bool {
         match self.likeness {
             _ if self.is_origin => self.has_name,
@@ -75,7 +76,8 @@ pub fn in_kustomized(object: &Json<'_>, pointer: &Pointer, call: &KustomizeCall)
     best.map(|(_, file, spot)| (file.clone(), spot))
 }
 
-/// Follows a pointer into the rendered object through the written object. A merge reorders lists, so items are matched by name.
+/// `pointer` is a path in the rendered object. Follows the same path in the written object, as far as possible. A merge
+/// reorders lists, so items are matched by name.
 fn follow(mut rendered: &Json<'_>, mut written: &Json<'_>, pointer: &Pointer) -> (Likeness, PointerBuf) {
     let mut place = PointerBuf::new();
     for (depth, token) in pointer.tokens().enumerate() {
@@ -118,7 +120,7 @@ fn first_mention(file: &Path, key: &str) -> Option<Spot> {
     text.split_inclusive('\n').zip(1..).find_map(mention)
 }
 
-/// Where a field of an object stands in the file that has the object.
+/// Where a field of an object is written in the file that contains the object.
 pub(super) fn in_file(object: &Json<'_>, pointer: &Pointer, file: &Path) -> Option<(PathBuf, Spot)> {
     documents_in(file).find_map(|document| {
         let trees = document.parse().ok()?;
@@ -127,8 +129,9 @@ pub(super) fn in_file(object: &Json<'_>, pointer: &Pointer, file: &Path) -> Opti
     })
 }
 
-/// Finds a field of Helm's output in these files. `is_in_template` says that a template line may have made the field. A
-/// match then needs the field's parent too. For a missing field, this finds the parent instead.
+/// Finds a field of Helm's output in these files. `is_in_template` says that a template line may have made the field.
+/// In that case, the key of the field's parent must match too. If the object lacks the field, this finds the parent
+/// instead.
 pub fn in_values(
     object: &Json<'_>,
     pointer: &Pointer,
@@ -177,7 +180,8 @@ fn places_like(file: &Path, document: &Document, wanted: &[String], value: &Json
     places
 }
 
-/// Converts a spot in the text that the `outer` key holds to a spot in the file. `None` unless the file has the same line there.
+/// Converts a spot in embedded text to a spot in the file. `outer` is the key that holds the text. `None` if the file
+/// has a different line at the computed position.
 pub(super) fn in_text(file: &Path, outer: &Spot, text: &str, inner: &Spot) -> Option<Spot> {
     let (whole, line) = (text_of(file), outer.position.line + inner.position.line);
     let own = text.lines().nth(inner.position.line.checked_sub(1)?)?;

@@ -30,7 +30,8 @@ type Shared = (PathBuf, String);
 #[derive(Default)]
 pub(super) struct Tallies {
     uses: HashMap<Shared, Vec<Values>>,
-    /// The findings for unread values, by source, path and hint. Each has the number of charts that do not read the value.
+    /// The findings for unread values, by source, path and hint. Each has the number of charts that do not read the
+    /// value.
     unread: BTreeMap<(Shared, String, String), (usize, PointerBuf, Finding)>,
     usages: HashMap<PathBuf, Option<Usage>>,
 }
@@ -78,7 +79,8 @@ impl Renderer<'_> {
 
         let mut suspects = Vec::new();
         for (number, given) in given.iter().enumerate() {
-            // Only a change of the output can show that a value in doubt was meant for another key.
+            // A value in doubt is reported only if moving it to the intended key changes the output. So that key must
+            // be known.
             let is_provable = |it: &Unread| !it.is_in_doubt || matches!(it.meant, Meant::Key(_));
             let unread = usage.unread(&given.tree()).into_iter().filter(is_provable);
             suspects.extend(unread.filter(|it| !self.may_hold_anchor(given, deployer, it)).map(|it| (number, it)));
@@ -130,7 +132,7 @@ impl Renderer<'_> {
     /// Call this last, after every chart has been examined.
     pub(super) fn report_shared_values(&mut self) {
         for ((shared, ..), (count, key, finding)) in std::mem::take(&mut self.values.unread) {
-            // An overlay may have added the key for one cluster alone.
+            // Count only the uses that have the key, since an overlay may have added the key for only one cluster.
             let has_key = |values: &&Values| match values {
                 Values::Text { text, .. } => {
                     manifest::parse_embedded(text).iter().any(|it| it.pointed_at(&key).is_some())
@@ -146,7 +148,7 @@ impl Renderer<'_> {
     fn report_repeated_keys(&mut self, call: &HelmCall, given: &Given, deployer: Option<&Found>) {
         let tree = given.tree();
         for path in &manifest::duplicate_keys(&tree) {
-            // A key without a colon may be a piece of a value.
+            // Skip a key without a colon, since it may really be a part of a value.
             let Some(overrides) = tree.member_at(path).filter(|it| !it.bare).map(|it| it.overrides) else { continue };
             let findings = self.check_value(&Incident::RepeatedValue { path, overrides }, call, given, deployer, path);
             self.report.add_all(findings);

@@ -1,4 +1,5 @@
-//! Gives Helm what Flux makes of a HelmRelease's `valuesFrom`, in `ChartValuesFromReferences` of fluxcd/pkg.
+//! Turns a HelmRelease's `valuesFrom` into the values that Flux would give to Helm. This follows
+//! `ChartValuesFromReferences` in fluxcd/pkg.
 
 use crate::json::Json;
 use crate::manifest;
@@ -29,14 +30,15 @@ impl Reference<'_> {
         }
     }
 
-    /// Whether it is a values file that has these keys.
+    /// Whether the reference is to a whole values file, and that file has a value at the path `keys`.
     fn has(&self, keys: &[&str]) -> bool {
         let text = self.text.filter(|_| self.target.is_none());
         text.is_some_and(|text| manifest::parse_embedded(text).iter().any(|values| has(values, keys)))
     }
 }
 
-/// The references, without the single values that Flux overwrites. Helm applies flags last, so it would let those values win.
+/// The references, without the single values that Flux overwrites. Helm applies flags last, so it would let those
+/// values win.
 pub(super) fn with_effect<'a>(references: &'a [Reference<'a>], inline: &Json<'_>) -> Vec<&'a Reference<'a>> {
     let mut effective = Vec::new();
     for (position, reference) in references.iter().enumerate() {
@@ -44,8 +46,9 @@ pub(super) fn with_effect<'a>(references: &'a [Reference<'a>], inline: &Json<'_>
         let is_overwritten = reference.target.is_some_and(|path| {
             let keys: Vec<_> = path.split('.').collect();
             let parent = keys.split_last().map_or(&[][..], |(_, parent)| parent);
-            // Flux merges `values` last. But it sets a single value inside the map of `values` itself, unless an earlier
-            // merge has copied that map.
+            // Flux merges the inline `values` last, so they normally win. But Flux writes a single value directly into
+            // the map of `values`, and then the single value wins. That does not happen if an earlier merge has copied
+            // the map.
             let is_copied = parent.is_empty() || earlier.iter().any(|it| it.target.is_some() || it.has(parent));
             if has(inline, parent) && !is_copied {
                 return false;

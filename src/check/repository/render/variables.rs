@@ -14,10 +14,11 @@ use crate::manifest::{self, Document, objects};
 use crate::object::Gvk;
 use crate::text::is_placeholder;
 
-/// Each key with its value, if that is known and may be used.
+/// Each key with its value. The value is `None` if it is not known or must not be used.
 pub(super) type Entries = BTreeMap<String, Option<String>>;
 
-/// The repository's ConfigMaps, Secrets and sources, by kind and name. Namespaces are often decided later, so they do not count.
+/// The repository's ConfigMaps, Secrets and sources, by kind and name. Namespaces are ignored, since they are often set
+/// later.
 #[derive(Default)]
 pub(super) struct Sources(BTreeMap<(String, String), Entries>);
 
@@ -100,7 +101,8 @@ impl Sources {
     }
 }
 
-/// The text, unless it is a placeholder. A text of several lines is kept: a values file with one variable is still mostly known.
+/// The text, unless it is a placeholder. A text of several lines is kept: a values file with one variable is still
+/// mostly known.
 fn known_text(text: &str) -> Option<String> {
     (!is_placeholder(text) || text.trim().contains('\n')).then(|| text.into())
 }
@@ -119,7 +121,8 @@ impl Variables {
         (self.are_all_known && self.are_substituted()).then(|| self.values.keys().cloned().collect())
     }
 
-    /// Fills in what is known. Any other variable stays, and is then taken for a valid value.
+    /// Fills in the variables whose values are known. Any other variable stays in the text, and is later accepted as a
+    /// valid value.
     pub fn substitute(&self, mut built: File) -> anyhow::Result<File> {
         if !self.are_substituted() {
             return Ok(built);
