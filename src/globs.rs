@@ -4,7 +4,7 @@ use globset::{Glob, GlobSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The characters that may stand for more than themselves.
+/// The characters that may have a special meaning in a pattern.
 const SPECIAL: [char; 7] = ['*', '?', '{', '}', '[', ']', '\\'];
 
 /// Patterns in which `*` stands for any text and `?` for one character.
@@ -20,7 +20,8 @@ struct Pattern {
     wildcard: Option<Wildcard>,
 }
 
-/// A compiled pattern, with the lengths of its plain ends. Those rule out most texts far more cheaply.
+/// A compiled pattern, with the lengths of its literal prefix and suffix. Comparing the prefix and the suffix rejects
+/// most texts far more cheaply than the matcher does.
 #[derive(Debug, Clone)]
 struct Wildcard {
     start: usize,
@@ -64,7 +65,8 @@ impl Pattern {
 
     fn matches(&self, text: &str) -> bool {
         let Some(Wildcard { start, end, matcher }) = &self.wildcard else { return self.text == text };
-        // Byte by byte, as the first one mostly settles it. Users' names all start alike, so the end comes first.
+        // Compare byte by byte, since the first byte usually decides. User names all start alike, so compare the suffix
+        // first.
         let agree = |(ours, theirs): (u8, u8)| ours == theirs;
         self.text.bytes().rev().zip(text.bytes().rev()).take(*end).all(agree)
             && self.text.bytes().zip(text.bytes()).take(*start).all(agree)
@@ -72,7 +74,7 @@ impl Pattern {
     }
 }
 
-/// A set of one, since a lone `Glob` panics if it is too large.
+/// Compiles the pattern into a `GlobSet` with one member, because a lone `Glob` panics if it is too large.
 fn compile(pattern: &str) -> Result<GlobSet, globset::Error> {
     // Brackets are list indexes here, not character classes.
     GlobSet::new([Glob::new(&pattern.replace("[]", "[*]").replace('[', r"\[").replace(']', r"\]"))?])

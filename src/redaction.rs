@@ -1,4 +1,4 @@
-//! Takes credentials, and what may be a Secret's data, out of another program's words.
+//! Removes credentials, and anything that may be a Secret's data, from another program's messages.
 
 use std::sync::LazyLock;
 
@@ -10,7 +10,7 @@ const PASSWORD: &str = "(?i:password|passwd|passphrase|pwd)";
 /// Errors also use these words in their sentences, as in "failed to fetch token: timeout".
 const OTHER_CREDENTIAL: &str = "(?i:token|secret|(?:secret|api|access|private)[_-]?key)";
 
-/// Each pattern with what takes its place.
+/// Each pattern with its replacement.
 static RULES: LazyLock<Result<Vec<(Regex, &str)>, regex::Error>> = LazyLock::new(|| {
     let (key, quoted) = (format!("(?:{PASSWORD}|{OTHER_CREDENTIAL})"), r#"\\?"[^"]*"|'[^']*'"#);
     let in_flag = format!(r"({key}=|--{key} |--set(?:-\w+)?[ =][^\s=]+=)(?:{quoted}|[^\s`]*[^\s`,:])");

@@ -1,4 +1,4 @@
-//! Small helpers for users' text, which must never act as anything but text.
+//! Small helpers for text from users. When such text is printed, it must never act as a control sequence.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::Serialize;
 
-/// Stands for a key that may be nothing but a piece of a value.
+/// Shown instead of a key that may really be a piece of a value.
 pub const HIDDEN_KEY: &str = "(hidden)";
 
 /// Whether people put this character between a key and its value. No field name contains such a character.
@@ -18,7 +18,7 @@ fn is_separator(c: char) -> bool {
     )
 }
 
-/// Whether the character could end a line, drive a terminal or reorder what it shows.
+/// Whether the character could end a line, control a terminal, or reorder the text that a terminal shows.
 fn acts(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -64,8 +64,8 @@ pub fn to_printable_json(value: &impl Serialize) -> serde_json::Result<Vec<u8>> 
     Ok(if let Cow::Owned(escaped) = printable_json(&json) { escaped } else { json })
 }
 
-/// The name and the separator of a key that a typo may have fused with its value, as in
-/// `password=hunter2`. What follows them must never be shown.
+/// Returns the name and the separator, if a typo may have joined the key with its value, as in `password=hunter2`. The
+/// text after the separator must never be shown.
 pub fn split_fused(key: &str) -> Option<(&str, char)> {
     let (end, separator) = key.char_indices().find(|&(_, c)| is_separator(c))?;
     let starts_with_name = key.starts_with(|c: char| c.is_alphanumeric() || "_-.$".contains(c));

@@ -17,7 +17,8 @@ pub enum Format {
     Json,
 }
 
-/// Writes each wanted record as it is read, so that a log of any length fits, and then the summary.
+/// Writes each selected record as soon as it is read, so that a log of any length needs only limited memory. Then
+/// writes the summary.
 pub fn write(
     inputs: Vec<Box<dyn Read>>,
     select: impl Fn(StoredRecord) -> Option<StoredRecord>,

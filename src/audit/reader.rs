@@ -86,9 +86,9 @@ impl Finding {
 #[serde(rename_all = "camelCase")]
 pub struct Skipped {
     pub other_lines: usize,
-    /// Torn by a crash or a full disk.
+    /// Records that a crash or a full disk has cut off.
     pub damaged_records: usize,
-    /// Written by a later prunesafe, in a format that this one would misread.
+    /// Records from a newer version of prunesafe, in a format that this version would misread.
     pub newer_records: usize,
 }
 

@@ -11,7 +11,7 @@ use crate::engine::Action;
 use crate::gitops::DeployedBy;
 use crate::json::is_zero;
 
-/// Beyond this many distinct causes or writes, new ones are no longer told apart.
+/// The limit on distinct causes or writes. Beyond it, new causes and writes are not counted separately.
 const MAX_DISTINCT: usize = 100_000;
 const TOP: usize = 10;
 
@@ -23,9 +23,9 @@ pub struct Tally {
     teams: HashMap<Share, usize>,
     causes: HashMap<Cause, usize>,
     deployed_by: HashMap<DeployedBy, usize>,
-    /// The number of records for each write and hash of its findings.
+    /// The number of records for each pair of a write and the hash of its findings.
     writes: HashMap<(Write, u64), usize>,
-    /// Hashes of the revisions that admitted updates have set out to replace.
+    /// Hashes of the revisions that admitted updates have tried to replace.
     replaced: HashSet<u64>,
     retries: usize,
     postponed: usize,
@@ -34,7 +34,7 @@ pub struct Tally {
 #[derive(Serialize)]
 pub struct Summary {
     pub records: usize,
-    /// Records of updates that lost a race and were tried again. They count nowhere below.
+    /// Records of updates that lost a race and were tried again. The fields below do not count these records.
     #[serde(skip_serializing_if = "is_zero")]
     pub retries: usize,
     /// Denials that only asked the writer to try again.
@@ -101,8 +101,8 @@ impl Tally {
         count(&mut self.writes, (write, findings)) == 1
     }
 
-    /// Whether an earlier record is of the same write to the same revision. Of two different writes to one revision only one is
-    /// committed, but nothing tells which, so both count.
+    /// Whether an earlier record has the same write to the same revision. Two different writes to one revision both
+    /// count: only one of them is committed, but the log does not show which.
     fn is_retry(&mut self, entry: &StoredRecord) -> bool {
         let Some(revision) = &entry.replaces else { return false };
         if self.replaced.len() >= MAX_DISTINCT {

@@ -70,7 +70,8 @@ impl Audit {
         Ok(super::print(|out| audit::write(inputs, |entry| self.select(entry), self.output, self.repeats, out))?)
     }
 
-    /// The record if it is wanted, and of the objects of a CRD in it only those that are.
+    /// Returns the record if it passes the filters. If a finding lists a CRD's objects and some of them pass the
+    /// filters, only those objects are kept.
     fn select(&self, mut entry: StoredRecord) -> Option<StoredRecord> {
         let mut has_wanted_object = false;
         for finding in &mut entry.findings {
@@ -105,7 +106,7 @@ impl Audit {
     }
 }
 
-/// A flag that is not given passes every record.
+/// Whether any glob matches any name. If there are no globs, the flag was not given, and every record passes.
 fn allow(globs: &[Globs], names: &[&str]) -> bool {
     globs.is_empty() || globs.iter().any(|it| names.iter().any(|name| it.matches(name)))
 }

@@ -114,11 +114,13 @@ impl Check {
         super::with_large_stacks(|| self.check(&config.policy, &locations, folder))
     }
 
-    /// A flag wins over the file, and adds to its lists.
+    /// Merges the configuration file's options into the flags. A flag overrides a single value in the file, and adds to
+    /// a list in the file. The exception is `paths`: the given paths replace the list in the file.
     fn complete_from(&mut self, file: CheckOptions, folder: &Path) {
         let placed = |paths: Vec<PathBuf>| paths.into_iter().map(|path| folder.join(path));
         if self.paths.is_empty() {
-            // One that --config names may be anywhere.
+            // The default path is the configuration file's folder. But a file that --config names may be anywhere, so
+            // the working folder is used then.
             let whole = Path::new(".").join(if self.reporting.config.is_none() { folder } else { Path::new("") });
             self.paths = if file.paths.is_empty() { vec![whole] } else { placed(file.paths).collect() };
         }

@@ -89,7 +89,7 @@ impl Reporting {
     /// Prints the report.
     fn conclude(&self, report: &Report<impl Reported>) -> anyhow::Result<ExitCode> {
         print(|out| report.write(self.output, self.fail_on(), out))?;
-        // Report objects have no place for what went unchecked.
+        // Report objects have no field for what was not checked, so the summary goes to standard error.
         if matches!(self.output, Format::Openreports) {
             write_summary(&report.summary, &mut anstream::stderr())?;
         }
@@ -111,7 +111,7 @@ fn threshold() -> impl TypedValueParser<Value = Action> {
     PossibleValuesParser::new(["deny", "warn"]).map(|name| if name == "deny" { Action::Deny } else { Action::Warn })
 }
 
-/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
+/// Writes to standard output. It is not an error if the reader closes the pipe early, as `head` does.
 fn print(write: impl FnOnce(&mut BufWriter<anstream::Stdout>) -> io::Result<()>) -> io::Result<()> {
     let mut out = BufWriter::new(anstream::stdout());
     match write(&mut out).and_then(|()| out.flush()) {

@@ -93,7 +93,8 @@ impl Scan {
             }
         }
         let code = self.reporting.conclude(&report)?;
-        // A Job that fails is run again, and the findings have reached their readers.
+        // Published findings have already reached their readers. Failing the run would only make Kubernetes run the Job
+        // again.
         let are_delivered = self.publish && self.reporting.fail_on.is_none() && report.summary.errors.is_empty();
         Ok(if are_delivered { ExitCode::SUCCESS } else { code })
     }
@@ -105,7 +106,7 @@ impl Scan {
         config: &Config,
         new_crds: &Catalog,
     ) -> anyhow::Result<Report<Scanned>> {
-        // It draws on standard error, and only if that is a terminal.
+        // The progress bar is drawn on standard error, and only if standard error is a terminal.
         let progress =
             &ProgressBar::new(0).with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?);
         progress.set_message("reading CRDs");
@@ -136,7 +137,8 @@ impl Scan {
         }
     }
 
-    /// On standard error, since the report may be for a program.
+    /// Shows the plan, and asks for confirmation unless `--yes` is given. Uses standard error, since a program may be
+    /// reading the report.
     fn agrees(&self, plan: &str, context: &str) -> bool {
         let heading = if context.is_empty() { String::new() } else { format!("In {}: ", printable(context)) };
         let question = if self.yes { "" } else { "Go ahead? [y/N] " };

@@ -82,7 +82,8 @@ impl Why {
         self.reporting.conclude(&report)
     }
 
-    /// A deployer tells Helm of the cluster's version and of its APIs.
+    /// The options for `--repo`. They include the cluster's version and APIs, since a deployer passes those to Helm
+    /// too.
     async fn render_options(&self, api: &Api) -> anyhow::Result<RenderOptions> {
         let destination = match &self.destination_context {
             Some(context) => &Api::new(&self.connection.with_context(context)).await?,

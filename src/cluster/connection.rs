@@ -36,15 +36,15 @@ pub struct KubeContext {
 }
 
 impl Connection {
-    /// Names these flags together, for another that conflicts with them.
+    /// The id of this group of flags, so that another flag can conflict with the whole group.
     pub const FLAGS: &str = "connection";
 
     pub fn is_given(&self) -> bool {
         self.kubeconfig.is_some() || self.context().is_some() || self.as_user.is_some()
     }
 
-    /// Finds the cluster: from `--kubeconfig`, else `KUBECONFIG`, else the home directory, else the pod's own
-    /// token. It comes with the proxy to use, if any.
+    /// Finds the cluster: from `--kubeconfig`, else `KUBECONFIG`, else the home directory, else the pod's own token.
+    /// Also returns the proxy to use, if any.
     pub async fn config(&self) -> anyhow::Result<(kube::Config, Option<Proxy>)> {
         ensure!(self.contexts.len() <= 1, "only scan takes more than one --context");
         let (mut config, proxy_url) = if self.files().is_empty() && self.context().is_none() {
@@ -70,7 +70,8 @@ impl Connection {
         self.contexts.first()
     }
 
-    /// The same flags for each of several contexts, with its name. The name is empty if there is only one.
+    /// Returns each context's name with a `Connection` for that context. The name is empty if there is only one
+    /// context.
     pub fn fleet(&self) -> Vec<(&str, Self)> {
         let names: BTreeSet<_> = self.contexts.iter().map(String::as_str).collect();
         match Vec::from_iter(names)[..] {
@@ -123,7 +124,8 @@ impl Connection {
         let context = kubeconfig.contexts.iter().find(|context| Some(&context.name) == wanted);
         let name = context.and_then(|context| context.context.as_ref()).map(|context| &context.cluster);
         let cluster = kubeconfig.clusters.iter_mut().find(|cluster| Some(&cluster.name) == name);
-        // Without a stand-in kube would read HTTPS_PROXY, and fail on one that is not for this server.
+        // Put in a placeholder. Otherwise kube would read HTTPS_PROXY, and could fail on a proxy that does not even
+        // apply to this server.
         let proxy_url = cluster.and_then(|cluster| cluster.cluster.as_mut()?.proxy_url.replace("unused".into()));
         let options = KubeConfigOptions { context: self.context().cloned(), ..KubeConfigOptions::default() };
         let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await?;

@@ -73,13 +73,13 @@ impl Discovery {
         first.map(Served::gvk)
     }
 
-    /// The kind in this version if that is served, else in its preferred one.
+    /// The kind in this version if the cluster serves that version, and otherwise in the preferred version.
     pub fn find(&self, gvk: Gvk<'_>) -> Option<&Served> {
         self.served.iter().find(|served| served.gvk() == gvk).or_else(|| self.versions(gvk.group, gvk.kind).next())
     }
 
-    /// The kinds that kubectl would match to `typed`, best first. It may be `deploy`, `Deployment`, `deployments.apps` or
-    /// `deployments.v1.apps`.
+    /// The kinds that kubectl would match to `typed`, best first. `typed` may be `deploy`, `Deployment`,
+    /// `deployments.apps` or `deployments.v1.apps`.
     pub fn resolve(&self, typed: &str) -> Vec<&Served> {
         let typed = typed.to_lowercase();
         let (name, qualifier) = typed.split_once('.').unwrap_or((&typed, ""));

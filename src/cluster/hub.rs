@@ -35,7 +35,7 @@ pub struct Hub {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Destination<'a> {
     Local,
-    /// One of the two may be unknown, and is then empty.
+    /// Either `name` or `server` may be unknown, and is then empty.
     Remote {
         name: &'a str,
         server: &'a str,
@@ -43,8 +43,9 @@ pub enum Destination<'a> {
 }
 
 impl Hub {
-    /// Reads the Applications of all namespaces, or only of `namespace` if that is forbidden. Also reads the Argo CD
-    /// settings that decide how these Applications and those in `also` are compared.
+    /// Reads the Applications of all namespaces. If that list is forbidden, reads only the Applications in `namespace`.
+    /// Also reads the Argo CD settings that decide how these Applications, and the Applications in `also`, are
+    /// compared.
     pub async fn load(api: &Api, namespace: &str, also: &[Application<'_>]) -> Result<Self, Error> {
         let mut applications = unless_forbidden(Self::list(api, "").await)?;
         let is_complete = applications.is_some();

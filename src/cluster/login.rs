@@ -1,4 +1,4 @@
-//! A client that logs in again when the API server no longer knows it, as kubectl does.
+//! A client that logs in again when the API server no longer accepts its credentials, as kubectl does.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use super::{Connection, tunnel};
 use crate::text::without_credentials;
 
-/// Credentials that are simply wrong would otherwise run a plugin for every request.
+/// The shortest time between two renewals. Without this limit, wrong credentials would run a plugin for every request.
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(10);
 
 struct Login {
@@ -39,7 +39,8 @@ impl Login {
         Ok(if self.renew(&client).await? { self.client.load_full().send(again).await? } else { response })
     }
 
-    /// Gives whether there is now another client than the one that was refused.
+    /// Logs in again, unless that was done recently. Returns whether the current client now differs from the `refused`
+    /// client.
     async fn renew(&self, refused: &Arc<kube::Client>) -> anyhow::Result<bool> {
         let mut last_renewal = self.last_renewal.lock().await;
         if Arc::ptr_eq(&self.client.load(), refused)
@@ -68,8 +69,8 @@ async fn log_in(connection: &Connection, was_refused: bool) -> anyhow::Result<(k
     Ok((client.map_err(|error| anyhow::anyhow!(describe(&error)))?, url))
 }
 
-/// kubectl does it, as it saves the new tokens in the kubeconfig. Many a provider takes a refresh token only once, so using
-/// it here would log its owner out.
+/// Has kubectl renew the token, because kubectl saves the new tokens in the kubeconfig. Many providers accept a refresh
+/// token only once, so using the refresh token ourselves would log the user out.
 async fn renew_oidc_token(connection: &Connection) -> anyhow::Result<()> {
     let mut kubectl = connection.kubectl();
     kubectl.args(["get", "--raw=/version", "--request-timeout=20s"]);
@@ -77,7 +78,7 @@ async fn renew_oidc_token(connection: &Connection) -> anyhow::Result<()> {
     let output = output.map_err(|error| {
         anyhow::anyhow!("the OIDC token has expired, and kubectl cannot be run to renew the token: {error}")
     })?;
-    // Its words may quote the provider's answer.
+    // kubectl's output is not shown, because it may quote the provider's answer.
     anyhow::ensure!(
         output.status.success(),
         "the OIDC token has expired, and kubectl could not renew the token: run `kubectl version` to see why"
@@ -85,8 +86,8 @@ async fn renew_oidc_token(connection: &Connection) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Why the client has failed. A library's own words may quote a URL's password, or the token that a credential plugin
-/// has printed.
+/// Describes why the client has failed. A library's own error message may quote a URL's password, or the token that a
+/// credential plugin has printed.
 pub(super) fn describe(error: &anyhow::Error) -> String {
     let words = match error.chain().find_map(|cause| cause.downcast_ref()) {
         Some(AuthError::AuthExecRun { cmd, out }) => {

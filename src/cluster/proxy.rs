@@ -19,7 +19,8 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// The kubeconfig's `proxy-url` if there is one, and else what the variables say of this server.
+    /// Returns the kubeconfig's `proxy-url` if it is set. Otherwise returns the proxy that the environment variables
+    /// give for this server.
     pub fn choose(
         server: &Uri,
         configured: Option<&str>,
@@ -71,7 +72,7 @@ fn port_of(url: &Uri) -> Option<u16> {
     Some(url.port_u16().unwrap_or(default))
 }
 
-/// Whether the server is on loopback, or an entry of `NO_PROXY` names it. No name is resolved for that.
+/// Whether the server is on loopback, or an entry of `NO_PROXY` matches the server. No DNS lookup is made.
 fn is_exempt(server: &Uri, no_proxy: &str) -> bool {
     let host = server.host().unwrap_or_default().to_lowercase();
     let ip = address_in(&host);

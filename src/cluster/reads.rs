@@ -9,10 +9,10 @@ pub const ARGO_CD_CONFIG_MAP: &str = "argocd-cm";
 /// The page size for ConfigMaps and Secrets, each of which may be a megabyte.
 const LARGE_OBJECTS_IN_PAGE: u32 = 10;
 const NAMES_IN_PAGE: u32 = 4000;
-/// With one page of namespaces, a release costs five reads at most.
+/// These pages and one page of namespaces make at most five reads for a release.
 const MAX_ACCOUNT_PAGES: usize = 4;
 
-/// The settings of the cluster's Argo CDs, in whichever namespaces they are. Nothing is known if we may not look.
+/// The settings of the cluster's Argo CDs, in all namespaces. The result is empty if the list is forbidden.
 pub async fn argo_cd(api: &Api) -> Result<ArgoCd, Error> {
     let (mut argo_cd, list) = (ArgoCd::default(), CONFIG_MAPS.in_pages_of(LARGE_OBJECTS_IN_PAGE, View::Whole));
     // Argo CD does not see a ConfigMap without that label.
@@ -32,7 +32,8 @@ pub fn deployed_releases<'a>(namespace: &'a str, selector: &str) -> List<'a> {
         .matching(&fields, labels.trim_end_matches(','))
 }
 
-/// All ServiceAccounts and namespaces, for a release that may ask about hundreds. `None` if there are too many accounts.
+/// Lists all ServiceAccounts and namespaces, since the check of a release may look up hundreds of them. `None` if there
+/// are too many ServiceAccounts.
 pub async fn all_accounts(api: Api) -> Result<Option<Bundle>, Error> {
     let (mut all, mut names) = (Bundle::default(), Vec::new());
     let [accounts, namespaces] = [SERVICE_ACCOUNTS, NAMESPACES].map(|it| it.in_pages_of(NAMES_IN_PAGE, View::Metadata));
@@ -45,7 +46,8 @@ pub async fn all_accounts(api: Api) -> Result<Option<Bundle>, Error> {
     Ok(accounts.map(|_| all))
 }
 
-/// Finds the namespaces that have a ServiceAccount of this name, but looks no further if `expected` has one.
+/// Finds the namespaces that have a ServiceAccount of this name. If the namespace `expected` has the ServiceAccount,
+/// returns only `expected`.
 pub async fn account_homes(api: Api, name: String, expected: String) -> Result<Vec<String>, Error> {
     // An error is ignored here, since `expected` may be an invalid name. The list below then gives the answer.
     let account = SERVICE_ACCOUNTS.within(&expected).named(&name);

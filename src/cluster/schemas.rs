@@ -16,7 +16,7 @@ use crate::schema::{Catalog, Crd, Detail, Kinds, builtin, compile_openapi};
 const PAGE_SIZE: u32 = 10;
 const CONCURRENT_READS: usize = 4;
 
-/// All CRDs, once.
+/// Lists all CRDs, for a caller that does not watch them.
 pub async fn load(api: &Api, detail: Detail) -> Result<Catalog, Error> {
     Ok(list(api, detail, PAGE_SIZE, || {}).await?.0)
 }

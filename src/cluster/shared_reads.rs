@@ -24,7 +24,7 @@ const FRESH_RETENTION: Duration = Duration::from_millis(250);
 /// The outcome of a read, which any number of requests may wait for.
 pub type Answer<T> = Shared<BoxFuture<'static, Result<T, Error>>>;
 
-/// What is asked for. Answers of different types have keys of their own.
+/// Identifies a read. The key includes the answer's type, so reads of different types never share an answer.
 type Key = (TypeId, String);
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(0);
@@ -66,7 +66,7 @@ impl SharedReads {
         )
     }
 
-    /// An answer that does not change, from a read of any age. It is kept for `retention` if
+    /// Returns an answer that never changes, so a read of any age can be shared. The answer is kept for `retention` if
     /// `reserve` finds memory for it.
     pub fn unchanging<T: Clone + Send + Sync + 'static, Memory: Send>(
         &self,
@@ -85,7 +85,8 @@ impl SharedReads {
         })
     }
 
-    /// Joins the read of this key, unless that was sent before the request `arrived`.
+    /// Joins the existing read of this key. Starts a new read if there is none, or if the existing read was sent before
+    /// the request `arrived`.
     fn join_or_start<T: Clone + Send + Sync + 'static, F: Future<Output = ()> + Send + 'static>(
         &self,
         key: &str,

@@ -1,4 +1,4 @@
-//! A client that reaches the API server through a proxy. kube's own sends no credentials to a SOCKS proxy.
+//! A client that reaches the API server through a proxy. kube's own client sends no credentials to a SOCKS proxy.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -15,7 +15,7 @@ use tower::{BoxError, Service, ServiceBuilder};
 use super::proxy::Proxy;
 
 pub fn client(config: &kube::Config, proxy: &Proxy) -> anyhow::Result<kube::Client> {
-    // kube does this only for a client of its own.
+    // kube installs the crypto provider only when it builds the client itself.
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
@@ -26,7 +26,7 @@ pub fn client(config: &kube::Config, proxy: &Proxy) -> anyhow::Result<kube::Clie
         }
         return client_over(socks, config, proxy);
     }
-    // Like kubectl, it checks an https proxy's certificate as it does the cluster's.
+    // Like kubectl, check an https proxy's certificate in the same way as the cluster's certificate.
     let mut tunnel = Tunnel::new(proxy.url.clone(), config.rustls_https_connector_with_connector(tcp)?);
     if let Some((user, password)) = &proxy.credentials {
         tunnel = tunnel.with_auth(format!("Basic {}", STANDARD.encode(format!("{user}:{password}"))).parse()?);
@@ -34,7 +34,7 @@ pub fn client(config: &kube::Config, proxy: &Proxy) -> anyhow::Result<kube::Clie
     client_over(tunnel, config, proxy)
 }
 
-/// The layers that kube gives its own client, less the one that logs.
+/// Builds a client with the same layers as kube's own client, except for the logging layer.
 fn client_over<C>(connector: C, config: &kube::Config, proxy: &Proxy) -> anyhow::Result<kube::Client>
 where
     C: Service<Uri> + Clone + Send + Sync + 'static,

@@ -1,4 +1,4 @@
-//! Why the API server could not call a webhook, told from its words without quoting them.
+//! Why the API server could not call a webhook. The reason is recognised in the error message, which is never quoted.
 
 #[derive(Debug, Clone, Copy, thiserror::Error)]
 pub enum WebhookFailure {
@@ -13,7 +13,7 @@ pub enum WebhookFailure {
 }
 
 impl WebhookFailure {
-    /// `None` if the words are the webhook's own.
+    /// `None` if the message comes from the webhook itself.
     pub fn of(words: &str) -> Option<Self> {
         let has_any = |parts: &[&str]| parts.iter().any(|part| words.contains(part));
         if has_any(&["x509", "tls:"]) {

@@ -1,7 +1,8 @@
-//! What an install or an upgrade would do to the objects of the release's CRDs, and what earlier ones have left undone.
+//! What an install or an upgrade would do to the objects of the release's CRDs. Also finds the CRDs that earlier
+//! upgrades have left out of date.
 //!
-//! Helm's own writes to those CRDs are checked too. But by then the upgrade is half done, and Helm 3 keeps quiet
-//! about a deletion that is refused.
+//! Helm's own writes to those CRDs are checked too. But by then the upgrade is half done, and Helm 3 does not report a
+//! refused deletion.
 
 use std::collections::HashSet;
 
@@ -40,7 +41,7 @@ pub struct Upgrade<'a> {
     pub new_crds: &'a Catalog,
     /// An install deletes nothing, but it may adopt CRDs.
     pub is_install: bool,
-    /// A Job runs first, which may move the objects out of harm's way.
+    /// A Job runs before the manifests are applied, and may migrate the objects so that nothing is lost.
     pub may_migrate: bool,
 }
 
@@ -65,7 +66,7 @@ impl Upgrade<'_> {
         if findings.iter().any(|finding| finding.action() == Action::Deny) {
             return Ok(Checked { findings, expected_deletions: Vec::new() });
         }
-        // Helm's write to the CRD is what loses the data, and has a record of its own.
+        // The data is lost only in Helm's later write to the CRD, and that write gets its own audit record.
         for finding in &mut findings {
             finding.loses_data = false;
             finding.affected = AffectedObjects::default();
@@ -93,7 +94,7 @@ fn check_crd(
     policy: &Policy,
     cluster: &dyn Lookup,
 ) -> Vec<Finding> {
-    // The release's label accepts nothing here, as the writes to the CRD would not carry it.
+    // The release's label cannot accept a loss here, because Helm's writes to the CRD would not have that label.
     let origin = Origin::Release {
         write,
         name,

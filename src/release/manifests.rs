@@ -8,7 +8,7 @@ use crate::text::shortened;
 const MAX_TEMPLATE_NAME_BYTES: usize = 512;
 /// A chart's YAML takes two to six times its size when it is parsed.
 const PARSED_BYTES_PER_BYTE: usize = 16;
-/// Four times what the largest CRDs take.
+/// The upper limit for one parsed document: four times the memory that the largest CRDs take.
 const MAX_TREE_BYTES: usize = 24 << 20;
 const MAX_TOTAL_BYTES: usize = 96 << 20;
 

@@ -29,7 +29,7 @@ pub const STATUS_LABEL: &str = "status";
 const CHECKED_STATUSES: [&str; 2] = [INSTALL, UPGRADE];
 const INSTALL: &str = "pending-install";
 const UPGRADE: &str = "pending-upgrade";
-/// The states in which Helm may go on to delete a release's CRDs unchecked.
+/// The states after which Helm may delete a release's CRDs, although the release has not been checked.
 const RETREATS: [&str; 2] = ["uninstalling", "pending-rollback"];
 
 /// The writes that the API server must send: creates of a pending release's Secret, and the start of an uninstall or a
@@ -39,7 +39,8 @@ pub fn interests() -> [Interest; 2] {
     [secrets().on(Operations::Create).when(has_status(CHECKED_STATUSES)), secrets().when(is_retreat_in_cel())]
 }
 
-/// CEL that holds for the Secret of a release that is being uninstalled or rolled back. Such a write is only noted.
+/// CEL that holds for the Secret of a release that is being uninstalled or rolled back. Such a release is not checked.
+/// We only record which CRDs Helm may delete.
 pub fn is_retreat_in_cel() -> String {
     has_status(RETREATS)
 }
@@ -52,7 +53,7 @@ fn has_status(statuses: [&str; 2]) -> String {
     )
 }
 
-/// What comes of a write to a Helm release.
+/// The result of checking a write to a Helm release.
 #[derive(Default)]
 pub struct Checked {
     pub findings: Vec<Finding>,
@@ -85,16 +86,17 @@ pub fn pending_release<'a>(secret: &Subject<'a>) -> Option<&'a str> {
     is_pending.then(|| object["data"]["release"].text())
 }
 
-/// Whether a label on the release is enough to get past the finding. Other rules see their problem again when Helm
-/// writes the object, which does not carry that label.
+/// Whether a label on the release is enough to accept the finding. That is so only for rules that need the manifest.
+/// Other rules see their problem again when Helm writes the object, and the object does not have that label.
 pub fn is_settled_by_label(finding: &Finding) -> bool {
     rules::descriptor(finding.rule).is_some_and(|rule| rule.needs_manifest)
 }
 
-/// The memory that checking the packed release may take. It is compressed, so its own size says little.
+/// The memory that checking the packed release may take. The release is compressed, so the packed size is a poor
+/// estimate.
 pub fn working_memory(packed: &str) -> usize {
     let unpacked_bytes = UnpackedRelease::declared_bytes(packed);
-    // The text of the manifests as it grows, and one document's tree.
+    // Memory for the manifests' text, whose buffer grows while it is unpacked, and for one parsed document.
     3 * unpacked_bytes + manifests::tree_bytes(unpacked_bytes)
 }
 

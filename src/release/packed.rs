@@ -19,7 +19,7 @@ const MAX_UNPACKED_BYTES: usize = 32 << 20;
 pub struct UnpackedRelease {
     #[serde(default)]
     pub manifest: String,
-    /// Where it is deployed. Flux may keep its Secret in another namespace.
+    /// The namespace that the release is deployed to. Flux may keep the release's Secret in another namespace.
     namespace: Option<String>,
     hooks: Option<Vec<Hook>>,
     pub chart: Option<Box<RawValue>>,
@@ -88,7 +88,7 @@ impl UnpackedRelease {
     }
 }
 
-/// The files in the `crds/` folder of a release's chart. Helm stores none of its subcharts.
+/// The files in the `crds/` folder of a release's chart. Helm does not store the chart's subcharts in the release.
 pub fn crd_files(data: &str) -> Result<Vec<Vec<u8>>, Undecodable> {
     #[derive(Deserialize)]
     struct WithChart {
@@ -119,11 +119,11 @@ fn unpack<T: DeserializeOwned>(data: &str) -> Result<(T, usize), Undecodable> {
     Ok((serde_json::from_reader(bounded).map_err(|_| Undecodable::NotARelease)?, unpacked_bytes))
 }
 
-/// JSON that is gzipped, or plain as Helm stored it before it compressed releases.
+/// The release as gzipped JSON, or as plain JSON from a Helm version that did not compress releases yet.
 struct Packed(Vec<u8>);
 
 impl Packed {
-    /// Takes off Kubernetes' base64, and then Helm's own.
+    /// Decodes two layers of base64: first Kubernetes' layer, and then Helm's.
     fn decode(data: &str) -> Result<Self, Undecodable> {
         STANDARD.decode(data).and_then(|text| STANDARD.decode(text)).map(Self).map_err(|_| Undecodable::NotBase64)
     }

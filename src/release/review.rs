@@ -1,4 +1,4 @@
-//! Takes one release from its Secret to findings, within limits of memory and time.
+//! Unpacks one release from its Secret and checks it, within limits of memory and time.
 
 use super::crds::{Contents, Upgrade};
 use super::lookup::ReleaseLookup;
@@ -20,7 +20,7 @@ pub struct ReleaseCheck<'a> {
     pub write: &'a Write<'a>,
     pub policy: &'a Policy,
     pub cluster: &'a dyn Lookup,
-    /// Whether the caller has gone, or is about to.
+    /// Whether the caller has stopped waiting for the answer, or is about to stop.
     pub is_over: &'a dyn Fn() -> bool,
 }
 
@@ -71,7 +71,8 @@ impl ReleaseCheck<'_> {
         let acceptance = &accept::from_label(self.label(accept::ACCEPT), &self.policy.rule_ids);
         let status = self.label("status");
         let is_install = status == INSTALL;
-        // Helm never upgrades the CRDs in `crds/`, so charts have a Job do it. We cannot tell what they will be.
+        // Helm never upgrades the CRDs in `crds/`, so charts use a Job for that. We cannot tell what the CRDs will look
+        // like after the Job.
         let crds_may_change = release.early_jobs().any(|job| job.name.contains("crd") || job.path.contains("crd"));
         let origin = |is_test| Origin::Release {
             write: self.write,

@@ -1,6 +1,7 @@
 //! The user's values that the chart of a release never reads.
 //!
-//! Helm stores no subcharts, and nothing can be rendered here. So this reports only what is certain without them.
+//! Helm stores no subcharts, and nothing can be rendered here. So this reports only what is certain without subcharts
+//! and without rendering.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;

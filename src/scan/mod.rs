@@ -1,4 +1,4 @@
-//! Checks the objects that a cluster already has. It writes only if it is told to publish or to protect.
+//! Checks the objects that a cluster already has. A scan writes only with `--publish`, `--totals` or `--protect`.
 
 mod protect;
 mod publish;
@@ -29,7 +29,7 @@ use released::Released;
 pub use scanned::Scanned;
 
 const PAGE_SIZE: u32 = 100;
-/// A page takes several times this when it is parsed.
+/// The target size of a page. A parsed page takes several times as much memory.
 const PAGE_BYTES: usize = 2 << 20;
 
 /// One scan, with what it is to look at.
@@ -51,7 +51,7 @@ pub struct Notes {
     /// The kinds that could not be listed completely, as group, kind and namespace. An empty namespace means all
     /// namespaces.
     unlisted: BTreeSet<[String; 3]>,
-    /// So much could not be read that a finding which is missing proves nothing.
+    /// So much could not be read that the absence of a finding proves nothing.
     is_incomplete: bool,
     exposed: Vec<Exposed>,
 }
@@ -67,7 +67,8 @@ struct Listed<'a> {
 }
 
 impl Scanner<'_> {
-    /// Checks every stored object. Fails if the cluster cannot be reached, does not know us, or has no such namespace.
+    /// Checks every stored object. Fails if the cluster cannot be reached, if it rejects our credentials, or if a given
+    /// namespace does not exist.
     pub async fn scan(&mut self, with_helm_releases: bool) -> anyhow::Result<()> {
         let world = self.load_world().await?;
         for name in self.namespaces {
@@ -139,7 +140,7 @@ impl Scanner<'_> {
         Ok(false)
     }
 
-    /// The namespaces to list a kind in, where the empty one means all.
+    /// The namespaces to list a kind in. An empty name means all namespaces.
     fn scopes(&self, namespaced: bool) -> BTreeSet<String> {
         match self.namespaces {
             [] => BTreeSet::from([String::new()]),
@@ -162,7 +163,7 @@ impl Scanner<'_> {
                 let manifest = released.manifest_of(gvk, object);
                 let mut subject = Subject::stored(object, gvk, &self.config.policy.deployers);
                 subject.released = manifest.as_ref();
-                // The schemas in a CRD are large, and no rule needs them from here.
+                // A CRD is not read whole: its schemas are large, and no rule needs them from this object.
                 if view == View::Metadata && !gvk.is_crd() && self.config.policy.needs_whole_object(&subject) {
                     return Some([subject.namespace, subject.name].map(String::from));
                 }
@@ -213,7 +214,7 @@ impl Scanner<'_> {
     }
 }
 
-/// The built-in kinds that a rule names, then the others that people apply, then every custom kind.
+/// The built-in kinds that a rule names, then the other built-in kinds that people apply, then every custom kind.
 fn kinds_to_list<'a>(config: &Config, world: &'a Bundle) -> Vec<Listed<'a>> {
     let catalog = &world.catalog;
     let interests = config.policy.interests(&Installed { crds: catalog, argo_cd: &world.argo_cd });
@@ -223,13 +224,13 @@ fn kinds_to_list<'a>(config: &Config, world: &'a Bundle) -> Vec<Listed<'a>> {
     let others = builtin::watched().filter(|kind| !named.iter().any(|it| it.gvk == kind.gvk));
     let builtins = named.iter().copied().chain(others);
     let builtins = builtins.map(|kind| Listed { gvk: kind.gvk, plural: kind.plural, namespaced: kind.namespaced });
-    // Findings about reports would go into the next reports, and so on.
+    // Skip the report kinds. Findings about reports would go into the next reports, and so on.
     let custom = catalog.iter().filter(|crd| STANDARDS.iter().all(|standard| standard.group != crd.group));
     builtins.chain(custom.filter_map(|crd| Listed::custom(crd))).collect()
 }
 
 impl<'a> Listed<'a> {
-    /// A custom kind, in a version that shows every stored field if there is one.
+    /// A custom kind. If one of its versions shows every stored field, that version is used.
     fn custom(crd: &'a Crd) -> Option<Self> {
         Some(Self::through(crd, crd.complete_view().or_else(|| crd.served().next())?))
     }

@@ -26,7 +26,7 @@ pub(super) struct Exposed {
     plural: String,
     namespace: String,
     name: String,
-    /// The rule and the path of each of its findings that the annotations settle.
+    /// The rule and the path of each finding that the annotations fix.
     paths: Vec<(&'static str, String)>,
     /// A write through this version would erase stored fields.
     is_unwritable: bool,
@@ -63,7 +63,7 @@ impl Exposed {
             let Some(text) = read else { return Ok(()) };
             let live = Json::parse(&text)?;
             match api.patch(&object, &annotating(&live)).await {
-                // A test of the patch has failed.
+                // A `test` operation in the patch has failed, so try again.
                 Err(error) if error.code() == Some(422) => {}
                 outcome => return outcome.map_err(|error| anyhow!(error.without_values())),
             }

@@ -19,7 +19,7 @@ const REPORTS_IN_PAGE: u32 = 10;
 type Reports = BTreeMap<[String; 2], Value>;
 
 impl Scanner<'_> {
-    /// Makes our reports say what the scan has found, and writes only those that differ.
+    /// Updates our reports with the scan's findings. Only the reports that have changed are written.
     pub async fn publish(&mut self) {
         if let Err(error) = self.try_to_publish().await {
             self.report.add_cluster_error(format!("the reports were not published: {error:#}"));
@@ -46,7 +46,8 @@ impl Scanner<'_> {
         let unseen = earlier.filter(|result| self.is_unlisted(&result["resources"][0])).cloned();
         let wanted = standard.reports(self.report.findings.iter().map(openreports::result).chain(unseen));
         let mut changes = self.replace(standard, live, wanted).await;
-        // A cluster that has moved to the newer API would show each finding twice.
+        // Delete our reports in the older API. Otherwise a cluster that has moved to the newer API would show each
+        // finding twice.
         for older in installed {
             let listed = unless_forbidden(self.own_reports(older).await);
             if let Some(live) =
@@ -92,7 +93,8 @@ impl Scanner<'_> {
         for report in wanted {
             let key = key_of(&report);
             let old = live.remove(&key);
-            // A release may put objects in a namespace that was not scanned, whose report is another scan's.
+            // A release may put objects in a namespace that was not scanned. That namespace's report belongs to another
+            // scan.
             let is_scanned = self.namespaces.is_empty() || self.namespaces.contains(&key[0]);
             if is_scanned && old.as_ref().is_none_or(|old| old["results"] != report["results"]) {
                 steps.push((key, old, Some(report)));

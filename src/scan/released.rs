@@ -1,4 +1,4 @@
-//! The manifests in deployed Helm releases that can show a field to have been erased.
+//! The manifests in deployed Helm releases, which can show that a field of a stored object has been erased.
 
 use std::collections::HashMap;
 

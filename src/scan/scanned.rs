@@ -20,7 +20,8 @@ pub struct Scanned {
     /// The baseline has the finding too.
     #[serde(skip_serializing_if = "is_zero")]
     pub known: bool,
-    /// The finding needs no action, so the text may only count it, under this sentence.
+    /// Set if the finding needs no action. The text output may then show only a count with this sentence, instead of
+    /// the finding.
     #[serde(skip)]
     pub counted_as: Option<&'static str>,
     #[serde(skip)]

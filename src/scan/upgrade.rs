@@ -10,7 +10,7 @@ use crate::object::Gvk;
 use crate::schema::{Catalog, Crd};
 
 impl Scanner<'_> {
-    /// Reports what would break if these CRDs were installed. One that the cluster lacks breaks nothing.
+    /// Reports what would break if these CRDs were installed. A CRD that the cluster does not have yet breaks nothing.
     pub async fn scan_upgrade(&mut self, new_crds: &Catalog) -> anyhow::Result<()> {
         for (done, new) in new_crds.iter().enumerate() {
             let name = new.name();

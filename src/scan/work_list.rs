@@ -1,4 +1,4 @@
-//! A scan's findings for people: by who must act, and the gravest first.
+//! A scan's findings as text: grouped by who must act, with the most serious first.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -1,11 +1,11 @@
-//! Tells the API server from any other pod that reaches our port, by a key in the registered path.
+//! Distinguishes the API server from any other pod that reaches our port, by a key in the registered path.
 //!
 //! When a call fails closed, the API server shows the writer the whole URL. So an entry that has the key always fails open,
 //! and writes that must fail closed get a second entry, a *gate*. A gate's path has only a digest of the key, and its
 //! caller gets only a yes or a no.
 //!
-//! After the key has changed, a path has the earlier keys too: `NEW.OLD`. A replica that cannot read the registration
-//! still finds the key that it knows there. The other replicas have stopped serving the old key.
+//! After the key has changed, a path has the earlier keys too: `NEW.OLD`. So a replica that cannot read the
+//! registration still finds its old key in the path. The other replicas have stopped serving the old key.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,7 +17,7 @@ use super::admission::Access;
 use crate::text::is_dns_label;
 
 const KEY_BYTES: usize = 16;
-/// The API server takes 253 bytes in a segment of a path, and a key may have 63.
+/// The API server allows 253 bytes in a segment of a path, and a key may have 63 bytes.
 const MAX_KEYS_IN_PATH: usize = 3;
 const GATE_PREFIX: &str = "gate-";
 /// A path is still served this long after it has left the registration, for an API server that lags.

@@ -87,7 +87,8 @@ impl Default for Metrics {
             audit_lost: register(r, "audit_records_lost", "Audit records that could not be written"),
             registry,
         };
-        // A series that starts at 1 shows no increase, and its alert would miss the first failure.
+        // Create these series at 0. A series that starts at 1 shows no increase, so its alert would miss the first
+        // failure.
         for rule in RULES {
             drop(metrics.losses.get_or_create(&[("rule", rule.id)]));
         }

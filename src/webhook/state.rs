@@ -22,7 +22,7 @@ pub struct State {
     /// need an update.
     pub changed: Notify,
     pub schemas_loaded: Milestone,
-    /// The registration has been written. A replica that later loses sight of the API server can still check, so
+    /// The registration has been written. A replica that later cannot reach the API server can still check writes, so
     /// it stays ready.
     pub registered: Milestone,
     pub stopping: Milestone,

@@ -1,7 +1,7 @@
 //! Notices the death of work that should run as long as the server does.
 //!
-//! A server that has lost its CRD watch or its registration would go on looking healthy. So the
-//! process ends instead, and whatever started it starts another.
+//! A server that has lost its CRD watch or its registration would go on looking healthy. So the process exits instead,
+//! to be restarted by whatever started it.
 
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -50,7 +50,7 @@ impl Tasks {
         first_ended.wait_for(Option::is_some).await.ok().and_then(|name| *name).unwrap_or_default()
     }
 
-    /// Reports the end of its holder when it is dropped, as it also is by a panic.
+    /// A guard that reports the end of its task when it is dropped. A panic drops the guard too.
     fn lifeline(&self, name: &'static str) -> impl Send + use<> {
         scopeguard::guard(self.first_ended.clone(), move |it| it.send_modify(|first| _ = first.get_or_insert(name)))
     }

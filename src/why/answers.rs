@@ -26,7 +26,7 @@ struct Answer<'a> {
     /// Commands or YAML, safe to print.
     #[serde(skip_serializing_if = "String::is_empty")]
     paste: String,
-    /// Their indexes in the report.
+    /// The indexes of this answer's findings in the report.
     findings: Vec<usize>,
 }
 
@@ -83,7 +83,7 @@ fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
             .element(Level::HELP.message(printable(answer.remedy)))
             .element(Level::NOTE.message(how_to_learn_more(topic)));
         writeln!(out, "{}\n", Renderer::styled().render(&[group]))?;
-        // At the margin, so that it can be copied as it stands.
+        // Printed without indentation, so that it can be copied as it is.
         if !answer.paste.is_empty() {
             writeln!(out, "{}\n", answer.paste)?;
         }

@@ -1,4 +1,4 @@
-//! An Argo CD Application: what it says of itself and of its last sync, and then each of its resources.
+//! Explains an Argo CD Application: first its own status and its last sync, and then each of its resources.
 
 use std::collections::HashSet;
 
@@ -73,7 +73,7 @@ pub async fn explain(session: &Session<'_>, application: Application<'_>, render
         ));
     }
     if has_failed && application.is_operation_current() && report.findings.is_empty() {
-        // A policy that refuses a Secret may name a value in plain words.
+        // A policy that refuses a Secret may put one of the Secret's values into its message, as ordinary text.
         let error = if application.results().any(|it| it.was_refused() && it.object().gvk.is("", "Secret")) {
             "The error is about a Secret, so it is not shown.".into()
         } else {
@@ -165,7 +165,7 @@ pub fn own_findings(application: Application<'_>) -> Vec<Explained> {
     findings
 }
 
-/// The object whose dry run has failed in a server-side diff, and the API server's words.
+/// The object whose dry run has failed in a server-side diff, and the API server's error message.
 fn refused_in_diff<'a>(application: Application<'a>, words: &'a str) -> Option<(ObjectRef<'a>, &'a str)> {
     let [kind, name, reason] = find(r"(?s)in dryrun mode for resource (\w+)/(\S+): (.*)", words)?;
     let id = application.listings().map(|it| it.object()).find(|it| it.gvk.kind == kind && it.name == name)?;
@@ -252,7 +252,7 @@ fn of_result(subject: &Subject<'_>, result: Listing<'_>) -> Vec<Diagnosis> {
     }
 }
 
-/// What a running sync waits for, and of which object.
+/// What a running sync waits for, such as a healthy state or a deletion, and the object that it waits on.
 fn awaited(application: Application<'_>) -> Option<(&str, ObjectRef<'_>)> {
     let operation = application.operation();
     let pattern = r"^waiting for (healthy state|completion of hook|deletion|pruning confirmation)(?: of)?(?: hook)? ([^/\s]*)/(\w+)/(\S+)";

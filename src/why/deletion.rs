@@ -1,4 +1,4 @@
-//! What is lost when a deployer prunes an object, and how to keep it from doing so.
+//! What is lost when a deployer prunes an object, and how to prevent the pruning.
 
 use crate::engine::{Remedy, Subject};
 use crate::gitops::argo_cd::{SYNC_OPTIONS, protecting_annotations};
@@ -19,7 +19,7 @@ pub fn cost_of(gvk: Gvk<'_>) -> Option<&'static str> {
     })
 }
 
-/// Adds the command or the annotation after which the subject's deployer no longer deletes the subject.
+/// Adds the command or the annotation that stops the subject's deployer from deleting the subject.
 pub fn with_protection(remedy: Remedy, subject: &Subject<'_>) -> Remedy {
     let annotation = match subject.deployer() {
         Deployer::Kustomization => format!("{}=disabled", flux::PRUNE),
@@ -32,7 +32,7 @@ pub fn with_protection(remedy: Remedy, subject: &Subject<'_>) -> Remedy {
             None => return remedy,
         },
     };
-    // Flux undoes what kubectl has written under its own name.
+    // Flux undoes changes that were made under kubectl's default field manager.
     let manager = format!("--field-manager={}", flux::TOLERATED_MANAGER);
     let mut flags = vec!["--overwrite", &annotation];
     flags.extend((subject.deployer() == Deployer::Kustomization).then_some(&*manager));

@@ -165,7 +165,7 @@ fn left_behind(subject: &Subject<'_>, drift: &Drift<'_>) -> Vec<Diagnosis> {
     let Some(recorded) = drift.recorded.as_ref().filter(|_| is_comparable) else { return Vec::new() };
     let mut problems = Vec::new();
     for Difference { change, path, declared, .. } in differences(drift.schema, recorded, drift.manifest) {
-        // Argo CD adds its marks to `metadata`.
+        // Skip `metadata`, since Argo CD adds its tracking labels and annotations there.
         let has_left = change == Change::Missing && !path.is_under("metadata") && !declared.is_empty();
         if has_left && drift.object.at(&path).is_some() {
             let message =

@@ -42,7 +42,8 @@ pub async fn attempt(
             Err(Error::Status { code: 500, message })
         }
         Err(error @ Error::Status { code: 401 | 408 | 429 | 501.., .. }) => Err(error),
-        // A placeholder is no valid value, and the user's own rights say nothing of the deployer's.
+        // The refusal does not count if the manifest has a placeholder, which is not a valid value. Nor does it count
+        // if the user lacks a right, since the deployer may have that right.
         Err(Error::Status { code: 400 | 403 | 404 | 413 | 422 | 500, message })
             if !drift.has_placeholder
                 && !has(r#"User ".*" cannot|attempting to grant RBAC|does not support dry run"#, &message) =>

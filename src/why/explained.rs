@@ -26,10 +26,10 @@ pub struct Explained {
     /// The deployer applies nothing more while this lasts.
     #[serde(skip)]
     pub stops_sync: bool,
-    /// It is about the state of a stored object, and not about its manifest.
+    /// The finding is about the state of a stored object, and not about the object's manifest.
     #[serde(skip)]
     pub is_of_health: bool,
-    /// It only says that the deployer waits for its object, or that its object has failed as a hook.
+    /// The finding only says that the deployer waits for the object, or that the object is a hook that has failed.
     #[serde(skip)]
     pub is_awaited: bool,
 }
@@ -53,7 +53,8 @@ impl Explained {
         Self { finding, cause, values: None, stops_sync: false, is_of_health: false, is_awaited: false }
     }
 
-    /// Marks a finding about one of the deployer's objects, if it only tells of a wait or of a failed hook.
+    /// Sets `is_awaited` on a finding about one of the deployer's objects, if the finding only reports a wait or a
+    /// failed hook.
     pub fn into_awaited(self) -> Self {
         Self { is_awaited: matches!(self.cause, Some(Cause::Waiting | Cause::HookFailed)), ..self }
     }

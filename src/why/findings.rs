@@ -9,7 +9,8 @@ use crate::compare::{Change, Difference, Drift, Unexplained};
 use crate::engine::{Action, Cause, Context, Diagnosis, Policy};
 use crate::gitops::Listing;
 
-/// A writer with more fields than this manages a part of the object, and Git leaves most of that part to the writer.
+/// If another writer has set more fields than this, that writer manages a part of the object. Git then leaves most of
+/// that part to the writer, so those fields are not suspected.
 const MAX_SUSPECTED_FIELDS: usize = 5;
 
 pub struct Explainer<'a> {
@@ -56,7 +57,8 @@ impl<'a> Explainer<'a> {
         }
         let mut open = drift.differences();
         if drift.is_manifest_given && drift.refusal.is_some() {
-            // What a refused manifest adds has never been stored, so nobody has removed it.
+            // The fields that a refused manifest adds were never stored. So they are not missing because somebody has
+            // removed them.
             open.0.retain(|difference| difference.change != Change::Missing);
         }
         if open.0.is_empty()
@@ -112,12 +114,14 @@ impl<'a> Explainer<'a> {
         findings
     }
 
-    /// The fields that may be what the deployer sees, if it sees a difference and we have no manifest.
+    /// The fields that may cause the difference which the deployer sees. Used only if we have no manifest to compare
+    /// with.
     fn suspected_fields(&self) -> Option<Vec<Difference<'a>>> {
         let drift = self.drift;
         let is_looping =
             drift.is_out_of_sync() && drift.is_just_synced() && !drift.listings.iter().any(Listing::is_extraneous);
-        // Flux's remedy removes the field from the manifest, and fails if the manifest lacks the field.
+        // For Flux, suspect at most one field. The remedy removes the field from the manifest, and fails if the
+        // manifest lacks the field.
         let most = if is_looping { MAX_SUSPECTED_FIELDS } else { self.corrections().map(|_| 1)? };
         let fields =
             if drift.manifest.is_null() && drift.refusal.is_none() { drift.written_since_apply() } else { Vec::new() };

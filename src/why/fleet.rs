@@ -1,4 +1,4 @@
-//! Finds the cluster that each Application deploys to, and explains it there.
+//! Finds the cluster that each Application deploys to, and explains the Application with that cluster's objects.
 
 use std::collections::BTreeMap;
 
@@ -80,8 +80,8 @@ async fn connect(
     Ok(Some(reader))
 }
 
-/// Whether the home cluster has objects with this Application's marks. Only a Secret says which cluster a destination
-/// name stands for, so the marks must do for a user who may not read that Secret.
+/// Whether the home cluster has objects with this Application's tracking label or annotation. Only a Secret says which
+/// cluster a destination name stands for. For a user who may not read that Secret, these objects are the only evidence.
 async fn has_objects_here(home: &ClusterReader, application: Application<'_>) -> Result<bool, Error> {
     for id in application.listings().take(MAX_PROBES).map(|listing| listing.object()) {
         let Some(text) = unless_forbidden(home.object(id).await)?.flatten() else { continue };

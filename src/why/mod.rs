@@ -1,4 +1,4 @@
-//! `prunesafe why`: works out which objects the user means, and says why each is not what its manifest says.
+//! `prunesafe why`: works out which objects the user means, and explains why each object differs from its manifest.
 
 mod answers;
 mod argo_cd;
@@ -55,7 +55,7 @@ pub enum Question<'a> {
         typed: &'a str,
         name: &'a str,
     },
-    /// Each Application, Kustomization or HelmRelease that is not well.
+    /// Each Application that is not Synced or not Healthy, or each Kustomization or HelmRelease that is not Ready.
     All {
         typed: &'a str,
         is_in_all_namespaces: bool,

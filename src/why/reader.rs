@@ -1,4 +1,4 @@
-//! One cluster, and what the objects of a run need of it. Whatever they share is read once.
+//! Reads from one cluster for `why`. Data that several objects need is read only once.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -41,7 +41,7 @@ impl ClusterReader {
         Ok(Self { discovery: Discovery::load(&api).await?, api, shared: SharedReads::default() })
     }
 
-    /// The object's name, without a namespace if its kind has none.
+    /// Returns `id`, without its namespace if the kind is cluster-scoped.
     pub fn scoped<'a>(&self, id: ObjectRef<'a>) -> ObjectRef<'a> {
         if self.discovery.find(id.gvk).is_some_and(|kind| !kind.namespaced) {
             ObjectRef { namespace: "", ..id }
@@ -50,7 +50,7 @@ impl ClusterReader {
         }
     }
 
-    /// The object as JSON text, through its version if that is served.
+    /// The object as JSON text. It is read through the version in `id`, if the cluster serves that version.
     pub async fn object(&self, id: ObjectRef<'_>) -> Result<Option<String>, Error> {
         let Some(kind) = self.discovery.find(id.gvk) else {
             return self.discovery.ensure_current(id.gvk).map(|()| None);
@@ -58,7 +58,7 @@ impl ClusterReader {
         self.api.read(&kind.within(id.namespace).named(id.name), View::Whole).await
     }
 
-    /// The CRD's schema, or else the one that the cluster publishes, which every user may read.
+    /// The schema from the kind's CRD. Falls back to the cluster's OpenAPI schema, which every user may read.
     pub async fn schema(&self, kind: Option<&Served>) -> Result<(Arc<Node>, Option<Arc<Crd>>), Error> {
         let Some(kind) = kind else { return Ok((Node::free_form().into(), None)) };
         let gvk = kind.gvk();

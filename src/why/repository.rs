@@ -1,4 +1,4 @@
-//! `--repo`: compares the objects of a deployer with the manifests that it makes of a repository.
+//! `--repo`: compares a deployer's objects with the manifests that the deployer would render from a repository.
 
 use std::collections::HashSet;
 
@@ -63,7 +63,7 @@ pub async fn explain(
         let choices = [manifest.namespace(), &document.namespace, deployer["spec"]["destination"]["namespace"].text()];
         let namespace = choices.into_iter().find(|it| !it.is_empty()).unwrap_or(deployer.namespace());
         let id = session.reader.scoped(ObjectRef { gvk: Gvk::of(manifest), namespace, name: manifest.name() });
-        // Such an object is still compared as it is without the repository.
+        // Such an object is still compared, in the same way as without --repo.
         if id.key().into_iter().any(stands_in) || id.name.is_empty() || id.gvk.kind.is_empty() {
             continue;
         }

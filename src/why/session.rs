@@ -1,4 +1,4 @@
-//! Gathers what is to be known of each object in one cluster, and has it explained.
+//! Reads all that is needed about each object in one cluster, and passes it to the `Explainer`.
 
 use std::collections::HashMap;
 
@@ -36,7 +36,7 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// The Applications are those that deploy to the reader's cluster.
+    /// `applications` are the Applications that deploy to the reader's cluster.
     pub fn new(
         reader: &'a ClusterReader,
         policy: &'a Policy,
@@ -81,7 +81,7 @@ impl<'a> Session<'a> {
             (None, None) => false,
         };
         let mut report = Report::default();
-        // An object that has left Git is only to be pruned.
+        // Skip the health of an object that has been removed from Git, since it only needs to be pruned.
         if let Some(text) = live.as_deref().filter(|_| !listing.is_some_and(|it| it.is_extraneous())) {
             let object = parsed(Some(text))?;
             let deployer = application.and_then(Application::identity).or_else(|| flux?.identity());
@@ -235,7 +235,8 @@ impl<'a> Session<'a> {
         own.into_iter().chain(others).collect()
     }
 
-    /// What the rules may ask about: how Argo CD tracks, and the autoscalers if one may have written the object.
+    /// What the rules may ask about: Argo CD's tracking settings, and the namespace's autoscalers. The autoscalers are
+    /// read only if an autoscaler may have written the object.
     async fn surroundings(&self, drift: &Drift<'_>, namespace: &str) -> Result<Bundle, Error> {
         let mut bundle = Bundle::default();
         bundle.argo_cd = self.hub.tracking.clone();

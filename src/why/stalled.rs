@@ -1,4 +1,4 @@
-//! What holds up a deployer before or after it applies, whichever deployer it is.
+//! What blocks a deployer before or after it applies the manifests. This is shared by all deployers.
 
 use super::health::{FOR_INGRESS, FOR_SERVICE, WITH_ITS_POD};
 use super::words::{find, has, repeated};
@@ -7,7 +7,7 @@ use crate::gitops::Deployer;
 use crate::json::Path;
 use crate::schema::builtin;
 
-/// The problem of a deployer that cannot fetch its source, or cannot make manifests of it.
+/// The problem of a deployer that cannot fetch its source, or cannot render manifests from that source.
 pub fn without_manifests(words: &str) -> Diagnosis {
     let remedies = [
         (

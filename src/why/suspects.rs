@@ -1,4 +1,4 @@
-//! What can still be said when the deployer sees a difference and we see none, as we lack the manifest in Git.
+//! The likely causes when the deployer sees a difference and we see none, because we do not have the manifest from Git.
 
 use super::differences::{default_in_list, unstable_render};
 use super::words::has;
@@ -101,7 +101,7 @@ fn with_foreign_record(drift: &Drift<'_>, compare: &str) -> Option<Diagnosis> {
         .then(|| Problem::new(&Path::default(), message, hint).caused_by(Cause::OtherManager))
 }
 
-/// The annotation with which a chart has the pods restarted in each upgrade.
+/// The annotation that a chart uses to restart the pods in each upgrade.
 fn restart_trigger<'a>(drift: &Drift<'a>) -> Option<Path<'a>> {
     let annotations = drift.object["spec"]["template"].annotations().members();
     let trigger = annotations

@@ -1,4 +1,4 @@
-//! An object to look at, and how the user has come to it.
+//! An object to examine, and how it was selected: by name, through a deployer, or from a file.
 
 use json_patch::jsonptr::Pointer;
 
@@ -24,7 +24,7 @@ pub enum Source<'a> {
         /// The manifest from a HelmRelease's release. A Kustomization stores no manifests.
         manifest: Option<&'a Json<'a>>,
         refusal: Option<&'a str>,
-        /// How often Flux has had to correct it.
+        /// How often Flux has had to correct the object.
         corrections: u64,
     },
     /// This manifest is tried in a dry run.
@@ -43,7 +43,7 @@ pub enum Source<'a> {
 pub struct Rendering<'a> {
     pub deployer: &'a Json<'a>,
     pub document: &'a RenderedDocument,
-    /// The words with which Flux's last write of the object was refused.
+    /// The error message, if Flux's last write of the object was refused.
     pub refusal: Option<&'a str>,
 }
 
@@ -75,7 +75,7 @@ impl<'a> Source<'a> {
         if let Self::File { rendering, .. } = self { rendering.map(|it| it.deployer) } else { None }
     }
 
-    /// The file in which a field of the manifest is written, and its key there if that is known.
+    /// The file in which a field of the manifest is written, and the position of the field's key, if it is known.
     pub fn place_of(self, field: &Pointer) -> Option<(String, Option<Spot>)> {
         let Self::File { name, document, manifest, rendering, .. } = self else { return None };
         let spot = document.spot(manifest, field);
@@ -98,7 +98,8 @@ impl<'a> Source<'a> {
                 && listing.result().is_some_and(|it| is_of_replacement(it.message()))
         };
         let listing = listing.filter(|it| it.status() != "Synced" || comes_back(it))?;
-        // A given manifest has a dry run of its own, which knows better than a sync of an earlier revision.
+        // A given manifest gets its own dry run, which is more reliable than the result of a sync of an earlier
+        // revision.
         let is_past = self.manifest().is_some() && !listing.application.is_operation_current();
         listing.result().filter(|result| result.was_refused() && !is_past).map(|result| result.message())
     }

@@ -34,7 +34,8 @@ impl<'a> Trial<'a> {
         Ok(Self { reader: ClusterReader::new(api).await?, policy, bundle })
     }
 
-    /// Gives a report for each manifest. Each comes with its namespace, which may be empty.
+    /// Returns a report for each manifest. Each item of `manifests` is a manifest and its namespace, which may be
+    /// empty.
     pub async fn each(&self, manifests: &[(&Json<'_>, &str)]) -> Vec<Report> {
         stream::iter(manifests)
             .map(|(manifest, namespace)| self.one(manifest, namespace))

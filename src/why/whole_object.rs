@@ -45,7 +45,7 @@ pub fn absent(subject: &Subject<'_>, drift: &Drift<'_>) -> Diagnosis {
     Problem::with_remedy(&Path::default(), "it has been applied, and is gone.".into(), remedy).caused_by(Cause::Deleted)
 }
 
-/// The problem of an object whose marks name an Application that does not exist.
+/// The problem of an object whose tracking label or annotation names an Application that does not exist.
 pub fn orphaned(subject: &Subject<'_>, hub: &Hub) -> Option<Diagnosis> {
     let marked = subject.deployed_by().filter(|it| it.kind == DeployedBy::APPLICATION && hub.surely_lacks(&it.name))?;
     let cost = cost_of(subject.gvk).map(|cost| format!(" Deleting the object deletes {cost}.")).unwrap_or_default();
@@ -116,8 +116,8 @@ pub fn shared_by_applications(subject: &Subject<'_>, drift: &Drift<'_>) -> Optio
     Some(shared(subject, &path, &message))
 }
 
-/// The problem of an object that two deployers share. The holder changes with each sync, so no order of commits is safe
-/// without the protecting annotation.
+/// The problem of an object that two deployers share. Each sync changes which deployer holds the object. So without the
+/// protecting annotation, no order of commits can safely remove the object from one of the two sources.
 fn shared(subject: &Subject<'_>, path: &Path<'_>, message: &str) -> Diagnosis {
     let cost = cost_of(subject.gvk).map(|cost| format!(" Deleting the object deletes {cost}.")).unwrap_or_default();
     let message = format!(
@@ -134,7 +134,7 @@ fn shared(subject: &Subject<'_>, path: &Path<'_>, message: &str) -> Diagnosis {
     Problem::with_remedy(path, message, with_protection(remedy, subject)).caused_by(Cause::SharedObject)
 }
 
-/// The problem of an object in one Flux object's inventory that has the labels of another.
+/// The problem of an object that is in one Flux object's inventory, but has the labels of another Flux object.
 pub fn shared_by_flux(subject: &Subject<'_>) -> Option<Diagnosis> {
     let (own, other) = (subject.deployed_by()?, DeployedBy::of(subject.object, subject.gvk, subject.name)?);
     let message = format!(

@@ -1,4 +1,4 @@
-//! Reads the words of other programs, and repeats them without credentials or Secret data.
+//! Parses the messages of other programs, and quotes them without credentials or Secret data.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -35,17 +35,17 @@ pub fn has(pattern: &str, text: &str) -> bool {
     find::<0>(pattern, text).is_some()
 }
 
-/// The remedy beside the first pattern that the words match.
+/// The remedy for the first pattern that matches the message.
 pub fn remedy_for(remedies: &[(&str, &'static str)], words: &str) -> Option<&'static str> {
     remedies.iter().find(|(pattern, _)| has(pattern, words)).map(|(_, remedy)| *remedy)
 }
 
-/// The whole text as one sentence, less credentials and what may be a Secret's data.
+/// The whole text as one sentence, without credentials and without anything that may be a Secret's data.
 pub fn repeated(text: &str) -> String {
     if has(ABOUT_SECRET, text) { without_quotations(text) } else { as_sentence(&without_secrets(text)) }
 }
 
-/// For words about a Secret. All that is quoted or bracketed becomes `...`.
+/// Redacts a message about a Secret. Everything in quotes or brackets becomes `...`.
 pub fn without_quotations(text: &str) -> String {
     let text = without_secrets(text);
     as_sentence(&compiled(ENCLOSED).map_or("...".into(), |enclosed| enclosed.replace_all(&text, "...")))
@@ -63,7 +63,7 @@ pub fn as_sentence(text: &str) -> String {
     format!("{text}{}", if text.ends_with(['.', '?', '!']) { "" } else { "." })
 }
 
-/// Whether Argo CD's sync option `Replace=true` has made the write that these words refuse.
+/// Whether this error message is about a write that Argo CD made with the sync option `Replace=true`.
 pub fn is_of_replacement(words: &str) -> bool {
     words.starts_with("error when replacing")
 }

@@ -131,7 +131,8 @@ fn parse_lifetime(text: &str) -> Result<Duration, String> {
     parse_duration(text).and_then(|it| if it.as_secs() < 20 { Err(too_short.into()) } else { Ok(it) })
 }
 
-/// With a plain function, clap would quote a refused URL, password and all.
+/// Parses `--register-url`. With a plain function as the parser, clap would print an invalid URL in its error,
+/// including any password.
 #[derive(Clone)]
 struct UrlParser;
 
@@ -139,7 +140,7 @@ impl TypedValueParser for UrlParser {
     type Value = Uri;
 
     fn parse_ref(&self, command: &clap::Command, _: Option<&clap::Arg>, text: &OsStr) -> Result<Uri, clap::Error> {
-        // The API server takes neither a user nor a query, and its refusal would quote them.
+        // The API server refuses a URL with a user or a query, and its error message would quote them.
         let url = text.to_str().filter(|text| !text.contains(['@', '?'])).and_then(|text| text.parse::<Uri>().ok());
         url.filter(|url| url.scheme_str() == Some("https") && url.host().is_some()).ok_or_else(|| {
             let message = "invalid value for '--register-url': expected an https URL with no query and with no user, \

@@ -24,7 +24,7 @@ pub fn start(format: LogFormat, level: tracing::Level) -> WorkerGuard {
     };
     // Only our own lines: libraries log bodies when they cannot parse them.
     tracing_subscriber::registry().with(layer).with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level)).init();
-    // And only the place of a panic, whose message may quote a value.
+    // Log only the location of a panic, because its message may quote a value.
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!(place = panic.location().map(ToString::to_string), "internal error: please report it");
     }));

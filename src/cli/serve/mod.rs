@@ -1,4 +1,4 @@
-//! `prunesafe serve`: puts the parts together, and takes them down in order.
+//! `prunesafe serve`: starts the parts of the server, and shuts them down in order.
 
 mod flags;
 mod logging;
@@ -34,10 +34,10 @@ use crate::webhook::server::{Limits, Listener, Webhook, admin, runtime_for_revie
 use crate::webhook::state::State;
 use crate::webhook::tls::{self, Identity, Lifetimes, Material};
 
-/// With the shutdown delay and the request timeout, these fit in a pod's 30 s of grace.
+/// These two timeouts, the shutdown delay and the request timeout together fit in a pod's grace period of 30 s.
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(8);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
-/// While one reads a long list, the other is free for probes, the registration and look-ups.
+/// While one thread reads a long list, the other thread is free for probes, the registration and look-ups.
 const BACKGROUND_THREADS: usize = 2;
 
 impl Serve {
@@ -58,7 +58,7 @@ impl Serve {
         let audit = audit.with_context(|| format!("cannot open the audit log {}", self.audit_log.display()))?;
         let client_ca = self.client_ca.as_ref().map(|path| reload::read_named(path)).transpose()?;
         let tls = state.certificates.server_config(client_ca.as_deref())?;
-        // A socket is watched by the runtime that has opened it.
+        // Bind on the runtime for reviews, because a socket is polled by the runtime that has opened it.
         let https = reviews.spawn(Listener::bind(self.listen)).await??;
         let admin = Listener::bind(self.admin_listen).await?;
         tracing::info!(webhook = %https.address, admin = %admin.address, version = env!("CARGO_PKG_VERSION"), "listening");
@@ -103,7 +103,8 @@ impl Serve {
             Some(task) if self.namespace.is_some() => {
                 timeout(CLEAN_UP_TIMEOUT, task).await.context("the API server did not answer").and_then(|it| it?)
             }
-            // Restoring CRDs reads them all, and no pod's grace runs out here. Each request has a timeout of its own.
+            // No overall timeout: restoring CRDs reads every CRD, and outside a cluster there is no grace period. Each
+            // request has a timeout of its own.
             Some(task) => task.await.unwrap_or_else(|error| Err(error.into())),
             None => Ok(()),
         };
@@ -145,7 +146,7 @@ impl Serve {
             // Unbuffered, so that a record counted as written has left the process.
             Sink::start(File::from(std::io::stdout().as_fd().try_clone_to_owned()?), totals, &state.tasks)
         } else if self.audit_log.exists() && !self.audit_log.is_file() {
-            // Opened for reading too, a named pipe does not wait for its reader.
+            // Open it for reading too. Otherwise, opening a named pipe would block until the pipe has a reader.
             Sink::start(File::options().read(true).append(true).open(&self.audit_log)?, totals, &state.tasks)
         } else {
             let file = RotatingFile::open(self.audit_log.clone(), self.audit_log_max_bytes, self.audit_log_backups)?;
@@ -153,8 +154,8 @@ impl Serve {
         }
     }
 
-    /// Loads the certificate from the given files. Without those, and outside a cluster, it generates one that
-    /// outlasts the process.
+    /// Loads the certificate from the given files. If no files are given and the server runs outside a cluster,
+    /// generates a certificate that is valid for longer than the process runs.
     fn load_certificate(&self, state: &Arc<State>) -> anyhow::Result<()> {
         let files: Vec<_> = [&self.tls_cert, &self.tls_key, &self.tls_ca].into_iter().flatten().cloned().collect();
         let host = self.endpoint().map(|endpoint| endpoint.host());
@@ -184,7 +185,8 @@ impl Serve {
         Ok(())
     }
 
-    /// In a cluster, and unless a certificate was given, starts keeping the one that the replicas share.
+    /// In a cluster, starts the task that maintains the certificate which the replicas share. Does nothing if
+    /// `--tls-cert` was given.
     fn share_certificate(&self, endpoint: &Endpoint, api: &Api, state: &Arc<State>) {
         if let (Endpoint::Service { installation, .. }, None) = (endpoint, &self.tls_cert) {
             let lifetimes = Lifetimes { ca: self.ca_lifetime, leaf: self.cert_lifetime.min(self.ca_lifetime) };
@@ -194,7 +196,7 @@ impl Serve {
         }
     }
 
-    /// Prints a request to try. Gives the CA file that it refers to, which lasts until it is dropped.
+    /// Prints a sample request. Returns the CA file that the request refers to. Dropping the result deletes that file.
     fn print_sample(&self, bundle: &Bundle, https: &Listener, state: &State) -> Option<NamedTempFile> {
         let mut ca_file = tempfile::Builder::new().prefix("prunesafe-ca-").suffix(".crt").tempfile().ok()?;
         ca_file.write_all(tls::to_pem(&state.certificates.newest()?.authorities).as_bytes()).ok()?;
@@ -209,7 +211,7 @@ impl Serve {
     }
 }
 
-/// Waits for a signal, or for the death of a background task, which is an error and stops the rest.
+/// Waits for a signal, or for a background task to die. A dead task is an error, and also triggers the shutdown.
 async fn until_stopped(signalled: &CancellationToken, state: &State) -> anyhow::Result<()> {
     tokio::select! {
         // Tasks that end because of the signal have not died.

@@ -11,13 +11,14 @@ use crate::manifest::files::read_small;
 use crate::webhook::state::State;
 
 const INTERVAL: Duration = Duration::from_millis(500);
-/// Contents that were refused may become usable, as a certificate does that is not valid yet by this node's clock.
+/// How often to retry contents that were refused, since they may become usable. For example, a certificate may not be
+/// valid yet by this node's clock.
 const RETRY_INTERVAL: Duration = Duration::from_secs(3);
 
 type Contents = Result<Vec<Vec<u8>>, String>;
 
-/// Applies the files' contents now, and from then on whenever they change. `label` names them in
-/// logs and metrics. If a later `apply` fails, what it applied last stays in force.
+/// Applies the files' contents now, and again whenever they change. `label` names the files in logs and metrics. If a
+/// later `apply` fails, the last good contents stay in use.
 pub fn follow(
     label: &'static str,
     paths: Vec<PathBuf>,
@@ -38,7 +39,7 @@ pub fn follow(
         loop {
             std::thread::sleep(INTERVAL);
             let contents = read(&paths);
-            // Twice the same, or we might apply a file that is still being written.
+            // Apply only after two reads have given the same contents. Otherwise we might apply a half-written file.
             let is_new = contents != tried;
             if contents == last_read && (is_new || retry_at.is_some_and(|it| Instant::now() >= it)) {
                 let outcome = try_apply(&state, &contents);

@@ -1,4 +1,4 @@
-//! A request to try a standalone server with, made from whatever CRDs it has.
+//! A sample request for a standalone server, made from one of the server's CRDs.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path as FilePath;
@@ -10,7 +10,7 @@ use crate::json::Step;
 use crate::schema::{Catalog, Crd, Version, dropped_by};
 use crate::text::printable;
 
-/// A `curl` command for a review that is denied, if possible for a field of a newer version.
+/// A `curl` command that sends a review which is denied. If possible, the denial is for a field of a newer version.
 pub fn command(catalog: &Catalog, mut address: SocketAddr, ca_file: &FilePath) -> Option<String> {
     let versions = || catalog.iter().flat_map(|crd| crd.served().map(move |version| (&**crd, version)));
     let (crd, version, field) = versions().find_map(newer_field).or_else(|| versions().find_map(made_up_field))?;

@@ -1,4 +1,4 @@
-//! What a request is about: a collection, a list of it, or one object.
+//! What a request is about: a collection, a list of a collection's objects, or one object.
 
 use kube::api::ListParams;
 use kube::core::Request;

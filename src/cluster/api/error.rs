@@ -43,7 +43,8 @@ impl Error {
     }
 }
 
-/// Turns a 403 (forbidden) into `None`. Any other failure stays an error, since it tells nothing about the answer.
+/// Turns a 403 (forbidden) into `None`. Any other failure stays an error, since it does not show what the answer would
+/// have been.
 pub fn unless_forbidden<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
     match outcome {
         Err(error) if error.code() == Some(403) => Ok(None),

@@ -31,7 +31,7 @@ use address::encode;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// A connection to one API server. Its clones share it.
+/// A connection to one API server. Clones share the connection.
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
@@ -112,8 +112,8 @@ impl Api {
         parse(&self.send(collection.request().create(&write_params(), to_json(value)?)).await?)
     }
 
-    /// Creates by server-side apply, as RBAC cannot limit a POST to one name. Of two managers that
-    /// race with different content, the second gets a conflict.
+    /// Creates the object by server-side apply, because RBAC cannot limit a POST to one name. If two managers create
+    /// the object at the same time with different content, the second manager gets a conflict.
     pub async fn create<T: Body>(&self, object: &Object<'_>, manager: &str, value: &T) -> Result<T, Error> {
         let params = PatchParams::apply(manager);
         parse(&self.send(object.collection.request().patch(object.name, &params, &Patch::Apply(value))).await?)
@@ -136,7 +136,7 @@ impl Api {
         self.send(collection.request().delete_collection(&DeleteParams::default(), &matching)).await.map(drop)
     }
 
-    /// Applies a JSON patch, which is a list, or else a merge patch.
+    /// Applies `patch` as a JSON patch if it is a list, and otherwise as a merge patch.
     pub async fn patch(&self, object: &Object<'_>, patch: &impl Serialize) -> Result<(), Error> {
         let (params, patch) =
             (PatchParams::apply(FIELD_MANAGER), serde_json::to_value(patch).map_err(|_| Error::Garbled)?);

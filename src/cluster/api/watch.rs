@@ -1,4 +1,4 @@
-//! Watches that cannot stay silent.
+//! Watches that notice when they no longer receive events.
 //!
 //! After etcd is restored from a backup, its resourceVersions start again from a lower number. A watch from the old,
 //! higher one then gets no event and no error. So no watch here relies on one resourceVersion for long.
@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 use super::{Api, Collection, Error, Object, within_time};
 use crate::json::Json;
 
-/// The API server ends each watch after this long, so one that is silent for [`TIMEOUT`](super::TIMEOUT) is dead.
+/// The API server ends each watch after this long. So a watch that is silent for [`TIMEOUT`](super::TIMEOUT) is dead.
 const WATCH_SECONDS: u32 = 20;
 
 type Metadata = PartialObjectMeta<DynamicObject>;
@@ -30,8 +30,8 @@ pub enum Change {
 }
 
 impl Api {
-    /// Visits the changes after `resource_version`, which it advances, until the API server ends
-    /// the watch. Unlike kube's watcher, which reconnects in silence, it reports a dead connection.
+    /// Visits the changes after `resource_version`, and updates `resource_version`, until the API server ends the
+    /// watch. A dead connection is an error here, whereas kube's watcher would reconnect silently.
     pub async fn watch(
         &self,
         collection: Collection<'_>,
@@ -58,7 +58,7 @@ impl Api {
         Ok(())
     }
 
-    /// Whether the collection's resourceVersion is now lower than `resource_version`, which it had earlier.
+    /// Whether the collection's resourceVersion is now lower than the earlier value `resource_version`.
     pub async fn has_gone_back(&self, collection: Collection<'_>, resource_version: &str) -> Result<bool, Error> {
         let first = self.first_of(collection).await?;
         let current = first["metadata"]["resourceVersion"].as_str().ok_or(Error::Garbled)?;
@@ -66,8 +66,8 @@ impl Api {
         Ok((current.len(), current) < (resource_version.len(), resource_version))
     }
 
-    /// Yields whenever the object may have changed. It is only a prompt: failures are left for the
-    /// read that follows to report.
+    /// Yields whenever the object may have changed, as a signal to read the object again. Failures are ignored here,
+    /// since the caller's read will report them.
     pub fn changes(&self, object: &Object<'_>) -> BoxStream<'static, ()> {
         let Collection { group, version, plural, namespace } = object.collection;
         let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, ""), plural);
@@ -91,7 +91,7 @@ impl Api {
 /// A uid and a resourceVersion.
 type Revision = (Option<String>, Option<String>);
 
-/// Tells a list that repeats the one before it from a list that shows a change.
+/// Detects whether a new list differs from the previous list.
 #[derive(Default)]
 struct Revisions {
     known: Option<BTreeSet<Revision>>,

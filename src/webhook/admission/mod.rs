@@ -65,7 +65,8 @@ impl Verdict {
         Self { retry_after: Some(retry_after), ..Self::refused(reason) }
     }
 
-    /// Postpones an update whose CRD could not be read. `None` if the configuration would let it erase a field anyway.
+    /// Postpones an update whose CRD could not be read. `None` if the configuration would let the update erase a field
+    /// anyway.
     pub fn without_crd(
         request: &Request<'_>,
         config: &Config,
@@ -102,7 +103,7 @@ impl Verdict {
         };
         let message = "this write needs a patch, but the call to /mutate has failed.".into();
         let hint = "If this keeps happening, look at prunesafe's pods.".into();
-        // The failure is ours and will pass, so the writer must not be offered to accept a loss.
+        // The failure is ours and is temporary, so do not offer the writer a way to accept the loss.
         let decision = unrepaired.decision.not_acceptable();
         Self::postponed(Finding { path: String::new(), message, hint, decision, ..unrepaired }, RETRY_SOON)
     }
@@ -129,7 +130,7 @@ pub trait Setting: Send + Sync {
     /// Checks a request. May block while it asks the cluster.
     fn admit(&self, call: &Call, request: &Request<'_>, config: &Config) -> Verdict;
 
-    /// Tells the people who watch the object. Never blocks.
+    /// Announces the verdict to the people who watch the object. Never blocks.
     fn announce(&self, _: &Request<'_>, _: &Verdict, _occurrences: usize) {}
 
     /// Withdraws the announcement, because the object's deployer has now written the object without a finding. Never
@@ -176,7 +177,7 @@ pub fn admit(call: &Call, request: &Request<'_>, config: &Config, lookup: &dyn L
         verdict.effect = Effect::of(request, &verdict, has_status);
     }
     if verdict.findings.len() > MAX_FINDINGS {
-        // The pacer must still see a repair that has been missed.
+        // Sort the most important findings first, so that the pacer still sees a missed repair after the cut.
         verdict.findings.sort_by_key(|finding| {
             std::cmp::Reverse((finding.action(), finding.has_vital_repair(), finding.loses_data))
         });
@@ -192,7 +193,8 @@ pub fn admit(call: &Call, request: &Request<'_>, config: &Config, lookup: &dyn L
     verdict
 }
 
-/// Refuses what cannot wait for `/validate`. Otherwise it patches the object: with repairs, or to open a CRD.
+/// Makes the denials that cannot wait for `/validate`. If there are none, patches the object: applies the repairs, and
+/// opens a CRD for interception.
 fn mutate(request: &Request<'_>, config: &Config, lookup: &dyn Lookup) -> Verdict {
     let subject = request.subject();
     let crd = lookup.crd(request.gvk.group, request.gvk.kind);

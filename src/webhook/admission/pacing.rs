@@ -1,29 +1,31 @@
 //! The two reasons to ask for a retry that depend on earlier requests.
 //!
-//! Both refuse with a 429 rather than delay the answer: a waiting write would hold its seat in the
-//! API server, and so keep other writes waiting too.
+//! Both refuse the write with a 429 instead of delaying the answer. A waiting write would use up part of the API
+//! server's concurrency limit (a "seat"), and so keep other writes waiting too.
 
 use std::time::{Duration, Instant};
 
 use super::{Effect, Phase, RETRY_SOON, Recent, Request, Verdict};
 use crate::engine::{Action, Finding, Fix};
 
-/// The pace for a writer's writes that change nothing: two may come in quick succession, then one per interval.
+/// The rate limit for a writer's writes that change nothing: a burst of two writes, and then one write per interval.
 const LOOP_INTERVAL: Duration = Duration::from_secs(5);
-/// If a repair has gone missing for this long, no retry will help, and the write is refused for good.
+/// If a repair has been missed for this long, no retry will help, and the refusal becomes final.
 const MISSED_REPAIR_PATIENCE: Duration = Duration::from_secs(30);
 
-/// Slows down a writer that our repairs keep waking in a loop, and asks a writer to retry if its repair was missed.
+/// Slows down a writer that writes again after each of our repairs, in a loop. Also asks a writer to retry if its
+/// repair was missed.
 #[derive(Default)]
 pub struct Pacer {
-    /// The pace for each object and user, so that a looping writer does not use up the turns of other writers.
+    /// The rate limit for each object and user, so that a looping writer does not use up the allowance of other
+    /// writers.
     loops: Recent<Pace>,
-    /// By revision of an object: when its repair was first and last missed.
+    /// For each revision of an object, the first and the last time that its repair was missed.
     missed_repairs: Recent<(Instant, Instant)>,
 }
 
 struct Pace {
-    /// When the admitted writes would end, if each lasted for the interval.
+    /// When the admitted writes would end, if they ran one after another and each took `LOOP_INTERVAL`.
     busy_until: Instant,
     /// The resourceVersion that the last admitted write replaced. The API server may ask several times about one write.
     resource_version: String,
@@ -44,7 +46,7 @@ impl Pacer {
                 }
             }
             Phase::Mutate => verdict,
-            // The repair is still due, so the call to `/mutate` has failed.
+            // The write still needs the repair, so the call to `/mutate` has failed.
             Phase::Validate => {
                 let mut finding = verdict.findings.swap_remove(index);
                 finding.message.push_str(" The repair was not applied to this write.");
@@ -59,7 +61,8 @@ impl Pacer {
         }
     }
 
-    /// How long this write must wait, in whole seconds. `None` admits it, and counts it.
+    /// How long this write must wait, in whole seconds. `None` means that the write is admitted, and counts towards the
+    /// rate limit.
     fn loop_delay(&self, request: &Request<'_>, now: Instant) -> Option<Duration> {
         let idle = Pace { busy_until: now, resource_version: String::new() };
         self.loops.with(request, request.write.user, idle, |pace| {
@@ -79,7 +82,7 @@ impl Pacer {
     /// Notes that this write has missed its repair, and says whether a retry is still worth asking for.
     fn may_still_be_repaired(&self, request: &Request<'_>, now: Instant) -> bool {
         self.missed_repairs.with(request, request.old_resource_version(), (now, now), |(first, last)| {
-            // After so long a pause this is no retry, but another write.
+            // After such a long pause, this is a new write and not a retry.
             if now.saturating_duration_since(*last) >= MISSED_REPAIR_PATIENCE {
                 *first = now;
             }

@@ -98,7 +98,7 @@ fn worlds(config: &str, stored: &Value) -> [World; 3] {
     [world(""), world("").live(), world("intercept: {groups: [example.com]}").intercepted()]
 }
 
-/// Counts how often something has happened, so that a property cannot hold by never applying.
+/// Counts how often a case has occurred, so that a test cannot pass only because the case never occurs.
 #[derive(Default)]
 struct Occasions(Cell<usize>);
 

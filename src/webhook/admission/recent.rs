@@ -10,7 +10,7 @@ use super::Request;
 
 const MAX_TRACKED: usize = 10_000;
 
-/// A value for each object that was written lately. When it is full it starts afresh.
+/// A value for each object that was written recently. When the map is full, it is cleared.
 pub struct Recent<T>(Mutex<HashMap<u64, T, RandomState>>);
 
 impl<T> Default for Recent<T> {
@@ -20,15 +20,16 @@ impl<T> Default for Recent<T> {
 }
 
 impl<T> Recent<T> {
-    /// Calls `update` with the value for the request's object. One object has a value for each `detail`, which
-    /// starts as `initial`.
+    /// Calls `update` with the value for the request's object. An object has a separate value for each `detail`. A new
+    /// value starts as `initial`.
     pub fn with<R>(&self, request: &Request<'_>, detail: impl Hash, initial: T, update: impl FnOnce(&mut T) -> R) -> R {
         let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if values.len() >= MAX_TRACKED {
             values.clear();
         }
         let object = (request.gvk.group, request.gvk.kind, request.namespace, request.name);
-        // A hash bounds the memory that long names take. Its key is random, so nobody can aim at a collision.
+        // A hash bounds the memory that long names take. The hasher's key is random, so nobody can cause a collision on
+        // purpose.
         let key = values.hasher().hash_one((object, detail));
         update(values.entry(key).or_insert(initial))
     }

@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 use crate::engine::Finding;
 use crate::json::{Json, Path, patch};
 
-/// Joins the findings' repairs into one patch. It also adds to each message what was done, and drops a finding
-/// whose field an earlier repair has settled.
+/// Joins the findings' repairs into one patch, and adds a summary of each repair to its finding's message. Drops a
+/// finding if an earlier repair already covers the same field.
 pub fn combine(findings: &mut Vec<Finding>, object: &Json<'_>) -> Vec<PatchOperation> {
     if findings.is_empty() {
         return Vec::new();

@@ -136,12 +136,12 @@ impl Verdict {
             message.extend(["\n", &way_out]);
         }
         let (code, reason) = match self.retry_after {
-            // client-go waits and sends the write again, without a word to its caller.
+            // client-go waits and sends the write again, without telling its caller.
             Some(delay) => {
                 _ = write!(message, "\nThis write is refused only for now: try again in {} s.", delay.as_secs());
                 (429, "TooManyRequests")
             }
-            // Helm takes this for a deletion that has succeeded, and goes on with the rest of its release.
+            // Helm treats a 404 as a successful deletion, and goes on with the rest of its release.
             None if self.is_skippable() => (404, "NotFound"),
             // As for strict decoding. Not 422: on that, `kubectl apply --force` and Argo CD's
             // Force option delete the object to create it anew.
@@ -186,7 +186,7 @@ fn is_told_as_warning(finding: &Finding) -> bool {
     match finding.action() {
         Action::Warn => true,
         Action::Patch => finding.repair.as_ref().is_none_or(|repair| !repair.is_quiet),
-        // A writer that skips the write shows its warnings, but not its error.
+        // A writer that skips the write shows the response's warnings, but not the error.
         Action::Deny => finding.decision.asks_to_skip(),
         Action::Audit => false,
     }

@@ -7,7 +7,7 @@ use crate::json::Json;
 use crate::object::{Caller, Gvk, Write, managed_fields};
 use crate::release;
 
-/// Why a body is no AdmissionReview. It never quotes the body.
+/// Why a body is not a valid AdmissionReview. The error never quotes the body.
 #[derive(Debug, thiserror::Error)]
 pub enum Malformed {
     #[error("the body is not UTF-8")]
@@ -23,7 +23,8 @@ pub enum Malformed {
 /// Reads a body into a tree that borrows from the body.
 pub fn parse(body: &[u8]) -> Result<Json<'_>, Malformed> {
     let text = str::from_utf8(body).map_err(|_| Malformed::NotUtf8)?;
-    // The bulk of managedFields is a large part of an object, and few requests need it.
+    // The field sets in managedFields are a large part of an object, and few requests need them. So parsing them is
+    // deferred.
     let review = Json::parse_deferring(text, Some(managed_fields::FIELD_SET)).map_err(Malformed::NotJson)?;
     if review["apiVersion"].text() != "admission.k8s.io/v1" || review["kind"].text() != "AdmissionReview" {
         return Err(Malformed::NotAReview);
@@ -76,7 +77,8 @@ impl<'a> Request<'a> {
                 is_deletion,
             },
         };
-        // What is written is the object behind the Scale. Its kind is not in the review.
+        // A scale write changes the scaled object, so use that object's group and version. The review does not have
+        // that object's kind.
         if parsed.is_scale_write() {
             (parsed.gvk.group, parsed.gvk.version) = (resource["group"].text(), resource["version"].text());
         }

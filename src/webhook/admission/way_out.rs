@@ -20,7 +20,8 @@ enum Installer {
 }
 
 impl Verdict {
-    /// The sentence that tells how to accept what this verdict refuses, if the writer may.
+    /// The sentence that tells how to accept the loss that this verdict refuses. `None` if the writer may not accept
+    /// it.
     pub fn way_out(&self, request: &Request<'_>) -> Option<String> {
         let refused: Vec<_> = self.findings.iter().filter(|finding| finding.action() == Action::Deny).collect();
         if refused.is_empty() || !refused.iter().all(|finding| finding.decision.is_acceptable()) {
@@ -72,7 +73,7 @@ fn step(findings: &[&Finding], request: &Request<'_>, installer: Option<&Install
             format!("annotate {kind} \"{name}\" with {annotation}, by a patch in the HelmRelease's spec.postRenderers")
         }
         Some(_) => format!("annotate {kind} \"{name}\" with {annotation}, in the chart or by a post-renderer"),
-        // Such a write cannot bring an annotation of its own.
+        // A deletion or a write to a subresource cannot add an annotation.
         None if request.write.is_deletion || !request.write.subresource.is_empty() => {
             format!("first annotate the stored {kind} with {annotation}")
         }

@@ -28,7 +28,7 @@ const GONE: u16 = 410;
 /// The CRDs in memory. Each change replaces the whole catalog, so readers never wait.
 pub struct Schemas {
     pub catalog: ArcSwap<Catalog>,
-    /// Tells of each new catalog.
+    /// Signals each time the catalog is replaced.
     pub(super) changes: watch::Sender<()>,
     /// Cancelled when the first list is complete. Until then the catalog is empty.
     pub(super) first_list: CancellationToken,
@@ -62,8 +62,7 @@ impl Schemas {
         self.confirmed.load().checked_sub(MAX_LAG).unwrap_or(Timestamp::MIN)
     }
 
-    /// Lists and watches the CRDs for ever. The old catalog serves through every failure, until a new list is
-    /// whole.
+    /// Lists and watches the CRDs for ever. After a failure, the old catalog stays in use until a new list is complete.
     async fn follow(self: Arc<Self>, api: Api) {
         let mut failures = Failures::new("crd-watch", &self.state);
         let mut position = None;
@@ -73,8 +72,8 @@ impl Schemas {
                 None => self.reload(&api).await.map(Some),
             };
             self.state.metrics.schemas_stale.set(outcome.is_err().into());
-            // Any failure leads to a new list. The API server may have been away for a restore of etcd, and the
-            // resourceVersions may have caught up with ours by the time that it answers again.
+            // Any failure leads to a new list. The API server may have been down for a restore of etcd. By the time it
+            // answers again, its resourceVersions may have reached our position, so we would not notice the restore.
             position = failures.note(outcome).flatten();
             tokio::time::sleep(failures.pause_or(SHORTEST_PAUSE)).await;
         }
@@ -95,7 +94,8 @@ impl Schemas {
     }
 
     async fn reload(&self, api: &Api) -> Result<String, Error> {
-        // Left to itself, the allocator keeps more of what the list has freed than the schemas take.
+        // Without this, the allocator would keep the memory that the list has freed. That is more memory than the
+        // schemas themselves take.
         let give_back_memory = || mimalloc::collect(true);
         let started = Timestamp::now();
         let (catalog, resource_version) = list(api, Detail::FieldsWhenNeeded, PAGE_SIZE, give_back_memory).await?;

@@ -1,4 +1,5 @@
-//! Finds the Application or the Flux object that an object's marks name, so that an Event can be put on it.
+//! Finds the Application or the Flux object that an object's labels or annotations name, so that an Event can be put on
+//! that deployer.
 
 use k8s_openapi::api::core::v1::ObjectReference;
 

@@ -1,4 +1,5 @@
-//! Kubernetes Events: on an object, for `kubectl describe`, and on what deploys it, for Argo CD's and Flux's own lists.
+//! Kubernetes Events. An Event goes on the object, for `kubectl describe`. It also goes on the object's deployer, so
+//! that Argo CD and Flux list it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -23,7 +24,7 @@ use crate::text::shortened;
 use crate::webhook::admission::{Request, Verdict};
 use crate::webhook::state::State;
 
-/// Events beyond the queue are dropped. The audit log still has every one.
+/// Events that do not fit in the queue are dropped. The audit log still has a record for each of them.
 const QUEUE_LENGTH: usize = 50;
 const INTERVAL: Duration = Duration::from_millis(500);
 /// The API server's limit for an Event's note.
@@ -31,7 +32,8 @@ const MAX_MESSAGE_BYTES: usize = 1024;
 /// The label on a deployer's Event about a problem that can be fixed. Its value is a hash that identifies the object with
 /// the problem.
 const ABOUT: &str = "prunesafe.dev/about";
-/// Limits on the fixed objects that wait for their Events to be deleted. Beyond them, an Event stays until it expires.
+/// Limits on the fixed objects that wait for their Events to be deleted. Beyond these limits, an Event stays until it
+/// expires.
 const MAX_FIXED_DEPLOYERS: usize = 200;
 const MAX_FIXED_OBJECTS: usize = 500;
 const EVENTS: Collection<'_> = Collection::of_type::<Event>();
@@ -91,7 +93,7 @@ impl Events {
         deployer: Option<&DeployedBy>,
     ) {
         let reason = match verdict.decision() {
-            // Being asked to retry is repetition by design, so one Event says it all.
+            // A writer that is asked to retry is meant to repeat the write, so one Event is enough.
             Some(Action::Deny) if verdict.retry_after.is_some() && occurrences > 1 => return,
             Some(Action::Deny) if verdict.retry_after.is_some() => "Postponed",
             Some(Action::Deny) => "Denied",
@@ -174,7 +176,7 @@ fn hash_of(request: &Request<'_>) -> String {
     hash
 }
 
-/// The half that talks to the API server.
+/// The background half of [`Events`], which sends the requests to the API server.
 struct Sender {
     api: Api,
     schemas: Arc<Schemas>,

@@ -1,7 +1,8 @@
 //! The CRDs that Helm is about to delete, together with their release's own objects.
 //!
-//! A deletion does not name its client, so this is all that tells `helm uninstall` from `kubectl delete crd`. Helm's
-//! write to its release comes first, and may reach another replica. So the replicas share the list on their Lease.
+//! A deletion does not name its client, so only this list can distinguish `helm uninstall` from `kubectl delete crd`.
+//! Helm writes its release's Secret before it deletes the CRD, and that write may reach another replica. So the
+//! replicas share the list on their Lease.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -14,12 +15,13 @@ use crate::cluster::api::{Api, Error};
 use crate::schema::Crd;
 
 const ANNOTATION: &str = "prunesafe.dev/expected-deletions";
-/// Twice what Helm gives a hook, which runs in between.
+/// How long a deletion stays expected. It is twice Helm's timeout for a hook, since a hook may run between the write to
+/// the release and the deletion.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
-/// The Lease's holder renews it meanwhile.
+/// How often to try the write. It may conflict, because the Lease's holder keeps renewing the Lease.
 const MAX_WRITES: usize = 5;
 
-/// Until when each CRD is expected to go, by its uid, in seconds since the epoch.
+/// Maps each CRD's uid to the time until which its deletion is expected, in seconds since the epoch.
 type Expiries = BTreeMap<String, i64>;
 
 pub enum ExpectedDeletions {

@@ -7,14 +7,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use crate::cluster::api::{Api, CLUSTER_ROLES, LEASES, Object};
 
-/// Where the chart put us. The Service, the Lease and the ClusterRole all have this name.
+/// The name and the namespace of this installation. The Service, the Lease and the ClusterRole all have this name.
 #[derive(Debug, Clone)]
 pub struct Installation {
     pub name: String,
     pub namespace: String,
-    /// Tells this process from other replicas, and from an earlier run of the same pod.
+    /// Distinguishes this process from other replicas, and from an earlier run of the same pod.
     pub replica: String,
-    /// The ClusterRole by which we read every custom resource, whenever we may write it.
+    /// The ClusterRole that lets us read every custom resource. We maintain this role whenever we have the right to
+    /// write it.
     pub read_role: Option<String>,
 }
 
@@ -28,13 +29,14 @@ impl Installation {
         LEASES.within(&self.namespace).named(&self.name)
     }
 
-    /// Whatever we create is owned by the chart's ClusterRole, and is collected when that goes.
+    /// Whatever we create is owned by the chart's ClusterRole, and is garbage-collected when that ClusterRole is
+    /// deleted.
     pub async fn owner_references(&self, api: &Api) -> anyhow::Result<Vec<OwnerReference>> {
         owned_by_role(api, &self.name).await
     }
 }
 
-/// The owner references of an object that is to go with the ClusterRole of this name.
+/// The owner references for an object that must be deleted together with the ClusterRole of this name.
 pub async fn owned_by_role(api: &Api, name: &str) -> anyhow::Result<Vec<OwnerReference>> {
     let role: Option<ClusterRole> = api.get(&CLUSTER_ROLES.named(name)).await?;
     let role = role.with_context(|| format!("the ClusterRole {name} does not exist"))?;

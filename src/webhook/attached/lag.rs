@@ -11,8 +11,9 @@ use crate::object::managed_fields;
 use crate::schema::{Crd, unknown_fields};
 use crate::webhook::admission::Request;
 
-/// Whether the stored object shows that the `cached` CRD is out of date. Only a write through another version can have
-/// stored such a field, and only after `current_until`. So most updates need no read.
+/// Whether the stored object has a field that the `cached` CRD lacks, which shows that the CRD is out of date. Only a
+/// write through another version can have stored such a field, and only after `current_until`. So most updates need no
+/// read.
 pub fn has_unknown_fields(
     cached: &Crd,
     old: &Json<'_>,
@@ -32,7 +33,7 @@ pub fn has_unknown_fields(
     let Some(version) = cached.version(latest.version()) else { return Ok(true) };
     let revision =
         Revision { namespace: request.namespace, name: request.name, resource_version: old.resource_version() };
-    // If another write has replaced the object since, this one is bound to conflict.
+    // If another write has replaced the object in the meantime, this write will get a conflict anyway.
     let Some(text) = lookup.stored(cached, version, revision)? else { return Ok(false) };
     let stored = Json::parse(&text).map_err(|_| Unavailable::Passing("the stored object is not JSON".into()))?;
     Ok(!unknown_fields(&version.schema, &stored).is_empty())

@@ -1,5 +1,5 @@
-//! Picks the one replica that writes the registration, so that two with different configurations
-//! do not fight over it.
+//! Picks the one replica that writes the registration, so that two replicas with different configurations do not keep
+//! overwriting each other.
 
 use std::time::{Duration, Instant};
 
@@ -16,10 +16,11 @@ const DURATION: Duration = Duration::from_secs(15);
 /// This replica's part in the election.
 pub struct Election {
     installation: Installation,
-    /// Whether this replica has held the lease. Until it has, it takes the lease from any holder: in a rolling upgrade it
-    /// has the newer settings, and may not become ready until they are registered.
+    /// Whether this replica has ever held the lease. Until then, it takes the lease from any holder. In a rolling
+    /// upgrade, the new replica has the newer settings, and may not become ready until those settings are registered.
     has_held: bool,
-    /// When the lease last changed, by our own clock: those of two nodes may differ.
+    /// The lease's spec, and when we saw it change. The time is from our own clock, since the clocks of two nodes may
+    /// differ.
     last_seen: Option<(Option<LeaseSpec>, Instant)>,
 }
 
@@ -63,7 +64,7 @@ impl Election {
         self.has_held = false;
     }
 
-    /// Gives up the lease if this replica holds it, which spares the next holder the wait.
+    /// Gives up the lease if this replica holds it, so that the next holder need not wait for the lease to expire.
     pub async fn release(&self, api: &Api) -> anyhow::Result<()> {
         if let Some(lease) = api.get::<Lease>(&self.installation.lease()).await?
             && holder(&lease) == self.installation.replica

@@ -47,11 +47,11 @@ pub struct Live<'a> {
     request: &'a Request<'a>,
     config: &'a Config,
     arrived: Instant,
-    /// The deadline for look-ups that the verdict depends on. It is extended by the time spent on advice.
+    /// The deadline for look-ups that the verdict depends on. It is extended by the time spent in `ask_for_advice`.
     deadline: Cell<Instant>,
     time_for_advice: Cell<Duration>,
     access: Access,
-    /// The request's own CRD, if it was read because the one in memory may lag.
+    /// The request's own CRD, if it was read from the cluster because the cached CRD may be out of date.
     newer_crd: RefCell<Option<Arc<Crd>>>,
     /// The answers so far, kept so that all rules see the same answers during this request.
     answers: RefCell<HashMap<Question, Box<dyn Any>>>,
@@ -72,8 +72,9 @@ impl<'a> Live<'a> {
         }
     }
 
-    /// Makes sure that an update of a custom resource is checked by a CRD that knows all of the object's fields. The CRD in
-    /// memory may not: the first list may be under way, or the watch may lag behind a CRD that has just gained a field.
+    /// Makes sure that an update of a custom resource is checked against a CRD that has all of the object's fields. The
+    /// cached CRD may lack some: the first list may be unfinished, or the watch may not have delivered a recent change
+    /// of the CRD.
     pub fn settle_crd(&self) -> Answer<()> {
         let Request { gvk, namespace, write, .. } = self.request;
         let Some(old) = write.old.filter(|_| !builtin::is_group(gvk.group)) else { return Ok(()) };
@@ -103,7 +104,7 @@ impl<'a> Live<'a> {
     /// Records that Helm is about to delete these CRDs, along with their release's own objects.
     pub fn record_expected_deletions(&self, crds: &[Arc<Crd>]) {
         if self.access == Access::Full && !self.request.dry_run && !crds.is_empty() {
-            // If this fails, the deletion is refused with its reason.
+            // If this fails, the later deletion of the CRD is refused, and that denial gives the reason.
             _ = self.ask(("lease", LEASES), || self.cluster.expected_deletions.add(&self.cluster.api, crds));
         }
     }
@@ -142,7 +143,7 @@ impl<'a> Live<'a> {
     fn accounts_for_release(&self) -> Answer<Option<Arc<Bundle>>> {
         self.may_name_others()?;
         if self.request.pending_release().is_none() {
-            // An object that Helm writes already got its advice when its release was checked.
+            // For an object that Helm writes, the warnings were already given when its release was checked.
             let is_advised = self.config.checks_helm_releases && is_helm(self.request.write.field_manager);
             return if is_advised { Err(Unavailable::Lasting("its release was checked".into())) } else { Ok(None) };
         }
@@ -171,13 +172,13 @@ impl<'a> Live<'a> {
         answer
     }
 
-    /// Asks, waits until `end`, and counts the outcome under `topic`. Few reviews need the
-    /// cluster, so rules stay plain functions and this thread waits instead.
+    /// Runs the read, waits until `end` at most, and counts the outcome under `topic`. This blocks the thread, so that
+    /// rules can be plain functions. That is acceptable because few reviews need the cluster.
     fn ask_until<T>(&self, end: Instant, topic: Topic<'_>, read: impl AsyncFnOnce() -> Result<T, Error>) -> Answer<T> {
         let ((topic, about), started) = (topic, Instant::now());
         let (outcome, answer) = if let Ok(_thread) = THREADS.try_acquire() {
             let in_time = tokio::time::timeout_at(end.into(), read());
-            // The API server's own words stay out of what users see: they may quote an object.
+            // Users never see the API server's error message, since it may quote an object.
             match tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(in_time)) {
                 Ok(Ok(answer)) => ("answered", Ok(answer)),
                 Ok(Err(error)) if error.code() == Some(403) => {
@@ -235,7 +236,7 @@ impl SchemaLookup for Live<'_> {
     fn builtin_schema(&self, gvk: Gvk<'_>) -> Answer<Option<Arc<Node>>> {
         let kinds = self.once("openapi", gvk.api_version(), |key| {
             let read = schemas::builtin(&self.cluster.api, gvk.group, gvk.version).map_ok(Arc::new);
-            // An unknown version is not kept, so that made-up ones cannot fill the memory.
+            // An unknown API version is not cached, so that made-up versions cannot fill the memory.
             let reserve = |kinds: &Arc<Kinds>| (!kinds.is_empty()).then_some(());
             let answer = self.cluster.reads.unchanging(key, SCHEMA_RETENTION, read, reserve);
             match answer.clone().now_or_never() {

@@ -1,8 +1,8 @@
-//! Keeps the ClusterRole by which we read custom resources in step with the installed CRDs.
+//! Keeps the ClusterRole that lets us read custom resources up to date with the installed CRDs.
 //!
 //! RBAC cannot say "every group but the core one", and a wildcard would include Secrets. So the chart lets us write
-//! this one role, and has an admission policy that lets it hold nothing else. The role is not in the chart and has
-//! no labels, so that neither Helm nor Argo CD takes it for theirs.
+//! this one role, and an admission policy keeps all other rights out of the role. The role is not in the chart and has
+//! no labels, so that neither Helm nor Argo CD treats the role as its own.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,13 +19,13 @@ use crate::schema::{Catalog, builtin};
 
 /// How long it may take to notice that somebody has changed or deleted the role.
 const INTERVAL: Duration = Duration::from_secs(5);
-/// Gathers the CRDs of one chart into few writes.
+/// The shortest pause between rounds, so that the many CRDs of one chart cause only a few writes.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A group and a plural.
 type Resource = (String, String);
 
-/// Runs for ever. Every replica does, so that no grant waits for a leader that has died.
+/// Runs for ever, in every replica. So a new right never has to wait for a leader that has died.
 pub async fn maintain(cluster: Arc<Cluster>) {
     let Some(installation @ Installation { read_role: Some(name), .. }) = &cluster.installation else {
         return std::future::pending().await;
@@ -34,7 +34,8 @@ pub async fn maintain(cluster: Arc<Cluster>) {
     let mut failures = Failures::new("read-role", &cluster.state);
     let mut changes = cluster.schemas.changes.subscribe();
     loop {
-        // The right comes and goes with `rbac.readGroups`, before the pods are replaced.
+        // A change of `rbac.readGroups` grants or removes the right to write the role, before the pods are replaced. So
+        // check the right in every round.
         let is_settled = if cluster.rights.may_write_read_role() {
             failures.note(reconcile(&cluster.api, installation, name, &cluster.schemas.catalog.load_full()).await)
         } else {
@@ -47,7 +48,7 @@ pub async fn maintain(cluster: Arc<Cluster>) {
     }
 }
 
-/// Brings the role up to date. Gives false if another replica has written it first.
+/// Brings the role up to date. Returns `false` if another replica has written the role first.
 async fn reconcile(api: &Api, installation: &Installation, name: &str, catalog: &Catalog) -> anyhow::Result<bool> {
     let object = CLUSTER_ROLES.named(name);
     let live: Option<ClusterRole> = api.get(&object).await?;
@@ -55,7 +56,7 @@ async fn reconcile(api: &Api, installation: &Installation, name: &str, catalog: 
 
     let grantable = catalog.iter().filter(|crd| builtin::is_custom_group(&crd.group));
     let mut wanted: BTreeSet<Resource> = grantable.map(|crd| (crd.group.clone(), crd.plural.clone())).collect();
-    // Another replica may know of a CRD that this one has not seen yet.
+    // Another replica may know of a CRD that this replica has not seen yet.
     for (group, plural) in &resources_in(&live_rules) - &wanted {
         if api.read(&CRDS.named(&format!("{plural}.{group}")), View::Metadata).await?.is_some() {
             wanted.insert((group, plural));

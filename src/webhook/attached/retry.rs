@@ -1,4 +1,4 @@
-//! How work that runs for ever reports its failures, and how long it waits after one.
+//! How a background task reports its failures, and how long it waits after a failure.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,8 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_jitter()
     .without_max_times();
 
-/// Counts every failure, and logs only the changes, so that an outage is two lines.
+/// Counts every failure, but logs only when the outcome changes. So an outage takes two log lines: its start and its
+/// end.
 pub struct Failures {
     task: &'static str,
     state: Arc<State>,

@@ -1,7 +1,7 @@
 //! Which custom resources we may read.
 //!
-//! A read that gets no answer does not tell. Yet a write is to be postponed only if a later try
-//! could repair it, so the rights are learnt ahead of time.
+//! A read that gets no answer does not show whether we have the right to read. But a write should be postponed only if
+//! a later try could repair it. So we ask for the list of our rights in advance.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -24,7 +24,8 @@ const RULES_REVIEWS: Collection<'_> = Collection::new("authorization.k8s.io", "v
 
 #[derive(Default)]
 pub struct Rights {
-    /// The [role](super::read_role) by which we read every custom resource, whenever we may write it.
+    /// The [role](super::read_role) that lets us read every custom resource. We maintain this role whenever we have the
+    /// right to write it.
     read_role: Option<String>,
     /// `None` until the API server has answered.
     listed: ArcSwapOption<Vec<ResourceRule>>,
@@ -50,9 +51,11 @@ impl Rights {
         rights
     }
 
-    /// Why a read was forbidden. A right that we grant ourselves is only on its way.
+    /// Why a read was forbidden. If we grant ourselves the right, the failure is temporary: the right has not taken
+    /// effect yet.
     pub fn why_forbidden(&self, collection: Collection<'_>) -> Unavailable {
-        // An upgrade that empties `rbac.readGroups` takes this right, and gives that to the read role in its place.
+        // The right is listed, but the read was forbidden. An upgrade that empties `rbac.readGroups` removes this
+        // right, and grants the right to write the read role instead.
         let has_just_gone = self.read_role.is_some() && self.is_listed("get", collection, "");
         if has_just_gone {
             self.outdated.notify_one();
@@ -79,7 +82,7 @@ impl Rights {
             || self.proven.lock().unwrap_or_else(PoisonError::into_inner).contains(&collection.to_string())
     }
 
-    /// Whether a listed rule allows this for the object of that name or, if the name is empty, for all.
+    /// Whether a listed rule allows `verb` on the object with this name. An empty name means all objects.
     fn is_listed(&self, verb: &str, collection: Collection<'_>, name: &str) -> bool {
         let covers = |patterns: &[String], word: &str| patterns.iter().any(|it| it == "*" || it == word);
         let allows = |rule: &ResourceRule| {
@@ -103,7 +106,7 @@ impl Rights {
     }
 
     async fn refresh(&self, api: &Api) -> Result<(), Error> {
-        // Rights in the whole cluster show in every namespace.
+        // Any namespace works here, since cluster-wide rights are listed in every namespace.
         let spec = SelfSubjectRulesReviewSpec { namespace: Some("default".into()) };
         let review = api.post(RULES_REVIEWS, &SelfSubjectRulesReview { spec, ..Default::default() }).await?;
         self.listed.store(Some(Arc::new(review.status.map(|status| status.resource_rules).unwrap_or_default())));

@@ -14,7 +14,7 @@ use crate::report::{Total, Totals};
 use crate::rules::RULES;
 use crate::webhook::metrics::Metrics;
 
-/// Only in case the watch misses something.
+/// The time between reads, which only catch what the watch has missed.
 const INTERVAL: Duration = Duration::from_mins(10);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -37,7 +37,7 @@ fn show(totals: Totals, metrics: &Metrics) {
     metrics.scan_due.set(totals.due);
     metrics.scan_findings.clear();
     for (Total { rule, namespace, loses_data }, count) in totals.findings {
-        // Nothing escapes a label's value, and others may write the ConfigMap.
+        // Check the values, since metric labels are not escaped, and others may write the ConfigMap.
         let is_plain = namespace.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-()".contains(&byte));
         if is_plain && RULES.iter().any(|known| known.id == rule) {
             let labels = [("rule", rule), ("namespace", namespace), ("loses_data", loses_data.to_string())];

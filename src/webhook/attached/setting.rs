@@ -47,7 +47,7 @@ impl Setting for Cluster {
             return postponed;
         }
         lookup.record_expected_deletions(&verdict.expected_deletions);
-        // A gate admits no repair, so it has no loop to slow.
+        // A gate never repairs a write, so it cannot cause a loop that the pacer must slow down.
         if call.access == Access::Gate && call.phase == Phase::Mutate {
             return verdict;
         }

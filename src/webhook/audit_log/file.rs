@@ -7,8 +7,8 @@ use std::path::PathBuf;
 
 use super::sink::{Output, whole_lines};
 
-/// A log file that is rotated when it is full: `audit.log` becomes `audit.log.1`, that one `audit.log.2`, and
-/// so on.
+/// A log file that is rotated when it is full: `audit.log` becomes `audit.log.1`, `audit.log.1` becomes `audit.log.2`,
+/// and so on.
 pub struct RotatingFile {
     path: PathBuf,
     file: File,
@@ -45,8 +45,8 @@ impl RotatingFile {
         fs::rename(file, numbered(1))
     }
 
-    /// The size of the file that is at the path now. Somebody may have moved or deleted the file, and what we
-    /// wrote to it would then be lost.
+    /// The size of the file that is at the path now. If somebody has moved or deleted our open file, this opens the
+    /// path again. Otherwise further records would be lost.
     fn size_at_path(&mut self) -> io::Result<u64> {
         let open = self.file.metadata()?;
         if fs::metadata(&self.path).is_ok_and(|named| named.ino() == open.ino()) {

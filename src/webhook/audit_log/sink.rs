@@ -10,22 +10,23 @@ use super::Record;
 use crate::text::to_printable_json;
 use crate::webhook::tasks::Tasks;
 
-/// About 10,000 records. Past it they are dropped and counted.
+/// The size limit of the queue: about 10,000 records. Beyond this limit, records are dropped and counted.
 const MAX_QUEUED_BYTES: usize = 8 << 20;
-/// Under load, records gather this long for one write. It is also the most that `kill -9` loses.
+/// Under load, records are collected for this long and then written together. So `kill -9` loses at most the records of
+/// this interval.
 const BATCH_INTERVAL: Duration = Duration::from_millis(10);
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Where records go.
 pub trait Output: Write + Send + 'static {
-    /// Gets ready for lines, and says how many bytes of them it takes before it must be asked again.
+    /// Prepares to write `lines`. Returns how many of their bytes may be written before `prepare` must be called again.
     fn prepare(&mut self, lines: &[u8]) -> io::Result<usize>;
 }
 
 /// Standard output, or a named pipe.
 impl Output for std::fs::File {
-    /// Takes at most 4 KiB, which a pipe takes whole or not at all. So a record is neither torn by a log line
-    /// nor counted as lost while it sits in a write that has blocked.
+    /// Allows at most 4 KiB, since a write of that size to a pipe is atomic. So a log line cannot split a record. And a
+    /// record that has been written is not counted as lost only because the rest of its write has blocked.
     fn prepare(&mut self, lines: &[u8]) -> io::Result<usize> {
         Ok(whole_lines(lines, 4096))
     }

@@ -59,7 +59,7 @@ impl Refusal {
     }
 }
 
-/// The three memory budgets, in bytes, and how long a request may wait for one or for its body.
+/// The three memory budgets, in bytes, and how long a request may wait for memory or for its body.
 pub struct Intake {
     bodies: Arc<Semaphore>,
     trees: Arc<Semaphore>,
@@ -67,7 +67,7 @@ pub struct Intake {
     patience: Duration,
 }
 
-/// A body, and the memory that is set aside for it until it and its clones are dropped.
+/// A body, and the memory that is reserved for it. The memory is released when the last clone is dropped.
 #[derive(Clone)]
 pub struct Received {
     pub bytes: Bytes,
@@ -76,7 +76,7 @@ pub struct Received {
 }
 
 impl Received {
-    /// Whether checking it would hold up the other requests on this thread.
+    /// Whether checking this body would delay the other requests on this thread.
     pub fn is_heavy(&self) -> bool {
         self.tree.is_some()
     }
@@ -98,7 +98,8 @@ impl Intake {
         outcome.unwrap_or(Err(on_timeout))
     }
 
-    /// Sets memory aside for unpacking, until the permit is dropped. It waits for as long as its caller does.
+    /// Reserves memory for unpacking, until the permit is dropped. This has no timeout of its own: the caller decides
+    /// how long to wait.
     pub async fn reserve_for_unpacking(&self, bytes: usize) -> Result<Permit, Refusal> {
         reserve(&self.unpacking, bytes.clamp(SMALLEST_SHARE_BYTES, UNPACKING_BUDGET_BYTES), &mut Refusal::Busy).await
     }
@@ -111,7 +112,7 @@ impl Intake {
         }
         let (mut buffer, mut body_permit) = (Vec::new(), None);
         let bytes: Bytes = loop {
-            // Others wait for this memory, so its holder may not pause for long.
+            // Other requests wait for this memory, so a client that holds a reservation must not pause for long.
             let frame = match body_permit {
                 Some(_) => timeout(self.patience / 5, body.frame()).await.map_err(|_| Refusal::TooSlow)?,
                 None => body.frame().await,

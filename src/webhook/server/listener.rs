@@ -24,10 +24,10 @@ use tower::ServiceExt;
 
 use crate::webhook::metrics::Counters;
 
-/// Longer than the 90 s after which the API server drops an idle connection itself. If we closed
-/// first, a review could be on its way.
+/// Longer than the 90 s after which the API server drops an idle connection itself. If we closed the connection first,
+/// we could lose a review that has just been sent.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
-/// These bound what one connection can make us buffer. A client opens more when it needs them.
+/// These limit how much one connection can make us buffer. A client opens more connections when it needs more streams.
 const MAX_STREAMS: u32 = 8;
 const STREAM_WINDOW_BYTES: u32 = 32 << 10;
 const MAX_HEADER_BYTES: u32 = 64 << 10;
@@ -76,7 +76,7 @@ impl Listener {
                 Ok(_) if tasks.len() >= connections.limits.connections => connections.refuse("too-many-connections"),
                 Ok((stream, _)) => _ = tasks.spawn(connections.clone().handshake(stream)),
                 Err(error) => {
-                    // Most likely out of file descriptors, which takes a moment to pass.
+                    // We are most likely out of file descriptors, so wait a moment before trying again.
                     tracing::warn!(%error, "cannot accept a connection");
                     sleep(Duration::from_millis(100)).await;
                 }
@@ -114,7 +114,8 @@ impl Connections {
         });
         let mut http = Builder::new(TokioExecutor::new());
         http.http1().max_buf_size(MAX_HEADER_BYTES as usize);
-        // With a window for every stream, one that waits for memory cannot starve the others.
+        // The connection's window is large enough for all streams' windows, so a stream that waits for memory cannot
+        // starve the other streams.
         http.http2()
             .max_concurrent_streams(MAX_STREAMS)
             .initial_stream_window_size(STREAM_WINDOW_BYTES)

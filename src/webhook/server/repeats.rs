@@ -1,5 +1,5 @@
-//! Notices a writer that has the same findings on the same object again and again, as an operator
-//! does that keeps putting back a label.
+//! Notices a writer that has the same findings on the same object again and again. An example is an operator that keeps
+//! putting back a label.
 
 use std::time::{Duration, Instant};
 
@@ -9,11 +9,11 @@ use crate::webhook::admission::{Recent, Request, Verdict};
 /// The count restarts after this long without a repeat. That is longer than the interval of a slow reconcile loop.
 const MEMORY: Duration = Duration::from_mins(30);
 
-/// How often, and when last, each writer has had each set of findings on each object.
+/// How often each writer has had each set of findings on each object, and the time of the last occurrence.
 #[derive(Default)]
 pub struct Repeats {
     counts: Recent<(usize, Instant)>,
-    /// How often its deployer has written each object without a finding.
+    /// For each object, how often its deployer has written it without a finding.
     fixes: Recent<usize>,
 }
 
@@ -23,8 +23,8 @@ impl Repeats {
         let findings: Vec<_> = verdict.findings.iter().map(|finding| (finding.action(), &finding.path)).collect();
         // A final refusal after a series of retries does not count as a repeat.
         let is_for_now = verdict.retry_after.is_some();
-        // A repaired write looks clean in `/validate`, although its writer has fixed nothing. So fixes do not restart its
-        // count.
+        // A repaired write looks clean in `/validate`, although its writer has fixed nothing. So a clean write does not
+        // restart the count of a repaired write.
         let may_be_fixed = verdict.decision() != Some(Action::Patch) && request.is_by_gitops();
         let fixes = if may_be_fixed { self.fixes.with(request, (), 0, |count| *count) } else { 0 };
         self.counts.with(request, (request.write.user, findings, is_for_now, fixes), (0, now), |(count, last)| {

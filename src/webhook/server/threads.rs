@@ -1,13 +1,13 @@
 //! The threads that answer reviews, and run their look-ups.
 //!
-//! Background work has others. So no review waits while a page of the CRD list is parsed, and that list does not spread
-//! their heaps over more memory than the processor caches.
+//! Background work runs on other threads. So no review waits while a page of the CRD list is parsed. The list also does
+//! not spread the review threads' heaps over more memory than fits in the processor's cache.
 
 use std::num::NonZero;
 
 use tokio::runtime::{Builder, Runtime};
 
-/// Each has a heap of its own, and two answer far more than an API server can ask.
+/// Each thread has a heap of its own, and two threads can answer far more reviews than an API server can send.
 const MAX_THREADS: usize = 2;
 
 pub fn runtime_for_reviews() -> std::io::Result<Runtime> {

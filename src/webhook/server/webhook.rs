@@ -24,7 +24,7 @@ use crate::webhook::admission::{self, Access, Call, Phase, Request, Setting, Ver
 use crate::webhook::audit_log::{Record, Sink};
 use crate::webhook::state::State;
 
-/// How many creates of one object make an Event. Two may only mean that an operator's cache lags.
+/// The number of creates of one object that triggers an Event. Two creates may only mean that an operator's cache lags.
 const SUSPICIOUS_CREATES: usize = 3;
 
 /// The handler of both routes.
@@ -196,8 +196,8 @@ impl Webhook {
         }
     }
 
-    /// Makes an Event if a writer keeps creating an object that we repair, as an operator does that cannot find
-    /// it.
+    /// Creates an Event if a writer keeps creating an object that we repair. An operator does so if it cannot find the
+    /// object.
     fn notice_recreation(&self, request: &Request<'_>, verdict: &Verdict, now: Instant) {
         if request.dry_run || request.write.old.is_some() || request.name.is_empty() {
             return;

@@ -33,8 +33,9 @@ impl Certificates {
         Self { serving: ArcSwapOption::empty(), newest: ArcSwapOption::empty(), expiry }
     }
 
-    /// Makes this the newest certificate, and says whether it was new. It is served at once if that can fail no
-    /// handshake.
+    /// Makes this the newest certificate, and returns whether it was new. The certificate is served at once if it has
+    /// the same CAs as the served certificate, or if no usable certificate is served. In both cases, the change cannot
+    /// break a handshake.
     pub fn offer(&self, identity: Identity) -> bool {
         if self.newest().is_some_and(|newest| *newest == identity) {
             return false;

@@ -1,4 +1,4 @@
-//! What holds up a Flux object as a whole.
+//! What blocks a Flux object as a whole.
 
 use super::refused::Finder;
 use crate::cluster::api::{Error, unless_forbidden};
@@ -94,9 +94,9 @@ pub async fn findings(home: &ClusterReader, finder: &Finder<'_>) -> Result<Vec<E
     })
 }
 
-/// The objects that the words name as not ready, or as failed hooks.
+/// The objects that Flux's message names as not ready, or as failed hooks.
 fn awaited(finder: &Finder<'_>, words: &str) -> Vec<Explained> {
-    // Helm 3 names a failed Job in the first way. From Flux 2.8 it is named like any other object.
+    // Helm 3 reports a failed Job as "job NAME failed". From Flux 2.8, a failed Job is reported like any other object.
     let by_helm_3 = find(r"job (\S+) failed", words).map(|[name]| ["Job", "", name, "Failed"]);
     let named = by_helm_3.into_iter().chain(find_all(r"(\w+)/(?:([a-z0-9-]+)/)?([^\s/]+) status: '(\w+)'", words));
     let finding = |[kind, namespace, name, status]: [&str; 4]| {
@@ -141,7 +141,7 @@ async fn source(home: &ClusterReader, owner: FluxObject<'_>, words: &str) -> Res
     Ok(problem(Cause::SourceNotReady, message, Remedy::new(remedy)))
 }
 
-/// Follows the dependencies that are not ready, to the one that waits for no other.
+/// Follows the chain of dependencies that are not ready, up to the dependency that waits for nothing else.
 async fn dependency(home: &ClusterReader, owner: FluxObject<'_>) -> Result<Diagnosis, Error> {
     let mut chain = Vec::from_iter(owner.identity());
     let mut waiting = owner.0.to_string();

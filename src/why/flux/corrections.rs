@@ -1,4 +1,5 @@
-//! Finds the objects that a Kustomization corrects again and again. Only its Events tell of that.
+//! Finds the objects that a Kustomization corrects again and again. Only the Kustomization's Events show those
+//! corrections.
 
 use std::collections::HashMap;
 
@@ -15,7 +16,7 @@ pub fn name_of(ObjectRef { gvk, namespace, name }: ObjectRef<'_>) -> String {
     format!("{}/{namespace}{}{name}", gvk.kind, if namespace.is_empty() { "" } else { "/" })
 }
 
-/// How often each object has been configured or created anew, if that has happened since the manifests last changed.
+/// How often Flux has configured or created each object since the manifests last changed.
 pub async fn count(home: &ClusterReader, owner: FluxObject<'_>) -> Result<HashMap<String, u64>, Error> {
     let latest = owner.0["status"]["history"].items().first();
     let unchanged_since = latest.map_or("", |it| it["firstReconciled"].text());

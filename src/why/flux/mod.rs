@@ -104,8 +104,8 @@ pub async fn explain(
         return report;
     }
     awaited::look_behind(session.reader, &mut report, None).await;
-    // Once an object shows the cause, drop the finding that Flux has waited. A wait whose remedy has a command has
-    // another cause, so it stays.
+    // If an object shows the cause, drop the finding that only says that Flux waits. Keep such a finding if its remedy
+    // has a command, since that wait has another cause.
     if report.findings.iter().any(|finding| finding.is_of_health) {
         report.retain(|finding| {
             let is_own = finding.object() == [owner.kind(), subject.namespace, subject.name];

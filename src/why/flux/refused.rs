@@ -8,12 +8,12 @@ use crate::why::words::{find, has};
 pub struct Finder<'a> {
     pub owner: FluxObject<'a>,
     pub discovery: &'a Discovery,
-    /// The objects that it has applied before.
+    /// The objects that `owner` has applied before.
     pub known: &'a [ObjectRef<'a>],
 }
 
 impl<'a> Finder<'a> {
-    /// Each object whose write was refused, with the words about it.
+    /// Each object whose write was refused, with its part of the error message.
     pub fn refusals(&self) -> Vec<(ObjectRef<'a>, &'a str)> {
         let Some(failure) = self.owner.failure().filter(|_| !self.owner.is_suspended()) else { return Vec::new() };
         let is_of_write = ["ReconciliationFailed", "PruneFailed", "InstallFailed", "UpgradeFailed"]

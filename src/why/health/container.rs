@@ -216,7 +216,7 @@ impl Container<'_> {
         ))
     }
 
-    /// The sentence that says how long the container's probes let it take.
+    /// The sentence that says how much time the container's probes give it to start.
     fn time_to_start(&self) -> String {
         let probe = self.spec().and_then(|spec| spec.get("startupProbe").or(spec.get("livenessProbe")));
         let seconds = |probe: &Json<'_>| {

@@ -39,14 +39,14 @@ pub enum Standing {
     /// The deployer reports no problem, so only a clear failure counts.
     Healthy,
     Doubted,
-    /// The user has named the object, and no deployer doubts it.
+    /// The user has named the object, and no deployer reports a problem.
     Asked,
 
     /// The deployer waits for the object, so any warning about the object counts.
     Awaited,
 }
 
-/// The causes of a stored object's bad state. The Application is the one that deploys the object.
+/// Finds the causes of a stored object's bad state. `application` is the Application that deploys the object.
 pub async fn explain(
     reader: &ClusterReader,
     subject: &Subject<'_>,
@@ -176,8 +176,8 @@ fn with_order(trouble: Trouble, subject: &Subject<'_>, application: Option<Appli
     Trouble { cause: Cause::AppliedTooLate, message, remedy: Remedy::new(remedy), ..trouble }
 }
 
-/// The sentence that names the servers which the sync has not reached. The object that the sync waits for may need one
-/// of those servers.
+/// The sentence that names the Services, workloads and custom resources that the sync has not reached yet. The object
+/// that the sync waits for may need one of them.
 pub fn later_steps(application: Application<'_>) -> Option<String> {
     let may_serve = |id: &ObjectRef<'_>| {
         ["Service", "Deployment", "StatefulSet"].contains(&id.gvk.kind) || !builtin::is_group(id.gvk.group)

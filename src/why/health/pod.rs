@@ -1,4 +1,4 @@
-//! Why one pod is not ready, in the order of its life: it is placed, it gets its volumes, and its containers run.
+//! Why one pod is not ready. The checks follow the pod's life cycle: scheduling, then volumes, then containers.
 
 use super::surroundings::{CLAIM, Event, Presence, Surroundings, parsed};
 use super::trouble::{Part, Trouble};
@@ -173,7 +173,7 @@ fn of_scheduling(pod: &Part<'_>) -> Option<Trouble> {
         (format!("it has the scheduling gates {}.", gates.join(", ")), "Start the controller that removes those gates.")
     } else if scheduled["status"].text() == "False" {
         let words = scheduled["message"].text();
-        // What follows is about preemption, and repeats the reasons.
+        // Cut off the end of the message, which is about preemption and repeats the reasons.
         let words = find(r"(?s)^(.*?)(?: no new claims to deallocate| preemption: |$)", words).map_or(words, |[it]| it);
         (
             repeated(words),

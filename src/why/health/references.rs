@@ -13,7 +13,7 @@ const MAX_REFERENCES: usize = 100;
 const IN_NAMESPACE: &str = "Create the missing object in the pod's namespace, or correct its name in the manifest.";
 const IN_CLUSTER: &str = "Create the class, or correct its name in the manifest.";
 
-/// The troubles of the part for each object that this pod spec needs, and that does not exist.
+/// Returns a trouble of `part` for each object that this pod spec needs and that does not exist.
 pub async fn missing(around: &Surroundings<'_>, part: &Part<'_>, spec: &Json<'_>) -> Result<Vec<Trouble>, Error> {
     let mut troubles = Vec::new();
     for (group, kind, name) in needed_by(spec).into_iter().take(MAX_REFERENCES) {

@@ -1,4 +1,4 @@
-//! What an object that has no pods of its own says of its state: in its conditions, its phase and its Events.
+//! The state of an object that has no pods of its own, as its conditions, its phase and its Events report it.
 
 use super::surroundings::Surroundings;
 use super::trouble::{Part, Trouble};
@@ -10,7 +10,7 @@ use crate::gitops::{Application, FluxObject};
 use crate::json::Json;
 use crate::why::words::{has, remedy_for, repeated};
 
-/// The types of the conditions that are bad when they are true, and of those that are bad when they are false.
+/// The condition types that show a problem: `BAD` types when they are true, and `GOOD` types when they are false.
 const BAD: &str = "^(Degraded|Stalled|Failed|Failure|InvalidSpec|NonStructuralSchema|NotReady|\\w*Error)$";
 const GOOD: &str = "^(Ready|Available|Healthy|Synced|Reconciled|Succeeded|Accepted|Programmed|ResolvedRefs|Established|\
                     NamesAccepted|AbleToScale|ScalingActive)$";

@@ -1,4 +1,5 @@
-//! Reads what is around an object in its namespace. A missing right leaves a part unread, and any other failure is an error.
+//! Reads the objects that are related to one object, in that object's namespace. A forbidden read is skipped, and any
+//! other failure is an error.
 
 use std::cell::{Cell, RefCell};
 
@@ -18,7 +19,7 @@ pub const STATEFUL_SET: Gvk<'_> = Gvk { kind: "StatefulSet", ..REPLICA_SET };
 pub const DAEMON_SET: Gvk<'_> = Gvk { kind: "DaemonSet", ..REPLICA_SET };
 
 const PAGE_SIZE: u32 = 250;
-/// The limit on one owner's objects of one kind. Objects that are not ready are kept first, and then the newest.
+/// The limit on one owner's objects of one kind. Objects that are not ready have priority, and then newer objects.
 const MAX_OWNED: usize = 10;
 /// How many levels of owned objects to follow. A Certificate's Challenge is three levels down.
 const MAX_DEPTH: usize = 4;
@@ -74,7 +75,7 @@ impl<'a> Surroundings<'a> {
         Ok(answer)
     }
 
-    /// Reads one object. Of a Secret only the metadata is read.
+    /// Reads one object. For a Secret, only the metadata is read.
     pub async fn find(&self, group: &str, kind: &str, name: &str) -> Result<Presence, Error> {
         let served = self.reader.discovery.versions(group, kind).next().filter(|_| !name.is_empty());
         let Some(served) = served else { return Ok(Presence::Unknown) };
@@ -90,7 +91,8 @@ impl<'a> Surroundings<'a> {
         Ok(matches!(self.find(group, kind, name).await?, Presence::Absent))
     }
 
-    /// Visits the objects of a kind that has no namespace. Gives whether the user may list them.
+    /// Visits the objects of a cluster-scoped kind. Returns `false` if the user may not list them, or the kind is not
+    /// served.
     pub async fn each(&self, kind: Gvk<'_>, visit: impl FnMut(&Json<'_>)) -> Result<bool, Error> {
         let Some(served) = self.reader.discovery.find(kind) else { return Ok(false) };
         Ok(self
@@ -98,7 +100,7 @@ impl<'a> Surroundings<'a> {
             .is_some())
     }
 
-    /// The sentence that names the classes which the cluster has of this kind. Empty if it has none.
+    /// The sentence that lists the cluster's classes of this kind, such as its StorageClasses. Empty if there are none.
     pub async fn classes(&self, group: &str, kind: &str) -> Result<String, Error> {
         let mut names = Vec::new();
         if let Some(served) = self.reader.discovery.versions(group, kind).next() {

@@ -36,7 +36,7 @@ fn is_of_current_template(owner: &Part<'_>, pod: &Part<'_>) -> bool {
         "DaemonSet" => {
             labels["pod-template-generation"] == object.annotations()["deprecated.daemonset.template.generation"]
         }
-        // Only a Deployment's ReplicaSet never gets another template.
+        // The template of a Deployment's ReplicaSet never changes. Any other ReplicaSet's template may have changed.
         "ReplicaSet" => owner.depth > 0,
         _ => true,
     }
@@ -49,6 +49,7 @@ fn is_rewritten(owner: &Part<'_>, path: &Path<'_>) -> bool {
         || owner.gvk.kind == "DaemonSet" && path.starts_with(&Path::of(&["affinity", "nodeAffinity"]))
                 || path.is_under("schedulingGates")
         || owner.gvk.kind == "StatefulSet" && path.is_under("volumes")
-        // A DaemonSet's controller replaces tolerations, and they have no key by which to follow them.
+        // A DaemonSet's controller replaces tolerations. Tolerations have no key, so we cannot match them with the
+        // template's.
         || path.is_under("tolerations") && path.len() > 1
 }

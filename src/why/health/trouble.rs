@@ -1,4 +1,4 @@
-//! One object on the way down from a deployed object, and what is wrong with it.
+//! A deployed object or one of the objects below it, such as its pod, and what is wrong with that object.
 
 use json_patch::jsonptr::PointerBuf;
 
@@ -46,7 +46,7 @@ impl<'a> Part<'a> {
         Trouble { missing, ..self.trouble(Cause::MissingObject, &what, Remedy::new(remedy)) }
     }
 
-    /// A number in the object. Kubernetes leaves out one that is zero.
+    /// A number in the object. A missing number counts as zero, since Kubernetes leaves out zeros.
     pub fn count(&self, section: &str, key: &str) -> u64 {
         self.object[section][key].as_count()
     }

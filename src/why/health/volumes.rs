@@ -15,7 +15,7 @@ const REMEDY: &str = "Create a volume that fits the claim. Or change the claim's
 const FOR_RELEASED: &str = " To reuse the Released volume with its data, remove the spec.claimRef of that volume.";
 const IS_RELEASED: &str = "is Released, and still names its earlier claim";
 
-/// For a claim that nothing will provision a volume for. `None` if one of the volumes fits.
+/// The trouble of a claim that gets no provisioned volume, and so needs an existing volume. `None` if a volume fits.
 pub async fn without_fitting(around: &Surroundings<'_>, claim: &Part<'_>) -> Result<Option<Trouble>, Error> {
     let (spec, mut misfits, mut fits) = (&claim.object["spec"], Vec::new(), false);
     let (class, named) = (spec["storageClassName"].text(), spec["volumeName"].text());

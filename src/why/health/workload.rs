@@ -1,4 +1,4 @@
-//! Deployments, StatefulSets, DaemonSets and Jobs: whether they get their pods, and how those are.
+//! Deployments, StatefulSets, DaemonSets and Jobs: whether they get their pods, and whether those pods are healthy.
 
 use super::surroundings::{CLAIM, JOB, POD, Presence, REPLICA_SET, STATEFUL_SET, Surroundings, parsed};
 use super::trouble::{Part, Trouble};
@@ -29,7 +29,7 @@ pub async fn of_deployment(around: &Surroundings<'_>, deployment: &Part<'_>) -> 
     let mut troubles = Vec::new();
     for text in around.owned(REPLICA_SET, deployment).await? {
         let set = parsed(&text)?;
-        // The pods of earlier revisions are on their way out, and their troubles may be fixed in this revision.
+        // Skip the pods of earlier revisions. They are being replaced, and this revision may fix their troubles.
         if set.annotations()[REVISION] == object.annotations()[REVISION] {
             troubles.extend(of_set(around, &deployment.child(REPLICA_SET, &set)).await?);
         }
@@ -54,7 +54,8 @@ pub async fn of_deployment(around: &Surroundings<'_>, deployment: &Part<'_>) -> 
     Ok(troubles)
 }
 
-/// In a rolling update the old pod waits for the new pod, which may wait for the old pod's volume or for a lock in it.
+/// Finds a deadlock in a rolling update. The old pod stays until the new pod is ready. But the new pod may wait for the
+/// old pod's volume, or for a lock in that volume.
 async fn of_claim_held_by_old_pod(around: &Surroundings<'_>, deployment: &Part<'_>) -> Result<Option<Trouble>, Error> {
     let spec = &deployment.object["spec"];
     let has_both = (1..deployment.count("status", "replicas")).contains(&deployment.count("status", "updatedReplicas"));

@@ -71,7 +71,7 @@ pub fn path(text: &str) -> Path<'_> {
         match bracketed.parse() {
             Ok(index) => steps.push(Step::Index(index)),
             Err(_) if bracketed.is_empty() => {}
-            // A server-side apply names an item by its keys, which are values.
+            // A server-side apply names a list item by the values of its keys. Values are never kept.
             Err(_) if bracketed.contains('=') => steps.push(Step::Each),
             Err(_) => steps.push(Step::Key(bracketed)),
         }

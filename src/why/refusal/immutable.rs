@@ -16,7 +16,7 @@ const FIXED_IN_STATEFUL_SET: [&str; 4] = ["volumeClaimTemplates", "selector", "s
 const KEEP_THE_OLD: &str =
     "Keep the old object in Git until its data has moved: an object that you remove from Git is pruned.";
 
-/// Whether these words say that a field cannot be changed.
+/// Whether the message says that a field cannot be changed.
 pub fn is_meant(words: &str) -> bool {
     let pattern = "(?i)immutable|updates to .* are forbidden|may not (be )?change|can ?not (be )?change|\
                    may not be (updated|modified)|can ?not be (less than (previous|status)|updated|modified)";

@@ -83,7 +83,7 @@ fn invalid(refusal: &Refusal<'_>, FieldError { path, kind, detail }: &FieldError
 
 pub const WITHOUT_SERVER_FIELDS: &str = "Remove metadata.resourceVersion and metadata.uid from Git. If those fields are only in the object's last-applied annotation, remove that annotation.";
 
-/// A manifest that the API server, or the deployer before it, could not even decode.
+/// The problem of a manifest that the API server or the deployer could not even decode.
 fn undecodable(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     if let Some(problem) = stale_schema::explain(refusal) {
         return Some(problem);

@@ -1,4 +1,4 @@
-//! Refusals that are about what is left of the object's past, and that no apply removes.
+//! Refusals that are caused by leftovers from the object's earlier state. No apply removes those leftovers.
 
 use serde_json::{Value, json};
 
@@ -58,7 +58,8 @@ fn ruled_out_field(refusal: &Refusal<'_>, FieldError { path, detail, .. }: &Fiel
     }
     let parent = Path::from(path.parent());
     let rival = find(r"when `(\w+)` is not empty", detail).map(|[key]| parent.key(key));
-    // If a probe has two handlers, or a volume two sources, the error names the later of the two. That may be the new one.
+    // If a probe has two handlers, or a volume has two sources, the error names the later of the two fields. That may
+    // be the manifest's new field, and not the leftover.
     let mut siblings = drift.object.at(&parent)?.members().iter().filter(|it| it.value.is_object());
     let other_choice = siblings.next().filter(|_| detail.contains("more than")).map(|it| parent.key(&it.key));
     let path =

@@ -57,7 +57,7 @@ pub fn of_read(id: ObjectRef<'_>, error: &Error) -> String {
     format!("cannot read {} \"{}\": {}", id.gvk.kind, id.name, reason_of_failure(id, error))
 }
 
-/// Whether the words are about the write, and not only a failure of the API server.
+/// Whether the message is about the write itself, and not only about a failure of the API server.
 pub fn is_known(subject: &Subject<'_>, words: &str) -> bool {
     stale_schema::may_be_meant(words)
         || explain(subject, None, words).iter().any(|diagnosis| diagnosis.cause != Some(Cause::Failed))
@@ -85,7 +85,7 @@ impl Refusal<'_> {
         Problem::with_remedy(path, message, remedy).caused_by(cause)
     }
 
-    /// The end of a sentence that repeats free text. Of a Secret nothing is repeated.
+    /// The end of a sentence that quotes `text`. If the object is a Secret, nothing is quoted.
     fn saying(&self, text: &str) -> String {
         if text.is_empty() || self.is_of_secret() { ".".into() } else { format!(": {}", repeated(text)) }
     }

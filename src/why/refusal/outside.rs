@@ -1,4 +1,4 @@
-//! Refusals that come from around the object: webhooks, quotas, rights, and what the cluster lacks.
+//! Refusals whose cause is outside the object: webhooks, quotas, rights, and things that the cluster lacks.
 
 use super::invalid::{SPLIT_IT, WITHOUT_SERVER_FIELDS};
 use super::{Refusal, immutable};
@@ -12,8 +12,8 @@ use crate::schema::builtin;
 use crate::why::words::{as_sentence, find, has};
 
 pub fn explain(refusal: &Refusal<'_>) -> Option<Diagnosis> {
-    // Check for denials first, since a policy's text could match any other pattern. So could a value in a list of
-    // invalid fields.
+    // Check for denials first, since a policy's text could match any other pattern. A value in a list of invalid fields
+    // could match too, so the other readers do not get that list.
     own_denial(refusal).or_else(|| denial(refusal)).or_else(|| {
         let readers = [
             webhook_down,
@@ -35,7 +35,7 @@ pub fn explain(refusal: &Refusal<'_>) -> Option<Diagnosis> {
 pub fn own_denial(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     let pattern = r#"(?s)admission webhook "[\w-]+\.prunesafe\.dev" denied the request: (?:prunesafe: )?(.*)"#;
     let [words] = find(pattern, refusal.words)?;
-    // Helm goes on with the errors of other objects.
+    // Helm appends the errors of other objects, so cut those off.
     let words = words.split(" && ").next().unwrap_or(words);
     let message = format!("prunesafe's webhook denies it: {}", as_sentence(&without_secrets(words)));
     Some(refusal.problem(Cause::Denied, message, Remedy::new("Follow the hint in that denial.")))
@@ -52,7 +52,8 @@ fn denial(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     ];
     let (what, [name, reason]) =
         patterns.into_iter().find_map(|(what, pattern)| Some((what, find(pattern, refusal.words)?)))?;
-    // Only an operator's webhook calls a field of its own kind immutable. A policy may use that word for an image's tag.
+    // Trust the word "immutable" only for a custom kind, where it comes from the operator's webhook. A policy may use
+    // that word for an image's tag.
     if immutable::is_meant(reason) && !builtin::is_group(refusal.subject.gvk.group) {
         return Some(immutable::problem(refusal, &Path::default(), reason));
     }
@@ -124,7 +125,7 @@ fn missing_kind(refusal: &Refusal<'_>) -> Option<Diagnosis> {
         Deployer::ArgoCd => {
             " If an operator in the same sync creates the CRD, put the object in a later sync wave. Also give the object the sync option SkipDryRunOnMissingResource=true."
         }
-        // Flux looks for each dependency among the objects of the dependent's own kind.
+        // In Flux, an object can depend only on objects of its own kind.
         Deployer::Kustomization => {
             " Install the CRD from another Kustomization, and name that Kustomization in dependsOn. If a HelmRelease installs the CRD, name the HelmRelease's Kustomization in dependsOn. Also set wait: true on that Kustomization."
         }

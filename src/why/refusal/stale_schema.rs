@@ -61,7 +61,7 @@ fn in_managed_fields(refusal: &Refusal<'_>) -> Option<Diagnosis> {
     Some(refusal.problem_at(&path, Cause::StaleSchema, message, remedy))
 }
 
-/// Whether the words may tell of `managedFields` that name a version which is gone.
+/// Whether the message may mean that `managedFields` names a version which no longer exists.
 pub fn may_be_meant(words: &str) -> bool {
     words.contains("request to convert CR to an invalid group/version")
 }

@@ -1,12 +1,12 @@
-//! Makes sure that the chart's two grants of the right to update CRDs end with an uninstall.
+//! Makes sure that an uninstall removes the chart's two grants of the right to update CRDs.
 //!
-//! Each is a ClusterRole with a binding, which Helm and Argo CD are told to keep:
+//! Each grant is a ClusterRole with a binding, which Helm and Argo CD are told to keep:
 //!
 //! - `-intercept` is the server's. It must outlive an upgrade or a rollback that ends interception,
 //!   or the CRDs could not be restored.
 //! - `-restore-crds` is for the Job that runs after an uninstall, and has a ServiceAccount too. None
-//!   of the three can be a hook: Argo CD before 3.4 never finishes a deletion that has a
-//!   cluster-scoped one, and 3.4 sometimes leaves its hooks behind.
+//!   of these three objects can be a hook: Argo CD before 3.4 never finishes a deletion that has a
+//!   cluster-scoped hook, and 3.4 sometimes leaves its hooks behind.
 
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -37,8 +37,9 @@ pub(super) async fn settle_owners(api: &Api, installation: &Installation, is_int
     Ok(())
 }
 
-/// Deletes the ClusterRole of this name, with the binding and the ServiceAccount of the same name.
-/// Deleting any of them would end the right to delete the others, so those are left to the garbage collector.
+/// Deletes the ClusterRole of this name, with the binding and the ServiceAccount of the same name. Deleting any of the
+/// three would end our right to delete the others. So the ClusterRole becomes the owner of the other two, and the
+/// garbage collector deletes them.
 pub async fn give_up(api: &Api, name: &str) -> anyhow::Result<()> {
     let role = owned_by_role(api, name).await?;
     let binding: Option<ClusterRoleBinding> = api.get(&CLUSTER_ROLE_BINDINGS.named(name)).await?;

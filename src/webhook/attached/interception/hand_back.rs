@@ -1,7 +1,7 @@
 //! Gives `spec.versions` of a CRD back to its owner.
 //!
-//! Opening or closing a CRD makes us the field manager of that list, and the owner's next
-//! server-side apply would then conflict. No single write can change the list and leave its manager.
+//! Opening or closing a CRD makes us the field manager of that list, and the owner's next server-side apply would then
+//! conflict. No single write can change the list and also keep the list's earlier manager.
 
 use serde_json::{Value, json};
 
@@ -18,8 +18,8 @@ pub fn owners(crd: &Json<'_>) -> Vec<Value> {
     owners_of("versions", crd).into_iter().filter_map(|entry| entry.0.to_value()).collect()
 }
 
-/// The CRD's `managedFields` without our entry, and with `spec.versions` owned by the earlier
-/// owners. If those are not known, as after a restart, it goes to whoever last applied the CRD.
+/// The CRD's `managedFields` without our entry, and with `spec.versions` owned by the earlier owners. If the earlier
+/// owners are not known, as after a restart, `spec.versions` goes to the manager that last applied the CRD.
 pub fn handed_back(crd: &Json<'_>, earlier_owners: &[Value]) -> Value {
     // Every manifest of a CRD has both `spec.group` and `spec.versions`.
     let last_applier = owners_of("group", crd).into_iter().max_by_key(|entry| (entry.is_apply(), entry.time()));
@@ -36,7 +36,7 @@ pub fn handed_back(crd: &Json<'_>, earlier_owners: &[Value]) -> Value {
             None => entries.push(heir),
         }
     }
-    // An empty list would mean "leave them as they are".
+    // To the API server, an empty list would mean "leave managedFields unchanged".
     if entries.is_empty() { json!([{}]) } else { entries.into() }
 }
 

@@ -1,4 +1,4 @@
-//! Opens and closes CRDs that are already installed. Those written later are opened by `/mutate`.
+//! Opens and closes CRDs that are already installed. CRDs that are written later are opened by `/mutate`.
 
 pub mod grants;
 mod hand_back;
@@ -31,7 +31,7 @@ const MAX_WRITES: usize = 10;
 /// replica does not write the registration, and so must not touch any CRD.
 pub type GroupsToOpen = Option<Vec<String>>;
 
-/// Keeps the CRDs as `groups_to_open` says. It never returns.
+/// Keeps the CRDs of the groups in `groups_to_open` open, and all other CRDs closed. It never returns.
 pub async fn maintain(cluster: Arc<Cluster>, mut groups_to_open: watch::Receiver<GroupsToOpen>) {
     let mut failures = Failures::new("interception", &cluster.state);
     // Whether any group was intercepted when the grants were last given their owners.
@@ -87,7 +87,7 @@ pub(super) fn due<'a>(catalog: &'a Catalog, groups: &[String]) -> Vec<(&'a Crd, 
     due
 }
 
-/// Closes every open CRD and hands it back to its owner. Gives the names of those that needed it.
+/// Closes every open CRD and hands it back to its owner. Returns the names of the CRDs that needed a write.
 pub async fn restore_all(api: &Api) -> anyhow::Result<Vec<String>> {
     let catalog = schemas::load(api, Detail::Fields).await.context("cannot list the CRDs")?;
     let (mut names, mut outcome) = (Vec::new(), Ok(()));

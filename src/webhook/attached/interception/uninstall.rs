@@ -1,8 +1,9 @@
-//! Restores the CRDs when an uninstall follows the end of interception at once.
+//! Restores the CRDs if prunesafe is uninstalled right after interception has been switched off.
 //!
-//! The chart has its `post-delete` Job only while it intercepts a group. After an upgrade or a rollback has ended that,
-//! the server has to restore the CRDs. But the kubelet takes up to a minute to bring the server its new configuration. So
-//! the server reads the chart's ConfigMap itself, and the deletion of the chart's objects waits until the CRDs are restored.
+//! The chart has its `post-delete` Job only while it intercepts a group. After an upgrade or a rollback has ended
+//! interception, the server has to restore the CRDs. But the kubelet takes up to a minute to deliver the new
+//! configuration to the server. So the server reads the chart's ConfigMap itself, and delays the deletion of the
+//! chart's objects until the CRDs are restored.
 
 use k8s_openapi::api::core::v1::ConfigMap;
 

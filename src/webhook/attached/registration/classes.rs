@@ -1,7 +1,7 @@
 //! Sorts writes into classes by the labels of their objects, so that each class can have an entry with its own rules.
 //!
-//! An entry that gets as far as its condition makes the API server convert the whole object for CEL. Rules and selectors
-//! cost next to nothing. A selector cannot say "or", so each label needs a class of its own.
+//! To evaluate an entry's condition, the API server must convert the whole object for CEL. Rules and selectors are
+//! checked earlier, and cost almost nothing. A selector cannot say "or", so each label needs a class of its own.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use crate::schema::values::is_label_key;
 
 /// Objects that Kubernetes' own controllers make and keep updating.
 struct Generated {
-    /// Ends the name of their entry.
+    /// The suffix for the name of these objects' webhook entry.
     suffix: &'static str,
     mark: Mark<'static>,
     resources: &'static [&'static str],
@@ -38,8 +38,8 @@ pub struct Class {
     pub suffix: String,
     pub members: Members,
     pub selector: Option<LabelSelector>,
-    /// A selector matches the old object as well as the new one, so a write that changes labels can match two classes. This
-    /// CEL assigns it to one class.
+    /// A selector matches the old object as well as the new object, so a write that changes labels can match two
+    /// classes. This CEL assigns such a write to one class.
     pub condition: String,
 }
 
@@ -65,7 +65,7 @@ pub fn everything() -> Class {
     Class::new(String::new(), Members::Rest, None, &[])
 }
 
-/// The classes of generated objects, of these labels and of the rest.
+/// Returns the classes for generated objects, a class for each of these labels, and a class for all other objects.
 ///
 /// The lowest rank comes first. A repair only removes labels, so it can move its object only to a class whose entry has
 /// already been called.

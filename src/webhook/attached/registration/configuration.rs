@@ -34,13 +34,15 @@ impl Configuration {
         Collection::new(GROUP, "v1", names(phase).1).named(name)
     }
 
-    /// Creates it, or replaces it whole: an apply would leave in place what an editor has added.
+    /// Creates the configuration, or replaces it as a whole. A server-side apply would keep whatever somebody else has
+    /// added.
     pub async fn write(self, api: &Api, phase: Phase, name: &str, replica: Option<&str>) -> anyhow::Result<Self> {
         let (object, Self { metadata, webhooks }) = (Self::object(phase, name), self);
         let body = json!({"apiVersion": format!("{GROUP}/v1"), "kind": names(phase).0, "metadata": metadata, "webhooks": webhooks});
         let stored = match metadata.resource_version {
             Some(_) => api.put(&object, &body).await,
-            // Under one manager, replicas that start together would overwrite each other, each with its own key.
+            // Each replica uses its own field manager. With a shared manager, replicas that start together would
+            // overwrite each other's keys.
             None => api.create(&object, replica.unwrap_or(FIELD_MANAGER), &body).await,
         };
         Ok(serde_json::from_value(stored?)?)

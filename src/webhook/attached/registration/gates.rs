@@ -10,10 +10,10 @@ use crate::release;
 use crate::schema::builtin;
 use crate::webhook::attached::Installation;
 
-/// Why a write fails closed.
+/// Why a write has a gate, and so fails closed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Gate {
-    /// It could destroy stored data, or store an unknown field.
+    /// The write could destroy stored data, or store an unknown field.
     OfData,
     /// `registration.failurePolicy` is `Fail`.
     OfPolicy,
@@ -28,9 +28,9 @@ pub fn condition(selected: String, gate: Gate, name: &str, is_installed: Option<
         cel(flux_groups),
         cel(Application::GROUP)
     );
-    // An upgrade or a rollback of prunesafe may be what ends the outage, so its writes must pass. It writes the chart's
-    // cluster-scoped objects. Under Argo CD or Flux it also writes their objects, and a release's Secret in another
-    // namespace.
+    // An upgrade or a rollback of prunesafe may be the fix for an outage, so its writes must pass. It writes the
+    // chart's cluster-scoped objects. Under Argo CD or Flux it also writes the deployer's objects, and a release's
+    // Secret in another namespace.
     let is_our_own = format!(
         "has(request.name) && request.name.contains({}) && (request.resource.group in {} || {is_of_deployer})",
         cel(name),
@@ -47,8 +47,8 @@ pub fn condition(selected: String, gate: Gate, name: &str, is_installed: Option<
 
 /// CEL that holds for as long as we are installed: while our ServiceAccount has its right to our Lease.
 ///
-/// Deleting our namespace leaves the registration behind, because its owner is in no namespace. The Role that gives
-/// this right goes with the namespace, and so the gates stop holding writes.
+/// Deleting our namespace leaves the registration behind, because the registration's owner is cluster-scoped. But the
+/// Role that gives this right is deleted with the namespace, and so the gates stop blocking writes.
 pub async fn is_installed_in_cel(api: &Api, installation: &Installation) -> Result<String, Error> {
     let review = api.post(Collection::of_type::<SelfSubjectReview>(), &SelfSubjectReview::default()).await?;
     let user = review.status.and_then(|status| status.user_info?.username).ok_or(Error::Garbled)?;

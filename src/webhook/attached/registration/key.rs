@@ -1,6 +1,6 @@
-//! The [key](crate::webhook::keys) that the replicas share. It is stored in an annotation of the webhook configurations,
-//! whose readers see it in the paths anyway. A new key is announced in the annotation first, and goes into the paths only
-//! once every replica has had time to read it.
+//! The [key](crate::webhook::keys) that the replicas share. It is stored in an annotation of the webhook
+//! configurations. Whoever can read that annotation can see the key in the paths anyway. A new key is announced in the
+//! annotation first, and goes into the paths only once every replica has had time to read it.
 
 use std::time::Instant;
 
@@ -14,7 +14,8 @@ pub const KEY_ANNOTATION: &str = "prunesafe.dev/key";
 pub struct SharedKey {
     /// The key in use. It is kept even if both webhook configurations are deleted.
     pub current: Key,
-    /// The keys that were last seen in a registered path, the newest first. They outlast the emergency switch.
+    /// The keys that were last seen in a registered path, the newest first. They are kept while the emergency switch
+    /// empties the configurations.
     registered: Vec<Key>,
     /// When this replica first saw `current` in the annotation.
     announced_since: Option<Instant>,
@@ -45,7 +46,7 @@ impl SharedKey {
         keys::joined(std::iter::once(&self.current).chain(earlier), access)
     }
 
-    /// Whether the key may go into the paths, without a replica turning the API server away.
+    /// Whether the key can go into the paths without any replica refusing the API server's calls.
     pub fn may_be_registered(&self, live: &[Option<Configuration>], now: Instant) -> bool {
         let ours = self.segments();
         registered_segments(live).all(|segment| ours.iter().any(|it| it == segment))

@@ -87,7 +87,7 @@ impl Endpoint {
     }
 }
 
-/// The task that keeps the webhook configurations, and that says when CRDs may be opened.
+/// The task that maintains the webhook configurations, and that says when CRDs may be opened.
 pub struct Registration {
     name: String,
     endpoint: Endpoint,
@@ -132,7 +132,7 @@ impl Registration {
         _ = intercepting.await;
 
         let Some(election) = &self.election else { return self.clean_up().await };
-        // After an uninstall our rights are gone before we are, and the lease expires anyway.
+        // Ignore a failure: an uninstall removes our rights before it stops this pod, and the lease expires anyway.
         _ = election.release(&self.cluster.api).await;
         Ok(())
     }

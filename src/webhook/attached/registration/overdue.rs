@@ -1,4 +1,4 @@
-//! Notices a holder of the Lease that does not register the group of a new CRD, because it has died.
+//! Notices when the Lease's holder has died, and so does not register the API group of a new CRD.
 //!
 //! The Lease would expire only after 15 seconds. Status writes in the new group would be unguarded until then.
 

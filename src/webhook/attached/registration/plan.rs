@@ -5,7 +5,7 @@ use super::key::KEY_ANNOTATION;
 
 /// The emergency switch. While either configuration has this annotation, both stay empty.
 pub const SWITCHED_OFF: &str = "prunesafe.dev/disabled";
-/// Without it AKS rewrites the namespace selector, and we would write it back for ever.
+/// Without this annotation, AKS would rewrite the namespace selector, and we would keep changing the selector back.
 const AKS_HANDS_OFF: &str = "admissions.enforcer/disabled";
 
 /// What a configuration should be.
@@ -27,7 +27,7 @@ pub enum Step {
     Keep,
     /// Write this, with the chart's ClusterRole as its owner if we have one.
     Write(Box<Configuration>),
-    /// A server beside the cluster must not take the configuration of an installed chart.
+    /// A server that runs outside the cluster must not take over the configuration of an installed chart.
     LeaveToChart,
 }
 

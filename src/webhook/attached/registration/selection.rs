@@ -1,4 +1,4 @@
-//! Puts interests into the two languages in which the API server selects writes: rules and CEL.
+//! Translates interests into the two forms by which the API server selects writes: webhook rules and CEL conditions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,7 +22,7 @@ impl<'a> Target<'a> {
     }
 }
 
-/// Rules that match these resources, in every version and whatever the interests' conditions.
+/// Rules that match these resources in every version. The interests' conditions are ignored.
 pub fn rules<'a>(targets: impl IntoIterator<Item = Target<'a>>) -> Vec<RuleWithOperations> {
     let mut resources = BTreeMap::<_, BTreeSet<String>>::new();
     for Target { group, resource, subresource, operations } in targets {
@@ -48,8 +48,8 @@ pub fn rules<'a>(targets: impl IntoIterator<Item = Target<'a>>) -> Vec<RuleWithO
     rules.collect()
 }
 
-/// Narrows the rules to what a namespace selector decides on: the objects in a namespace, and the Namespace itself. Any
-/// other cluster-scoped object passes every namespace selector.
+/// Narrows the rules to the objects that a namespace selector can filter: namespaced objects, and Namespaces
+/// themselves. Any other cluster-scoped object passes every namespace selector.
 pub fn only_in_namespaces(mut narrowed: Vec<RuleWithOperations>) -> Vec<RuleWithOperations> {
     for rule in &mut narrowed {
         rule.scope = Some("Namespaced".into());
@@ -59,8 +59,8 @@ pub fn only_in_namespaces(mut narrowed: Vec<RuleWithOperations>) -> Vec<RuleWith
     narrowed
 }
 
-/// CEL that holds for a write that any of the interests wants. It names each interest's resource,
-/// so it is for the few that have a condition.
+/// CEL that holds for a write that any of the interests wants. The CEL names each interest's resource, so use it only
+/// for the few interests that have a condition.
 pub fn any_of(interests: &[Interest]) -> String {
     // A deletion has no `object`, so the conditions of the other operations could not be evaluated for it.
     let (deletions, writes): (Vec<_>, Vec<_>) = interests.iter().partition(|it| it.operations == Operations::Delete);

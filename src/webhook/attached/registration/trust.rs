@@ -25,7 +25,7 @@ pub struct Trust {
 }
 
 impl Trust {
-    /// On taking over from another replica, keeps what that one had published.
+    /// Keeps the CAs that another replica has published. Call it when taking over from that replica.
     pub fn inherit(&mut self, configuration: &Configuration) {
         self.keep(&bundles(configuration).next().unwrap_or_default(), Instant::now());
     }

@@ -6,18 +6,19 @@
 //! | --- | --- |
 //! | the first, and one for each other [class](super::classes) | creates and updates that meet a condition |
 //! | `-node-lease` | what the first selects, in the namespace where every kubelet renews its Lease |
-//! | `-slow`, `-slow-crd` | Helm releases and CRDs, which take long to check, unless `/mutate` has had a share of their time |
+//! | `-slow`, `-slow-crd` | Helm releases and CRDs, which take long to check, if `/mutate` does not get the write |
 //! | `-by-group` | status writes, scale writes and deletions of custom resources that meet a condition |
 //! | `-intercepted` | everything in intercepted groups |
 //! | `-uninstall` | the deletion of prunesafe's own objects, while it intercepts a group |
 //!
 //! No rule names a version, so no update of a CRD has to wait for the registration. `-by-group` names the API groups of
-//! the installed CRDs. With a wildcard instead, the API server would evaluate a condition for every status of a Pod.
-//! `/mutate` names them for updates too. In the moment before a new group is named, `/validate` refuses an update that
-//! needed a repair.
+//! the installed CRDs. With a wildcard instead, the API server would evaluate a condition for every status write of a
+//! Pod. The entries for `/mutate` name the groups for updates too. So for a moment, `/mutate` misses the updates in a
+//! new group. `/validate` then refuses an update that needed a repair.
 //!
-//! All of these fail open. One that is to fail closed is followed by its [gate](crate::webhook::keys). By default only the
-//! writes that could destroy stored data have gates: `-erasure` and `-deletion`.
+//! All of these entries fail open. An entry whose writes must fail closed is followed by its
+//! [gate](crate::webhook::keys). By default, only the writes that could destroy stored data have gates: `-erasure` and
+//! `-deletion`.
 
 use std::collections::BTreeSet;
 
@@ -39,7 +40,8 @@ use crate::webhook::admission::Phase;
 use crate::webhook::attached::interception::uninstall;
 
 pub const BY_GROUP: &str = "-by-group";
-/// Has a Lease for each Node. Their renewals are the most frequent write in a large cluster.
+/// The namespace that has a Lease for each Node. Renewals of those Leases are the most frequent write in a large
+/// cluster.
 const NODE_LEASES: &str = "kube-node-lease";
 
 /// The server that the API server is to call.
@@ -121,12 +123,12 @@ pub fn derive(phase: Phase, config: &Config, installed: &Installed<'_>, callee: 
     webhooks
 }
 
-/// Whether a wildcard rule for this would match too many writes of built-in kinds.
+/// Whether a wildcard rule for this interest would match too many writes of built-in kinds.
 fn needs_named_groups(interest: &Interest) -> bool {
     interest.is_custom_only && (!interest.subresource.is_empty() || interest.operations == Operations::Delete)
 }
 
-/// CEL that holds for a slow write that `/mutate` is not sent.
+/// CEL that holds for a write that is slow to check, and that the API server does not send to `/mutate`.
 fn is_slow_alone(slow: &[Interest], mutating: &[Interest]) -> String {
     let mut mutating = mutating.to_vec();
     // No slow write is to a custom resource. The CEL for custom resources may be too long to appear twice in one condition.
@@ -156,7 +158,7 @@ enum Named {
     Always,
 }
 
-/// Which of the namespaces that are not exempt an entry selects.
+/// Which namespaces an entry selects, apart from the exempt namespaces.
 #[derive(Clone, Copy, PartialEq)]
 enum Namespaces {
     All,
@@ -188,7 +190,8 @@ impl Entries<'_> {
         if !wants_every_kind || !self.callee.has_listed_crds {
             return vec![classes::everything()];
         }
-        // `/validate` also wants applied objects without a label, so a class for each label would spare it nothing.
+        // `/validate` also needs applied objects that have none of the labels, so a class for each label would save no
+        // work there.
         let labels = writes.iter().filter(|_| self.phase == Phase::Mutate).flat_map(|it| &it.labels);
         classes::by_labels(&labels.map(String::as_str).collect())
     }
@@ -223,10 +226,11 @@ impl Entries<'_> {
             .concat()
     }
 
-    /// Builds an entry and, if it is to fail closed, its gate. There is neither if there is nothing to select.
+    /// Builds an entry and, if it must fail closed, its gate. Returns nothing if there are no writes to select.
     fn with_gate(&self, suffix: &str, writes: &[Interest], condition: &str, gate: Option<Gate>) -> Vec<Webhook> {
         let mut held = writes.to_vec();
-        // The garbage collector must be able to finish, and a gate cannot tell which version it has to use.
+        // Deletions of custom resources get no gate here. The garbage collector must be able to finish, and a gate
+        // cannot tell which version the garbage collector has to use.
         held.retain(|it| !it.is_custom_only || it.operations != Operations::Delete);
         let gate = gate.and_then(|gate| self.gate(suffix, self.rules(&held), condition.into(), gate));
         self.keyed(suffix, self.rules(writes), condition.into()).into_iter().chain(gate).collect()
@@ -253,7 +257,7 @@ impl Entries<'_> {
 
     /// What the interest's wildcard stands for in this cluster.
     fn installed_resources<'a>(&'a self, interest: &'a Interest, operations: Operations) -> Vec<Target<'a>> {
-        // GKE Autopilot refuses a webhook for these, and so any wildcard.
+        // GKE Autopilot refuses a webhook for these resources, and therefore also refuses any wildcard rule.
         const GUARDED: [&str; 2] = ["persistentvolumes", "certificatesigningrequests"];
         let has_wildcards = self.config.registration.wildcard_rules;
         let crds = self.catalog.iter_with_unaccepted();
@@ -277,7 +281,7 @@ impl Entries<'_> {
         })
     }
 
-    /// Unlike the other entries, this one looks into our own namespace.
+    /// The `-uninstall` entry. Unlike the other entries, it also selects objects in our own namespace.
     fn uninstall(&self) -> Option<Webhook> {
         let interests = uninstall::interests();
         let own = [(uninstall::OWN_LABEL.to_owned(), self.callee.name.to_owned())];
@@ -299,7 +303,8 @@ impl Entries<'_> {
              && !(has(request.options.fieldManager) && request.options.fieldManager == {})",
             cel(FIELD_MANAGER)
         );
-        // The API server evaluates every condition of an entry, but CEL stops at the first false term of one.
+        // Use a single condition. The API server evaluates every condition of an entry, but within one condition CEL
+        // stops at the first false term.
         let condition =
             MatchCondition { name: "a-rule-can-act".into(), expression: all_of(vec![condition, is_foreign]) };
         Some(Webhook {
@@ -320,8 +325,8 @@ impl Entries<'_> {
     }
 }
 
-/// Selects the namespaces that are not exempt by a plain name. Selectors have no globs, so those exemptions are
-/// applied after the call.
+/// Leaves out the exempt namespaces that are given by a plain name. Selectors have no globs, so exemptions with a glob
+/// are applied only after the API server has called us.
 fn namespace_selector(config: &Config, selected: Namespaces) -> LabelSelector {
     let exempt = config.policy.exempt_namespaces.patterns().map(String::as_str).filter(|it| is_dns_label(it));
     let left_out: BTreeSet<_> = exempt.chain((selected == Namespaces::Others).then_some(NODE_LEASES)).collect();
