@@ -15,7 +15,7 @@ type Prepare = fn(&Path, usize) -> &'static str;
 pub fn measure() {
     let features: [(_, _, Prepare); 7] = [
         ("`check`: files", 500, files),
-        ("`check`: files, and as many patches", 300, patched_files),
+        ("`check`: files, with one patch for each file", 300, patched_files),
         ("`check --fix`: fixes in one object", 100, fixes_in_one_object),
         ("`check --fix`: files with a mistake", 100, |folder, count| mistakes(folder, count, "check --fix")),
         ("`check --output sarif`: findings", 500, |folder, count| mistakes(folder, count, "check -o sarif")),

@@ -286,7 +286,7 @@ fn a_kustomization_that_fails_as_users_have_reported() {
     stored_in(&["v1alpha1", "v1"]);
     crd["spec"]["versions"].as_array_mut().unwrap().pop();
     crds.reconcile(&crd);
-    why(&cluster, &crds.object).is("old-version status.storedVersions", &["write each", "status.storedVersions"]);
+    why(&cluster, &crds.object).is("old-version status.storedVersions", &["Write each", "status.storedVersions"]);
     stored_in(&["v1"]);
     crds.settles_with(&crd);
 

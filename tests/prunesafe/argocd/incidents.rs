@@ -207,7 +207,7 @@ fn another_writer_is_named_when_it_applies_the_same_manifest_or_changes_a_select
     let app = synced(&argo, "twice", &[&settings]);
     cluster.kubectl_with(&["apply"], &settings).succeeded();
     app.wait_until("OutOfSync");
-    explained(&cluster, &app).is("other-manager ", &["kubectl-client-side-apply", "tracking mark"]);
+    explained(&cluster, &app).is("other-manager ", &["kubectl-client-side-apply", "tracking label or annotation"]);
     settles(&cluster, &app);
 
     let definition = crd("example.com", "Alert", &json!({"level": {"type": "string"}}));

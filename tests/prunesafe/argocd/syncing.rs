@@ -63,7 +63,7 @@ fn a_warning_shows_only_as_an_event_and_patch_mode_keeps_the_value_but_not_argo_
 
     server.reconfigure("rules: {unknown-field: {mode: patch}}");
     eventually("it patches", || {
-        cluster.dry_run(&applied(binding("v1alpha1", "p"))).warnings.contains("written through")
+        cluster.dry_run(&applied(binding("v1alpha1", "p"))).warnings.contains("saved in the storage version")
     });
     let patched = argo.application("patched", &[&binding("v1alpha1", "patched")]);
     assert_loops(&patched);

@@ -89,7 +89,10 @@ fn a_cleared_field_warns_whoever_cleared_it() {
     let cluster = Cluster::with_flags(&[WIDGET_CRD], &["--feature-gates=MaxUnavailableStatefulSet=false"]);
     let _server = Server::beside(&cluster, "");
     let gated = apply(&cluster, "statefulset-gated-field");
-    assert_contains(&gated.stderr, &["rollingUpdate.maxUnavailable is in the manifest, but not", "feature gate"]);
+    assert_contains(
+        &gated.stderr,
+        &["rollingUpdate.maxUnavailable is in the manifest, but would not be stored", "feature gate"],
+    );
     gated.succeeded();
 
     let mut service =
@@ -97,7 +100,10 @@ fn a_cleared_field_warns_whoever_cleared_it() {
     service["metadata"]["namespace"] = "default".into();
     assert_eq!(cluster.kubectl_with(&["apply", "-n=default"], &service).stderr, "");
     let merged = apply(&cluster, "same-port-tcp-udp");
-    assert_contains(&merged.stderr, &["spec.ports[1] is in the manifest, but not", "server-side apply"]);
+    assert_contains(
+        &merged.stderr,
+        &["spec.ports[1] is in the manifest, but would not be stored", "server-side apply"],
+    );
     assert_eq!(cluster.fetch(&service)["spec"]["ports"].as_array().unwrap().len(), 1);
 
     let typo = crd("example.org", "Gadget", &json!({"colour": {"type": "string", "descripton": "Of the lid."}}));

@@ -60,11 +60,11 @@ fn a_write_that_changes_only_a_field_which_its_version_hides_is_not_paced() {
     // The same manifest again, after somebody has changed the field that it writes through.
     let manifest = applied(widget("v1alpha1", "drifted", json!({"region": "eu"})));
     let apply = || cluster.patch(&manifest, "?fieldManager=argocd-controller", &manifest);
-    cluster.create(&manifest).warned(&["written through"]);
+    cluster.create(&manifest).warned(&["saved in the storage version"]);
     use_up_turns(&apply);
     let current = widget("v1", "drifted", json!({}));
     cluster.patch(&current, "", &json!({"spec": {"region": "us"}})).accepted();
-    apply().warned(&["written through"]);
+    apply().warned(&["saved in the storage version"]);
     assert_eq!(cluster.fetch(&current)["spec"]["region"], "eu");
 }
 

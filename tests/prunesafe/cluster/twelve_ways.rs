@@ -29,7 +29,7 @@ const WAYS: [(&str, Way); 12] = [
         cluster.create(&without_field(old(name))).accepted();
         answered(&cluster.patch(&old(name), "", &json!({"spec": {FIELD: "platform"}})))
     }),
-    ("A label set through the old version", |cluster, name| {
+    ("A label change through the old version", |cluster, name| {
         cluster.create(&binding("v1", name)).accepted();
         ran(&cluster.kubectl(&["label", "servicebindings.v1alpha1.services.cloud.sap.com", name, "a=b"]))
     }),

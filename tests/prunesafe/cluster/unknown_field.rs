@@ -156,7 +156,10 @@ fn patch_mode_writes_a_field_through_or_keeps_it_or_denies() {
     let stored = || cluster.fetch(&widget("v1", "w", Value::Null));
 
     let first = apply(json!({"region": "eu", "typo": {"a": [1]}}));
-    assert_contains(&first.stderr, &["spec.region", "written through", "spec.typo", "prunesafe.dev/dropped-fields"]);
+    assert_contains(
+        &first.stderr,
+        &["spec.region", "saved in the storage version", "spec.typo", "prunesafe.dev/dropped-fields"],
+    );
     assert_eq!(stored()["spec"]["region"], "eu");
     assert_eq!(stored()["metadata"]["annotations"]["prunesafe.dev/dropped-fields"], r#"{"spec.typo":{"a":[1]}}"#);
 
@@ -223,7 +226,11 @@ fn patch_mode_writes_through_only_what_the_storage_version_accepts() {
     let check = |name: &str, key: &str, value: &Value, is_valid: bool| {
         let gadget = |version| object(&format!("example.com/{version}"), "Gadget", name, json!({key: value}));
         assert_eq!(cluster.dry_run(&gadget("v1")).status, if is_valid { 201 } else { 422 }, "{key}: {value}");
-        cluster.create(&applied(gadget("v1alpha1"))).warned(&[if is_valid { "written through" } else { "is kept in" }]);
+        cluster.create(&applied(gadget("v1alpha1"))).warned(&[if is_valid {
+            "saved in the storage version"
+        } else {
+            "is kept in"
+        }]);
         assert_eq!(cluster.fetch(&gadget("v1"))["spec"].get(key), is_valid.then_some(value), "{key}");
     };
     for (n, (_, good, bad)) in fields.iter().enumerate() {

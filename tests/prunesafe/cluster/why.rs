@@ -224,7 +224,7 @@ fn what_cannot_be_examined_is_counted_and_fails_the_run() {
     cluster.grant(NOBODY, &["applications"]);
     for (name, words) in [
         ("far", "no context for production: give --destination-context"),
-        ("url", "is for https://...@far.invalid,"),
+        ("url", "no context for https://...@far.invalid:"),
         ("new", "has not compared"),
         ("private", "Could not examine 1 object."),
     ] {
