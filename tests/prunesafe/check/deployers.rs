@@ -194,6 +194,22 @@ fn an_applications_kustomize_settings_are_applied() {
 
 #[test]
 #[ignore = "needs other programs: run scripts/test"]
+fn an_application_without_settings_is_built_beside_a_deployer_that_patches_the_same_folder() {
+    let patches = json!([{"target": {"kind": "ConfigMap"}, "patch": r#"[{"op": "remove", "path": "/dat"}]"#}]);
+    let of_argo_cd = application("patching", &json!({"path": "app", "kustomize": {"patches": patches}}));
+    let of_flux = flux("patching", &json!({"path": "app", "patches": patches}));
+    // The files' names decide which deployer is rendered first.
+    for (file, patching) in [("a.yaml", &of_argo_cd), ("z.yaml", &of_argo_cd), ("a.yaml", &of_flux)] {
+        let dir = repository(&[("app/kustomization.yaml", "resources: [c.yaml]"), ("app/c.yaml", TYPO)]);
+        write(&dir, file, patching.to_string());
+        assert_eq!(names(&dir, &[]), [""; 0]);
+        write(&dir, "b.yaml", application("plain", &json!({"path": "app"})).to_string());
+        assert_eq!(names(&dir, &[]), ["c"], "{file}: {patching}");
+    }
+}
+
+#[test]
+#[ignore = "needs other programs: run scripts/test"]
 fn an_application_set_makes_its_applications_from_the_repository() {
     let dir = repository(&[
         ("chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}"),

@@ -84,7 +84,7 @@ impl Renderer<'_> {
     ) -> Result<(), Obstacle> {
         let kustomization = edited_build::for_argo_cd(settings, &local.folder)?;
         let edits = EditedBuild::new(identity(&found.file), local.root, kustomization);
-        if self.has_built(&local.folder, (!settings.is_empty()).then_some(&edits)) {
+        if self.has_built(&local.folder, &edits, settings.is_empty()) {
             return Ok(());
         }
         let call = self.with_charts(KustomizeCall::edited(edits, local.folder))?;

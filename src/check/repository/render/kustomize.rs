@@ -183,13 +183,12 @@ impl Renderer<'_> {
         Ok(call)
     }
 
-    /// Whether the folder has been built with these edits, or is queued for such a build. If `edits` is `None`, any
-    /// build of the folder counts.
-    pub(super) fn has_built(&self, folder: &Path, edits: Option<&EditedBuild>) -> bool {
+    /// Whether the folder has been built with these edits, or is queued for such a build. If the edits change nothing,
+    /// a build without edits counts too.
+    pub(super) fn has_built(&self, folder: &Path, edits: &EditedBuild, changes_nothing: bool) -> bool {
         let is_same = |call: &KustomizeCall| {
             call.folder == folder
-                && edits
-                    .is_none_or(|edits| call.edits.as_ref().is_some_and(|it| it.kustomization == edits.kustomization))
+                && call.edits.as_ref().map_or(changes_nothing, |it| it.kustomization == edits.kustomization)
         };
         self.rendered.renderings.iter().any(|it| matches!(&it.tool, Tool::Kustomize(call) if is_same(call)))
             || self.charts.builds.iter().any(|(_, call)| is_same(call))
