@@ -146,12 +146,8 @@ fn deployers_in(file: &Path, root: &Path) -> Vec<Layer> {
 
 /// The Flux Kustomizations and Argo CD Applications among the inputs, each as a kustomization that includes its folder.
 pub(super) fn as_kustomizations(inputs: &[Input]) -> Vec<Kustomization> {
-    let has_one = |file: &&Path| {
-        let text = files::read_small(file).unwrap_or_default();
-        [FluxObject::KUSTOMIZE_GROUP, "kustomize:", "\"kustomize\""]
-            .iter()
-            .any(|word| memchr::memmem::find(&text, word.as_bytes()).is_some())
-    };
+    let words = [FluxObject::KUSTOMIZE_GROUP, "kustomize:", "\"kustomize\""];
+    let has_one = |file: &&Path| documents_in(file).any(|it| words.iter().any(|word| it.text.contains(word)));
     let files = inputs.iter().filter_map(Input::path).filter(has_one).map(identity);
     let layers = files.flat_map(|file| deployers_in(&file, &search_root(&file)));
     let complete = |Layer { mut parts, plain_folders, .. }| {

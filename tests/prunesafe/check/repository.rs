@@ -133,6 +133,20 @@ fn a_patch_relaxes_the_checks_only_for_its_own_object_and_the_report_says_so() {
 }
 
 #[test]
+fn a_deployers_patch_counts_in_a_large_file_and_in_utf_16() {
+    let patches = json!([{"target": {"kind": "Deployment"}, "patch": "[]"}]);
+    let deployer = super::rendering::flux("apps", &json!({"path": "app", "patches": patches})).to_string();
+    let large = format!("{}---\n{deployer}", "# A comment.\n".repeat(100_000));
+    let in_utf_16 = format!("\u{feff}{deployer}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let dir = repository(&[("app/web.yaml", &deployment("web", &json!({"image": null})).to_string())]);
+    assert_eq!(places(&mut check_in(&dir, &[])).len(), 1);
+    for content in [deployer.into_bytes(), large.into_bytes(), in_utf_16] {
+        write(&dir, "apps.yaml", content);
+        assert_eq!(places(&mut check_in(&dir, &[])), [""; 0]);
+    }
+}
+
+#[test]
 fn files_can_be_excluded_and_only_a_configured_namespace_is_exempt() {
     let dir = repository(&[("a/one.yaml", TYPO), ("a/vendor/two.yaml", TYPO), ("b/three.gen.yaml", TYPO)]);
     let found = |arguments: &[&str]| places(&mut check_in(&dir, arguments));
