@@ -86,7 +86,7 @@ pub fn shown(path: &Path) -> String {
     }
 }
 
-/// Reads a file that has no reason to be large: a configuration, a certificate or a key.
+/// Reads a file that has no reason to be large, such as a configuration, a kustomization or a certificate.
 pub fn read_small(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let length = File::open(path)?.take(MAX_SMALL_FILE_BYTES + 1).read_to_end(&mut bytes)?;

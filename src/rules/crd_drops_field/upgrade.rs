@@ -38,10 +38,7 @@ impl<'a> UpgradeCheck<'a> for Losses<'a> {
         if !is_main_view {
             return;
         }
-        let is_operator = |manager| {
-            let writer = Writer::of_manager(manager);
-            !writer.is_deployer(stored.object, deployers) && !writer.is_person()
-        };
+        let is_operator = |manager| !Writer::of_manager(manager).is_deployer(stored.object, deployers);
         let written = managed_fields::entries(stored.object).map(|it| (it.version(), is_operator(it.manager())));
         let applied = stored.applied.as_ref().map(|applied| (Gvk::of(&applied.manifest).version, false));
         for (version, is_by_operator) in written.chain(applied).collect::<BTreeSet<_>>() {

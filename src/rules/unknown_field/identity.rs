@@ -77,7 +77,8 @@ fn removed(gvk: Gvk<'_>, release: &str, replacement: Option<&str>) -> Problem {
     at_api_version(format!("Kubernetes {release} has removed {} from {}.", gvk.kind, gvk.api_version()), hint)
 }
 
-/// Every kind that we have a schema for, in its preferred version first.
+/// Every kind that we have a schema for, in its best version first. For a CRD, that is the storage version if it is
+/// served.
 fn known_kinds<'a>(context: &Context<'a>) -> Vec<Gvk<'a>> {
     let crds = context.lookup.catalog().into_iter().flat_map(Catalog::iter);
     let custom =

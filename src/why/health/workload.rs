@@ -124,7 +124,7 @@ pub async fn of_job(around: &Surroundings<'_>, job: &Part<'_>) -> Result<Vec<Tro
     Ok(troubles.into_iter().map(complete).collect())
 }
 
-/// The troubles of a failed Job that has no pod left. A Job deletes its pods when its deadline passes.
+/// The troubles of a failed Job if no pod shows the cause. A Job deletes its pods when its deadline passes.
 async fn of_failed_job(around: &Surroundings<'_>, job: &Part<'_>, failure: &Json<'_>) -> Result<Vec<Trouble>, Error> {
     let mut troubles = references::missing(around, job, &job.object["spec"]["template"]["spec"]).await?;
 
@@ -132,7 +132,7 @@ async fn of_failed_job(around: &Surroundings<'_>, job: &Part<'_>, failure: &Json
         let remedy = if failure["reason"].text() == "DeadlineExceeded" {
             "If the Job is only slow, raise activeDeadlineSeconds. Otherwise read the log of the Job's next run, to see what the Job waits for."
         } else {
-            "The Job's pods are gone, and so are their logs. To keep the pods of the next run, set restartPolicy: Never."
+            "No pod shows the cause. If the Job's pods are gone, so are their logs. To keep the pods of the next run, set restartPolicy: Never."
         };
         let what = format!("has failed: {}", repeated(failure["message"].text()));
         troubles.push(job.trouble(Cause::Crashing, &what, Remedy::new(remedy)));

@@ -16,7 +16,7 @@ use crate::check::repository::{chart, identity};
 pub struct HelmCall {
     /// The chart's folder. This path and the paths of the values files are canonical, as [`identity`] returns them.
     pub chart: PathBuf,
-    /// The chart is not the repository's own, and has been unpacked into a temporary folder.
+    /// The chart is not the repository's own: it comes from `--charts`, or has been pulled or unpacked.
     pub is_foreign: bool,
     /// Empty if it is not known.
     pub namespace: String,
