@@ -126,7 +126,7 @@ pub fn scale() {
     };
     let series: [(_, &dyn Fn(usize) -> Value); 2] =
         [("containers", &workloads::prometheus), ("unknown fields", &with_unknown_fields)];
-    println!("| a Prometheus with | 1 | 10 | 100 | 1,000 | 10,000 |\n{}|", "| --- ".repeat(6));
+    println!("| number of | 1 | 10 | 100 | 1,000 | 10,000 |\n{}|", "| --- ".repeat(6));
     for (name, object) in series {
         let time = |count| {
             let body = review(&object(count), ADMIN).to_string();

@@ -51,10 +51,10 @@ pub struct Check {
     /// A file or folder with CRDs; may be repeated. CRDs among the manifests count too
     #[arg(long, value_name = "PATH", help_heading = "Schemas")]
     crds: Vec<PathBuf>,
-    /// A folder or URL with JSON Schemas for kinds that have no CRD, or a template as for kubeconform; may be repeated
+    /// Where to find JSON Schemas for kinds that have no CRD: a folder, a URL, or a path template in kubeconform's format; may be repeated
     #[arg(long, value_name = "LOCATION", help_heading = "Schemas")]
     schema_location: Vec<String>,
-    /// Fetch the schemas that yaml-language-server comments name, and have Helm pull the charts that --render needs
+    /// Fetch the schemas that are named in yaml-language-server comments. With --render, also pull the missing charts
     #[arg(long, help_heading = "Schemas")]
     fetch: bool,
     /// Take the version and the schemas from a cluster, and try each manifest there in a dry run

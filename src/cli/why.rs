@@ -19,14 +19,12 @@ use crate::why::{Asker, Question};
 #[derive(Args)]
 #[command(group = ArgGroup::new("what").required(true).args(["resource", "filename"]))]
 pub struct Why {
-    /// An object as kubectl names it: application/shop, kustomization/apps, helmrelease/web or deployment/web. Without a
-    /// name, each Application that is not Synced or not Healthy, or each Kustomization or HelmRelease that is not Ready
+    /// An object as kubectl names it: application/shop, kustomization/apps, helmrelease/web or deployment/web. If you give only a type, look at every Application, Kustomization or HelmRelease that has a problem
     #[arg(value_name = "TYPE/NAME")]
     resource: Option<String>,
     /// The object's name, as a separate argument
     name: Option<String>,
-    /// Compare the manifests in this file or folder, or - for standard input, with a dry run and with the live
-    /// objects; may be repeated
+    /// Compare the manifests in this file or folder with the live objects, and with the result of a dry run. Use - for standard input; may be repeated
     #[arg(long, short, value_name = "FILE")]
     filename: Vec<PathBuf>,
     /// The namespace of the object, or for manifests that name no namespace [default: the context's]
@@ -44,7 +42,7 @@ pub struct Why {
     /// A folder with the charts that the repository does not have, as archives or as folders; may be repeated
     #[arg(long, value_name = "FOLDER", requires = "repo", help_heading = "Rendering")]
     charts: Vec<PathBuf>,
-    /// Have Helm pull the charts that the repository does not have
+    /// Pull the charts that the repository does not have
     #[arg(long, requires = "repo", help_heading = "Rendering")]
     fetch: bool,
     #[command(flatten)]

@@ -28,10 +28,10 @@ pub struct Serve {
     /// Standalone: check against the CRDs in this file or folder, with no cluster; may be repeated
     #[arg(long, value_name = "PATH", conflicts_with = Connection::FLAGS, help_heading = "Where to run (give one)")]
     pub crds: Vec<PathBuf>,
-    /// Outside a cluster: have the API server call prunesafe at this https:// URL. A clean exit removes the registration
+    /// Outside a cluster: make the API server call prunesafe at this https:// URL. A clean exit removes the registration
     #[arg(long, value_name = "URL", value_parser = UrlParser, help_heading = "Where to run (give one)")]
     pub register_url: Option<Uri>,
-    /// In a cluster: have the API server call prunesafe's Service in this namespace. The chart uses this flag
+    /// In a cluster: make the API server call prunesafe's Service in this namespace. The chart uses this flag
     #[arg(long, value_name = "NS", help_heading = "Where to run (give one)")]
     pub namespace: Option<String>,
 
