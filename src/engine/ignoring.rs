@@ -51,7 +51,7 @@ pub fn or_ignoring(subject: &Subject<'_>, path: &Path<'_>, message: String, firs
 /// Adds the sync option that stops Argo CD from writing an ignored field. By default a sync still writes such a field.
 /// Use this function where each of those writes does harm.
 pub fn also_in_syncs(subject: &Subject<'_>, mut problem: Problem) -> Problem {
-    const OPTION: &str = " That remedy also needs the sync option RespectIgnoreDifferences=true. If ignoreDifferences has an entry for a CustomResourceDefinition, that option is unsafe: use the first remedy.";
+    const OPTION: &str = " That remedy also needs the sync option RespectIgnoreDifferences=true. If ignoreDifferences has an entry for a CustomResourceDefinition, that option is unsafe: do not ignore the field.";
     if matches!(subject.deployer(), Deployer::ArgoCd | Deployer::Unknown)
         && let Fix::Steps(remedy) = problem.fix
     {

@@ -121,6 +121,15 @@ fn objects_that_are_stored_in_an_earlier_version_keep_their_fields() {
         update(&cluster, &new).warned(&[&format!("removes {path},"), "v1beta1, and the objects may still be stored"]);
         assert_eq!(cluster.fetch(&gadget("g", Value::Null))["spec"], spec);
     }
+
+    let only_new = versioned(&[("v1", both)]);
+    let too_early = update(&cluster, &only_new);
+    assert_eq!(too_early.status, 422, "the API server refuses to remove a stored version");
+    for command in ["kubectl annotate gadgets", "kubectl patch crd gadgets"] {
+        cluster.shell(&documented(command)).succeeded();
+    }
+    update(&cluster, &only_new).accepted();
+    assert_eq!(cluster.fetch(&gadget("g", Value::Null))["spec"], spec);
 }
 
 #[test]
