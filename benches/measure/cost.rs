@@ -41,7 +41,7 @@ pub fn measure() {
     let last_group = format!("copy{}.", MANY_CRDS - 1);
     let with_many = in_both_roles(|own| costs_of_prunesafe(&writes, &clusters, own, &last_group));
     println!(
-        "| a controller's write | without prunesafe | extra, with 25 CRDs | extra, with 1,000 CRDs | extra, for another webhook with the condition `false` |\n{}|",
+        "| a controller's write | without prunesafe | extra, with 25 CRDs | extra, with 1,000 CRDs | for comparison: extra, with a dummy webhook |\n{}|",
         "| --- ".repeat(5)
     );
     for (row, write) in writes.iter().enumerate() {
