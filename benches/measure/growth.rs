@@ -14,13 +14,17 @@ type Prepare = fn(&Path, usize) -> &'static str;
 
 pub fn measure() {
     let features: [(_, _, Prepare); 7] = [
-        ("`check`: files", 500, files),
-        ("`check`: files, with one patch for each file", 300, patched_files),
-        ("`check --fix`: fixes in one object", 100, fixes_in_one_object),
-        ("`check --fix`: files with a mistake", 100, |folder, count| mistakes(folder, count, "check --fix")),
-        ("`check --output sarif`: findings", 500, |folder, count| mistakes(folder, count, "check -o sarif")),
-        ("`check --baseline`: findings", 500, baseline),
-        ("`audit`: records", 20_000, audit_log),
+        ("`check`, by the number of files", 500, files),
+        ("`check`, by the number of files, with one patch for each file", 300, patched_files),
+        ("`check --fix`, by the number of fixes in one object", 100, fixes_in_one_object),
+        ("`check --fix`, by the number of files with a mistake", 100, |folder, count| {
+            mistakes(folder, count, "check --fix")
+        }),
+        ("`check --output sarif`, by the number of findings", 500, |folder, count| {
+            mistakes(folder, count, "check -o sarif")
+        }),
+        ("`check --baseline`, by the number of findings", 500, baseline),
+        ("`audit`, by the number of records", 20_000, audit_log),
     ];
     println!(
         "| feature | usual size | time at the usual size | time at ten times the size | growth | peak memory |\n{}|",

@@ -23,7 +23,7 @@ pub fn measure() {
     let _server = start_behind_service(&cluster);
     let _floor = start_floor(&cluster);
     println!(
-        "| write | time without a webhook | an empty webhook adds | prunesafe adds | ratio for prunesafe | ratio for the empty webhook with a CEL condition |\n{}|",
+        "| write | time without a webhook | an empty webhook adds | prunesafe adds | prunesafe's ratio | a condition's ratio |\n{}|",
         "| --- ".repeat(6)
     );
     for (name, object, status) in writes(&cluster) {

@@ -44,14 +44,14 @@ pub fn or_ignoring(subject: &Subject<'_>, path: &Path<'_>, message: String, firs
         }
         Deployer::Helm => return Problem::new(path, message, first),
     };
-    let hint = format!("{} For that, add this to the {in_one_line}.", remedy.words);
+    let hint = format!("{} Add this to the {in_one_line}.", remedy.words);
     Problem { hint, ..Problem::with_remedy(path, message, remedy) }
 }
 
 /// Adds the sync option that stops Argo CD from writing an ignored field. By default a sync still writes such a field.
 /// Use this function where each of those writes does harm.
 pub fn also_in_syncs(subject: &Subject<'_>, mut problem: Problem) -> Problem {
-    const OPTION: &str = " That remedy also needs the sync option RespectIgnoreDifferences=true. If ignoreDifferences has an entry for a CustomResourceDefinition, that option is unsafe: do not ignore the field.";
+    const OPTION: &str = " For that, also add the sync option RespectIgnoreDifferences=true. Do not use this remedy if the Application already ignores fields of a CustomResourceDefinition, because the option would then block upgrades of that CRD.";
     if matches!(subject.deployer(), Deployer::ArgoCd | Deployer::Unknown)
         && let Fix::Steps(remedy) = problem.fix
     {

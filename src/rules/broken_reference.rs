@@ -8,7 +8,7 @@ use crate::schema::hint::closest;
 use crate::text::is_placeholder;
 
 pub const RULE: Descriptor = Descriptor::new::<BrokenReference>("broken-reference", Mode::Deny)
-    .catching("A deployer's settings name a path, a file, an object or a sync option that does not exist");
+    .catching("A deployer's reference to a path, a file, an object or a sync option that does not exist");
 
 #[derive(Default)]
 struct BrokenReference;

@@ -27,7 +27,7 @@ fn explain(subject: &Subject<'_>, drift: &Drift<'_>, difference: &Difference<'_>
             let message = format!(
                 "{path} {what_happened} by a mutating webhook or by the API server, before the object is stored."
             );
-            or_ignoring(subject, path, message, "Write the field in Git as it is stored.")
+            or_ignoring(subject, path, message, "Change the field in Git to the value that the cluster stores.")
                 .caused_by(Cause::ChangedOnAdmission)
         }
         Some(false) if is_looping && !is_missing && drift.is_rendered() => unstable_render(

@@ -96,7 +96,9 @@ fn with_foreign_record(drift: &Drift<'_>, compare: &str) -> Option<Diagnosis> {
     let writer = managed_fields::owners(drift.object, &record).find(|entry| !argo_cd::is_manager(entry.manager()))?;
     let message =
         format!("{writer} has rewritten the object and its last-applied annotation, so the change has left no record.");
-    let hint = format!("To find the field, run: {compare}. Then write that field in Git as it is stored.");
+    let hint = format!(
+        "To find the field, run: {compare}. Then change that field in Git to the value that the cluster stores."
+    );
     (!drift.is_manifest_given && !drift.is_server_side())
         .then(|| Problem::new(&Path::default(), message, hint).caused_by(Cause::OtherManager))
 }
