@@ -25,7 +25,7 @@ fn an_operator_that_each_repair_wakes_is_paced_and_a_real_change_is_not() {
     assert_eq!(cluster.fetch(&stored)["spec"], stored["spec"]);
 
     let mut repeats = std::iter::repeat_with(|| patch(json!({"serviceInstanceName": "vault"}))).take(10);
-    repeats.find(|answer| answer.status != 200).unwrap().postponed(&["changes nothing", FIELD]);
+    repeats.find(|answer| answer.status != 200).unwrap().postponed(&["content then stays the same", FIELD]);
     for name in ["one", "two", "three"] {
         patch(json!({"secretName": name})).warned(&["The field was restored."]);
     }
@@ -46,7 +46,7 @@ fn a_write_that_changes_only_a_field_which_its_version_hides_is_not_paced() {
     let _server = Server::beside(&cluster, "rules: {unknown-field: {mode: patch}}");
     let use_up_turns = |write: &dyn Fn() -> Answer| {
         let mut answers = std::iter::repeat_with(write).take(10);
-        answers.find(|answer| answer.status != 200).unwrap().postponed(&["changes nothing"]);
+        answers.find(|answer| answer.status != 200).unwrap().postponed(&["content then stays the same"]);
     };
 
     // The apply gives up `tier`, while `region`, which has another owner, is restored.
