@@ -70,7 +70,7 @@ impl Finding {
             kind: bounded(subject.gvk.kind),
             namespace: bounded(subject.namespace),
             name: bounded(name),
-            fix: if problem.path.len() > MAX_TEXT_BYTES { Fix::None } else { problem.fix },
+            fix: if problem.path.len() > MAX_TEXT_BYTES { Fix::None } else { problem.fix.unless_granting(subject.gvk) },
             path: bounded(&problem.path),
             message: bounded(&problem.message),
             hint: bounded(&problem.hint),

@@ -4,13 +4,14 @@ use json_patch::PatchOperation;
 use serde::{Serialize, Serializer};
 
 use super::Remedy;
+use crate::object::{Gvk, RBAC_GROUP};
 
 /// How to fix a problem. Only a patch is serialized.
 #[derive(Debug, Default)]
 pub enum Fix {
     #[default]
     None,
-    /// `check --fix` applies this patch. It deletes no value, and changes nobody's privileges.
+    /// `check --fix` applies this patch. It deletes no value.
     Safe(Vec<PatchOperation>),
     /// `check --fix` applies this patch to the document at the finding's line. That document is either not a manifest,
     /// or not the subject.
@@ -43,6 +44,18 @@ impl Fix {
             Self::Safe(patch) | Self::AsWritten(patch) => !patch.is_empty(),
             Self::Quotes => true,
             Self::None | Self::Suggested(_) | Self::Steps(_) => false,
+        }
+    }
+
+    /// Leaves the fix to a person if the object is a role or a binding. Even a fix of its labels or its `apiVersion`
+    /// can change who holds which rights.
+    pub(super) fn unless_granting(self, gvk: Gvk<'_>) -> Self {
+        // OpenShift has bindings in a group of its own.
+        let grants = gvk.group == RBAC_GROUP || gvk.kind.ends_with("RoleBinding");
+        match self {
+            Self::Safe(patch) if grants => Self::Suggested(patch),
+            Self::Quotes if grants => Self::None,
+            fix => fix,
         }
     }
 

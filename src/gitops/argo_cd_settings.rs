@@ -6,6 +6,7 @@ use super::Application;
 use super::argo_cd::{self, COMPARE_OPTIONS};
 use crate::json::Json;
 use crate::manifest::parse_embedded;
+use crate::object::RBAC_GROUP;
 
 #[derive(Default)]
 pub struct ArgoCdSettings {
@@ -33,8 +34,7 @@ impl ArgoCdSettings {
         if parse_embedded(data["resource.compareoptions"].text()).iter().any(|it| it["ignoreAggregatedRoles"].is_true())
         {
             let rules = ["select(.aggregationRule) | .rules"];
-            self.ignored
-                .push(json!({"group": "rbac.authorization.k8s.io", "kind": "ClusterRole", "jqPathExpressions": rules}));
+            self.ignored.push(json!({"group": RBAC_GROUP, "kind": "ClusterRole", "jqPathExpressions": rules}));
         }
     }
 

@@ -2,6 +2,8 @@
 
 use crate::json::Json;
 
+pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+
 /// What an object is. The empty group is the core group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Gvk<'a> {

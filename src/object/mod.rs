@@ -8,6 +8,6 @@ mod metadata;
 pub mod quantity;
 mod writer;
 
-pub use gvk::{Gvk, ObjectRef};
+pub use gvk::{Gvk, ObjectRef, RBAC_GROUP};
 pub use known_writers::is_left_by_typed_client;
 pub use writer::{Caller, GARBAGE_COLLECTORS, Write, Writer, Writers};

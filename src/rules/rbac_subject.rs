@@ -7,13 +7,12 @@ use crate::engine::{
     Context, Descriptor, Fix, Form, Installed, Interest, Mode, Operations, Origin, Problem, Rule, Subject,
 };
 use crate::json::{Json, Path, patch};
-use crate::object::managed_fields;
+use crate::object::{RBAC_GROUP, managed_fields};
 use crate::text::{is_dns_label, shortened};
 
 pub const RULE: Descriptor = Descriptor::new::<RbacSubject>("rbac-subject", Mode::Deny)
     .catching("A binding that names a ServiceAccount in an invalid or wrong namespace");
 
-const GROUP: &str = "rbac.authorization.k8s.io";
 const RESOURCES: [&str; 2] = ["rolebindings", "clusterrolebindings"];
 const HAS_ACCOUNT: &str =
     "has(object.subjects) && object.subjects.exists(s, has(s.kind) && s.kind == 'ServiceAccount')";
@@ -52,12 +51,12 @@ impl Rule for RbacSubject {
     }
 
     fn interests(&self, _: &Installed<'_>) -> Vec<Interest> {
-        RESOURCES.map(|resource| Interest::new(GROUP, resource).when(HAS_ACCOUNT)).into()
+        RESOURCES.map(|resource| Interest::new(RBAC_GROUP, resource).when(HAS_ACCOUNT)).into()
     }
 
     fn early_interests(&self) -> Vec<Interest> {
         let condition = format!("{HAS_ACCOUNT} && object.roleRef != oldObject.roleRef");
-        RESOURCES.map(|resource| Interest::new(GROUP, resource).on(Operations::Update).when(&condition)).into()
+        RESOURCES.map(|resource| Interest::new(RBAC_GROUP, resource).on(Operations::Update).when(&condition)).into()
     }
 
     /// Denies in `/mutate` when the roleRef changes, because the API server refuses a new roleRef before `/validate`.
@@ -69,7 +68,7 @@ impl Rule for RbacSubject {
 }
 
 fn is_binding(subject: &Subject<'_>) -> bool {
-    subject.gvk.is(GROUP, "RoleBinding") || subject.gvk.is(GROUP, "ClusterRoleBinding")
+    subject.gvk.is(RBAC_GROUP, "RoleBinding") || subject.gvk.is(RBAC_GROUP, "ClusterRoleBinding")
 }
 
 fn is_core_account(subject: &Json<'_>) -> bool {

@@ -5,14 +5,14 @@ use kube::core::Request;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::View;
+use crate::object::RBAC_GROUP;
 use crate::schema::{Crd, Version};
 
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 pub const CRDS: Collection<'_> = Collection::new("apiextensions.k8s.io", "v1", "customresourcedefinitions");
-pub const CLUSTER_ROLES: Collection<'_> = Collection::new("rbac.authorization.k8s.io", "v1", "clusterroles");
-pub const CLUSTER_ROLE_BINDINGS: Collection<'_> =
-    Collection::new("rbac.authorization.k8s.io", "v1", "clusterrolebindings");
+pub const CLUSTER_ROLES: Collection<'_> = Collection::new(RBAC_GROUP, "v1", "clusterroles");
+pub const CLUSTER_ROLE_BINDINGS: Collection<'_> = Collection::new(RBAC_GROUP, "v1", "clusterrolebindings");
 pub const CONFIG_MAPS: Collection<'_> = Collection::new("", "v1", "configmaps");
 pub const AUTOSCALERS: Collection<'_> = Collection::new("autoscaling", "v2", "horizontalpodautoscalers");
 pub const EVENTS: Collection<'_> = Collection::new("", "v1", "events");

@@ -3,6 +3,7 @@
 use crate::engine::{Context, Problem, Subject, also_in_syncs, or_ignoring};
 use crate::gitops::IgnoredFields;
 use crate::json::{Json, Path};
+use crate::object::RBAC_GROUP;
 
 pub(super) const AGGREGATION_HINT: &str =
     "Remove the field from Git. Rules of your own belong in a ClusterRole that aggregationRule selects.";
@@ -37,7 +38,7 @@ fn aggregated_rules(context: &Context<'_>, manifest: &Json<'_>) -> Option<Proble
 }
 
 pub(super) fn is_aggregated(subject: &Subject<'_>, manifest: &Json<'_>) -> bool {
-    subject.gvk.is("rbac.authorization.k8s.io", "ClusterRole") && manifest["aggregationRule"].is_object()
+    subject.gvk.is(RBAC_GROUP, "ClusterRole") && manifest["aggregationRule"].is_object()
 }
 
 /// Whether Argo CD has been told to ignore the field, which has ended the fight.

@@ -142,14 +142,11 @@ fn problem(violation: &Violation<'_>, of: &Subject<'_>) -> Problem {
     };
     let problem = Problem::new(path, format!("{subject} {}.", demanded(&violation.demand)), hint);
     let is_scalar = matches!(violation.value, Json::Number(_) | Json::Bool(_));
-    // Fixing a binding makes it grant rights, so that fix is not safe.
-    let is_safe = !path.is_under("subjects") && !path.is_under("roleRef");
     let fix = match &violation.demand {
-        Demand::Spelling(meant) if is_safe => Fix::Safe(vec![patch::replace(path, &**meant)]),
-        Demand::Spelling(meant) => Fix::Suggested(vec![patch::replace(path, &**meant)]),
+        Demand::Spelling(meant) => Fix::Safe(vec![patch::replace(path, &**meant)]),
         // Add quotes only if the field takes nothing but a string. If it also takes a number, as a port does, the
         // number itself is more likely to be wrong.
-        Demand::Type(types) if is_safe && is_scalar && *types == ["string"] => Fix::Quotes,
+        Demand::Type(types) if is_scalar && *types == ["string"] => Fix::Quotes,
         _ => Fix::None,
     };
     Problem { explains_fields_below: matches!(violation.demand, Demand::Type(_)), fix, ..problem }

@@ -57,6 +57,28 @@ fn fix_says_what_it_leaves_alone_and_changes_no_privilege() {
     assert_eq!(paths.map(|path| std::fs::read(path).unwrap()), files.map(|(_, content)| content));
 }
 
+#[test]
+fn a_fix_that_would_grant_a_right_is_only_suggested() {
+    let binding = role_binding("RoleBinding", "b", "a", "other").to_string();
+    let role = r#"{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "r"},
+                   "rules": [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}]}"#;
+    for (manifest, right, wrong, has_patch) in [
+        (&*binding, r#""namespace":"other""#, r#""namspace":"other""#, true),
+        (&binding, "subjects", "subject", true),
+        (&binding, r#""ServiceAccount""#, r#""serviceAccount""#, true),
+        (&binding, r#""name":"a""#, r#""name":1"#, false),
+        (&binding, r#""namespace":"shop""#, r#""namspace":"shop""#, true),
+        (role, "rules", "rule", true),
+    ] {
+        let (dir, broken) = (tempfile::tempdir().unwrap(), manifest.replace(right, wrong));
+        let file = write(&dir, "rbac.json", &broken);
+        let report = run(prunesafe().current_dir(&dir).args(["check", ".", "--fix", "-o=json"])).report();
+        assert_eq!(read(&file), broken);
+        assert_eq!(report["summary"]["deny"], 1, "{wrong}: {report}");
+        assert_eq!(report["findings"][0]["patch"].is_array(), has_patch, "{wrong}: {report}");
+    }
+}
+
 const TYPO: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c}\ndat: {a: b}\n";
 
 #[test]
