@@ -10,7 +10,7 @@ pub use super::folder::is_git_root;
 use super::folder::{Listed, files_in};
 
 /// The same as the size limit of a ConfigMap or a Secret.
-const MAX_SMALL_FILE_BYTES: u64 = 1 << 20;
+pub(super) const MAX_SMALL_FILE_BYTES: u64 = 1 << 20;
 /// The limit for a pipe, which is copied to disk and may never end.
 const MAX_PIPED_BYTES: u64 = 1 << 30;
 

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 
 use ignore::WalkBuilder;
+
+use super::files::MAX_SMALL_FILE_BYTES;
 
 const OWN_IGNORE_FILE: &str = ".prunesafeignore";
 const IGNORE_FILES: [&str; 3] = [".gitignore", ".ignore", OWN_IGNORE_FILE];
@@ -73,11 +74,21 @@ fn list(walk: &WalkBuilder, folder: &Path, only: Option<HashSet<PathBuf>>) -> Ve
     files
 }
 
-/// Finds an ignore file that is a FIFO. The walk opens each ignore file, and would wait for ever on a FIFO.
+/// Finds an ignore file that the walk must not open. The walk would wait for ever on a FIFO, and would read a
+/// large file or a device without a limit.
 fn blocking_ignore_file(folder: &Path) -> Option<Listed> {
-    let is_fifo = |path: &PathBuf| path.metadata().is_ok_and(|it| it.file_type().is_fifo());
-    let path = IGNORE_FILES.into_iter().map(|name| folder.join(name)).find(is_fifo)?;
-    Some(Listed { path, error: Some(io::Error::other("it is a FIFO, so the files below it were not checked")) })
+    IGNORE_FILES.into_iter().map(|name| folder.join(name)).find_map(|path| {
+        let reason = match path.metadata().ok()? {
+            it if it.is_dir() => return None,
+            it if !it.is_file() => "it is not a regular file".into(),
+            it if it.len() > MAX_SMALL_FILE_BYTES => format!("it is larger than {} MiB", MAX_SMALL_FILE_BYTES >> 20),
+            _ => return None,
+        };
+        Some(Listed {
+            path,
+            error: Some(io::Error::other(format!("{reason}, so the files below it were not checked"))),
+        })
+    })
 }
 
 /// An error if the folder's `.prunesafeignore` cannot be read. The walk would skip the file silently.

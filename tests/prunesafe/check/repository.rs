@@ -179,11 +179,16 @@ fn a_fifo_in_a_folder_and_a_cycle_of_kustomizations_do_not_hang_the_run() {
     let rendered = format!("# Source: shop/templates/a.yaml\n{TYPO}");
     assert_contains(&run_with_input(&mut check_in(&dir, &["-"]), rendered).stdout, &["shop/templates/a.yaml"]);
 
+    let large = write(&dir, "a/.gitignore", "#".repeat((1 << 20) + 1));
+    let ran = run(&mut check_in(&dir, &["."]));
+    assert_eq!(ran.code, Some(2), "{ran:?}");
+    assert_contains(&ran.stdout, &["a/.gitignore", "it is larger than 1 MiB"]);
+    std::fs::remove_file(large).unwrap();
     for name in ["b/.prunesafeignore", "a/.ignore", ".gitignore"] {
         run(Command::new("mkfifo").arg(name).current_dir(&dir)).succeeded();
         let ran = run(&mut check_in(&dir, &["."]));
         assert_eq!(ran.code, Some(2), "{ran:?}");
-        assert_contains(&ran.stdout, &[name, "it is a FIFO"]);
+        assert_contains(&ran.stdout, &[name, "it is not a regular file"]);
     }
 }
 
