@@ -84,7 +84,7 @@ fn writes(cluster: &Cluster) -> [(&'static str, Value, u16); 4] {
     [
         ("an applied Deployment", applied(deployment), 201),
         ("an applied custom resource", applied(binding("v1", "b")), 201),
-        ("an operator's Secret, patched", labelled_secret("s"), 201),
+        ("an operator's Secret, which prunesafe repairs", labelled_secret("s"), 201),
         ("a denial", applied(binding("v1alpha1", "b")), 400),
     ]
 }

@@ -4,7 +4,7 @@ use crate::engine::{Context, Descriptor, Mode, Problem, Rule};
 use crate::json::{Json, Path, Step};
 
 pub const RULE: Descriptor = Descriptor::new::<StaleReference>("stale-reference", Mode::Warn)
-    .catching("A reference that lacks the hash in the name of a generated ConfigMap or Secret");
+    .catching("A reference to a generated ConfigMap or Secret by its old name, without the hash that kustomize added");
 
 const HINT: &str = "kustomize updates only the references that it knows, and only within one namespace. In kustomization.yaml, list this field in a nameReference under configurations. Or set options.disableNameSuffixHash on the generator.";
 
