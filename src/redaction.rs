@@ -2,20 +2,25 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::text::without_credentials;
 
 const PASSWORD: &str = "(?i:password|passwd|passphrase|pwd)";
 /// Errors also use these words in their sentences, as in "failed to fetch token: timeout".
 const OTHER_CREDENTIAL: &str = "(?i:token|secret|(?:secret|api|access|private)[_-]?key)";
+/// The words with which such a sentence goes on. Any other word may be the credential itself.
+const START_OF_ERROR: &str = "(?i:cannot|context|could|denied|dial|empty|error|expired|failed|forbidden|get|invalid|missing|no|not\
+                              |open|post|read|secrets?|status|the|timeout|unable|unauthorized|unexpected|unknown)";
 
-/// Each pattern with its replacement.
+/// Each pattern with its replacement. A match of the group `harmless` stays as it is.
 static RULES: LazyLock<Result<Vec<(Regex, &str)>, regex::Error>> = LazyLock::new(|| {
     let (key, quoted) = (format!("(?:{PASSWORD}|{OTHER_CREDENTIAL})"), r#"\\?"[^"]*"|'[^']*'"#);
     let in_flag = format!(r"({key}=|--{key} |--set(?:-\w+)?[ =][^\s=]+=)(?:{quoted}|[^\s`]*[^\s`,:])");
     let after_password = format!(r#"({PASSWORD}\\?"?: ?)(?:{quoted}|[^\s,`]+)"#);
-    let after_other = format!(r#"({OTHER_CREDENTIAL}(?:\\?")?: ?)(?:{quoted}|[\w+/=.-]*[0-9][\w+/=.-]*)"#);
+    let after_other = format!(
+        r#"((?:[\w-]*{OTHER_CREDENTIAL}(?:\\?")?: ?)+)(?:(?<harmless>{START_OF_ERROR}(?:[\s:,]|$))|{quoted}|[\w+/=.-]+)"#
+    );
     let rules = [
         // After these words kustomize quotes its input, which may be a Secret's data.
         (r"(?s)(\[patch: |literal source|env source|Literals:|stringData|unknown anchor).*", "$1 ..."),
@@ -41,7 +46,14 @@ static RULES: LazyLock<Result<Vec<(Regex, &str)>, regex::Error>> = LazyLock::new
 
 pub fn without_secrets(words: &str) -> String {
     let Ok(rules) = &*RULES else { return "...".into() };
-    let replaced = |text: String, (pattern, rest): &(Regex, &str)| pattern.replace_all(&text, *rest).into_owned();
+    let replaced = |text: String, (pattern, rest): &(Regex, &str)| {
+        let replacement = |found: &Captures<'_>| {
+            let mut replacement = String::new();
+            found.expand(if found.name("harmless").is_some() { "$0" } else { rest }, &mut replacement);
+            replacement
+        };
+        pattern.replace_all(&text, replacement).into_owned()
+    };
     rules.iter().fold(without_credentials(words).into_owned(), replaced)
 }
 
@@ -55,6 +67,8 @@ mod tests {
             "unable to resolve 'master' to a commit SHA",
             r#"accumulating resources from 'ingres.yaml': open /tmp/a1/ingres.yaml: no such file, for "app:1.2-rc3""#,
             "failed to fetch anonymous token: unexpected status: 401 Unauthorized",
+            "failed to fetch token: timeout",
+            r#"cannot get secret: secrets "db" not found"#,
             "cannot unmarshal string into Go value of type map[string]interface {}",
             r#"couldn't find key password in Secret shop/db, and secret "token" not found"#,
         ] {
@@ -69,6 +83,9 @@ mod tests {
                 r#"body {"apiKey": "hunter", "a": 1} and token: hun73r"#,
                 r#"body {"apiKey": ..., "a": 1} and token: ..."#,
             ),
+            ("token: hunter is odd, apiKey: failed-hunter", "token: ... is odd, apiKey: ..."),
+            ("cannot get secret: invalid token: hunter", "cannot get secret: invalid token: ..."),
+            ("bad secret: apiToken: hunter", "bad secret: apiToken: ..."),
             (r#"password: hunter, pwd="a b" and jwtSecret=hunter"#, "password: ..., pwd=... and jwtSecret=..."),
             (
                 r#"invalid map key: map[interface {}]interface {}{"hunter":1}"#,
