@@ -27,6 +27,8 @@ pub struct Hub {
     pub tracking: Arc<ArgoCd>,
     /// By the namespace of their Argo CD.
     settings: BTreeMap<String, ArgoCdSettings>,
+    /// The ConfigMaps with Argo CD's settings that the user has no right to read, as `NAMESPACE/NAME`.
+    forbidden_settings: Vec<String>,
     /// The URLs of the registered clusters, by the namespace of their Argo CD and their name.
     servers: BTreeMap<(String, String), String>,
 }
@@ -60,7 +62,9 @@ impl Hub {
         for namespace in all().map(Application::controller_namespace).collect::<BTreeSet<_>>() {
             for name in [ARGO_CD_CONFIG_MAP, "argocd-cmd-params-cm"] {
                 let read = api.read(&CONFIG_MAPS.within(namespace).named(name), View::Whole).await;
-                let Some(text) = unless_forbidden(read)?.flatten() else { continue };
+                let answer = unless_forbidden(read)?;
+                hub.forbidden_settings.extend(answer.is_none().then(|| format!("{namespace}/{name}")));
+                let Some(text) = answer.flatten() else { continue };
                 let config_map = Json::parse(&text).map_err(|_| Error::Garbled)?;
                 hub.settings.entry(namespace.into()).or_default().learn(&config_map);
                 if name == ARGO_CD_CONFIG_MAP {
@@ -95,6 +99,12 @@ impl Hub {
             self.servers.insert((namespace.into(), name), server);
         };
         api.list(list.matching("", "argocd.argoproj.io/secret-type=cluster"), learn).await.map(drop)
+    }
+
+    /// Each setting that could not be read, with the reason, for a report's summary.
+    pub fn unreadable(&self) -> impl Iterator<Item = (String, String)> {
+        let reason = "reading it is forbidden, so the fields that Argo CD ignores may be reported";
+        self.forbidden_settings.iter().map(move |name| (format!("the ConfigMap {name}"), reason.into()))
     }
 
     pub fn applications(&self) -> Vec<Json<'_>> {

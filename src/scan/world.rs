@@ -35,6 +35,7 @@ impl Scanner<'_> {
             self.tolerate(listed.await, AUTOSCALERS).await?;
         }
         let hub = Hub::load(api, api.default_namespace(), &[]).await;
+        self.report.summary.unreadable.extend(hub.iter().flat_map(Hub::unreadable));
         let asked = format!("{APPLICATIONS} or Argo CD's settings");
         self.tolerate(hub.map(|hub| learn_ignored(&hub, &mut world)), asked).await?;
         Ok(world)

@@ -21,6 +21,7 @@ const MAX_PROBES: usize = 5;
 pub async fn explain(asker: &Asker<'_>, home: &ClusterReader, asked: &[Application<'_>]) -> anyhow::Result<Report> {
     let hub = Hub::load(&home.api, asker.namespace, asked).await.context(UNREADABLE_HUB)?;
     let mut report = Report::default();
+    report.summary.unreadable.extend(hub.unreadable());
     let (all, mut by_destination) = (hub.applications(), BTreeMap::<_, Vec<_>>::new());
     for application in asked {
         by_destination.entry(hub.destination(*application)).or_default().push(*application);

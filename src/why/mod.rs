@@ -146,8 +146,12 @@ impl Asker<'_> {
             }
         };
         let session = Session::new(reader, self.policy, &hub, all.iter().map(Application).filter(deploys_there));
+        let completed = |mut report: Report| {
+            report.summary.unreadable.extend(hub.unreadable());
+            report
+        };
         let (typed, name) = match question {
-            Question::Files(paths) => return files::explain(&session, paths, self.namespace).await,
+            Question::Files(paths) => return files::explain(&session, paths, self.namespace).await.map(completed),
             Question::All { .. } => bail!("give one object as TYPE/NAME, such as deployment/web or application/shop"),
             Question::Object { typed, name } => (typed, name),
         };
@@ -158,7 +162,7 @@ impl Asker<'_> {
         };
         existing(reader, kind, self.namespace, name).await?;
         let id = ObjectRef { gvk: kind.gvk(), namespace: self.namespace, name };
-        Ok(session.explain([Target { id, source: Source::Name }]).await)
+        Ok(completed(session.explain([Target { id, source: Source::Name }]).await))
     }
 
     /// The cluster that `--destination-context` names.

@@ -231,6 +231,12 @@ fn what_cannot_be_examined_is_counted_and_fails_the_run() {
         let ran = run(cluster.prunesafe().args(["why", "application", name, "--as", NOBODY]));
         assert!(ran.code == Some(2) && ran.stdout.contains(words), "{ran:?}");
     }
+    cluster.grant(NOBODY, &["customresourcedefinitions"]);
+    let manifest = write(&cluster.dir, "m.json", application("new", json!({})).to_string());
+    for question in [&["why", "application/private"][..], &["why", "-f", manifest.to_str().unwrap()], &["scan"]] {
+        let ran = run(cluster.prunesafe().args(question).args(["--as", NOBODY]));
+        assert_contains(&ran.stdout, &["Could not read the ConfigMap shop/argocd-cm: reading it is forbidden"]);
+    }
 }
 
 #[test]
