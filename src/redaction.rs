@@ -18,8 +18,10 @@ static RULES: LazyLock<Result<Vec<(Regex, &str)>, regex::Error>> = LazyLock::new
     let (key, quoted) = (format!("(?:{PASSWORD}|{OTHER_CREDENTIAL})"), r#"\\?"[^"]*"|'[^']*'"#);
     let in_flag = format!(r"({key}=|--{key} |--set(?:-\w+)?[ =][^\s=]+=)(?:{quoted}|[^\s`]*[^\s`,:])");
     let after_password = format!(r#"({PASSWORD}\\?"?: ?)(?:{quoted}|[^\s,`]+)"#);
+    // A key may have any character of a value. Otherwise a second key could be taken for the first key's value.
+    let part = r"[\w+/=.-]";
     let after_other = format!(
-        r#"((?:[\w-]*{OTHER_CREDENTIAL}(?:\\?")?: ?)+)(?:(?<harmless>{START_OF_ERROR}(?:[\s:,]|$))|{quoted}|[\w+/=.-]+)"#
+        r#"((?:{part}*{OTHER_CREDENTIAL}(?:\\?")?: ?)+)(?:(?<harmless>{START_OF_ERROR}(?:[\s:,]|$))|{quoted}|{part}+)"#
     );
     let rules = [
         // After these words kustomize quotes its input, which may be a Secret's data.
@@ -86,6 +88,7 @@ mod tests {
             ("token: hunter is odd, apiKey: failed-hunter", "token: ... is odd, apiKey: ..."),
             ("cannot get secret: invalid token: hunter", "cannot get secret: invalid token: ..."),
             ("bad secret: apiToken: hunter", "bad secret: apiToken: ..."),
+            ("bad secret: auth.token: hun73r", "bad secret: auth.token: ..."),
             (r#"password: hunter, pwd="a b" and jwtSecret=hunter"#, "password: ..., pwd=... and jwtSecret=..."),
             (
                 r#"invalid map key: map[interface {}]interface {}{"hunter":1}"#,
